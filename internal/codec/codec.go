@@ -1,0 +1,191 @@
+// Package codec is the binary encoding of Raft commands, checkpoints and peer messages.
+//
+// A type lists its fields once, in a Fields method that serves both directions:
+//
+//	integer        zig-zag varint
+//	bool           one byte, 0 or 1
+//	string, bytes  varint length, then the bytes
+//	slice, map     varint count, then the elements; a map's in key order
+//
+// Equal values encode to equal bytes. Nothing is tagged, so the enclosing format carries the version.
+package codec
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// ErrMalformed reports bytes that are no encoding of the expected type.
+var ErrMalformed = errors.New("malformed encoding")
+
+// Value is a type that can be encoded and decoded.
+type Value interface {
+	// Fields passes each field to c, in the format's order.
+	Fields(c *Coder)
+}
+
+// Coder writes the fields passed to it, or fills them. After an error it fills nothing more.
+type Coder struct {
+	buf      []byte
+	decoding bool
+	err      error
+}
+
+// Append appends the encoding of v to dst.
+func Append(dst []byte, v Value) []byte {
+	c := Coder{buf: dst}
+	v.Fields(&c)
+	return c.buf
+}
+
+// Decode fills v from the whole of data. Byte slices in v alias data.
+func Decode(data []byte, v Value) error {
+	c := Coder{buf: data, decoding: true}
+	v.Fields(&c)
+	if len(c.buf) > 0 {
+		c.fail("%d bytes follow the last field", len(c.buf))
+	}
+	return c.err
+}
+
+// Decoding reports whether fields are being filled, for a type that must rebuild derived state.
+func (c *Coder) Decoding() bool { return c.decoding }
+
+func (c *Coder) fail(format string, args ...any) {
+	if c.err == nil {
+		c.err = fmt.Errorf("%w: %s", ErrMalformed, fmt.Sprintf(format, args...))
+	}
+	c.buf = nil
+}
+
+// Integer is any type that Int codes.
+type Integer interface {
+	~int | ~int16 | ~int32 | ~int64 | ~uint8 | ~uint16 | ~uint32 | ~uint64
+}
+
+// Int codes an integer.
+func Int[T Integer](c *Coder, p *T) {
+	if !c.decoding {
+		c.buf = binary.AppendVarint(c.buf, int64(*p))
+		return
+	}
+	v, n := binary.Varint(c.buf)
+	if n <= 0 || int64(T(v)) != v {
+		c.fail("an integer is cut short or out of range")
+		return
+	}
+	*p, c.buf = T(v), c.buf[n:]
+}
+
+// Bool codes a boolean.
+func Bool(c *Coder, p *bool) {
+	switch {
+	case !c.decoding && *p:
+		c.buf = append(c.buf, 1)
+	case !c.decoding:
+		c.buf = append(c.buf, 0)
+	case len(c.buf) == 0 || c.buf[0] > 1:
+		c.fail("a boolean is missing, or neither 0 nor 1")
+	default:
+		*p, c.buf = c.buf[0] == 1, c.buf[1:]
+	}
+}
+
+// count codes a length. Every element takes at least a byte, so the input's size bounds it.
+func (c *Coder) count(n int) int {
+	if !c.decoding {
+		c.buf = binary.AppendUvarint(c.buf, uint64(n))
+		return n
+	}
+	v, width := binary.Uvarint(c.buf)
+	if width <= 0 || v > uint64(len(c.buf)-width) {
+		c.fail("a length exceeds the bytes that remain")
+		return 0
+	}
+	c.buf = c.buf[width:]
+	return int(v)
+}
+
+// Bytes codes a byte slice. A decoded one aliases the input.
+func Bytes(c *Coder, p *[]byte) {
+	n := c.count(len(*p))
+	if c.decoding {
+		*p, c.buf = c.buf[:n:n], c.buf[n:]
+	} else {
+		c.buf = append(c.buf, *p...)
+	}
+}
+
+// String codes a string.
+func String[T ~string](c *Coder, p *T) {
+	n := c.count(len(*p))
+	if c.decoding {
+		*p, c.buf = T(c.buf[:n]), c.buf[n:]
+	} else {
+		c.buf = append(c.buf, *p...)
+	}
+}
+
+// Struct codes a nested Value, as the element function of Slice or Map.
+func Struct[T any, P interface {
+	*T
+	Value
+}](c *Coder, p *T) {
+	P(p).Fields(c)
+}
+
+// Pointer codes a non-nil pointer to a Value, as the element function of Slice or Map.
+func Pointer[T any, P interface {
+	*T
+	Value
+}](c *Coder, p **T) {
+	if c.decoding {
+		*p = new(T)
+	}
+	P(*p).Fields(c)
+}
+
+// Slice codes a slice whose elements take at least one byte each. An empty one decodes as nil.
+func Slice[T any](c *Coder, p *[]T, element func(*Coder, *T)) {
+	n := c.count(len(*p))
+	if c.decoding {
+		*p = nil
+	}
+	for i := 0; i < n && c.err == nil; i++ {
+		if c.decoding {
+			// Grown as elements arrive: a false count must not size an allocation.
+			*p = append(*p, *new(T))
+		}
+		element(c, &(*p)[i])
+	}
+}
+
+// Map codes a map. A decoded one is never nil.
+func Map[M ~map[K]V, K cmp.Ordered, V any](c *Coder, p *M, key func(*Coder, *K), value func(*Coder, *V)) {
+	MapFunc(c, p, cmp.Compare[K], key, value)
+}
+
+// MapFunc is Map for keys that compare orders.
+func MapFunc[M ~map[K]V, K comparable, V any](c *Coder, p *M, compare func(a, b K) int, key func(*Coder, *K), value func(*Coder, *V)) {
+	n := c.count(len(*p))
+	if !c.decoding {
+		for _, k := range slices.SortedFunc(maps.Keys(*p), compare) {
+			v := (*p)[k]
+			key(c, &k)
+			value(c, &v)
+		}
+		return
+	}
+	*p = M{}
+	for i := 0; i < n && c.err == nil; i++ {
+		var k K
+		var v V
+		key(c, &k)
+		value(c, &v)
+		(*p)[k] = v
+	}
+}
