@@ -1,0 +1,141 @@
+package record
+
+import (
+	"bytes"
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+	"unicode/utf16"
+)
+
+// Names of the properties that mean something to a broker.
+const (
+	PropTags      = "TAGS"
+	PropKeys      = "KEYS" // separated by KeySeparator
+	PropUniqueKey = "UNIQ_KEY"
+	PropWait      = "WAIT"
+	PropCluster   = "CLUSTER"
+
+	PropRealTopic   = "REAL_TOPIC"
+	PropRealQueueID = "REAL_QID"
+
+	PropRetryTopic        = "RETRY_TOPIC"
+	PropOriginMessageID   = "ORIGIN_MESSAGE_ID"
+	PropReconsumeTime     = "RECONSUME_TIME"
+	PropMaxReconsumeTimes = "MAX_RECONSUME_TIMES"
+
+	PropDelayLevel     = "DELAY"
+	PropTimerDelaySec  = "TIMER_DELAY_SEC"
+	PropTimerDelayMs   = "TIMER_DELAY_MS"
+	PropTimerDeliverMs = "TIMER_DELIVER_MS"
+
+	PropTransaction           = "TRAN_MSG"
+	PropProducerGroup         = "PGROUP"
+	PropTransactionID         = "__transactionId__"
+	PropCheckImmunitySeconds  = "CHECK_IMMUNITY_TIME_IN_SECONDS"
+	PropTransactionCheckTimes = "TRANSACTION_CHECK_TIMES"
+
+	KeySeparator = " "
+)
+
+const (
+	nameEnd = "\x01"
+	pairEnd = "\x02"
+)
+
+// Properties is the wire form of a message's properties: name, 0x01, value,
+// 0x02, and so on, with no escaping. The last 0x02 may be absent. As in
+// clients, the last of two pairs with one name counts.
+type Properties string
+
+// All yields the pairs in order, skipping text that has no name or no 0x01.
+func (p Properties) All() iter.Seq2[string, string] {
+	return func(yield func(name, value string) bool) {
+		for pair := range strings.SplitSeq(string(p), pairEnd) {
+			name, value, ok := strings.Cut(pair, nameEnd)
+			if ok && name != "" && !yield(name, value) {
+				return
+			}
+		}
+	}
+}
+
+// Get returns a property's value, or "".
+func (p Properties) Get(name string) (value string) {
+	for n, v := range p.All() {
+		if n == name {
+			value = v
+		}
+	}
+	return value
+}
+
+// find is Get for properties that are still inside a record.
+func find(props []byte, name string) (value []byte) {
+	for len(props) > 0 {
+		pair := props
+		if end := bytes.IndexByte(props, pairEnd[0]); end >= 0 {
+			pair, props = props[:end], props[end+1:]
+		} else {
+			props = nil
+		}
+		if len(pair) > len(name) && pair[len(name)] == nameEnd[0] && string(pair[:len(name)]) == name {
+			value = pair[len(name)+1:]
+		}
+	}
+	return value
+}
+
+// With sets a property. Neither name nor value may hold a separator.
+func (p Properties) With(name, value string) Properties {
+	if p = p.Without(name); p.unterminated() {
+		p += pairEnd
+	}
+	return p + Properties(name) + nameEnd + Properties(value) + pairEnd
+}
+
+// Without drops the named properties. It allocates only if p mentions one.
+func (p Properties) Without(names ...string) Properties {
+	if !slices.ContainsFunc(names, func(name string) bool { return strings.Contains(string(p), name) }) {
+		return p
+	}
+	var kept strings.Builder
+	kept.Grow(len(p))
+	for pair := range strings.SplitAfterSeq(string(p), pairEnd) {
+		if name, _, _ := strings.Cut(pair, nameEnd); !slices.Contains(names, name) {
+			kept.WriteString(pair)
+		}
+	}
+	return Properties(kept.String())
+}
+
+// Check reports why p cannot be stored: it is too long, or it has text that is
+// not a pair, which is what a separator inside a value leaves behind.
+func (p Properties) Check() error {
+	if len(p) > MaxPropertiesBytes {
+		return fmt.Errorf("properties take %d bytes; the limit is %d", len(p), MaxPropertiesBytes)
+	}
+	for pair := range strings.SplitSeq(string(p), pairEnd) {
+		if pair != "" && !strings.Contains(pair, nameEnd) {
+			return fmt.Errorf("property %.40q has no value; names and values cannot hold the bytes 0x01 and 0x02", pair)
+		}
+	}
+	return nil
+}
+
+func (p Properties) unterminated() bool { return p != "" && p[len(p)-1] != pairEnd[0] }
+
+// TagHash returns the tag code of a ConsumeQueue entry: Java's hash of the
+// string, sign-extended.
+func TagHash(tag string) int64 {
+	var h int32
+	for _, r := range tag {
+		if utf16.RuneLen(r) == 2 {
+			high, low := utf16.EncodeRune(r)
+			h, r = 31*h+high, low
+		}
+		h = 31*h + r
+	}
+	return int64(h)
+}
