@@ -1,0 +1,114 @@
+// Package protocol holds the vocabulary of RocketMQ's Remoting protocol that the broker and our
+// clients share: request and response codes, flags, and the JSON bodies.
+package protocol
+
+// Requests to a name server.
+const (
+	GetRoute                = 105
+	GetClusterInfo          = 106
+	GetTopicList            = 206
+	DeleteTopicInNameServer = 216
+	// ClusterStatus is raftmq's own. The answer's body is the cluster's status as JSON.
+	ClusterStatus = 9001
+)
+
+// Requests to a broker.
+const (
+	SendMessage          = 10
+	PullMessage          = 11
+	QueryMessage         = 12
+	QueryConsumerOffset  = 14
+	UpdateConsumerOffset = 15
+	PutTopic             = 17
+	SearchOffsetByTime   = 29
+	GetMaxOffset         = 30
+	GetMinOffset         = 31
+	GetEarliestStoreTime = 32
+	ViewMessage          = 33
+	Heartbeat            = 34
+	UnregisterClient     = 35
+	SendMessageBack      = 36
+	EndTransaction       = 37
+	GetConsumerList      = 38
+	LockQueues           = 41
+	UnlockQueues         = 42
+	CheckClientConfig    = 46
+	PutConsumerGroup     = 200
+	GetConsumerGroups    = 201
+	GetTopicStats        = 202
+	GetConsumerConns     = 203
+	DeleteConsumerGroup  = 207
+	GetConsumeStats      = 208
+	DeleteTopic          = 215
+	ResetOffset          = 222
+	SendMessageV2        = 310
+	SendBatchMessage     = 320
+	SendReplyMessage     = 324
+	SendReplyMessageV2   = 325
+	LitePullMessage      = 361
+	RecallMessage        = 370
+	QueryAssignment      = 400
+	SetRequestMode       = 401
+	PopMessage           = 200050
+	AckMessage           = 200051
+	ChangeInvisibleTime  = 200053
+	BatchAckMessage      = 200151
+)
+
+// Requests from a broker to a client.
+const (
+	CheckTransactionState = 39
+	NotifyConsumersChange = 40
+	ResetClientOffset     = 220
+	PushReplyMessage      = 326
+)
+
+// Response codes.
+const (
+	Success                 = 0
+	SystemError             = 1
+	SystemBusy              = 2
+	NotSupported            = 3
+	MessageIllegal          = 13
+	ServiceNotAvailable     = 14
+	NoPermission            = 16
+	TopicNotExist           = 17
+	PullNotFound            = 19
+	PullRetryImmediately    = 20
+	PullOffsetMoved         = 21
+	QueryNotFound           = 22
+	SubscriptionParseFailed = 23
+	SubscriptionNotExist    = 24
+	SubscriptionNotLatest   = 25
+	GroupNotExist           = 26
+	InvalidParameter        = 29
+	ConsumerNotOnline       = 206
+	NoMessage               = 208
+	PollingFull             = 209
+	PollingTimeout          = 210
+	IllegalOperation        = 604
+)
+
+// Bits of a pull's sysFlag.
+const (
+	PullCommitsOffset   = 0x1
+	PullMayBeHeld       = 0x2
+	PullHasSubscription = 0x4
+)
+
+// Bits of a topic's perm.
+const (
+	PermInherit = 1
+	PermWrite   = 2
+	PermRead    = 4
+)
+
+// Names that clients know.
+const (
+	// AutoCreateTopic is the template whose route producers borrow for a topic that has none.
+	AutoCreateTopic  = "TBW102"
+	RetryTopicPrefix = "%RETRY%"
+	DeadLetterPrefix = "%DLQ%"
+	TraceTopic       = "RMQ_SYS_TRACE_TOPIC"
+	ReplyTopicSuffix = "_REPLY_TOPIC"
+)
