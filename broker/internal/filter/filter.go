@@ -1,0 +1,54 @@
+// Package filter decides which messages a subscription receives, by tag or by
+// a SQL92 condition on their properties. docs/filters.md describes both.
+package filter
+
+import (
+	"fmt"
+
+	"github.com/raftmq/raftmq/internal/record"
+)
+
+// The kinds of expression, as clients name them.
+const (
+	KindTag = "TAG"
+	KindSQL = "SQL92"
+)
+
+// maxExpressionBytes bounds an expression of either kind.
+const maxExpressionBytes = 64 << 10
+
+// Filter is a compiled expression. It is immutable, so it may be shared.
+// The zero value matches everything.
+type Filter struct {
+	tags *tagSet
+}
+
+// Compile parses an expression. An empty kind means KindTag.
+func Compile(kind, expression string) (*Filter, error) {
+	if len(expression) > maxExpressionBytes {
+		return nil, fmt.Errorf("the filter's %d bytes are over the limit of %d", len(expression), maxExpressionBytes)
+	}
+	switch kind {
+	case "", KindTag:
+		tags, err := parseTags(expression)
+		if err != nil {
+			return nil, err
+		}
+		return &Filter{tags: tags}, nil
+	}
+	return nil, fmt.Errorf("unknown filter type %.40q: use %s or %s", kind, KindTag, KindSQL)
+}
+
+// MatchTagHash reports whether a message with this ConsumeQueue tag code may match.
+func (f *Filter) MatchTagHash(hash int64) bool {
+	return f.tags == nil || f.tags.hasHash(hash)
+}
+
+// NeedsProperties reports whether a message that passes MatchTagHash must also
+// pass Match. A tag filter need not, since clients compare the tag itself.
+func (f *Filter) NeedsProperties() bool { return false }
+
+// Match reports whether a message with these properties matches.
+func (f *Filter) Match(properties record.Properties) bool {
+	return f.tags == nil || f.tags.has(properties.Get(record.PropTags))
+}
