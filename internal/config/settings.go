@@ -1,0 +1,127 @@
+// Package config holds the settings of `raftmq serve`, and reads them from
+// flags, RAFTMQ_* variables and a YAML file, in that order of precedence.
+//
+// To add a setting, give Settings a field and Flags a line. Its variable and
+// its YAML key follow from the flag's name. Rules that span settings go in
+// validate.go, and `go test ./internal/config -update` refreshes the manual.
+package config
+
+import (
+	"log/slog"
+
+	"github.com/spf13/pflag"
+)
+
+// Default ports of the listeners that tools connect to.
+const (
+	DefaultNameServerPort = 9876
+	DefaultPeerPort       = 9870
+	DefaultHTTPPort       = 9880
+)
+
+const (
+	// maxGroups is the most Raft groups that a cluster runs.
+	maxGroups = 16
+	// maxMessageBytes leaves room for headers in the 16 MiB frame that clients accept.
+	maxMessageBytes = 15 << 20
+	// maxSegmentBytes keeps a segment's length within a record's int32 size field.
+	maxSegmentBytes = 1 << 30
+)
+
+// Settings is everything that a node can be told.
+type Settings struct {
+	File string
+
+	ID          string
+	DataDir     string
+	Bind        string
+	Join        []string
+	Expect      int
+	Groups      int
+	ClusterName string
+	BrokerNames []string
+
+	NameServerPort int
+	BrokerPort     int
+	PeerPort       int
+	GossipPort     int
+	HTTPPort       int
+
+	Advertise       Address
+	AdvertisePeer   string
+	AdvertiseGossip string
+
+	ExternalNameServerPort int
+	ExternalBrokerPort     int
+	ExternalAdvertise      Address
+
+	Topics           []Topic
+	AutoCreateTopics bool
+	AutoCreateGroups bool
+	MaxMessageBytes  int64
+	KeyIndex         bool
+	SegmentBytes     int64
+	CheckpointBytes  int64
+
+	Secret     string
+	SecretFile string
+	Insecure   bool
+
+	LogLevel  slog.Level
+	LogFormat string
+}
+
+// Default returns the settings of a plain `raftmq serve`.
+func Default() Settings {
+	var s Settings
+	s.Flags()
+	return s
+}
+
+// Flags resets s to the defaults and returns the flags that change it.
+func (s *Settings) Flags() *pflag.FlagSet {
+	*s = Settings{}
+	f := pflag.NewFlagSet("serve", pflag.ContinueOnError)
+	f.SortFlags = false
+
+	define(f, &s.File, fileSetting, "", path, "YAML file of settings, with these flags' names as its keys")
+
+	define(f, &s.ID, "id", "n1", name, "this node's name, unique in its cluster")
+	define(f, &s.DataDir, "data", "./data", path, "directory that holds this node's data")
+	define(f, &s.Bind, "bind", "127.0.0.1", host, "address that every port listens on")
+	define(f, &s.Join, "join", "", listOf(seed), "nodes to find the cluster through, each HOST or HOST:GOSSIP_PORT; may include this one")
+	define(f, &s.Expect, "expect", "", between(0, 99), "number of nodes that found a new cluster together")
+	define(f, &s.Groups, "groups", "", between(0, maxGroups), "Raft groups of a new cluster, each one a broker name; one per founder unless set")
+	define(f, &s.ClusterName, "cluster-name", "DefaultCluster", name, "name of a new cluster, as clients see it")
+	define(f, &s.BrokerNames, "broker-names", "", listOf(name), "broker names of a new cluster's groups; broker-a, broker-b and so on unless set")
+
+	define(f, &s.NameServerPort, "namesrv-port", DefaultNameServerPort, port, "name-server port, the one to give clients")
+	define(f, &s.BrokerPort, "broker-port", 10911, port, "port of the first group; each further group adds 10, and each also takes its port minus 2")
+	define(f, &s.PeerPort, "peer-port", DefaultPeerPort, port, "port for Raft and other traffic between nodes")
+	define(f, &s.GossipPort, "gossip-port", 9871, port, "TCP and UDP port on which nodes find each other")
+	define(f, &s.HTTPPort, "http-port", DefaultHTTPPort, port, "port of /healthz and /readyz")
+
+	define(f, &s.Advertise, "advertise", "", address, "where clients reach this node, as HOST[:NAMESRV_PORT[:BROKER_PORT]]; the bound address unless set")
+	define(f, &s.AdvertisePeer, "advertise-peer", "", hostPort, "where other nodes reach the peer port; the bound address unless set")
+	define(f, &s.AdvertiseGossip, "advertise-gossip", "", hostPort, "where other nodes reach the gossip port; the bound address unless set")
+
+	define(f, &s.ExternalNameServerPort, "external-namesrv-port", "", port, "name-server port of a second client listener, for clients on another network")
+	define(f, &s.ExternalBrokerPort, "external-broker-port", "", port, "first broker port of the second listener")
+	define(f, &s.ExternalAdvertise, "external-advertise", "", address, "where clients reach the second listener, as HOST[:NAMESRV_PORT[:BROKER_PORT]]")
+
+	define(f, &s.Topics, "topics", "", listOf(topic), "topics to create at start if they are missing, each NAME[:QUEUES[:RETENTION]]")
+	define(f, &s.AutoCreateTopics, "auto-create-topics", true, boolean, "create a topic at the first send to it")
+	define(f, &s.AutoCreateGroups, "auto-create-groups", true, boolean, "create a consumer group at its first use")
+	define(f, &s.MaxMessageBytes, "max-message-size", "4MiB", sizeBetween(1<<10, maxMessageBytes), "largest message body or batch, at most 15MiB")
+	define(f, &s.KeyIndex, "key-index", true, boolean, "index messages by key, so that they can be looked up")
+	define(f, &s.SegmentBytes, "segment-size", "256MiB", sizeBetween(64<<10, maxSegmentBytes), "size of a new cluster's CommitLog files, at most 1GiB")
+	define(f, &s.CheckpointBytes, "checkpoint-size", "256MiB", sizeBetween(1<<10, 64<<30), "bytes written between checkpoints, which bounds the Raft log and the time to restart")
+
+	define(f, &s.Secret, "secret", "", text, "cluster secret, the same on every node; other users of a machine can read flags, so prefer the file")
+	define(f, &s.SecretFile, "secret-file", "", path, "file that holds the cluster secret")
+	define(f, &s.Insecure, "insecure", false, boolean, "let a cluster run beyond loopback with no secret")
+
+	define(f, &s.LogLevel, "log-level", "info", level, "least level to log: debug, info, warn or error")
+	define(f, &s.LogFormat, "log-format", "text", oneOf("text", "json"), "form of the log on standard error: text or json")
+	return f
+}
