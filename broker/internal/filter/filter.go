@@ -4,6 +4,7 @@ package filter
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/raftmq/raftmq/internal/record"
 )
@@ -21,6 +22,7 @@ const maxExpressionBytes = 64 << 10
 // The zero value matches everything.
 type Filter struct {
 	tags *tagSet
+	sql  *selector
 }
 
 // Compile parses an expression. An empty kind means KindTag.
@@ -28,6 +30,7 @@ func Compile(kind, expression string) (*Filter, error) {
 	if len(expression) > maxExpressionBytes {
 		return nil, fmt.Errorf("the filter's %d bytes are over the limit of %d", len(expression), maxExpressionBytes)
 	}
+	expression = strings.Clone(expression) // the filter keeps parts of it, and must not pin a request
 	switch kind {
 	case "", KindTag:
 		tags, err := parseTags(expression)
@@ -35,6 +38,12 @@ func Compile(kind, expression string) (*Filter, error) {
 			return nil, err
 		}
 		return &Filter{tags: tags}, nil
+	case KindSQL:
+		sql, err := parseSQL(expression)
+		if err != nil {
+			return nil, err
+		}
+		return &Filter{sql: sql}, nil
 	}
 	return nil, fmt.Errorf("unknown filter type %.40q: use %s or %s", kind, KindTag, KindSQL)
 }
@@ -46,9 +55,12 @@ func (f *Filter) MatchTagHash(hash int64) bool {
 
 // NeedsProperties reports whether a message that passes MatchTagHash must also
 // pass Match. A tag filter need not, since clients compare the tag itself.
-func (f *Filter) NeedsProperties() bool { return false }
+func (f *Filter) NeedsProperties() bool { return f.sql != nil }
 
 // Match reports whether a message with these properties matches.
 func (f *Filter) Match(properties record.Properties) bool {
+	if f.sql != nil {
+		return f.sql.match(properties)
+	}
 	return f.tags == nil || f.tags.has(properties.Get(record.PropTags))
 }

@@ -20,7 +20,7 @@ func parseTags(expression string) (*tagSet, error) {
 		return nil, nil
 	}
 	var set tagSet
-	for tag := range strings.SplitSeq(strings.Clone(expression), "||") {
+	for tag := range strings.SplitSeq(expression, "||") {
 		if tag = trim(tag); tag != "" {
 			set.names = append(set.names, tag)
 			set.hashes = append(set.hashes, int32(record.TagHash(tag)))
