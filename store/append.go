@@ -1,0 +1,67 @@
+package store
+
+import "github.com/raftmq/raftmq/internal/record"
+
+// Position is where Append put a record.
+type Position struct {
+	LogOffset   LogOffset
+	QueueOffset QueueOffset
+}
+
+// appended is a queued record that awaits Confirm.
+type appended struct {
+	queue *queue
+	at    LogOffset
+}
+
+// Append buffers a stamped copy of r, which comes from record.Append, creating
+// its topic if need be. Prepared and rolled-back records get queue offset 0 and
+// touch no topic. storeTime must never decrease. Flush reports any failure.
+func (s *Store) Append(r record.Record, storeTime int64) Position {
+	if !r.Queued() {
+		return Position{LogOffset: s.log.Append(r, 0, storeTime)}
+	}
+	q := s.ensureQueue(r.TopicBytes(), r.QueueID())
+	at := Position{s.log.Append(r, int64(q.next), storeTime), q.next}
+	q.next++
+	s.unconfirmed = append(s.unconfirmed, appended{q, at.LogOffset})
+	return at
+}
+
+// Flush writes what was appended, without a sync, and returns its end. After
+// an error the store confirms and syncs nothing more.
+func (s *Store) Flush() (end LogOffset, err error) {
+	err = s.log.Flush()
+	return s.log.End(), err
+}
+
+// Confirm shows readers the records before offset, which is the end of one, and
+// wakes the dispatcher.
+func (s *Store) Confirm(offset LogOffset) {
+	end, err := s.Flush()
+	if offset = min(offset, end); err != nil || offset <= s.log.Confirmed() {
+		return
+	}
+	n := 0
+	for ; n < len(s.unconfirmed) && s.unconfirmed[n].at < offset; n++ {
+		s.unconfirmed[n].queue.max.Add(1)
+	}
+	s.unconfirmed = append(s.unconfirmed[:0], s.unconfirmed[n:]...)
+	s.log.Confirm(offset)
+	s.progress.nudge()
+}
+
+// ConfirmOffset returns the end of what readers see.
+func (s *Store) ConfirmOffset() LogOffset { return s.log.Confirmed() }
+
+// MinOffset returns the start of what retention has left.
+func (s *Store) MinOffset() LogOffset { return LogOffset(s.minOffset.Load()) }
+
+// Sync makes the CommitLog durable up to a confirmed offset. A disk error is latched.
+func (s *Store) Sync(upTo LogOffset) error {
+	if err := s.enter(); err != nil {
+		return err
+	}
+	defer s.leave()
+	return s.log.Sync(upTo)
+}

@@ -1,0 +1,83 @@
+package commitlog
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Chunk appends the verified items of one segment that lie in [from, to): as
+// many as fit in maxBytes, and at least one. An item must start at from.
+// Damage is reported and gives ErrCorrupt, once what precedes it has been read.
+func (l *Log) Chunk(dst []byte, from, to Offset, maxBytes int) ([]byte, error) {
+	out, err := l.read(dst, from, to, maxBytes)
+	if !errors.Is(err, errInvalid) {
+		return out, err
+	}
+	if err := l.diagnose(from); err != nil {
+		return dst, err
+	}
+	// The segment is intact, perhaps through a repair that has just ended.
+	if out, err = l.read(dst, from, to, maxBytes); errors.Is(err, errInvalid) {
+		return dst, noRecord(from)
+	}
+	return out, err
+}
+
+// Record appends the verified record at offset. If there is none it scans the
+// segment, to tell ErrCorrupt from ErrNoRecord.
+func (l *Log) Record(dst []byte, offset Offset) ([]byte, error) {
+	out, err := l.Chunk(dst, offset, l.Confirmed(), 0)
+	if err == nil && IsBlank(out[len(dst):]) {
+		return dst, noRecord(offset)
+	}
+	return out, err
+}
+
+// Probe is Record for an offset that may well be wrong. It never scans, so it
+// gives ErrCorrupt only for damage that is already known.
+func (l *Log) Probe(offset Offset) ([]byte, error) {
+	item, err := l.read(nil, offset, l.Confirmed(), 0)
+	if errors.Is(err, errInvalid) {
+		if known := l.damage.at(offset); known != nil {
+			return nil, known
+		}
+	} else if err != nil || !IsBlank(item) {
+		return item, err
+	}
+	return nil, noRecord(offset)
+}
+
+func noRecord(offset Offset) error { return fmt.Errorf("%w: %d", ErrNoRecord, offset) }
+
+func (l *Log) tooSmall(offset Offset) error {
+	if first := l.First(); offset < first {
+		return fmt.Errorf("%w: the CommitLog starts at %d, after %d", ErrTooSmall, first, offset)
+	}
+	return nil
+}
+
+// read verifies the copy, not the mapping, so what it returns is what it checked.
+func (l *Log) read(dst []byte, from, to Offset, maxBytes int) ([]byte, error) {
+	if to = min(to, l.Confirmed()); from < 0 || from >= to {
+		return dst, noRecord(from)
+	}
+	if err := l.tooSmall(from); err != nil {
+		return dst, err
+	}
+	out := dst
+	err := l.view(from, to, func(mapped []byte) error {
+		out = append(out, mapped[:wholeItems(mapped, maxBytes)]...)
+		return nil
+	})
+	if err != nil {
+		return dst, err
+	}
+	intact, err := l.verify(from, out[len(dst):])
+	if intact > 0 {
+		return out[:len(dst)+intact], nil
+	}
+	if err == nil {
+		err = fmt.Errorf("%w: impossible size", errInvalid)
+	}
+	return dst, err
+}

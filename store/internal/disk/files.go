@@ -1,0 +1,91 @@
+package disk
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strconv"
+)
+
+// Create is the OpenFile flag for writing a file that may not exist yet.
+const Create = os.O_RDWR | os.O_CREATE
+
+// With opens a file for the duration of use.
+func With(fsys FS, path string, flag int, use func(File) error) error {
+	f, err := fsys.OpenFile(path, flag)
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(f), f.Close())
+}
+
+// ReadAt fills p from the file at path, or fails.
+func ReadAt(fsys FS, path string, p []byte, at int64) error {
+	return With(fsys, path, os.O_RDONLY, func(f File) error {
+		_, err := f.ReadAt(p, at)
+		return err
+	})
+}
+
+// WriteAt writes p to the file at path, creating it if need be, without a sync.
+func WriteAt(fsys FS, path string, p []byte, at int64) error {
+	return With(fsys, path, Create, func(f File) error {
+		_, err := f.WriteAt(p, at)
+		return err
+	})
+}
+
+// Sync makes the contents of the file at path durable.
+func Sync(fsys FS, path string) error { return With(fsys, path, os.O_RDWR, File.Sync) }
+
+// Truncate sets the size of the file at path.
+func Truncate(fsys FS, path string, size int64) error {
+	return With(fsys, path, os.O_RDWR, func(f File) error { return f.Truncate(size) })
+}
+
+// Name returns the name of a file that starts at offset.
+func Name(offset int64) string { return fmt.Sprintf("%020d", offset) }
+
+// ParseName is the inverse of Name.
+func ParseName(name string) (offset int64, ok bool) {
+	n, err := strconv.ParseUint(name, 10, 63)
+	return int64(n), err == nil && len(name) == 20
+}
+
+// Numbered is a file that is named by its offset.
+type Numbered struct {
+	Offset, Size int64
+}
+
+// List returns, in order, the files in dir whose names are a Name followed by
+// suffix. A missing folder is empty.
+func List(fsys FS, dir, suffix string) ([]Numbered, error) {
+	entries, err := fsys.ReadDir(dir)
+	if err != nil {
+		return nil, ignoreMissing(err)
+	}
+	var files []Numbered
+	for _, entry := range entries {
+		name := entry.Name()
+		offset, ok := ParseName(name[:max(0, len(name)-len(suffix))])
+		if !ok || name[20:] != suffix {
+			continue
+		}
+		info, err := entry.Info()
+		if ignoreMissing(err) != nil {
+			return nil, err
+		}
+		if err == nil {
+			files = append(files, Numbered{offset, info.Size()})
+		}
+	}
+	return files, nil
+}
+
+func ignoreMissing(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}

@@ -1,0 +1,67 @@
+package keyindex
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/raftmq/raftmq/store/internal/commitlog"
+	"github.com/raftmq/raftmq/store/internal/disk"
+)
+
+// Find yields the offsets of records that may have a key with this hash and a
+// store time in [begin, end], newest first. With an error it yields the start
+// of the run that failed. covered is the End at which the search was made.
+func (x *Index) Find(hash uint64, begin, end int64) (offsets iter.Seq2[commitlog.Offset, error], covered commitlog.Offset) {
+	x.mu.Lock()
+	runs, newest, covered := x.runs, matching(x.table, hash), x.open.To
+	x.mu.Unlock()
+	return func(yield func(commitlog.Offset, error) bool) {
+		if !yieldBackward(newest, yield) {
+			return
+		}
+		for _, s := range slices.Backward(runs) {
+			if s.entries == 0 || s.lastTime < begin || s.firstTime > end {
+				continue
+			}
+			found, err := x.search(s, hash)
+			if err != nil && !yield(s.From, err) || !yieldBackward(found, yield) {
+				return
+			}
+		}
+	}, covered
+}
+
+func (x *Index) search(s span, hash uint64) (found []commitlog.Offset, err error) {
+	err = withRun(x.fs, x.path(s.From), func(f disk.File) error {
+		entries, err := readBucket(f, s, s.bucketOf(hash))
+		found = matching(entries, hash)
+		return err
+	})
+	return found, err
+}
+
+// matching names a record once, although it may repeat a key.
+func matching(entries []entry, hash uint64) (offsets []commitlog.Offset) {
+	for _, e := range entries {
+		if e.hash == hash {
+			offsets = append(offsets, e.offset)
+		}
+	}
+	return slices.Compact(offsets)
+}
+
+func yieldBackward(offsets []commitlog.Offset, yield func(commitlog.Offset, error) bool) bool {
+	for _, offset := range slices.Backward(offsets) {
+		if !yield(offset, nil) {
+			return false
+		}
+	}
+	return true
+}
+
+// Has reports whether a run starts at from.
+func (x *Index) Has(from commitlog.Offset) bool {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return slices.ContainsFunc(x.runs, func(s span) bool { return s.From == from })
+}

@@ -1,0 +1,126 @@
+package store
+
+import (
+	"context"
+	"slices"
+	"sync"
+)
+
+// progress is where the dispatcher meets other goroutines. It outlives the
+// dispatcher, which Restore replaces.
+type progress struct {
+	wake chan struct{}
+
+	mu       sync.Mutex
+	watchers []func(topic string, queue int32)
+	requests requests
+	scanned  LogOffset // the live scan's position
+	complete bool      // nothing before scanned awaits a rebuild
+	closed   bool
+	changed  chan struct{} // nil while nobody waits
+}
+
+// requests are the rebuilds that readers have asked for, with their causes.
+type requests struct {
+	queues map[*queue]error
+	runs   map[LogOffset]error
+}
+
+// Watch has the dispatcher call grew for each queue that has new entries. It must not block.
+func (s *Store) Watch(grew func(topic string, queue int32)) {
+	p := &s.progress
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.watchers = append(slices.Clip(p.watchers), grew)
+}
+
+// AwaitDispatched waits until all that was confirmed at the call is in the
+// queues and the index. That includes any rebuild, and a Repair that it needs.
+func (s *Store) AwaitDispatched(ctx context.Context) error {
+	p, target := &s.progress, s.log.Confirmed()
+	for {
+		p.mu.Lock()
+		closed, done := p.closed, p.complete && p.scanned >= min(target, s.log.Confirmed())
+		if !done && p.changed == nil {
+			p.changed = make(chan struct{})
+		}
+		changed := p.changed
+		p.mu.Unlock()
+		switch {
+		case closed:
+			return ErrClosed
+		case done:
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (p *progress) nudge() {
+	select {
+	case p.wake <- struct{}{}:
+	default:
+	}
+}
+
+// update changes p under its lock, and wakes those who wait.
+func (p *progress) update(change func()) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	change()
+	if p.changed != nil {
+		close(p.changed)
+		p.changed = nil
+	}
+}
+
+func (p *progress) publish(scanned LogOffset, complete bool) {
+	p.update(func() {
+		p.scanned, p.complete = scanned, complete && p.requests.queues == nil && p.requests.runs == nil
+	})
+}
+
+func (p *progress) reset() { p.update(func() { p.complete, p.requests = false, requests{} }) }
+
+func (p *progress) close() { p.update(func() { p.closed = true }) }
+
+func (p *progress) requestRebuild(q *queue, cause error) {
+	p.update(func() { p.complete, p.requests.queues = false, with(p.requests.queues, q, cause) })
+	p.nudge()
+}
+
+func (p *progress) requestReindex(run LogOffset, cause error) {
+	p.update(func() { p.complete, p.requests.runs = false, with(p.requests.runs, run, cause) })
+	p.nudge()
+}
+
+func with[K comparable](causes map[K]error, key K, cause error) map[K]error {
+	if causes == nil {
+		causes = map[K]error{}
+	}
+	causes[key] = cause
+	return causes
+}
+
+func (p *progress) takeRequests() (taken requests) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	taken, p.requests = p.requests, requests{}
+	return taken
+}
+
+func (p *progress) scannedOffset() LogOffset {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.scanned
+}
+
+func (p *progress) currentWatchers() []func(topic string, queue int32) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.watchers
+}
