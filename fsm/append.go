@@ -1,0 +1,74 @@
+package fsm
+
+import (
+	"github.com/raftmq/raftmq/internal/codec"
+	"github.com/raftmq/raftmq/internal/record"
+	"github.com/raftmq/raftmq/store"
+)
+
+func init() { register[Append](10) }
+
+// Refusals about records.
+var (
+	ErrBadRecord      = refusal(10, "the record is malformed")
+	ErrRecordTooLarge = refusal(11, "the message does not fit in a CommitLog segment; send a smaller one")
+)
+
+// Append adds records to the CommitLog, all or none. Its result is Appended.
+type Append struct {
+	// Records are one or more records of one queue, back to back, as record.Append writes them.
+	Records []byte
+}
+
+// Fields implements codec.Value.
+func (a *Append) Fields(c *codec.Coder) { codec.Bytes(c, &a.Records) }
+
+// Appended says where records were stored.
+type Appended struct {
+	// QueueOffset is the first record's; the others follow it.
+	QueueOffset store.QueueOffset
+	LogOffsets  []store.LogOffset
+}
+
+// Fields implements codec.Value.
+func (a *Appended) Fields(c *codec.Coder) {
+	codec.Int(c, &a.QueueOffset)
+	codec.Slice(c, &a.LogOffsets, codec.Int)
+}
+
+func (a *Append) apply(s *state) (codec.Value, error) {
+	records := make([]record.Record, 0, 1)
+	for rest := a.Records; len(rest) > 0 || len(records) == 0; {
+		r, err := s.admit(rest)
+		if err != nil {
+			return nil, err
+		}
+		records, rest = append(records, r), rest[len(r):]
+	}
+	return s.appendAll(records...), nil
+}
+
+// admit returns the record that data starts with, if it can be stored in the queue that it names.
+func (s *state) admit(data []byte) (record.Record, error) {
+	r, _, err := record.Cut(data)
+	if err != nil || !r.Sealed() {
+		return nil, ErrBadRecord
+	}
+	if int64(len(r))+store.SegmentReserveBytes > s.segmentBytes {
+		return nil, ErrRecordTooLarge
+	}
+	return r, s.checkQueue(r.Topic(), r.QueueID())
+}
+
+// appendAll stores admitted records at the log's time.
+func (s *state) appendAll(records ...record.Record) *Appended {
+	result := &Appended{LogOffsets: make([]store.LogOffset, len(records))}
+	for i, r := range records {
+		at := s.store.Append(r, s.now)
+		result.LogOffsets[i] = at.LogOffset
+		if i == 0 {
+			result.QueueOffset = at.QueueOffset
+		}
+	}
+	return result
+}

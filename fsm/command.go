@@ -1,0 +1,124 @@
+package fsm
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+
+	"github.com/raftmq/raftmq/internal/codec"
+)
+
+// A command is stored as its format version, its kind, then its fields. A result is a refusal
+// code, followed by the result's fields if that code is 0.
+const (
+	commandVersion     = 1
+	commandHeaderBytes = 2
+	typicalResultBytes = 16
+)
+
+// Command is one change to a group's state.
+type Command interface {
+	codec.Value
+	// apply makes the change and returns its result, which may be nil. If it returns a Refusal it
+	// has changed nothing. Any other error halts the group.
+	apply(s *state) (codec.Value, error)
+}
+
+// kind identifies a command in the log. Each feature's file numbers its own, in a block of ten.
+type kind uint8
+
+var (
+	commandsByKind = map[kind]func() Command{}
+	kindsByType    = map[reflect.Type]kind{}
+)
+
+// register gives the command type T its kind, for ever.
+func register[T any, P interface {
+	*T
+	Command
+}](k kind) {
+	if commandsByKind[k] != nil {
+		panic(fmt.Sprintf("fsm: command kind %d is registered twice", k))
+	}
+	commandsByKind[k] = func() Command { return P(new(T)) }
+	kindsByType[reflect.TypeFor[P]()] = k
+}
+
+// Encode returns the bytes to propose for a command.
+func Encode(command Command) []byte {
+	buf := make([]byte, commandHeaderBytes, 64)
+	buf[0], buf[1] = commandVersion, byte(kindsByType[reflect.TypeOf(command)])
+	return codec.Append(buf, command)
+}
+
+var errUnknownCommand = errors.New("the Raft log holds a command that this version does not know; run a newer raftmq on this node")
+
+func decodeCommand(data []byte) (Command, error) {
+	if len(data) < commandHeaderBytes {
+		return nil, fmt.Errorf("command header: %w", codec.ErrMalformed)
+	}
+	blank := commandsByKind[kind(data[1])]
+	if data[0] != commandVersion || blank == nil {
+		return nil, fmt.Errorf("%w (version %d, kind %d)", errUnknownCommand, data[0], data[1])
+	}
+	command := blank()
+	if err := codec.Decode(data[commandHeaderBytes:], command); err != nil {
+		return nil, fmt.Errorf("command of kind %d: %w", data[1], err)
+	}
+	return command, nil
+}
+
+// run applies one encoded command and appends its result to dst.
+func (s *state) run(dst, data []byte) ([]byte, error) {
+	command, err := decodeCommand(data)
+	if err != nil {
+		return nil, err
+	}
+	result, err := command.apply(s)
+	if err != nil {
+		refusal, refused := errors.AsType[Refusal](err)
+		if !refused {
+			return nil, err
+		}
+		return append(dst, byte(refusal)), nil
+	}
+	dst = append(dst, 0)
+	if result != nil {
+		dst = codec.Append(dst, result)
+	}
+	return dst, nil
+}
+
+// DecodeResult returns the Refusal that a result holds, or else fills into, which may be nil.
+func DecodeResult(result []byte, into codec.Value) error {
+	switch {
+	case len(result) == 0:
+		return fmt.Errorf("empty result: %w", codec.ErrMalformed)
+	case result[0] != 0:
+		return Refusal(result[0])
+	case into == nil:
+		return nil
+	}
+	return codec.Decode(result[1:], into)
+}
+
+// Refusal is why a command changed nothing. It is a result, the same on every replica.
+type Refusal uint8
+
+var refusalReasons = map[Refusal]string{}
+
+// refusal declares a Refusal. Its code comes from the same block of ten as the feature's kinds.
+func refusal(code uint8, reason string) Refusal {
+	if refusalReasons[Refusal(code)] != "" {
+		panic(fmt.Sprintf("fsm: refusal %d is declared twice", code))
+	}
+	refusalReasons[Refusal(code)] = reason
+	return Refusal(code)
+}
+
+func (r Refusal) Error() string {
+	if reason := refusalReasons[r]; reason != "" {
+		return reason
+	}
+	return fmt.Sprintf("refused with code %d", uint8(r))
+}

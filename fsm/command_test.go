@@ -1,0 +1,73 @@
+package fsm
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/raftmq/raftmq/internal/codec"
+)
+
+func TestUnknownCommandHaltsTheGroup(t *testing.T) {
+	for name, command := range map[string][]byte{"kind": {commandVersion, 255}, "version": {commandVersion + 1, 2, 0}} {
+		t.Run(name, func(t *testing.T) {
+			r := newReplica(t)
+			_, err := r.Apply(1, [][]byte{Encode(topicWith("T", 1)), Encode(appendOf("T", 0, "a")), command})
+			require.ErrorIs(t, err, errUnknownCommand)
+			require.Zero(t, r.ConfirmOffset(), "part of an entry was confirmed")
+
+			_, err = r.Apply(1, [][]byte{nil})
+			require.ErrorIs(t, err, errUnknownCommand)
+			_, err = r.Checkpoint()
+			require.ErrorIs(t, err, errUnknownCommand)
+		})
+	}
+}
+
+func TestCommandBytesAreFixed(t *testing.T) {
+	require.Equal(t, "\x01\x14\x01T\x01g\x06\x0e", string(Encode(&CommitOffset{GroupQueue{"T", "g", 3}, 7})))
+}
+
+func TestCheckpointOfANewerVersionIsRefused(t *testing.T) {
+	r := newReplica(t)
+	require.ErrorContains(t, r.Restore([]byte{checkpointVersion + 1}), "run a newer one")
+	image := checkpointImage{tables: map[string][]byte{"future": {0}}}
+	require.ErrorContains(t, r.Restore(codec.Append([]byte{checkpointVersion}, &image)), `"future"`)
+}
+
+func TestCheckpointDoesNotGrowWithMessages(t *testing.T) {
+	r := newReplica(t)
+	r.do(topicWith("T", 1), appendOf("T", 0, "first"))
+	small := len(r.image())
+	for range 2000 {
+		r.do(appendOf("T", 0, "more"))
+	}
+	require.InDelta(t, small, len(r.image()), 8)
+}
+
+func FuzzDecodeCommand(f *testing.F) {
+	for _, blank := range commandsByKind {
+		f.Add(Encode(blank()))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if command, err := decodeCommand(data); err == nil {
+			again, err := decodeCommand(Encode(command))
+			require.NoError(t, err)
+			require.Equal(t, command, again)
+		}
+	})
+}
+
+func FuzzDecodeCheckpoint(f *testing.F) {
+	r := openReplica(f, f.TempDir())
+	r.do(topicWith("T", 1), appendOf("T", 0, "a"), &CommitOffset{GroupQueue{"T", "g", 0}, 1}, &Join{Consumption: subscribed("T", "*", 1)})
+	f.Add(r.image())
+	require.NoError(f, r.Close())
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if _, s, err := decodeCheckpoint(data); err == nil {
+			for _, named := range s.tables() {
+				require.NoError(t, codec.Decode(codec.Append(nil, named.table), named.table))
+			}
+		}
+	})
+}

@@ -1,0 +1,95 @@
+package fsm
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/raftmq/raftmq/internal/codec"
+)
+
+func init() {
+	register[PutConsumerGroup](30)
+	register[DeleteConsumerGroup](31)
+}
+
+// MaxConsumerGroups bounds a cluster's consumer groups.
+const MaxConsumerGroups = 50_000
+
+// ErrTooManyConsumerGroups refuses a consumer group beyond MaxConsumerGroups.
+var ErrTooManyConsumerGroups = refusal(30, "the limit of 50,000 consumer groups is reached; delete unused ones")
+
+// ConsumerGroup is a consumer group's settings. They are cluster-wide, so the first group holds them.
+type ConsumerGroup struct {
+	Name                     string
+	MayConsume, MayBroadcast bool
+	RetryQueues, MaxRetries  int32
+}
+
+// Fields implements codec.Value.
+func (g *ConsumerGroup) Fields(c *codec.Coder) {
+	codec.String(c, &g.Name)
+	codec.Bool(c, &g.MayConsume)
+	codec.Bool(c, &g.MayBroadcast)
+	codec.Int(c, &g.RetryQueues)
+	codec.Int(c, &g.MaxRetries)
+}
+
+type consumerGroupTable map[string]ConsumerGroup
+
+func (t *consumerGroupTable) Fields(c *codec.Coder) { codec.Map(c, t, codec.String, codec.Struct) }
+
+// PutConsumerGroup creates a consumer group, or changes its settings unless IfAbsent is set.
+type PutConsumerGroup struct {
+	Group    ConsumerGroup
+	IfAbsent bool
+}
+
+// Fields implements codec.Value.
+func (p *PutConsumerGroup) Fields(c *codec.Coder) {
+	p.Group.Fields(c)
+	codec.Bool(c, &p.IfAbsent)
+}
+
+func (p *PutConsumerGroup) apply(s *state) (codec.Value, error) {
+	_, exists := s.consumerGroups[p.Group.Name]
+	if !exists && len(s.consumerGroups) >= MaxConsumerGroups {
+		return nil, ErrTooManyConsumerGroups
+	}
+	if !exists || !p.IfAbsent {
+		put(&s.consumerGroups, p.Group.Name, p.Group)
+	}
+	return nil, nil
+}
+
+// DeleteConsumerGroup removes a consumer group's settings. Its offsets stay until EraseProgress.
+type DeleteConsumerGroup struct{ Name string }
+
+// Fields implements codec.Value.
+func (d *DeleteConsumerGroup) Fields(c *codec.Coder) { codec.String(c, &d.Name) }
+
+func (d *DeleteConsumerGroup) apply(s *state) (codec.Value, error) {
+	delete(s.consumerGroups, d.Name)
+	return nil, nil
+}
+
+// ConsumerGroup returns a consumer group's settings.
+func (f *FSM) ConsumerGroup(name string) (ConsumerGroup, bool) {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	group, ok := f.state.consumerGroups[name]
+	return group, ok
+}
+
+// ConsumerGroups returns every consumer group, in no order.
+func (f *FSM) ConsumerGroups() []ConsumerGroup {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	return slices.Collect(maps.Values(f.state.consumerGroups))
+}
+
+// ConsumerGroupCount returns how many consumer groups exist.
+func (f *FSM) ConsumerGroupCount() int {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	return len(f.state.consumerGroups)
+}

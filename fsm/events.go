@@ -1,0 +1,35 @@
+package fsm
+
+import "sync"
+
+// Event tells a watcher that something changed. Each feature declares its own types.
+type Event any
+
+// Restored says that the whole state was replaced by a checkpoint, so anything may have changed.
+type Restored struct{}
+
+type watchers struct {
+	mu  sync.Mutex
+	all []func(Event)
+}
+
+// Watch has watcher called with each event once its entry is applied. It may read the FSM, and must
+// not block. Events are repeated when the log is replayed after a restart.
+func (f *FSM) Watch(watcher func(Event)) {
+	f.watchers.mu.Lock()
+	defer f.watchers.mu.Unlock()
+	f.watchers.all = append(f.watchers.all, watcher)
+}
+
+func (w *watchers) notify(events ...Event) {
+	w.mu.Lock()
+	all := w.all
+	w.mu.Unlock()
+	for _, event := range events {
+		for _, watcher := range all {
+			watcher(event)
+		}
+	}
+}
+
+func (s *state) emit(event Event) { s.events = append(s.events, event) }

@@ -1,0 +1,209 @@
+package fsm
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/raftmq/raftmq/internal/codec"
+)
+
+func init() {
+	register[Join](40)
+	register[Leave](41)
+}
+
+// MaxSeats bounds the seats of a cluster.
+const MaxSeats = 500_000
+
+// ErrTooManySeats refuses a Join beyond MaxSeats.
+var ErrTooManySeats = refusal(40, "the limit of 500,000 connected producers and consumers is reached")
+
+// Party is a producer group or a consumer group. The two have separate names.
+type Party struct {
+	Name     string
+	Producer bool
+}
+
+// Fields implements codec.Value.
+func (p *Party) Fields(c *codec.Coder) {
+	codec.String(c, &p.Name)
+	codec.Bool(c, &p.Producer)
+}
+
+// Seat says that a client of a party is connected to a node. A client is a member while it has a
+// seat on any node. Seats are cluster-wide, so the first group holds them.
+type Seat struct {
+	Party        Party
+	Client, Node string
+}
+
+// Fields implements codec.Value.
+func (s *Seat) Fields(c *codec.Coder) {
+	s.Party.Fields(c)
+	codec.String(c, &s.Client)
+	codec.String(c, &s.Node)
+}
+
+// Connection describes a seated client to operators.
+type Connection struct {
+	Address, Language string
+	Version           int32
+}
+
+// Fields implements codec.Value.
+func (n *Connection) Fields(c *codec.Coder) {
+	codec.String(c, &n.Address)
+	codec.String(c, &n.Language)
+	codec.Int(c, &n.Version)
+}
+
+// roster is a party with at least one seat.
+type roster struct {
+	seats       map[string]map[string]Connection // by client, then node
+	consumption Consumption
+}
+
+func (r *roster) Fields(c *codec.Coder) {
+	codec.Map(c, &r.seats, codec.String, func(c *codec.Coder, nodes *map[string]Connection) {
+		codec.Map(c, nodes, codec.String, codec.Struct)
+	})
+	r.consumption.Fields(c)
+}
+
+type memberTable struct {
+	consumers, producers map[string]*roster
+	seatCount            int
+}
+
+func (t *memberTable) Fields(c *codec.Coder) {
+	codec.Map(c, &t.consumers, codec.String, codec.Pointer)
+	codec.Map(c, &t.producers, codec.String, codec.Pointer)
+	codec.Int(c, &t.seatCount)
+}
+
+func (t *memberTable) side(party Party) *map[string]*roster {
+	if party.Producer {
+		return &t.producers
+	}
+	return &t.consumers
+}
+
+// roster returns a party's roster, or an empty one that is not in the table.
+func (t *memberTable) roster(party Party) *roster {
+	if r := (*t.side(party))[party.Name]; r != nil {
+		return r
+	}
+	return &roster{}
+}
+
+// ConsumersChanged says that a consumer group's members or topics changed, so it must rebalance.
+type ConsumersChanged struct{ Group string }
+
+// Join seats a client, and for a consumer merges in how it consumes.
+type Join struct {
+	Seat        Seat
+	Connection  Connection
+	Consumption Consumption
+}
+
+// Fields implements codec.Value.
+func (j *Join) Fields(c *codec.Coder) {
+	j.Seat.Fields(c)
+	j.Connection.Fields(c)
+	j.Consumption.Fields(c)
+}
+
+func (j *Join) apply(s *state) (codec.Value, error) {
+	party := j.Seat.Party
+	r := s.members.roster(party)
+	nodes, wasMember := r.seats[j.Seat.Client]
+	if _, seated := nodes[j.Seat.Node]; !seated {
+		if s.members.seatCount >= MaxSeats {
+			return nil, ErrTooManySeats
+		}
+		s.members.seatCount++
+	}
+	put(s.members.side(party), party.Name, r)
+	inner(&r.seats, j.Seat.Client)[j.Seat.Node] = j.Connection
+
+	before := r.consumption
+	r.consumption = before.merged(j.Consumption)
+	if !party.Producer && (!wasMember || !before.sameTopics(r.consumption)) {
+		s.emit(ConsumersChanged{party.Name})
+	}
+	return nil, nil
+}
+
+// Leave takes a client's seat on one node, or on all of them if Seat.Node is empty. A consumer
+// group's subscriptions go with its last member.
+type Leave struct{ Seat Seat }
+
+// Fields implements codec.Value.
+func (l *Leave) Fields(c *codec.Coder) { l.Seat.Fields(c) }
+
+func (l *Leave) apply(s *state) (codec.Value, error) {
+	party := l.Seat.Party
+	r := s.members.roster(party)
+	nodes, wasMember := r.seats[l.Seat.Client]
+	s.members.seatCount -= len(nodes)
+	maps.DeleteFunc(nodes, func(node string, _ Connection) bool { return l.Seat.Node == "" || l.Seat.Node == node })
+	s.members.seatCount += len(nodes)
+	if !wasMember || len(nodes) > 0 {
+		return nil, nil
+	}
+	if delete(r.seats, l.Seat.Client); len(r.seats) == 0 {
+		delete(*s.members.side(party), party.Name)
+	}
+	if !party.Producer {
+		s.emit(ConsumersChanged{party.Name})
+	}
+	return nil, nil
+}
+
+// Changes reports whether j would change anything on this replica.
+func (f *FSM) Changes(j *Join) bool {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	r := f.state.members.roster(j.Seat.Party)
+	_, seated := r.seats[j.Seat.Client][j.Seat.Node]
+	return !seated || !r.consumption.equal(r.consumption.merged(j.Consumption))
+}
+
+// Member is a client of a party.
+type Member struct {
+	Client string
+	// Nodes holds its connection to each node where it has a seat.
+	Nodes map[string]Connection
+}
+
+// Members returns a party's members, ordered by client id.
+func (f *FSM) Members(party Party) []Member {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	var members []Member
+	for client, nodes := range f.state.members.roster(party).seats {
+		members = append(members, Member{Client: client, Nodes: maps.Clone(nodes)})
+	}
+	slices.SortFunc(members, func(a, b Member) int { return cmp.Compare(a.Client, b.Client) })
+	return members
+}
+
+// Seats returns the seats that keep accepts, in no order. It must not call the FSM.
+func (f *FSM) Seats(keep func(Seat) bool) []Seat {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	var seats []Seat
+	for _, producer := range []bool{false, true} {
+		for name, r := range *f.state.members.side(Party{Producer: producer}) {
+			for client, nodes := range r.seats {
+				for node := range nodes {
+					if seat := (Seat{Party{name, producer}, client, node}); keep(seat) {
+						seats = append(seats, seat)
+					}
+				}
+			}
+		}
+	}
+	return seats
+}

@@ -1,0 +1,128 @@
+package fsm
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/raftmq/raftmq/internal/codec"
+)
+
+func init() {
+	register[PutTopic](1)
+	register[DeleteTopic](2)
+}
+
+// MaxTopics bounds a group's topics, retry and dead-letter topics included.
+const MaxTopics = 100_000
+
+// Refusals about topics.
+var (
+	ErrNoTopic       = refusal(1, "the topic does not exist")
+	ErrNoQueue       = refusal(2, "the topic has no queue with that id")
+	ErrTooManyTopics = refusal(3, "the limit of 100,000 topics is reached; delete unused ones")
+)
+
+// Topic is a topic's settings in one group.
+type Topic struct {
+	Name                    string
+	ReadQueues, WriteQueues int32
+	Perm, SysFlag           int32
+	// Retention, unless 0, shortens the time for which the topic's messages are kept.
+	Retention time.Duration
+	// DedupWindow, unless 0, is how long a send with a repeated unique key is stored only once.
+	DedupWindow time.Duration
+}
+
+// Fields implements codec.Value.
+func (t *Topic) Fields(c *codec.Coder) {
+	codec.String(c, &t.Name)
+	codec.Int(c, &t.ReadQueues)
+	codec.Int(c, &t.WriteQueues)
+	codec.Int(c, &t.Perm)
+	codec.Int(c, &t.SysFlag)
+	codec.Int(c, &t.Retention)
+	codec.Int(c, &t.DedupWindow)
+}
+
+// Queues is the number of queue ids that the topic accepts.
+func (t Topic) Queues() int32 { return max(t.ReadQueues, t.WriteQueues) }
+
+type topicTable map[string]Topic
+
+func (t *topicTable) Fields(c *codec.Coder) { codec.Map(c, t, codec.String, codec.Struct) }
+
+func (t *topicTable) dropTopic(topic string) { delete(*t, topic) }
+
+// checkQueue refuses a topic or queue that does not exist.
+func (s *state) checkQueue(topic string, queue int32) error {
+	t, ok := s.topics[topic]
+	if !ok {
+		return ErrNoTopic
+	}
+	if queue < 0 || queue >= t.Queues() {
+		return ErrNoQueue
+	}
+	return nil
+}
+
+// TopicChanged says that a topic was created, changed or deleted.
+type TopicChanged struct{ Topic string }
+
+// PutTopic creates a topic, or changes its settings unless IfAbsent is set.
+type PutTopic struct {
+	Topic    Topic
+	IfAbsent bool
+}
+
+// Fields implements codec.Value.
+func (p *PutTopic) Fields(c *codec.Coder) {
+	p.Topic.Fields(c)
+	codec.Bool(c, &p.IfAbsent)
+}
+
+func (p *PutTopic) apply(s *state) (codec.Value, error) {
+	_, exists := s.topics[p.Topic.Name]
+	if exists && p.IfAbsent {
+		return nil, nil
+	}
+	if !exists {
+		if len(s.topics) >= MaxTopics {
+			return nil, ErrTooManyTopics
+		}
+		s.store.CreateTopic(p.Topic.Name)
+	}
+	put(&s.topics, p.Topic.Name, p.Topic)
+	s.emit(TopicChanged{p.Topic.Name})
+	return nil, nil
+}
+
+// DeleteTopic removes a topic, if it exists, with its messages and every row about it.
+type DeleteTopic struct{ Name string }
+
+// Fields implements codec.Value.
+func (d *DeleteTopic) Fields(c *codec.Coder) { codec.String(c, &d.Name) }
+
+func (d *DeleteTopic) apply(s *state) (codec.Value, error) {
+	if _, exists := s.topics[d.Name]; exists {
+		s.store.DeleteTopic(d.Name)
+		eachTable(s, func(table topicOwner) { table.dropTopic(d.Name) })
+		s.emit(TopicChanged{d.Name})
+	}
+	return nil, nil
+}
+
+// Topic returns a topic's settings.
+func (f *FSM) Topic(name string) (Topic, bool) {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	topic, ok := f.state.topics[name]
+	return topic, ok
+}
+
+// Topics returns every topic, in no order.
+func (f *FSM) Topics() []Topic {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	return slices.Collect(maps.Values(f.state.topics))
+}
