@@ -16,6 +16,7 @@ type state struct {
 	offsets        offsetTable
 	consumerGroups consumerGroupTable
 	members        memberTable
+	locks          lockTable
 	roster         Roster
 	level          levelTable
 }
@@ -28,6 +29,7 @@ func (s *state) tables() []namedTable {
 		{"offsets", &s.offsets},
 		{"consumer-groups", &s.consumerGroups},
 		{"members", &s.members},
+		{"locks", &s.locks},
 		{"roster", &s.roster},
 		{"level", &s.level},
 	}

@@ -1,0 +1,157 @@
+package fsm
+
+import (
+	"cmp"
+	"maps"
+
+	"github.com/raftmq/raftmq/internal/codec"
+)
+
+func init() {
+	register[LockQueues](110)
+	register[UnlockQueues](111)
+}
+
+const (
+	// lockMillis is how long a lock lasts without renewal. Clients trust one for half as long.
+	lockMillis = 60_000
+	// MaxLocks bounds a group's queue locks.
+	MaxLocks = 500_000
+)
+
+// TopicQueue is one queue of a topic.
+type TopicQueue struct {
+	Topic string
+	Queue int32
+}
+
+// Fields implements codec.Value.
+func (q *TopicQueue) Fields(c *codec.Coder) {
+	codec.String(c, &q.Topic)
+	codec.Int(c, &q.Queue)
+}
+
+func (q TopicQueue) compare(other TopicQueue) int {
+	return cmp.Or(cmp.Compare(q.Topic, other.Topic), cmp.Compare(q.Queue, other.Queue))
+}
+
+type lock struct {
+	client  string
+	expires int64
+}
+
+func (l *lock) Fields(c *codec.Coder) {
+	codec.String(c, &l.client)
+	codec.Int(c, &l.expires)
+}
+
+// lockTable holds the locks of ordered consumers. An expired one stays until the next sweep.
+type lockTable struct {
+	byGroup   map[string]map[TopicQueue]lock
+	count     int
+	nextSweep int64
+}
+
+func (t *lockTable) Fields(c *codec.Coder) {
+	codec.Map(c, &t.byGroup, codec.String, func(c *codec.Coder, locks *map[TopicQueue]lock) {
+		codec.MapFunc(c, locks, TopicQueue.compare, codec.Struct, codec.Struct)
+	})
+	codec.Int(c, &t.count)
+	codec.Int(c, &t.nextSweep)
+}
+
+func (t *lockTable) dropTopic(topic string) {
+	t.dropAll(func(q TopicQueue, _ lock) bool { return q.Topic == topic })
+}
+
+func (t *lockTable) dropAll(doomed func(TopicQueue, lock) bool) {
+	for group := range t.byGroup {
+		t.drop(group, doomed)
+	}
+}
+
+func (t *lockTable) drop(group string, doomed func(TopicQueue, lock) bool) {
+	locks := t.byGroup[group]
+	t.count -= len(locks)
+	maps.DeleteFunc(locks, doomed)
+	if t.count += len(locks); len(locks) == 0 {
+		delete(t.byGroup, group)
+	}
+}
+
+// LockQueues takes or renews a client's locks. Its result is Locked, which leaves out the queues
+// that do not exist, that another client holds, or that would exceed MaxLocks.
+type LockQueues struct {
+	Group, Client string
+	Queues        []TopicQueue
+}
+
+// Fields implements codec.Value.
+func (l *LockQueues) Fields(c *codec.Coder) {
+	codec.String(c, &l.Group)
+	codec.String(c, &l.Client)
+	codec.Slice(c, &l.Queues, codec.Struct)
+}
+
+// Locked says which locks were granted.
+type Locked struct {
+	// Granted holds positions in LockQueues.Queues.
+	Granted []int
+}
+
+// Fields implements codec.Value.
+func (l *Locked) Fields(c *codec.Coder) { codec.Slice(c, &l.Granted, codec.Int) }
+
+func (l *LockQueues) apply(s *state) (codec.Value, error) {
+	t := &s.locks
+	if s.now >= t.nextSweep {
+		t.dropAll(func(_ TopicQueue, held lock) bool { return held.expires <= s.now })
+		t.nextSweep = s.now + lockMillis
+	}
+	result := &Locked{}
+	for i, q := range l.Queues {
+		held, exists := t.byGroup[l.Group][q]
+		taken := held.expires > s.now && held.client != l.Client
+		if taken || !exists && t.count >= MaxLocks || s.checkQueue(q.Topic, q.Queue) != nil {
+			continue
+		}
+		if !exists {
+			t.count++
+		}
+		inner(&t.byGroup, l.Group)[q] = lock{l.Client, s.now + lockMillis}
+		result.Granted = append(result.Granted, i)
+	}
+	return result, nil
+}
+
+// UnlockQueues releases those of the queues that the client holds.
+type UnlockQueues LockQueues
+
+// Fields implements codec.Value.
+func (u *UnlockQueues) Fields(c *codec.Coder) { (*LockQueues)(u).Fields(c) }
+
+func (u *UnlockQueues) apply(s *state) (codec.Value, error) {
+	locks := s.locks.byGroup[u.Group]
+	for _, q := range u.Queues {
+		if held, exists := locks[q]; exists && held.client == u.Client {
+			delete(locks, q)
+			s.locks.count--
+		}
+	}
+	if len(locks) == 0 {
+		delete(s.locks.byGroup, u.Group)
+	}
+	return nil, nil
+}
+
+// HoldsLock reports whether any member of a consumer group holds a lock that is live by the log's clock.
+func (f *FSM) HoldsLock(group string) bool {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	for _, held := range f.state.locks.byGroup[group] {
+		if held.expires > f.state.now {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,78 @@
+package fsm
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+)
+
+func init() {
+	draw := func(t *rapid.T) *LockQueues {
+		return &LockQueues{drawGroup(t), drawClient(t), []TopicQueue{{testTopics[0], drawQueue(t)}, {drawTopic(t), drawQueue(t)}}}
+	}
+	generate(&LockQueues{}, func(t *rapid.T, _ *replica) Command { return draw(t) })
+	generate(&UnlockQueues{}, func(t *rapid.T, _ *replica) Command { return (*UnlockQueues)(draw(t)) })
+}
+
+// lock asks for queues of topic T and returns those granted.
+func (r *replica) lock(group, client string, queues ...int32) (granted []int32) {
+	command := &LockQueues{Group: group, Client: client}
+	for _, queue := range queues {
+		command.Queues = append(command.Queues, TopicQueue{"T", queue})
+	}
+	var result Locked
+	require.NoError(r.t, r.try(command, &result))
+	for _, i := range result.Granted {
+		granted = append(granted, queues[i])
+	}
+	return granted
+}
+
+func TestLockHasOneHolderUntilItExpires(t *testing.T) {
+	r := newReplica(t)
+	r.do(topicWith("T", 3))
+	require.False(t, r.HoldsLock("g"))
+	require.Equal(t, []int32{0, 1}, r.lock("g", "c1", 0, 1, 3, -1))
+	require.Equal(t, []int32{2}, r.lock("g", "c2", 0, 1, 2))
+	require.Equal(t, []int32{0}, r.lock("other", "c2", 0))
+
+	r.save()
+	r.restart()
+	r.clock += lockMillis - 1
+	require.Equal(t, []int32{0}, r.lock("g", "c1", 0))
+	require.Empty(t, r.lock("g", "c2", 0, 1))
+	r.clock++
+	require.Equal(t, []int32{1}, r.lock("g", "c2", 0, 1))
+	require.True(t, r.HoldsLock("g"))
+	require.False(t, r.HoldsLock("other"))
+	require.Equal(t, 2, r.state.locks.count, "expired locks are swept")
+}
+
+func TestOnlyTheHolderUnlocks(t *testing.T) {
+	r := newReplica(t)
+	r.do(topicWith("T", 1))
+	r.lock("g", "c1", 0)
+	r.do(&UnlockQueues{"g", "c2", []TopicQueue{{"T", 0}}})
+	require.Empty(t, r.lock("g", "c2", 0))
+	r.do(&UnlockQueues{"g", "c1", []TopicQueue{{"T", 0}}})
+	require.False(t, r.HoldsLock("g"))
+	require.Equal(t, []int32{0}, r.lock("g", "c2", 0))
+}
+
+func TestLocksGoWithTheirTopic(t *testing.T) {
+	r := newReplica(t)
+	r.do(topicWith("T", 1))
+	r.lock("g", "c1", 0)
+	r.do(&DeleteTopic{"T"}, topicWith("T", 1))
+	require.Zero(t, r.state.locks.count)
+	require.Equal(t, []int32{0}, r.lock("g", "c2", 0))
+}
+
+func TestFullLockTableStillRenews(t *testing.T) {
+	r := newReplica(t)
+	r.do(topicWith("T", 2))
+	r.lock("g", "c1", 0)
+	r.state.locks.count = MaxLocks
+	require.Equal(t, []int32{0}, r.lock("g", "c1", 0, 1))
+}
