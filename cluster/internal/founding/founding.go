@@ -1,0 +1,240 @@
+// Package founding lets empty nodes agree, once, on the record from which a cluster is built.
+//
+// Every founder asks the others for their settings. The one with the lowest name then proposes a
+// record, each founder durably accepts it, and the proposer makes it its roster; the others fetch
+// that as any node does. A founder accepts a second record only while it has no roster, and only
+// if that record needs every founder of the first, so two records that share a founder are never
+// both completed.
+package founding
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/raftmq/raftmq/cluster/internal/datadir"
+	"github.com/raftmq/raftmq/cluster/internal/gossip"
+	"github.com/raftmq/raftmq/cluster/internal/peer"
+	"github.com/raftmq/raftmq/fsm"
+)
+
+const (
+	inquireService = "founding/inquire"
+	acceptService  = "founding/accept"
+)
+
+// ErrRefused marks an obstacle that only the operator can remove.
+var ErrRefused = errors.New("refusing to found a cluster")
+
+var errHasCluster = errors.New("it knows of a cluster already")
+
+// Surroundings is what gossip shows of the other nodes.
+type Surroundings interface {
+	Members() []gossip.Member
+	Contacts() []gossip.Contact
+}
+
+// Founder is one node's part in founding.
+type Founder struct {
+	Settings Settings
+	Dir      *datadir.Dir
+	Gossip   Surroundings
+	// Lobby calls a node's services, this node's included.
+	Lobby func(gossip.Member) peer.Caller
+
+	sawCluster atomic.Bool
+	proposal   fsm.Roster // repeated while the founders stay the same
+}
+
+// profile is a founder's answer to an inquiry.
+type profile struct {
+	Seed     string
+	Level    int
+	Settings Settings
+}
+
+// Register offers the services that other founders call.
+func (f *Founder) Register(lobby *peer.Services) {
+	lobby.Handle(inquireService, peer.JSON(func(context.Context, struct{}) (profile, error) {
+		return profile{Seed: f.Dir.State().Seed, Level: fsm.Level, Settings: f.Settings}, nil
+	}))
+	lobby.Handle(acceptService, peer.JSON(func(_ context.Context, record fsm.Roster) (struct{}, error) {
+		return struct{}{}, f.accept(record)
+	}))
+}
+
+// SawCluster rules out founding for the rest of this run, even if that cluster falls silent.
+func (f *Founder) SawCluster() { f.sawCluster.Store(true) }
+
+// Try makes one attempt. It returns nil once the directory has a roster, and otherwise what the node waits for.
+func (f *Founder) Try(ctx context.Context) error {
+	founders, obstacle := f.founders()
+	profiles, err := f.inquire(ctx, founders)
+	if errors.Is(err, ErrRefused) {
+		return err
+	}
+	if obstacle != nil {
+		return obstacle
+	}
+	if err != nil {
+		return err
+	}
+	if proposer := founders[0].Name; proposer != f.Dir.State().Name {
+		return fmt.Errorf("all founders are here, and %s has yet to complete the founding", proposer)
+	}
+	return f.propose(ctx, founders, f.record(founders, profiles))
+}
+
+// founders returns the empty nodes that want to found a cluster, and an error unless they may.
+func (f *Founder) founders() ([]gossip.Member, error) {
+	// Contacts are read first: whoever had answered by then is among the members.
+	contacts := f.Gossip.Contacts()
+	members := f.Gossip.Members()
+	if slices.ContainsFunc(members, func(m gossip.Member) bool { return m.Cluster != "" }) {
+		f.SawCluster()
+	}
+	if f.sawCluster.Load() {
+		return nil, errors.New("a cluster exists, and none of its nodes answers now")
+	}
+	founders := slices.CompactFunc(members, func(a, b gossip.Member) bool { return a.Name == b.Name })
+	founders = slices.DeleteFunc(founders, func(m gossip.Member) bool { return !m.Founder })
+	names := strings.Join(namesOf(founders), ", ")
+	switch expect := f.Settings.Expect; {
+	case expect == 0:
+		return nil, errors.New("no node of a cluster has answered, and without --expect this node founds none")
+	case len(founders) < expect:
+		return founders, fmt.Errorf("%d of %d founders are here (%s)", len(founders), expect, names)
+	case len(founders) > expect:
+		return founders, fmt.Errorf("%w: --expect is %d, but %d empty nodes want to found it (%s); stop the surplus, or start it without --expect",
+			ErrRefused, expect, len(founders), names)
+	}
+	return founders, checkContacts(contacts)
+}
+
+// checkContacts fails while the silent part of the join list may be a cluster that this node has forgotten.
+func checkContacts(contacts []gossip.Contact) error {
+	answered := 0
+	for _, contact := range contacts {
+		if !contact.Tried {
+			return fmt.Errorf("%s has yet to be asked whether it knows of a cluster", contact.Address)
+		}
+		if contact.Err == nil {
+			answered++
+		}
+	}
+	if len(contacts) > 0 && 2*answered <= len(contacts) {
+		return fmt.Errorf("only %d of the %d addresses in --join answer, and the others may know of a cluster", answered, len(contacts))
+	}
+	return nil
+}
+
+func (f *Founder) inquire(ctx context.Context, founders []gossip.Member) ([]profile, error) {
+	profiles := make([]profile, len(founders))
+	err := each(founders, func(i int, founder gossip.Member) (err error) {
+		if profiles[i], err = peer.Ask[profile](ctx, f.Lobby(founder), inquireService, struct{}{}); err != nil {
+			return fmt.Errorf("founder %s does not answer on its peer port: %w", founder.Name, err)
+		}
+		return f.Settings.compare(founder.Name, profiles[i].Settings)
+	})
+	return profiles, err
+}
+
+func (f *Founder) record(founders []gossip.Member, profiles []profile) fsm.Roster {
+	record := fsm.Roster{
+		ClusterID: NewClusterID(), Version: 1, Level: fsm.Level,
+		ClusterName: f.Settings.ClusterName, SegmentBytes: f.Settings.SegmentBytes,
+	}
+	var seeds []string
+	for i, founder := range founders {
+		record.Nodes = append(record.Nodes, fsm.RosterNode{Name: founder.Name})
+		record.Level = min(record.Level, profiles[i].Level)
+		seeds = append(seeds, profiles[i].Seed)
+	}
+	for _, name := range f.Settings.BrokerNames {
+		record.Groups = append(record.Groups, fsm.RosterGroup{Name: name, Founders: seeds})
+	}
+	if f.proposal.Level != record.Level || !slices.Equal(f.proposal.Groups[0].Founders, seeds) {
+		f.proposal = record
+	}
+	return f.proposal
+}
+
+// NewClusterID returns an id that no other cluster has.
+func NewClusterID() string { return strings.ToLower(rand.Text()[:16]) }
+
+func (f *Founder) propose(ctx context.Context, founders []gossip.Member, record fsm.Roster) error {
+	err := each(founders, func(_ int, founder gossip.Member) error {
+		if _, err := peer.Ask[struct{}](ctx, f.Lobby(founder), acceptService, record); err != nil {
+			return fmt.Errorf("founder %s has not accepted the founding record: %w", founder.Name, err)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return f.Dir.Update(func(s *datadir.State) error {
+		if s.Roster.ClusterID != "" || s.Accepted.ClusterID != record.ClusterID {
+			return errors.New("another founding record has taken the place of this node's")
+		}
+		s.Roster, s.Accepted = record, fsm.Roster{}
+		return nil
+	})
+}
+
+func (f *Founder) accept(record fsm.Roster) error {
+	founders, err := f.founders()
+	if err != nil {
+		return err
+	}
+	if seen := namesOf(founders); !slices.Equal(seen, record.Names()) {
+		return fmt.Errorf("the founders that it sees are %s", strings.Join(seen, ", "))
+	}
+	return f.Dir.Update(func(s *datadir.State) error {
+		if s.Roster.ClusterID != "" {
+			return errHasCluster
+		}
+		if len(record.Groups) == 0 || !slices.Contains(record.Groups[0].Founders, s.Seed) {
+			return errors.New("its data directory has been replaced since the inquiry")
+		}
+		for _, name := range s.Accepted.Names() {
+			if record.Node(name) == nil {
+				return fmt.Errorf("it began to found a cluster with %s, which may have completed it; start %s, or empty the data directory of %s", name, name, s.Name)
+			}
+		}
+		s.Accepted = record
+		return nil
+	})
+}
+
+// each runs do for all founders at once. Of their errors it returns a refusal, or else the first.
+func each(founders []gossip.Member, do func(int, gossip.Member) error) error {
+	errs := make([]error, len(founders))
+	var calls sync.WaitGroup
+	for i, founder := range founders {
+		calls.Go(func() { errs[i] = do(i, founder) })
+	}
+	calls.Wait()
+	var first error
+	for _, err := range errs {
+		if errors.Is(err, ErrRefused) {
+			return err
+		}
+		if first == nil {
+			first = err
+		}
+	}
+	return first
+}
+
+func namesOf(members []gossip.Member) []string {
+	names := make([]string, len(members))
+	for i, m := range members {
+		names[i] = m.Name
+	}
+	return names
+}

@@ -1,0 +1,133 @@
+// Package gossip finds nodes through memberlist, carries their addresses and hints at their health.
+// It decides nothing: who is a member is the roster's business.
+package gossip
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/memberlist"
+)
+
+const (
+	// With these a dead node is noticed in two to three seconds.
+	probeInterval = 500 * time.Millisecond
+	probeTimeout  = 250 * time.Millisecond
+	suspicionMult = 3
+
+	gossipInterval   = 100 * time.Millisecond
+	pushPullInterval = 5 * time.Second
+	streamTimeout    = 2 * time.Second
+	leaveTimeout     = 300 * time.Millisecond
+)
+
+// Config configures Start.
+type Config struct {
+	Name            string
+	Bind, Advertise netip.AddrPort
+	Join            []string // host:port
+	Key             []byte   // nil = no encryption
+	Card            Card
+	Logger          *slog.Logger
+	// OnChange is called when Members or Contacts may have changed. It must not block.
+	OnChange func()
+}
+
+// Gossip is this node's part in the gossip.
+type Gossip struct {
+	config   Config
+	instance string
+	list     *memberlist.Memberlist
+	stop     context.CancelFunc
+	stopped  chan struct{}
+	retry    chan struct{} // a node has appeared, so the join list may answer now
+	updating sync.Mutex    // orders the broadcasts of the card
+
+	mu       sync.Mutex
+	card     Card
+	alive    map[string]Member // by instance
+	lastSeen map[string]string // node name to gossip address, for those sought and those alive
+	seeking  bool
+	contacts map[string]Contact
+}
+
+// Start listens, and tries the join list until Seek says that nobody is missing.
+func Start(config Config) (*Gossip, error) {
+	if size := len(config.Card.encode()); size > memberlist.MetaMaxSize-cardGrowthBytes {
+		return nil, fmt.Errorf("the advertised addresses take %d bytes in gossip, and %d fit; use shorter host names", size, memberlist.MetaMaxSize-cardGrowthBytes)
+	}
+	g := &Gossip{
+		config: config, instance: config.Name + "@" + rand.Text()[:10],
+		stopped: make(chan struct{}), retry: make(chan struct{}, 1),
+		card: config.Card, alive: map[string]Member{}, lastSeen: map[string]string{},
+		seeking: true, contacts: map[string]Contact{},
+	}
+	list, err := memberlist.Create(g.memberlistConfig())
+	if err != nil {
+		return nil, fmt.Errorf("cannot gossip on %s (see --bind and --gossip-port): %w", config.Bind, err)
+	}
+	g.list = list
+	ctx, stop := context.WithCancel(context.Background())
+	g.stop = stop
+	go g.keepJoining(ctx)
+	return g, nil
+}
+
+// cardGrowthBytes is room for what Update adds later: a cluster id and a roster version.
+const cardGrowthBytes = 48
+
+func (g *Gossip) memberlistConfig() *memberlist.Config {
+	c := memberlist.DefaultLANConfig()
+	c.Name = g.instance
+	c.BindAddr, c.BindPort = g.config.Bind.Addr().String(), int(g.config.Bind.Port())
+	c.AdvertiseAddr, c.AdvertisePort = g.config.Advertise.Addr().String(), int(g.config.Advertise.Port())
+	c.SecretKey = g.config.Key
+	c.ProbeInterval, c.ProbeTimeout, c.SuspicionMult = probeInterval, probeTimeout, suspicionMult
+	c.GossipInterval, c.PushPullInterval, c.TCPTimeout = gossipInterval, pushPullInterval, streamTimeout
+	c.EnableCompression = false
+	c.Logger = slog.NewLogLogger(g.config.Logger.Handler(), slog.LevelDebug)
+	d := delegate{g}
+	c.Delegate, c.Events, c.Alive, c.Merge = d, d, d, d
+	return c
+}
+
+// Instance returns the name of this run of the node.
+func (g *Gossip) Instance() string { return g.instance }
+
+// Members returns those believed alive, this node included, by name and then newest first.
+// An instance that was killed lingers for some seconds beside its successor.
+func (g *Gossip) Members() []Member {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return slices.SortedFunc(maps.Values(g.alive), func(a, b Member) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(b.Started, a.Started))
+	})
+}
+
+// Update changes this node's card and spreads it in the background.
+func (g *Gossip) Update(change func(*Card)) {
+	g.updating.Lock()
+	defer g.updating.Unlock()
+	g.mu.Lock()
+	change(&g.card)
+	g.mu.Unlock()
+	// The only error is that the broadcast has not ended within the timeout, and it goes on regardless.
+	_ = g.list.UpdateNode(time.Nanosecond)
+}
+
+// Close tells the others that this node leaves, and stops.
+func (g *Gossip) Close() error {
+	g.stop()
+	<-g.stopped
+	// Whoever misses the farewell notices the silence.
+	_ = g.list.Leave(leaveTimeout)
+	return g.list.Shutdown()
+}
