@@ -189,6 +189,19 @@ func (f *FSM) Members(party Party) []Member {
 	return members
 }
 
+// ProducerSeats returns one of a client's producer seats on each node that has any, in no order.
+func (f *FSM) ProducerSeats(client string) []Seat {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	byNode := map[string]Seat{}
+	for name, r := range f.state.members.producers {
+		for node := range r.seats[client] {
+			byNode[node] = Seat{Party{name, true}, client, node}
+		}
+	}
+	return slices.Collect(maps.Values(byNode))
+}
+
 // Seats returns the seats that keep accepts, in no order. It must not call the FSM.
 func (f *FSM) Seats(keep func(Seat) bool) []Seat {
 	f.mu.RLock()

@@ -16,6 +16,7 @@ type state struct {
 	offsets        offsetTable
 	consumerGroups consumerGroupTable
 	members        memberTable
+	dedup          dedupTable
 	locks          lockTable
 	roster         Roster
 	level          levelTable
@@ -29,6 +30,7 @@ func (s *state) tables() []namedTable {
 		{"offsets", &s.offsets},
 		{"consumer-groups", &s.consumerGroups},
 		{"members", &s.members},
+		{"dedup", &s.dedup},
 		{"locks", &s.locks},
 		{"roster", &s.roster},
 		{"level", &s.level},
