@@ -1,0 +1,128 @@
+package raftstore
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/hashicorp/raft"
+	"github.com/hashicorp/raft-wal/types"
+)
+
+// Dump prints a stopped replica's Raft folder, or one file or folder in it, and changes nothing.
+// describe words the data of a command entry. What precedes any damage is still printed.
+func Dump(w io.Writer, path string, describe func(data []byte) string) error {
+	if _, err := os.Stat(path); err != nil {
+		return err
+	}
+	dir, name := filepath.Dir(path), filepath.Base(path)
+	d := dumper{w: w, describe: describe}
+	var err error
+	switch {
+	case name == votesFile:
+		err = d.votes(dir)
+	case name == checkpointFile:
+		err = d.checkpoint(dir)
+	case name == manifestFile:
+		err = d.manifest(dir)
+	case strings.HasSuffix(name, ".wal"):
+		err = d.segment(dir, name)
+	case name == logDir:
+		err = d.log(path)
+	default:
+		if _, err := os.Stat(filepath.Join(path, logDir)); err != nil {
+			return fmt.Errorf("%s is not a group's raft folder, nor a file in one", path)
+		}
+		err = errors.Join(d.votes(path), d.checkpoint(path), d.log(filepath.Join(path, logDir)))
+	}
+	return errors.Join(err, d.err)
+}
+
+type dumper struct {
+	w        io.Writer
+	describe func([]byte) string
+	err      error
+}
+
+func (d *dumper) line(format string, args ...any) {
+	if d.err == nil {
+		_, d.err = fmt.Fprintf(d.w, format+"\n", args...)
+	}
+}
+
+func (d *dumper) votes(dir string) error {
+	v, err := openVotes(dir, true, nil)
+	if err != nil {
+		return err
+	}
+	b := v.ballot
+	d.line("votes server=%q term=%d vote-term=%d voted-for=%q", b.Server, b.Term, b.VoteTerm, b.Candidate)
+	return v.close()
+}
+
+func (d *dumper) checkpoint(dir string) error {
+	k, err := ReadCheckpoint(dir)
+	if err == nil {
+		d.line("checkpoint index=%d term=%d received=%t bytes=%d %s", k.Index, k.Term, k.Received, len(k.State), members(k.Configuration))
+	}
+	return err
+}
+
+func (d *dumper) manifest(dir string) error {
+	var m manifest
+	if err := readRecord(filepath.Join(dir, manifestFile), &m); err != nil {
+		return err
+	}
+	for _, s := range m.Segments {
+		if path := newSegmentFiles("").path(s); s.SealTime.IsZero() {
+			d.line("segment file=%s first=%d tail", path, s.MinIndex)
+		} else {
+			d.line("segment file=%s first=%d last=%d", path, s.MinIndex, s.MaxIndex)
+		}
+	}
+	return nil
+}
+
+func (d *dumper) log(dir string) error {
+	if err := d.manifest(dir); err != nil {
+		return err
+	}
+	_, err := newSegmentFiles(dir).scan(d.entry)
+	return err
+}
+
+func (d *dumper) segment(dir, name string) error {
+	var s types.SegmentInfo
+	if _, err := fmt.Sscanf(name, "%d-%x.wal", &s.BaseIndex, &s.ID); err != nil || s.BaseIndex == 0 {
+		return fmt.Errorf("%s is not named like a segment of a Raft log", name)
+	}
+	s.MinIndex = s.BaseIndex
+	_, err := newSegmentFiles(dir).scanSegment(s, new(bytes.Buffer), d.entry)
+	return err
+}
+
+func (d *dumper) entry(e *raft.Log) {
+	what := "election"
+	switch e.Type {
+	case raft.LogCommand:
+		what = d.describe(e.Data)
+	case raft.LogConfiguration:
+		what = members(raft.DecodeConfiguration(e.Data))
+	case raft.LogBarrier:
+		what = "barrier"
+	default:
+	}
+	d.line("entry index=%d term=%d bytes=%d %s", e.Index, e.Term, len(e.Data), what)
+}
+
+func members(c raft.Configuration) string {
+	byRole := map[raft.ServerSuffrage][]raft.ServerID{}
+	for _, s := range c.Servers {
+		byRole[s.Suffrage] = append(byRole[s.Suffrage], s.ID)
+	}
+	return fmt.Sprintf("voters=%q nonvoters=%q", byRole[raft.Voter], byRole[raft.Nonvoter])
+}

@@ -1,0 +1,152 @@
+package raftstore
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/raft-wal/fs"
+	"github.com/hashicorp/raft-wal/segment"
+	"github.com/hashicorp/raft-wal/types"
+
+	"github.com/raftmq/raftmq/internal/codec"
+)
+
+const (
+	logDir       = "log"
+	manifestFile = "manifest"
+)
+
+// manifest lists the log's segments. The last one is the tail, which alone is not sealed.
+type manifest types.PersistentState
+
+// Fields implements codec.Value. Of raft-wal's two times, only whether SealTime is set matters.
+func (m *manifest) Fields(c *codec.Coder) {
+	codec.Int(c, &m.NextSegmentID)
+	codec.Slice(c, &m.Segments, func(c *codec.Coder, s *types.SegmentInfo) {
+		for _, field := range []*uint64{&s.ID, &s.BaseIndex, &s.MinIndex, &s.MaxIndex, &s.Codec, &s.IndexStart} {
+			codec.Int(c, field)
+		}
+		codec.Int(c, &s.SizeLimit)
+		sealed := !s.SealTime.IsZero()
+		codec.Bool(c, &sealed)
+		if c.Decoding() && sealed {
+			s.SealTime = time.Unix(0, 0)
+		}
+	})
+}
+
+// segmentFiles is raft-wal's MetaStore and SegmentFiler. It stands between the library and the
+// disk to close the gaps of v0.4.0, each named at the method that closes it.
+type segmentFiles struct {
+	*segment.Filer
+	dir      string
+	current  atomic.Pointer[manifest] // set by scan
+	deleting sync.WaitGroup
+	// rotating holds a token from the append that fills a segment until its rotation has the
+	// library's write lock. A truncation in between would have the wrong segment sealed.
+	rotating chan struct{}
+}
+
+func newSegmentFiles(dir string) *segmentFiles {
+	return &segmentFiles{Filer: segment.NewFiler(dir, growingFiles{fs.New()}), dir: dir, rotating: make(chan struct{}, 1)}
+}
+
+func (f *segmentFiles) path(s types.SegmentInfo) string {
+	return filepath.Join(f.dir, segment.FileName(s))
+}
+
+// find returns the path of the segment that holds an entry.
+func (f *segmentFiles) find(index uint64) string {
+	for _, s := range slices.Backward(f.current.Load().Segments) {
+		if s.BaseIndex <= index {
+			return f.path(s)
+		}
+	}
+	return f.dir
+}
+
+func (f *segmentFiles) Load(string) (types.PersistentState, error) {
+	return types.PersistentState(*f.current.Load()), nil
+}
+
+// CommitState creates the tail before the manifest names it, so a missing tail is always damage.
+func (f *segmentFiles) CommitState(state types.PersistentState) error {
+	select {
+	case <-f.rotating:
+	default:
+	}
+	tail, err := os.OpenFile(f.path(state.Segments[len(state.Segments)-1]), os.O_CREATE|os.O_WRONLY, 0o644)
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(tail.Close(), SyncDir(f.dir)); err != nil {
+		return err
+	}
+	f.current.Store((*manifest)(&state))
+	return writeRecord(filepath.Join(f.dir, manifestFile), (*manifest)(&state))
+}
+
+func (f *segmentFiles) awaitRotation() {
+	f.rotating <- struct{}{}
+	<-f.rotating
+}
+
+func (f *segmentFiles) GetStable([]byte) ([]byte, error) { return nil, errors.ErrUnsupported }
+func (f *segmentFiles) SetStable(_, _ []byte) error      { return errors.ErrUnsupported }
+
+func (f *segmentFiles) Close() error {
+	f.deleting.Wait()
+	return nil
+}
+
+func (f *segmentFiles) Create(s types.SegmentInfo) (types.SegmentWriter, error) {
+	w, err := f.Filer.Create(s)
+	return tailWriter{w, f.rotating}, err
+}
+
+func (f *segmentFiles) RecoverTail(s types.SegmentInfo) (types.SegmentWriter, error) {
+	w, err := f.Filer.RecoverTail(s)
+	return tailWriter{w, f.rotating}, err
+}
+
+// Open scans a segment that has no index block. The library leaves one so when it cuts off the
+// end of the log, and after a restart cannot read it.
+func (f *segmentFiles) Open(s types.SegmentInfo) (types.SegmentReader, error) {
+	if s.IndexStart == 0 {
+		return f.Filer.RecoverTail(s)
+	}
+	return f.Filer.Open(s)
+}
+
+// Delete unlinks in the background, since appends wait for it. The next start removes leftovers.
+func (f *segmentFiles) Delete(baseIndex, id uint64) error {
+	f.deleting.Go(func() { _ = os.Remove(f.path(types.SegmentInfo{BaseIndex: baseIndex, ID: id})) })
+	return nil
+}
+
+type tailWriter struct {
+	types.SegmentWriter
+	rotating chan struct{}
+}
+
+// Sealed is asked after each append, and a yes starts a rotation.
+func (w tailWriter) Sealed() (bool, uint64, error) {
+	sealed, indexStart, err := w.SegmentWriter.Sealed()
+	if sealed && err == nil {
+		w.rotating <- struct{}{}
+	}
+	return sealed, indexStart, err
+}
+
+// growingFiles preallocates nothing. A file's length then tells a torn write from a damaged one.
+type growingFiles struct{ types.VFS }
+
+// Create opens the file that CommitState has made.
+func (g growingFiles) Create(dir, name string, _ uint64) (types.WritableFile, error) {
+	return g.OpenWriter(dir, name)
+}

@@ -1,0 +1,99 @@
+package raftstore
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/hashicorp/raft"
+)
+
+// Options configures Open.
+type Options struct {
+	Dir string
+	// SegmentBytes is the size at which the log starts a new file.
+	SegmentBytes int
+	// Fail is told of each failed write and each damaged read, before the caller is.
+	Fail func(error)
+}
+
+// Store is the open files of one replica.
+type Store struct {
+	Log   *Log
+	Votes *Votes
+}
+
+// Create fills the new folder dir with the state of a server. Unless members is empty, the log
+// starts with that configuration. A crash leaves a partial folder, so publish it by a rename.
+func Create(dir, server string, members raft.Configuration) error {
+	if err := os.MkdirAll(filepath.Join(dir, logDir), 0o755); err != nil {
+		return err
+	}
+	ballot := Ballot{Server: server}
+	if len(members.Servers) > 0 {
+		ballot.Term = 1
+	}
+	err := errors.Join(
+		createVotes(dir, ballot),
+		writeRecord(filepath.Join(dir, logDir, manifestFile), &manifest{}),
+		WriteCheckpoint(dir, Checkpoint{}),
+	)
+	if err != nil || len(members.Servers) == 0 {
+		return err
+	}
+	log, err := openLog(Options{Dir: dir, Fail: func(error) {}})
+	if err != nil {
+		return err
+	}
+	first := &raft.Log{Index: 1, Term: 1, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(members)}
+	return errors.Join(log.StoreLog(first), log.close())
+}
+
+// Open verifies every file, finishes what a crash interrupted, and returns the checkpoint that
+// the log continues.
+func Open(o Options) (*Store, Checkpoint, error) {
+	votes, err := openVotes(o.Dir, false, o.Fail) // first, since it holds the lock
+	if err != nil {
+		return nil, Checkpoint{}, err
+	}
+	log, err := openLog(o)
+	if err != nil {
+		return nil, Checkpoint{}, errors.Join(err, votes.close())
+	}
+	s := &Store{Log: log, Votes: votes}
+	checkpoint, err := ReadCheckpoint(o.Dir)
+	if err == nil {
+		err = s.reconcile(o.Dir, checkpoint)
+	}
+	if err != nil {
+		return nil, Checkpoint{}, errors.Join(err, s.Close())
+	}
+	return s, checkpoint, nil
+}
+
+// reconcile checks that the three files tell one story.
+func (s *Store) reconcile(dir string, k Checkpoint) error {
+	first, _ := s.Log.FirstIndex()
+	switch {
+	case first > k.Index+1:
+		return damaged(filepath.Join(dir, checkpointFile),
+			fmt.Sprintf("it ends at entry %d, but the log starts at entry %d", k.Index, first))
+	case first == k.Index+1 || s.Log.Holds(k.Index, k.Term) || k.Index == 0:
+		s.Log.setBase(k.Index, k.Term)
+	case !k.Received:
+		return damaged(s.Log.files.dir, fmt.Sprintf("the log lacks entry %d, which the checkpoint covers", k.Index))
+	default:
+		if err := s.Log.Reset(k.Index, k.Term); err != nil {
+			return err
+		}
+	}
+	ballot, _ := s.Votes.Ballot()
+	if _, term := s.Log.Last(); ballot.Term < term {
+		return damaged(s.Votes.path, fmt.Sprintf("it is at term %d, but the log is at term %d", ballot.Term, term))
+	}
+	return nil
+}
+
+// Close closes the files.
+func (s *Store) Close() error { return errors.Join(s.Log.close(), s.Votes.close()) }

@@ -1,0 +1,154 @@
+package replica
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/dustin/go-humanize"
+	"github.com/hashicorp/raft"
+
+	"github.com/raftmq/raftmq/cluster/internal/link"
+	"github.com/raftmq/raftmq/cluster/internal/raftstore"
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/codec"
+	"github.com/raftmq/raftmq/store"
+)
+
+const (
+	// maxStateBytes bounds a checkpoint that a leader sends.
+	maxStateBytes = 1 << 30
+	// stagedSyncBytes keeps each sync short, for the Raft logs that share the disk.
+	stagedSyncBytes = 8 << 20
+)
+
+// receiver is the follower's side of catch-up. The session with the latest offer owns it.
+type receiver struct {
+	mu       sync.Mutex
+	owner    atomic.Pointer[session]
+	from, to store.LogOffset
+	unsynced int
+
+	progress  atomic.Pointer[Progress]
+	installed atomic.Int64
+}
+
+func (c *receiver) end(s *session) {
+	if c.owner.CompareAndSwap(s, nil) {
+		c.progress.Store(nil)
+	}
+}
+
+func (s *session) addState(part []byte) error {
+	if len(s.state)+len(part) > maxStateBytes {
+		return fmt.Errorf("the checkpoint exceeds the limit of %s", humanize.IBytes(maxStateBytes))
+	}
+	s.state = append(s.state, part...)
+	return nil
+}
+
+func (s *session) considerOffer(frame link.Frame) (*offerAnswer, error) {
+	r, c := s.r, &s.r.receiver
+	var m offer
+	if err := codec.Decode(frame.Message, &m); err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	response, err := r.engine.Load().call(&raft.AppendEntriesRequest{RPCHeader: m.Leader.header(), Term: m.Term})
+	if err != nil {
+		return nil, err
+	}
+	answer := &offerAnswer{Term: response.(*raft.AppendEntriesResponse).Term}
+	if answer.Done = answer.Term == m.Term && r.covers(m.At); answer.Done || answer.Term != m.Term {
+		return answer, nil
+	}
+	target, err := fsm.StoreCheckpoint(s.state)
+	if err != nil {
+		return nil, err
+	}
+	if answer.From, answer.To = r.FSM().Store().Missing(target); answer.From < answer.To {
+		r.logger.Info("catching up from the leader", "leader", m.Leader.Node(), "size", humanize.IBytes(uint64(answer.To-answer.From)))
+		c.owner.Store(s)
+		c.from, c.to = answer.From, answer.To
+		c.progress.Store(&Progress{Total: int64(c.to - c.from)})
+		return answer, nil
+	}
+	defer c.end(s)
+	answer.Done = true
+	return answer, r.whileRunning(func() error {
+		return r.install(raftstore.Checkpoint{Position: m.At, Received: true, State: s.state}, target)
+	})
+}
+
+// covers reports whether this replica has the committed entry at a position. It must then keep
+// its log, in which later entries may have been acknowledged.
+func (r *Replica) covers(at raftstore.Position) bool {
+	return at.Index <= r.machine.applied.Load() || r.log.Holds(at.Index, at.Term)
+}
+
+func (s *session) stage(frame link.Frame) (*logPosition, error) {
+	c, messages := &s.r.receiver, s.r.FSM().Store()
+	var at logPosition
+	if err := codec.Decode(frame.Message, &at); err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.owner.Load() != s {
+		return nil, errors.New("another catch-up has taken over")
+	}
+	next, err := messages.Stage(at.Offset, frame.Payload)
+	if err != nil {
+		return nil, err
+	}
+	c.progress.Store(&Progress{Done: int64(next - c.from), Total: int64(c.to - c.from)})
+	if c.unsynced += len(frame.Payload); c.unsynced >= stagedSyncBytes || next >= c.to {
+		c.unsynced = 0
+		if err := messages.SyncStaged(); err != nil {
+			s.r.fail(err)
+			return nil, err
+		}
+	}
+	return &logPosition{next}, nil
+}
+
+// install moves the replica to a checkpoint whose CommitLog it holds, with Raft stopped. The
+// library's own installation can erase acknowledged entries, or keep a conflicting one and panic.
+func (r *Replica) install(k raftstore.Checkpoint, target store.Checkpoint) error {
+	r.engine.Load().stop()
+	var err error
+	if r.covers(k.Position) { // a newer leader has just sent that entry
+		err = r.writeCheckpoint()
+	} else {
+		err = r.jumpTo(k, target)
+	}
+	if err != nil {
+		return fmt.Errorf("install the leader's checkpoint: %w", err)
+	}
+	return r.startEngine()
+}
+
+// jumpTo is final once the checkpoint is written: a restart does the remaining steps.
+func (r *Replica) jumpTo(k raftstore.Checkpoint, target store.Checkpoint) error {
+	messages := r.FSM().Store()
+	if err := errors.Join(messages.Sync(r.FSM().ConfirmOffset()), messages.SyncStaged()); err != nil {
+		return err
+	}
+	if err := raftstore.WriteCheckpoint(r.config.raftDir(), k); err != nil {
+		return err
+	}
+	r.checkpoint.Store(new(k.Position))
+	r.proposer.skipEntries()
+	if err := r.log.Reset(k.Index, k.Term); err != nil {
+		return err
+	}
+	if err := r.machine.restore(k); err != nil {
+		return err
+	}
+	messages.Checkpointed(target)
+	r.receiver.installed.Add(1)
+	r.logger.Info("installed the leader's checkpoint", "index", k.Index)
+	return nil
+}

@@ -1,0 +1,118 @@
+package replica
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/raftmq/raftmq/cluster/internal/link"
+	"github.com/raftmq/raftmq/cluster/internal/raftstore"
+	"github.com/raftmq/raftmq/store"
+)
+
+const (
+	// chunkBytes is all that a catch-up has in flight, so live traffic never queues behind more.
+	chunkBytes = 1 << 20
+	// installTimeout allows the follower to sync and adopt what it has staged.
+	installTimeout   = 5 * time.Minute
+	progressInterval = 5 * time.Second
+)
+
+// catchUp brings a follower that the log no longer reaches to the stored checkpoint: first the
+// CommitLog that it lacks, then the checkpoint. An attempt resumes where the last one ended.
+func (f *follower) catchUp() (answer offerAnswer, err error) {
+	logger := f.l.r.logger.With("follower", f.id.Node())
+	var reported string
+	err = f.persist(func() error {
+		err := f.use(&f.bulk, func(conn *link.Conn) (err error) {
+			t := transfer{follower: f, conn: conn, logger: logger}
+			answer, err = t.run()
+			if err != nil && f.ctx.Err() == nil && err.Error() != reported {
+				reported = err.Error()
+				logger.Warn("catch-up was interrupted and will resume", "error", err)
+			}
+			return err
+		})
+		f.bulk.hangUp() // the follower's session holds the checkpoint
+		f.update(func() { f.state.CatchUp = nil })
+		return err
+	})
+	return answer, err
+}
+
+// transfer is one attempt at a catch-up.
+type transfer struct {
+	*follower
+	conn   *link.Conn
+	logger *slog.Logger
+}
+
+func (t transfer) run() (answer offerAnswer, err error) {
+	r := t.l.r
+	// Both holds start before the checkpoint is read, so that a newer one cannot remove what it needs.
+	defer r.FSM().Store().Pin()()
+	t.update(func() { t.needs = r.checkpoint.Load().Index })
+	checkpoint, err := raftstore.ReadCheckpoint(r.config.raftDir())
+	if err != nil {
+		return answer, t.unreadable(err)
+	}
+	for part := range slices.Chunk(checkpoint.State, chunkBytes) {
+		if err := t.conn.Call(bulkTimeout, kindState, link.Empty{}, link.Empty{}, part); err != nil {
+			return answer, err
+		}
+	}
+	for {
+		if err := t.conn.Call(installTimeout, kindOffer, &offer{Leader: r.id, Term: t.l.term, At: checkpoint.Position}, &answer); err != nil {
+			return answer, err
+		}
+		if answer.Done {
+			t.logger.Info("the follower has reached the checkpoint", "index", checkpoint.Index)
+			t.update(func() { t.state.MatchIndex = checkpoint.Index })
+		}
+		if answer.Done || answer.From >= answer.To {
+			return answer, nil
+		}
+		if err := t.sendHistory(answer.From, answer.To); err != nil {
+			return answer, err
+		}
+	}
+}
+
+func (t transfer) sendHistory(from, to store.LogOffset) error {
+	total := int64(to - from)
+	t.logger.Info("sending a follower the messages that it lacks", "size", humanize.IBytes(uint64(total)))
+	var buffer []byte
+	for at, reported := from, time.Now(); at < to; {
+		t.update(func() { t.state.CatchUp = &Progress{Done: int64(at - from), Total: total} })
+		if time.Since(reported) >= progressInterval {
+			reported = time.Now()
+			t.logger.Info("catch-up goes on", "sent", humanize.IBytes(uint64(at-from)), "size", humanize.IBytes(uint64(total)))
+		}
+		chunk, next, err := t.l.r.FSM().Store().ReadLog(buffer[:0], at, to, chunkBytes)
+		if err != nil {
+			return t.unreadable(err)
+		}
+		var staged logPosition
+		if err := t.conn.Call(bulkTimeout, kindHistory, &logPosition{at}, &staged, chunk); err != nil {
+			return err
+		}
+		if staged.Offset != next {
+			return fmt.Errorf("the follower staged the CommitLog up to offset %d instead of %d", staged.Offset, next)
+		}
+		buffer, at = chunk, next
+	}
+	return nil
+}
+
+// unreadable handles a failure to read what the follower needs. Damage halts this replica, so that
+// it is rebuilt, but only if another holds a whole copy to lead with.
+func (t transfer) unreadable(err error) error {
+	if err = markDamage(err); errors.Is(err, ErrDamaged) && len(t.l.successors()) > 0 {
+		t.l.r.fail(err)
+	}
+	return err
+}

@@ -1,0 +1,113 @@
+package replica
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/raftmq/raftmq/cluster/internal/raftstore"
+)
+
+const (
+	// holdBytes caps the log that is kept for a follower that is in contact but behind.
+	holdBytes = 1 << 30
+	// holdTimeout is how long a follower's silence may last before its hold lapses.
+	holdTimeout = 5 * time.Second
+)
+
+// Checkpoint stores a checkpoint of all that is applied, and compacts the Raft log behind it.
+func (r *Replica) Checkpoint() error {
+	return r.whileRunning(func() error {
+		if err := r.writeCheckpoint(); err != nil {
+			return err
+		}
+		return r.compact()
+	})
+}
+
+// whileRunning runs step under the lifecycle lock. Its failure halts the replica.
+func (r *Replica) whileRunning(step func() error) error {
+	r.lifecycle.Lock()
+	defer r.lifecycle.Unlock()
+	if r.ctx.Err() != nil {
+		return cmp.Or(r.Err(), errClosed)
+	}
+	err := step()
+	if err != nil {
+		r.fail(err)
+	}
+	return err
+}
+
+// maintain checkpoints and compacts, and stops Raft in the end.
+func (r *Replica) maintain() {
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for applied := r.machine.applied.Load(); r.ctx.Err() == nil; {
+		select {
+		case <-r.machine.due:
+			if r.machine.weight.Load() >= r.config.CheckpointBytes {
+				_ = r.Checkpoint() // a failure is latched
+			}
+		case <-ticker.C:
+			r.log.Uncache(applied) // a second late, for the sake of a slower follower
+			applied = r.machine.applied.Load()
+			_ = r.whileRunning(r.compact) // for a hold that has ended
+		case <-r.ctx.Done():
+		}
+	}
+	r.lifecycle.Lock()
+	defer r.lifecycle.Unlock()
+	r.engine.Load().stop()
+}
+
+func (r *Replica) writeCheckpoint() error {
+	if r.machine.applied.Load() == r.checkpoint.Load().Index {
+		return nil
+	}
+	captured, at, err := r.machine.capture()
+	var state []byte
+	if err == nil {
+		state, err = captured.Persist()
+	}
+	if err == nil {
+		err = raftstore.WriteCheckpoint(r.config.raftDir(), raftstore.Checkpoint{Position: at, State: state})
+	}
+	if err != nil {
+		return fmt.Errorf("write a checkpoint: %w", err)
+	}
+	r.checkpoint.Store(&at)
+	captured.Durable()
+	r.logger.Debug("wrote a checkpoint", "index", at.Index, "bytes", len(state))
+	return nil
+}
+
+// compact deletes the log before the checkpoint, except for a trailing quarter of CheckpointBytes,
+// which spares a briefly absent follower a catch-up, and what followers in contact still need.
+func (r *Replica) compact() error {
+	checkpoint := r.checkpoint.Load().Index
+	keep := r.log.Back(checkpoint, r.config.CheckpointBytes/4)
+	if l := r.view.Load().leading; l != nil {
+		limit := r.log.Back(checkpoint, holdBytes)
+		for _, f := range l.allFollowers() {
+			// After a received checkpoint the log starts just past it, hence the 1.
+			if needs := f.hold(); needs > 0 && needs+1 >= limit {
+				keep = min(keep, needs)
+			}
+		}
+	}
+	if keep == 0 {
+		return nil
+	}
+	return r.log.DeleteRange(0, keep-1)
+}
+
+// hold returns the first entry that must be kept for the follower, or 0.
+func (f *follower) hold() uint64 {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.unreachable || time.Since(f.state.LastContact) > holdTimeout {
+		return 0
+	}
+	return f.needs
+}

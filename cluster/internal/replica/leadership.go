@@ -1,0 +1,88 @@
+package replica
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// farewell is how long a removed server is still sent to, so that it learns of its removal.
+const farewell = 2 * time.Second
+
+// leadership is what a replica keeps while it leads one term. Its connections and transfers end with ctx.
+type leadership struct {
+	r         *Replica
+	ctx       context.Context
+	term      uint64
+	sequencer *sequencer
+	committed atomic.Uint64 // the last entry that has reached the machine
+
+	transferring sync.Mutex
+
+	mu        sync.Mutex
+	followers map[ID]*follower
+}
+
+func newLeadership(ctx context.Context, r *Replica, term uint64) *leadership {
+	return &leadership{r: r, ctx: ctx, term: term, sequencer: newSequencer(ctx, r.engine.Load().raft, term), followers: map[ID]*follower{}}
+}
+
+func (l *leadership) follower(id ID) *follower {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.followers[id] == nil {
+		l.followers[id] = newFollower(l, id)
+		l.r.spawn(l.followers[id].sendCommits)
+	}
+	return l.followers[id]
+}
+
+func (l *leadership) allFollowers() []*follower {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Collect(maps.Values(l.followers))
+}
+
+// announce has the followers told that the entry at index is committed.
+func (l *leadership) announce(index uint64) {
+	l.committed.Store(index)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, f := range l.followers {
+		f.news.raise()
+	}
+}
+
+// prune drops the followers that have left the configuration.
+func (l *leadership) prune(servers []Server) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for id, f := range l.followers {
+		if slices.ContainsFunc(servers, func(s Server) bool { return s.ID == id }) {
+			f.listed = time.Now()
+		} else if time.Since(f.listed) > farewell {
+			f.cancel()
+			delete(l.followers, id)
+		}
+	}
+}
+
+// successors returns the other voters that are in contact and hold all that is committed.
+func (l *leadership) successors() []Follower {
+	return slices.DeleteFunc(l.status(), func(f Follower) bool { return !f.Voter || !f.CaughtUp })
+}
+
+func (l *leadership) status() []Follower {
+	var all []Follower
+	for _, s := range l.r.Servers() {
+		if s.ID != l.r.id {
+			f := l.follower(s.ID).status()
+			f.Voter = s.Voter
+			all = append(all, f)
+		}
+	}
+	return all
+}

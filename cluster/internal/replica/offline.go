@@ -1,0 +1,86 @@
+package replica
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/raft"
+
+	"github.com/raftmq/raftmq/cluster/internal/raftstore"
+	"github.com/raftmq/raftmq/fsm"
+)
+
+// Create makes the folder of a new replica, which appears whole or not at all. Founders must all
+// be given the same voters in the same order; the first is elected first if it is there. With no
+// voters the replica is empty, and waits to be added by a leader.
+func Create(dir string, self ID, voters []ID) error {
+	switch _, err := os.Stat(dir); {
+	case err == nil:
+		return fmt.Errorf("create a replica in %s: %w", dir, os.ErrExist)
+	case self == "" || len(voters) > 0 && !slices.Contains(voters, self):
+		return fmt.Errorf("create a replica in %s: the voters do not include %q", dir, self)
+	}
+	draft := filepath.Clean(dir) + ".new"
+	if err := os.RemoveAll(draft); err != nil {
+		return err
+	}
+	if err := raftstore.Create(filepath.Join(draft, raftDir), string(self), voterConfiguration(voters...)); err != nil {
+		return err
+	}
+	if err := raftstore.SyncDir(draft); err != nil {
+		return err
+	}
+	return raftstore.Rename(draft, dir)
+}
+
+// Recover makes a stopped replica its group's only voter, and returns what it held before. It keeps
+// its ID and its whole log, which its next start commits. Whatever the other replicas committed
+// beyond that is lost. The returned ConfirmOffset is the checkpoint's. Recover may be repeated.
+func Recover(config Config) (held Status, err error) {
+	files, checkpoint, err := raftstore.Open(config.withDefaults().storeOptions(func(error) {}))
+	if err != nil {
+		return held, err
+	}
+	defer func() { err = errors.Join(err, files.Close()) }()
+	messages, err := fsm.StoreCheckpoint(checkpoint.State)
+	if err != nil {
+		return held, err
+	}
+	ballot, _ := files.Votes.Ballot()
+	held = Status{
+		ID: ID(ballot.Server), Role: roleStopped, Term: ballot.Term, LogBytes: files.Log.Weight(), ConfirmOffset: messages.ConfirmOffset,
+		CommitIndex: checkpoint.Index, AppliedIndex: checkpoint.Index, CheckpointIndex: checkpoint.Index,
+	}
+	held.FirstIndex, _ = files.Log.FirstIndex()
+	if held.LastIndex, _ = files.Log.Last(); held.LastIndex == 0 {
+		return held, fmt.Errorf("the replica in %s is empty: recover from a node that has the group's data", config.Dir)
+	}
+	if err := files.Votes.SetTerm(ballot.Term + 1); err != nil {
+		return held, err
+	}
+	return held, files.Log.StoreLog(&raft.Log{
+		Index: held.LastIndex + 1, Term: ballot.Term + 1,
+		Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(voterConfiguration(held.ID)),
+	})
+}
+
+// Dump prints a stopped replica's votes, checkpoint header and Raft log, a line for each item.
+// path is the group's folder, the raft folder in it, or one file or folder in that.
+func Dump(w io.Writer, path string) error {
+	if _, err := os.Stat(filepath.Join(path, raftDir)); err == nil {
+		path = filepath.Join(path, raftDir)
+	}
+	return raftstore.Dump(w, path, func(data []byte) string {
+		e, err := decodeEntry(data)
+		if err != nil {
+			return fmt.Sprintf("error=%q", err)
+		}
+		stamped := time.UnixMilli(e.Now).UTC().Format("2006-01-02T15:04:05.000Z")
+		return fmt.Sprintf("time=%s batches=%d commands=%d", stamped, len(e.Batches), len(e.commands()))
+	})
+}

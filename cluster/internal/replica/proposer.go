@@ -1,0 +1,238 @@
+package replica
+
+import (
+	"context"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+)
+
+// patience is how long a proposal waits while none is being committed. Clients give up after 3 s.
+const patience = 2500 * time.Millisecond
+
+// Propose has command committed, through the leader wherever it is, and calls done exactly once
+// with its result. It never blocks, and done must not. command must not change afterwards.
+// Commands proposed in sequence commit in that order, and none commits twice.
+// The errors are ErrUnavailable, ErrUnknown and ErrTooLarge.
+func (r *Replica) Propose(command []byte, done func(result []byte, err error)) {
+	r.proposer.add(proposal{command: command, done: done})
+}
+
+// Barrier returns once the local FSM has applied all that was acknowledged anywhere before the call.
+func (r *Replica) Barrier(ctx context.Context) error {
+	var index uint64
+	committed := make(chan error, 1)
+	r.proposer.add(proposal{index: &index, done: func(_ []byte, err error) { committed <- err }})
+	select {
+	case err := <-committed:
+		if err != nil {
+			return ErrUnavailable // an empty command has no outcome to be unsure of
+		}
+		return r.machine.await(ctx, index)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+type proposal struct {
+	command []byte
+	done    func([]byte, error)
+	index   *uint64 // if not nil, receives the entry's index before done runs
+	made    time.Time
+}
+
+// flight is a batch that has been sent to the leader of a term and has no known outcome yet.
+type flight struct {
+	batch
+	term      uint64
+	proposals []proposal // one for each command
+	expired   int        // so many of them, from the front, have been told ErrUnknown
+	// blind is set when entries were skipped for a checkpoint, since they may have held the batch.
+	blind bool
+}
+
+// proposer turns this replica's proposals into batches, and learns what became of them.
+//
+// A batch can commit only in the term that it was sent to, and this replica sees every entry. So
+// once it applies an entry of a later term, a batch that it has not seen never will commit, and
+// its commands go back to the front of the queue. Until then nothing newer is sent.
+type proposer struct {
+	r      *Replica
+	origin uint64
+	wake   signal
+
+	mu          sync.Mutex
+	queue       []proposal
+	flights     []*flight // all of one term, oldest first
+	sequence    uint64
+	appliedTerm uint64
+	progress    time.Time // when a batch last committed
+	closed      bool
+}
+
+func newProposer(r *Replica) *proposer {
+	return &proposer{r: r, origin: rand.Uint64(), wake: newSignal()}
+}
+
+func (p *proposer) add(next proposal) {
+	if len(next.command) > MaxCommandBytes {
+		go next.done(nil, ErrTooLarge)
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.closed {
+		go next.done(nil, ErrUnavailable) // not inline: the caller may hold a lock that done takes
+		return
+	}
+	next.made = time.Now()
+	p.queue = append(p.queue, next)
+	if len(p.queue) == 1 {
+		p.wake.raise()
+	}
+}
+
+// launch makes a batch of whatever has gathered, if one may be sent to the leader of term now.
+func (p *proposer) launch(term uint64) (batch, bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.queue) == 0 || len(p.flights) >= window || term < p.appliedTerm || len(p.flights) > 0 && p.flights[0].term != term {
+		return batch{}, false
+	}
+	n := 1
+	for size := commandBytes(p.queue[0].command); n < len(p.queue); n++ {
+		if size += commandBytes(p.queue[n].command); size > batchBytes {
+			break
+		}
+	}
+	p.sequence++
+	f := &flight{batch: batch{Origin: p.origin, Sequence: p.sequence, Commands: make([][]byte, n)}, term: term, proposals: p.take(n)}
+	for i := range f.proposals {
+		f.Commands[i] = f.proposals[i].command
+	}
+	p.flights = append(p.flights, f)
+	return f.batch, true
+}
+
+// take removes the first n proposals from the queue, which keeps no reference to them.
+func (p *proposer) take(n int) []proposal {
+	taken := slices.Clone(p.queue[:n])
+	clear(p.queue[:n])
+	if n == len(p.queue) {
+		p.queue = p.queue[:0]
+	} else {
+		p.queue = p.queue[n:]
+	}
+	return taken
+}
+
+// unresolved returns the batches that were sent to the leader of term, and whether anything waits.
+func (p *proposer) unresolved(term uint64) (batches []batch, busy bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, f := range p.flights {
+		if f.term == term {
+			batches = append(batches, f.batch)
+		}
+	}
+	return batches, len(batches)+len(p.queue) > 0
+}
+
+// resolve finishes a batch. Both the leader and the local machine report it; the first counts.
+func (p *proposer) resolve(o outcome) {
+	p.mu.Lock()
+	i := slices.IndexFunc(p.flights, func(f *flight) bool { return f.Sequence == o.Sequence && len(f.Commands) == len(o.Results) })
+	if i < 0 {
+		p.mu.Unlock()
+		return
+	}
+	f := p.flights[i]
+	p.flights, p.progress = slices.Delete(p.flights, i, i+1), time.Now()
+	if len(p.queue) > 0 {
+		p.wake.raise()
+	}
+	p.mu.Unlock()
+
+	for i := f.expired; i < len(f.proposals); i++ {
+		if index := f.proposals[i].index; index != nil {
+			*index = o.Index
+		}
+		f.proposals[i].done(o.Results[i], nil)
+	}
+}
+
+// reachTerm is told the term of each applied entry, and settles the batches of earlier terms.
+func (p *proposer) reachTerm(term uint64) {
+	p.mu.Lock()
+	var again, unknown []proposal
+	p.appliedTerm = max(p.appliedTerm, term)
+	if len(p.flights) > 0 && p.flights[0].term < term {
+		for _, f := range p.flights {
+			if f.blind {
+				unknown = append(unknown, f.proposals[f.expired:]...)
+			} else {
+				again = append(again, f.proposals[f.expired:]...)
+			}
+		}
+		p.flights, p.queue = nil, append(again, p.queue...)
+		p.wake.raise()
+	}
+	p.mu.Unlock()
+	finish(unknown, ErrUnknown)
+}
+
+// skipEntries is told that the machine is about to jump to a checkpoint.
+func (p *proposer) skipEntries() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, f := range p.flights {
+		f.blind = true
+	}
+}
+
+// expire ends the proposals that have run out of patience.
+func (p *proposer) expire(now time.Time) {
+	limit := now.Add(-patience)
+	p.mu.Lock()
+	if p.progress.After(limit) {
+		p.mu.Unlock()
+		return
+	}
+	p.abandon(func(made time.Time) bool { return made.Before(limit) })
+}
+
+func (p *proposer) close() {
+	p.mu.Lock()
+	p.closed = true
+	p.abandon(func(time.Time) bool { return true })
+}
+
+// abandon ends the oldest proposals, for as long as overdue holds. It unlocks p.mu.
+func (p *proposer) abandon(overdue func(made time.Time) bool) {
+	var unknown []proposal
+	for _, f := range p.flights {
+		for ; f.expired < len(f.proposals) && overdue(f.proposals[f.expired].made); f.expired++ {
+			unknown = append(unknown, f.proposals[f.expired])
+		}
+	}
+	p.flights = slices.DeleteFunc(p.flights, func(f *flight) bool { return f.expired == len(f.proposals) })
+	n := 0
+	for n < len(p.queue) && overdue(p.queue[n].made) {
+		n++
+	}
+	unsent := p.take(n)
+	p.mu.Unlock()
+
+	if len(unknown) > 0 {
+		p.wake.raise()
+	}
+	finish(unknown, ErrUnknown)
+	finish(unsent, ErrUnavailable)
+}
+
+func finish(proposals []proposal, err error) {
+	for _, p := range proposals {
+		p.done(nil, err)
+	}
+}

@@ -1,0 +1,251 @@
+// Package replica runs one Raft group's replica on one node: hashicorp/raft over its stores and
+// the state machine, with group commit, forwarding to the leader, checkpoints and catch-up.
+// docs/replication.md describes the protocols.
+package replica
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/raftmq/raftmq/cluster/internal/link"
+	"github.com/raftmq/raftmq/cluster/internal/raftstore"
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/store"
+)
+
+var (
+	// ErrUnavailable ends a proposal that surely was not committed.
+	ErrUnavailable = errors.New("the group has no leader that this node can reach")
+	// ErrUnknown ends a proposal that may be committed, now or later.
+	ErrUnknown = errors.New("the group's leader did not confirm the request, which may or may not take effect")
+	// ErrTooLarge ends a proposal over MaxCommandBytes.
+	ErrTooLarge = errors.New("the request exceeds the 60 MiB that one Raft entry may hold")
+	// ErrNotLeader refuses what only the leader can do.
+	ErrNotLeader = errors.New("this node does not lead the group")
+	// ErrDamaged reports damage to a file that this replica cannot do without. It names the file.
+	ErrDamaged = raftstore.ErrDamaged
+
+	errClosed = errors.New("the replica is closed")
+)
+
+const (
+	raftDir                = "raft"
+	defaultCheckpointBytes = 256 << 20
+	dialTimeout            = time.Second
+)
+
+// Config configures a Replica.
+type Config struct {
+	// Dir is the group's folder, and Group its name in the log.
+	Dir, Group string
+	// Dial connects to the Accept of another replica. ctx covers only the dial. It should fail
+	// at once if it can: a refusal tells sooner than silence that a leader is gone.
+	Dial func(ctx context.Context, target ID) (net.Conn, error)
+	// SegmentBytes is the size of a CommitLog file.
+	SegmentBytes int64
+	// CheckpointBytes is how much is applied between checkpoints; 0 means 256 MiB.
+	CheckpointBytes int64
+	KeyIndex        bool
+	Logger          *slog.Logger
+	// OnChange is called when the leader, the configuration or Err has changed. It must not block.
+	OnChange func()
+}
+
+// Replica is one member of a Raft group. Its methods are safe for concurrent use.
+type Replica struct {
+	config Config
+	id     ID
+	logger *slog.Logger
+	log    *raftstore.Log
+	votes  *raftstore.Votes
+	files  *raftstore.Store
+
+	// ctx ends at Close or at the first failure. From then on nothing is sent.
+	ctx      context.Context
+	cancel   context.CancelFunc
+	failure  atomic.Pointer[error]
+	spawning sync.Mutex
+	tasks    sync.WaitGroup
+	close    func() error
+
+	// lifecycle orders checkpoints, compaction, and the stopping and starting of Raft.
+	lifecycle  sync.Mutex
+	engine     atomic.Pointer[engine]
+	checkpoint atomic.Pointer[raftstore.Position] // of the stored one
+
+	viewing sync.Mutex
+	view    atomic.Pointer[view]
+	changed signal
+
+	machine  *machine
+	proposer *proposer
+	elector  *elector
+	receiver receiver
+}
+
+// Open starts the replica that Create made in config.Dir.
+func Open(config Config) (*Replica, error) {
+	r := newReplica(config)
+	files, checkpoint, err := raftstore.Open(r.config.storeOptions(r.fail))
+	if err != nil {
+		r.cancel()
+		return nil, err
+	}
+	ballot, _ := files.Votes.Ballot()
+	r.files, r.log, r.votes, r.id = files, files.Log, files.Votes, ID(ballot.Server)
+	if err := r.start(checkpoint); err != nil {
+		r.cancel()
+		return nil, errors.Join(err, files.Close())
+	}
+	for _, task := range []func(){r.watch, r.maintain, r.proposer.run, r.elector.run} {
+		r.spawn(task)
+	}
+	return r, nil
+}
+
+func (c Config) withDefaults() Config {
+	c.CheckpointBytes = cmp.Or(c.CheckpointBytes, defaultCheckpointBytes)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	if c.OnChange == nil {
+		c.OnChange = func() {}
+	}
+	return c
+}
+
+func (c Config) raftDir() string { return filepath.Join(c.Dir, raftDir) }
+
+func (c Config) storeOptions(fail func(error)) raftstore.Options {
+	segmentBytes := min(max(c.CheckpointBytes/8, 64<<10), 32<<20)
+	return raftstore.Options{Dir: c.raftDir(), SegmentBytes: int(segmentBytes), Fail: fail}
+}
+
+func newReplica(config Config) *Replica {
+	r := &Replica{config: config.withDefaults(), changed: newSignal()}
+	r.logger = r.config.Logger.With("group", config.Group)
+	r.ctx, r.cancel = context.WithCancel(context.Background())
+	r.close = sync.OnceValue(r.shutDown)
+	r.proposer, r.elector = newProposer(r), newElector(r)
+	r.view.Store(r.newView("", 0))
+	return r
+}
+
+func (r *Replica) start(checkpoint raftstore.Checkpoint) error {
+	options := store.Options{Dir: r.config.Dir, SegmentBytes: r.config.SegmentBytes, KeyIndex: r.config.KeyIndex, Logger: r.logger}
+	state, err := fsm.Open(options, checkpoint.State)
+	if err != nil {
+		return markDamage(err)
+	}
+	r.machine = newMachine(r, state, checkpoint.Position)
+	position := checkpoint.Position
+	r.checkpoint.Store(&position)
+	if err := r.startEngine(); err != nil {
+		return errors.Join(err, state.Close())
+	}
+	return nil
+}
+
+// markDamage makes damage to the CommitLog an ErrDamaged.
+func markDamage(err error) error {
+	if errors.Is(err, store.ErrCorrupt) && !errors.Is(err, ErrDamaged) {
+		return fmt.Errorf("%w: %w", ErrDamaged, err)
+	}
+	return err
+}
+
+// ID returns this replica's server id.
+func (r *Replica) ID() ID { return r.id }
+
+// FSM returns the state machine, which is the same for the Replica's life.
+func (r *Replica) FSM() *fsm.FSM { return r.machine.fsm }
+
+// Err returns the failure that has halted the replica, if any.
+func (r *Replica) Err() error {
+	if err := r.failure.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// fail halts the replica. When it returns, nothing more is applied, sent or answered.
+func (r *Replica) fail(err error) {
+	err = markDamage(err)
+	first := r.failure.CompareAndSwap(nil, &err)
+	r.cancel()
+	if first {
+		r.logger.Error("the group has stopped on this node", "error", err)
+	}
+}
+
+// Close stops the replica and, unless it has failed, writes a checkpoint.
+func (r *Replica) Close() error { return r.close() }
+
+func (r *Replica) shutDown() error {
+	r.spawning.Lock()
+	r.cancel()
+	r.spawning.Unlock()
+	r.tasks.Wait()
+
+	r.lifecycle.Lock()
+	defer r.lifecycle.Unlock()
+	var err error
+	if r.Err() == nil {
+		err = r.writeCheckpoint()
+	}
+	if err == nil && r.Err() == nil {
+		err = r.compact()
+	}
+	return errors.Join(err, r.machine.fsm.Close(), r.files.Close())
+}
+
+// spawn runs a task that Close waits for, unless the replica has stopped.
+func (r *Replica) spawn(task func()) {
+	r.spawning.Lock()
+	defer r.spawning.Unlock()
+	if r.ctx.Err() == nil {
+		r.tasks.Go(task)
+	}
+}
+
+// dial returns a connection that closes when ctx ends.
+func (r *Replica) dial(ctx context.Context, target ID) (*link.Conn, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	dialing, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	conn, err := r.config.Dial(dialing, target)
+	if err != nil {
+		return nil, err
+	}
+	return link.New(ctx, conn), nil
+}
+
+// signal wakes one goroutine. Raising it never blocks, and raises that are not yet seen count as one.
+type signal chan struct{}
+
+func newSignal() signal { return make(signal, 1) }
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// pause waits for d, or for wake, which may be nil. It reports whether ctx still lives.
+func pause(ctx context.Context, d time.Duration, wake signal) bool {
+	select {
+	case <-time.After(d):
+	case <-wake:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}

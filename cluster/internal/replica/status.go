@@ -1,0 +1,78 @@
+package replica
+
+import (
+	"strings"
+	"time"
+
+	"github.com/raftmq/raftmq/store"
+)
+
+// Status describes a replica at one moment.
+type Status struct {
+	ID ID
+	// Role is "leader", "follower", "candidate" or "stopped".
+	Role   string
+	Leader ID
+	Term   uint64
+
+	FirstIndex, LastIndex, CommitIndex uint64
+	// AppliedIndex can rest below CommitIndex only while the last entries are Raft's own.
+	AppliedIndex, CheckpointIndex uint64
+	// LogBytes is the Raft log's size as it counts against CheckpointBytes.
+	LogBytes      int64
+	ConfirmOffset store.LogOffset
+
+	// LastContact is when a follower last heard from a leader; zero if never.
+	LastContact        time.Time
+	SnapshotsInstalled int
+	// CatchUp is set while CommitLog is being received.
+	CatchUp *Progress
+	// Failure is the text of Err.
+	Failure string
+	// Followers is set on a leader.
+	Followers []Follower
+}
+
+// Follower is what a leader knows of another server.
+type Follower struct {
+	ID         ID
+	Voter      bool
+	MatchIndex uint64
+	// LastContact is zero if the server has not answered in this term.
+	LastContact time.Time
+	// CaughtUp says that it is in contact, and that its last append reached all that was committed.
+	CaughtUp bool
+	CatchUp  *Progress
+}
+
+// Progress counts the bytes of a catch-up.
+type Progress struct{ Done, Total int64 }
+
+const roleStopped = "stopped"
+
+// Status describes the replica. It waits for no disk and no peer.
+func (r *Replica) Status() Status {
+	e := r.engine.Load()
+	s := Status{
+		ID: r.id, Role: strings.ToLower(e.raft.State().String()), Term: e.raft.CurrentTerm(),
+		CommitIndex: e.raft.CommitIndex(), AppliedIndex: r.machine.applied.Load(), CheckpointIndex: r.checkpoint.Load().Index,
+		LogBytes: r.log.Weight(), ConfirmOffset: r.FSM().ConfirmOffset(), LastContact: e.raft.LastContact(),
+		SnapshotsInstalled: int(r.receiver.installed.Load()), CatchUp: r.receiver.progress.Load(),
+	}
+	s.CommitIndex = max(s.CommitIndex, s.AppliedIndex)
+	s.FirstIndex, _ = r.log.FirstIndex()
+	s.LastIndex, _ = r.log.Last()
+	s.Leader, _ = r.Leader()
+	if err := r.Err(); err != nil {
+		s.Failure = err.Error()
+	}
+	switch l := r.view.Load().leading; {
+	case r.ctx.Err() != nil:
+		s.Role = roleStopped
+	case e.ctx.Err() != nil: // while it installs a checkpoint
+		s.Role = "follower"
+	case l != nil:
+		s.Followers = l.status()
+	}
+	return s
+}

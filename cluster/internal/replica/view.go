@@ -1,0 +1,132 @@
+package replica
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/raft"
+)
+
+// tick paces deadlines and the count of a leader's silence. No request waits for it.
+const tick = 100 * time.Millisecond
+
+// view is who leads, as this replica sees it. Its ctx ends when that changes.
+type view struct {
+	leader  ID // "" if there is none
+	term    uint64
+	leading *leadership // set if this replica leads
+	ctx     context.Context
+	cancel  context.CancelFunc
+}
+
+func (r *Replica) newView(leader ID, term uint64) *view {
+	v := &view{leader: leader, term: term}
+	v.ctx, v.cancel = context.WithCancel(r.ctx)
+	return v
+}
+
+// refreshView brings the view up to date with Raft.
+func (r *Replica) refreshView() *view {
+	r.viewing.Lock()
+	defer r.viewing.Unlock()
+	old := r.view.Load()
+	leader, term := r.engine.Load().leader()
+	if leader == old.leader && term == old.term {
+		return old
+	}
+	v := r.newView(leader, term)
+	if leader == r.id {
+		v.leading = newLeadership(v.ctx, r, term)
+	}
+	r.view.Store(v)
+	old.cancel()
+	if v.leading != nil {
+		r.spawn(v.leading.sequencer.run)
+	}
+	r.changed.raise()
+	return v
+}
+
+// leader returns the leader and its term, or zero values.
+func (e *engine) leader() (ID, uint64) {
+	for e != nil && e.ctx.Err() == nil {
+		term, leads := e.raft.CurrentTerm(), e.raft.State() == raft.Leader
+		_, leader := e.raft.LeaderWithID()
+		switch {
+		case term != e.raft.CurrentTerm():
+		case leads:
+			return e.r.id, term
+		case leader == "" || ID(leader) == e.r.id:
+			return "", 0
+		default:
+			return ID(leader), term
+		}
+	}
+	return "", 0
+}
+
+// leadership returns this replica's leadership of that term, or nil if it does not hold it.
+func (r *Replica) leadership(term uint64) *leadership {
+	v := r.view.Load()
+	if v.leading == nil || v.term != term {
+		v = r.refreshView()
+	}
+	if v.term != term {
+		return nil
+	}
+	return v.leading
+}
+
+// Leader returns the leader, if one is known.
+func (r *Replica) Leader() (ID, bool) {
+	v := r.view.Load()
+	if r.ctx.Err() != nil {
+		return "", false
+	}
+	return v.leader, v.leader != ""
+}
+
+// IsLeader reports whether this replica believes that it leads. Only Barrier proves it current.
+func (r *Replica) IsLeader() bool {
+	leader, _ := r.Leader()
+	return leader == r.id
+}
+
+// watch follows Raft's changes and keeps time for the other parts.
+func (r *Replica) watch() {
+	defer r.config.OnChange()
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	seen, members := r.view.Load(), r.Servers()
+	for {
+		select {
+		case <-r.ctx.Done():
+			return
+		case <-r.changed:
+		case now := <-ticker.C:
+			r.proposer.expire(now)
+			r.elector.tick()
+		}
+		v, servers := r.refreshView(), r.Servers()
+		if v.leading != nil {
+			v.leading.prune(servers)
+		}
+		if v != seen {
+			r.logLeader(v)
+		}
+		if v != seen || !slices.Equal(servers, members) {
+			seen, members = v, servers
+			r.elector.wake.raise()
+			r.config.OnChange()
+		}
+	}
+}
+
+func (r *Replica) logLeader(v *view) {
+	if v.leader != "" {
+		r.logger.Info("the group has a leader", "leader", v.leader.Node(), "term", v.term)
+	} else if r.ctx.Err() == nil {
+		r.logger.Debug("the group has no leader")
+	}
+}
