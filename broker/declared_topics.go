@@ -1,0 +1,54 @@
+package broker
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/protocol"
+)
+
+func (t Topic) settings(defaultQueues int32) fsm.Topic {
+	topic := core.NewTopic(t.Name, defaultQueues)
+	if t.Queues != 0 {
+		topic = core.NewTopic(t.Name, int32(min(t.Queues, math.MaxInt32)))
+	}
+	topic.Retention = t.Retention
+	return topic
+}
+
+func (b *Broker) checkDeclaredTopics() error {
+	for _, declared := range b.config.Topics {
+		if err := core.CheckTopic(declared.settings(1)); err != nil {
+			return fmt.Errorf("declared topics: %w", err)
+		}
+	}
+	return nil
+}
+
+// createDeclaredTopics gives a group the topics that clients take for granted, and the configured
+// ones. It changes none that exists, or a node with an old file would undo an operator's work.
+func (b *Broker) createDeclaredTopics(g *core.Group) error {
+	cluster := b.core.Node.ClusterName()
+	for _, name := range []string{protocol.TraceTopic, cluster + protocol.ReplyTopicSuffix, cluster, g.Name()} {
+		if topic := core.NewTopic(name, 1); core.CheckTopic(topic) == nil {
+			if err := g.EnsureTopic(topic); err != nil {
+				return err
+			}
+		}
+	}
+	template, _ := b.core.Template()
+	for _, declared := range b.config.Topics {
+		const clientDefaultQueues = 4
+		topic := declared.settings(min(template.WriteQueues, clientDefaultQueues))
+		if stored, exists := g.FSM().Topic(topic.Name); exists && stored != topic {
+			b.config.Logger.Warn("a declared topic exists with other settings, which stay; change it with mqadmin updateTopic",
+				"group", g.Name(), "topic", topic.Name)
+		}
+		if err := g.EnsureTopic(topic); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,110 @@
+// Package core is what a broker's requests mean, apart from any wire encoding. It turns them into
+// commands and reads, and works alike on leaders and followers.
+package core
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/raftmq/raftmq/cluster"
+)
+
+// Config holds a node's settings. They act before a command is proposed, so nodes may differ.
+type Config struct {
+	MaxMessageBytes                    int
+	AutoCreateTopics, AutoCreateGroups bool
+	Logger                             *slog.Logger
+}
+
+// Core serves the requests that reach one node. Features extend it between New and Start.
+type Core struct {
+	Config
+	Node *cluster.Node
+
+	ctx   context.Context
+	stop  context.CancelFunc
+	tasks sync.WaitGroup
+
+	groups    atomic.Pointer[[]*Group]
+	onGroup   []func(*Group)
+	sendRules []SendRule
+	seats     seats
+	held      atomic.Int64 // requests that wait for a message
+}
+
+// New returns a Core on node that does nothing until Start.
+func New(node *cluster.Node, config Config) *Core {
+	c := &Core{Config: config, Node: node}
+	c.ctx, c.stop = context.WithCancel(context.Background())
+	c.groups.Store(new([]*Group))
+	c.trackSeats()
+	return c
+}
+
+// OnGroup has setup called for each group, at Start or when the cluster gains it.
+func (c *Core) OnGroup(setup func(*Group)) { c.onGroup = append(c.onGroup, setup) }
+
+// Start takes up the node's groups and follows additions to them.
+func (c *Core) Start() {
+	changed := c.Node.Changed()
+	c.adoptGroups()
+	c.Go(func(ctx context.Context) {
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-changed:
+			}
+			changed = c.Node.Changed()
+			c.adoptGroups()
+		}
+	})
+}
+
+func (c *Core) adoptGroups() {
+	known := c.Groups()
+	groups := known[:len(known):len(known)]
+	for _, raftGroup := range c.Node.Groups()[len(known):] {
+		groups = append(groups, newGroup(c, raftGroup))
+	}
+	c.groups.Store(&groups)
+	for _, group := range groups[len(known):] {
+		for _, setup := range c.onGroup {
+			setup(group)
+		}
+	}
+}
+
+// Groups returns the cluster's groups in order.
+func (c *Core) Groups() []*Group { return *c.groups.Load() }
+
+// First returns the group that also holds what is cluster-wide.
+func (c *Core) First() *Group { return c.Groups()[0] }
+
+// Go runs task in the background. Its context ends at Close, which waits for it.
+func (c *Core) Go(task func(context.Context)) { c.tasks.Go(func() { task(c.ctx) }) }
+
+// Every runs task at intervals until Close.
+func (c *Core) Every(interval time.Duration, task func(context.Context)) {
+	c.Go(func(ctx context.Context) {
+		ticker := time.NewTicker(interval)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-ticker.C:
+				task(ctx)
+			}
+		}
+	})
+}
+
+// Close ends background tasks and held requests. Other requests go on working.
+func (c *Core) Close() {
+	c.stop()
+	c.tasks.Wait()
+}

@@ -1,0 +1,62 @@
+package core
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/store"
+)
+
+// Kind classifies a failed request, so that each protocol can pick its own code.
+type Kind int
+
+// The kinds of failure.
+const (
+	Failed Kind = iota
+	Busy
+	// Unavailable leaves the outcome of a change unknown.
+	Unavailable
+	Forbidden
+	Invalid
+	IllegalMessage
+	IllegalOperation
+	NotFound
+	NoTopic
+	NoConsumerGroup
+	NoSubscription
+	StaleSubscription
+	BadFilter
+)
+
+type kindError struct {
+	error
+	kind Kind
+}
+
+func (e kindError) Unwrap() error { return e.error }
+
+// Errorf returns an error of this kind. Its text goes to the client.
+func (k Kind) Errorf(format string, args ...any) error {
+	return kindError{fmt.Errorf(format, args...), k}
+}
+
+var refusalKinds = map[fsm.Refusal]Kind{
+	fsm.ErrNoTopic:        NoTopic,
+	fsm.ErrNoQueue:        Invalid,
+	fsm.ErrBadRecord:      IllegalMessage,
+	fsm.ErrRecordTooLarge: IllegalMessage,
+}
+
+// KindOf classifies any error.
+func KindOf(err error) Kind {
+	if classified, ok := errors.AsType[kindError](err); ok {
+		return classified.kind
+	}
+	// These pass: the replica rebuilds, repairs or replaces itself.
+	if errors.Is(err, store.ErrRebuilding) || errors.Is(err, store.ErrCorrupt) || errors.Is(err, store.ErrClosed) {
+		return Unavailable
+	}
+	refusal, _ := errors.AsType[fsm.Refusal](err)
+	return refusalKinds[refusal]
+}

@@ -1,0 +1,113 @@
+package core
+
+import (
+	"context"
+	"errors"
+
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/protocol"
+)
+
+// Limits of one heartbeat.
+const (
+	maxHeartbeatGroups        = 4096
+	maxHeartbeatSubscriptions = 16_384
+	// maxProducerGroupBytes is wider than a consumer group's limit, as no topic is named after it.
+	maxProducerGroupBytes = 255
+)
+
+// Heartbeat is a client's statement of the groups that it belongs to.
+type Heartbeat struct {
+	Client     string
+	Connection fsm.Connection
+	Producers  []string
+	Consumers  map[string]fsm.Consumption
+}
+
+// Heartbeat seats a client on this node, and creates its consumer groups with their retry topics.
+// A group that is refused does not keep the others out.
+func (c *Core) Heartbeat(ctx context.Context, session Session, beat *Heartbeat) error {
+	if err := beat.check(); err != nil {
+		return err
+	}
+	var joins []*fsm.Join
+	var retryTopics []fsm.Topic
+	var errs []error
+	join := func(party fsm.Party, consumption fsm.Consumption) {
+		seat := fsm.Seat{Party: party, Client: beat.Client, Node: c.Node.Name()}
+		joins = append(joins, &fsm.Join{Seat: seat, Connection: beat.Connection, Consumption: consumption})
+	}
+	for _, name := range beat.Producers {
+		if err := checkName("producer group", name, maxProducerGroupBytes); err != nil {
+			errs = append(errs, err)
+			continue
+		}
+		join(fsm.Party{Name: name, Producer: true}, fsm.Consumption{})
+	}
+	for name, consumption := range beat.Consumers {
+		group, err := c.admitConsumer(ctx, name, consumption)
+		if err != nil {
+			errs = append(errs, err)
+			continue
+		}
+		join(fsm.Party{Name: name}, consumption)
+		if group.RetryQueues > 0 {
+			retryTopics = append(retryTopics, NewTopic(protocol.RetryTopicPrefix+name, group.RetryQueues))
+		}
+	}
+	// The topics come first, so that the rebalance that a join causes finds their routes. A group
+	// that cannot take them now gets them at the next heartbeat.
+	_ = c.EachGroup(func(g *Group) error {
+		for _, topic := range retryTopics {
+			if err := g.EnsureTopic(topic); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return errors.Join(append(errs, c.seat(ctx, session, joins))...)
+}
+
+func (b *Heartbeat) check() error {
+	subscriptions := 0
+	for _, consumption := range b.Consumers {
+		subscriptions += len(consumption.Subscriptions)
+	}
+	if len(b.Producers)+len(b.Consumers) > maxHeartbeatGroups || subscriptions > maxHeartbeatSubscriptions {
+		return Invalid.Errorf("a heartbeat takes at most %d groups and %d subscriptions; spread them over more clients",
+			maxHeartbeatGroups, maxHeartbeatSubscriptions)
+	}
+	return CheckClientID(b.Client)
+}
+
+func (c *Core) admitConsumer(ctx context.Context, name string, consumption fsm.Consumption) (fsm.ConsumerGroup, error) {
+	for topic, subscription := range consumption.Subscriptions {
+		if err := CheckTopicName(topic); err != nil {
+			return fsm.ConsumerGroup{}, err
+		}
+		if _, err := c.Filter(subscription); err != nil {
+			return fsm.ConsumerGroup{}, err
+		}
+	}
+	return c.ConsumerGroup(ctx, name)
+}
+
+// Unregister takes a client out of a party, on every node.
+func (c *Core) Unregister(client string, party fsm.Party) error {
+	if err := errors.Join(CheckClientID(client), checkName("group", party.Name, maxProducerGroupBytes)); err != nil {
+		return err
+	}
+	c.seats.forget(fsm.Seat{Party: party, Client: client, Node: c.Node.Name()})
+	return c.First().Do(&fsm.Leave{Seat: fsm.Seat{Party: party, Client: client}}, nil)
+}
+
+// Consumers returns the members of a consumer group, the same on every node.
+func (c *Core) Consumers(ctx context.Context, group string) ([]fsm.Member, error) {
+	if err := CheckGroupName(group); err != nil {
+		return nil, err
+	}
+	if err := c.First().Refresh(ctx); err != nil {
+		return nil, err
+	}
+	return c.First().FSM().Members(fsm.Party{Name: group}), nil
+}

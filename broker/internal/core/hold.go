@@ -1,0 +1,111 @@
+package core
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+const (
+	// maxHeld bounds the requests that wait for a message on one node. Each costs a goroutine.
+	maxHeld = 50_000
+	// maxHoldTime bounds a wait, below the 120 s after which a silent connection is closed.
+	maxHoldTime = time.Minute
+)
+
+// AnyQueue stands for all of a topic's queues.
+const AnyQueue = -1
+
+// arrivals hands out channels that close when a queue grows.
+type arrivals struct {
+	mu      sync.Mutex
+	signals map[string]map[int32]chan struct{}
+}
+
+// Arrival returns a channel that closes when a queue, or AnyQueue, of an existing topic has more to
+// read, or may have. Take it before reading, or an arrival in between is missed.
+func (g *Group) Arrival(topic string, queue int32) <-chan struct{} {
+	a := &g.arrival
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.signals == nil {
+		a.signals = map[string]map[int32]chan struct{}{}
+	}
+	if a.signals[topic] == nil {
+		a.signals[topic] = map[int32]chan struct{}{}
+	}
+	if a.signals[topic][queue] == nil {
+		a.signals[topic][queue] = make(chan struct{})
+	}
+	return a.signals[topic][queue]
+}
+
+func (a *arrivals) wake(topic string, queue int32) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	queues := a.signals[topic]
+	for _, id := range [...]int32{queue, AnyQueue} {
+		if signal := queues[id]; signal != nil {
+			close(signal)
+			delete(queues, id)
+		}
+	}
+}
+
+func (a *arrivals) wakeTopic(topic string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, signal := range a.signals[topic] {
+		close(signal)
+	}
+	delete(a.signals, topic)
+}
+
+func (a *arrivals) wakeAll() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, queues := range a.signals {
+		for _, signal := range queues {
+			close(signal)
+		}
+	}
+	a.signals = nil
+}
+
+// Hold is the time that one request may spend waiting for messages.
+type Hold struct {
+	Until time.Time
+	// OnWait, if set, is called before each wait.
+	OnWait func()
+}
+
+// HoldFor returns a Hold that ends after d, or after maxHoldTime.
+func HoldFor(d time.Duration, onWait func()) Hold {
+	return Hold{Until: time.Now().Add(min(d, maxHoldTime)), OnWait: onWait}
+}
+
+// Over reports whether the time is spent.
+func (h Hold) Over() bool { return !time.Now().Before(h.Until) }
+
+// Wait returns when signal closes or the hold is over. It fails if the node stops, ctx ends, or
+// too many requests wait.
+func (c *Core) Wait(ctx context.Context, hold Hold, signal <-chan struct{}) error {
+	defer c.held.Add(-1)
+	if c.held.Add(1) > maxHeld {
+		return Busy.Errorf("node %s holds %d requests already; use fewer queues or more nodes", c.Node.Name(), maxHeld)
+	}
+	if hold.OnWait != nil {
+		hold.OnWait()
+	}
+	timer := time.NewTimer(time.Until(hold.Until))
+	defer timer.Stop()
+	select {
+	case <-signal:
+	case <-timer.C:
+	case <-ctx.Done():
+		return Unavailable.Errorf("the request was abandoned: %w", ctx.Err())
+	case <-c.ctx.Done():
+		return Unavailable.Errorf("node %s is stopping; refresh the route", c.Node.Name())
+	}
+	return nil
+}

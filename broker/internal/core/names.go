@@ -1,0 +1,55 @@
+package core
+
+import (
+	"strings"
+
+	"github.com/raftmq/raftmq/internal/protocol"
+)
+
+// Limits on names, in bytes.
+const (
+	// maxTopicBytes is what the record format that every client reads can hold.
+	maxTopicBytes = 127
+	// maxGroupBytes leaves room for the retry topic's prefix.
+	maxGroupBytes    = maxTopicBytes - len(protocol.RetryTopicPrefix)
+	maxClientIDBytes = 255
+)
+
+// CheckTopicName refuses a name that no topic can have.
+func CheckTopicName(name string) error { return checkName("topic", name, maxTopicBytes) }
+
+// CheckGroupName refuses a name that no consumer group can have.
+func CheckGroupName(name string) error { return checkName("group", name, maxGroupBytes) }
+
+func checkName(what, name string, maxBytes int) error {
+	if name == "" || len(name) > maxBytes {
+		return Invalid.Errorf("a %s name takes 1 to %d characters, and this one has %d", what, maxBytes, len(name))
+	}
+	for _, r := range name {
+		if (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && !strings.ContainsRune("%-_|", r) {
+			return Invalid.Errorf("%s name %q holds %q; use only letters, digits, %%, -, _ and |", what, name, r)
+		}
+	}
+	return nil
+}
+
+// CheckClientID refuses an id that no client can have.
+func CheckClientID(id string) error {
+	if id == "" || len(id) > maxClientIDBytes {
+		return Invalid.Errorf("a client id takes 1 to %d bytes, and this one has %d", maxClientIDBytes, len(id))
+	}
+	return nil
+}
+
+// checkOrdinaryTopic also refuses the names that RocketMQ keeps for itself.
+func checkOrdinaryTopic(name string) error {
+	switch name {
+	case protocol.AutoCreateTopic, "SCHEDULE_TOPIC_XXXX", "RMQ_SYS_TRANS_HALF_TOPIC", "RMQ_SYS_TRANS_OP_HALF_TOPIC",
+		"TRANS_CHECK_MAX_TIME_TOPIC", "SELF_TEST_TOPIC", "OFFSET_MOVED_EVENT", "rmq_sys_wheel_timer":
+		return Forbidden.Errorf("topic %q is reserved for the broker; choose another name", name)
+	}
+	return CheckTopicName(name)
+}
+
+// IsRetryTopic reports whether a topic holds a consumer group's retries.
+func IsRetryTopic(topic string) bool { return strings.HasPrefix(topic, protocol.RetryTopicPrefix) }

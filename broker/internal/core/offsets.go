@@ -1,0 +1,150 @@
+package core
+
+import (
+	"context"
+	"errors"
+
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/internal/record"
+	"github.com/raftmq/raftmq/store"
+)
+
+// CommitOffset stores the next offset that a group will read, without blocking and in the order of
+// the calls. Every commit is proposed: a replica that is behind cannot tell that one changes nothing.
+func (g *Group) CommitOffset(commit *fsm.CommitOffset, done func(error)) {
+	if commit.Offset < 0 {
+		done(Invalid.Errorf("offset %d is negative; commit the next offset to read", commit.Offset))
+		return
+	}
+	if err := CheckTopicName(commit.Topic); err != nil {
+		done(err)
+		return
+	}
+	submit := func() {
+		g.Submit(commit, nil, func(err error) { done(g.explain(err, commit.Topic, commit.Queue)) })
+	}
+	if _, ok := g.Core.consumerGroupNow(commit.Group); ok {
+		submit()
+		return
+	}
+	go func() {
+		if _, err := g.Core.ConsumerGroup(context.Background(), commit.Group); err != nil {
+			done(err)
+			return
+		}
+		submit()
+	}()
+}
+
+// CommitWithPull is CommitOffset for the offset that a pull carries, unless the pull will be refused.
+// The channel closes when the attempt has ended. A failure does not keep the consumer from its
+// messages, since its next pull or periodic commit carries the offset again.
+func (g *Group) CommitWithPull(commit *fsm.CommitOffset) <-chan struct{} {
+	ended := make(chan struct{})
+	group, _ := g.Core.consumerGroupNow(commit.Group)
+	if topic, known := g.FSM().Topic(commit.Topic); group.MayConsume && (!known || topic.Perm&protocol.PermRead != 0) {
+		g.CommitOffset(commit, func(error) { close(ended) })
+	} else {
+		close(ended)
+	}
+	return ended
+}
+
+// CommittedOffset returns where a group should read a queue from. With nothing committed that is 0
+// if zeroIfWhole is set and no message has expired, so that a new group misses nothing that was
+// sent before its first rebalance.
+func (g *Group) CommittedOffset(ctx context.Context, q fsm.GroupQueue, zeroIfWhole bool) (store.QueueOffset, error) {
+	if err := errors.Join(CheckTopicName(q.Topic), CheckGroupName(q.Group)); err != nil {
+		return 0, err
+	}
+	if err := g.Refresh(ctx); err != nil {
+		return 0, err
+	}
+	if offset, ok := g.FSM().Offset(q); ok {
+		return offset, nil
+	}
+	if _, exists := g.FSM().Topic(q.Topic); exists && zeroIfWhole && g.young(q.Topic, q.Queue) {
+		return 0, nil
+	}
+	return 0, NotFound.Errorf("group %q has committed no offset on queue %d of %q", q.Group, q.Queue, q.Topic)
+}
+
+// youngQueueBytes is how far from the CommitLog's end a queue's first message may lie for a new
+// group to start there. RocketMQ uses 40% of the RAM, which would differ between replicas.
+const youngQueueBytes = 4 << 30
+
+func (g *Group) young(topic string, queue int32) bool {
+	if g.Store().Bounds(topic, queue).Min > 0 {
+		return false
+	}
+	first, err := g.Store().Entries(nil, topic, queue, 0, 1)
+	return err != nil || len(first) == 0 || g.FSM().ConfirmOffset()-first[0].LogOffset <= youngQueueBytes
+}
+
+// QueueBounds returns a queue's up-to-date bounds, all readable. They are zero for a queue that does
+// not exist, as in RocketMQ.
+func (g *Group) QueueBounds(ctx context.Context, topic string, queue int32) (store.Bounds, error) {
+	if err := CheckTopicName(topic); err != nil {
+		return store.Bounds{}, err
+	}
+	if err := g.RefreshQueues(ctx); err != nil {
+		return store.Bounds{}, err
+	}
+	return g.Store().Bounds(topic, queue), nil
+}
+
+// OffsetAt returns the first offset stored at or after a time, or else the queue's end. With upper
+// it returns the last offset stored at or before that time, or else the queue's start.
+func (g *Group) OffsetAt(ctx context.Context, topic string, queue int32, time int64, upper bool) (store.QueueOffset, error) {
+	bounds, err := g.QueueBounds(ctx, topic, queue)
+	if err != nil || bounds.Min == bounds.Max {
+		return bounds.Min, err
+	}
+	if !upper {
+		return g.Store().OffsetAt(topic, queue, time)
+	}
+	after, err := g.Store().OffsetAt(topic, queue, min(time, g.FSM().Now())+1)
+	return max(after-1, bounds.Min), err
+}
+
+// RecordIn returns the record at a queue offset of the local replica.
+func (g *Group) RecordIn(topic string, queue int32, offset store.QueueOffset) (record.Record, error) {
+	entries, err := g.Store().Entries(nil, topic, queue, offset, 1)
+	if err != nil {
+		return nil, err
+	}
+	if len(entries) == 0 {
+		return nil, NotFound.Errorf("queue %d of %q has no message at offset %d", queue, topic, offset)
+	}
+	return g.Store().Read(nil, topic, queue, offset, entries[0])
+}
+
+// QueueStatus is a queue's bounds and the store time of its last message, or 0.
+type QueueStatus struct {
+	store.Bounds
+	LastStoreTime int64
+}
+
+// TopicStatus returns the status of each of a topic's queues.
+func (g *Group) TopicStatus(ctx context.Context, name string) ([]QueueStatus, error) {
+	if err := g.RefreshQueues(ctx); err != nil {
+		return nil, err
+	}
+	topic, err := g.Topic(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	queues := make([]QueueStatus, topic.Queues())
+	for id := range topic.Queues() {
+		status := &queues[id]
+		if status.Bounds = g.Store().Bounds(name, id); status.Dispatched > status.Min {
+			last, err := g.RecordIn(name, id, status.Dispatched-1)
+			if err != nil {
+				return nil, err
+			}
+			status.LastStoreTime = last.StoreTime()
+		}
+	}
+	return queues, nil
+}

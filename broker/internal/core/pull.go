@@ -1,0 +1,157 @@
+package core
+
+import (
+	"context"
+	"errors"
+
+	"github.com/raftmq/raftmq/broker/internal/filter"
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/store"
+)
+
+// Pull is a request to read a queue from an offset.
+type Pull struct {
+	fsm.GroupQueue
+	Offset      store.QueueOffset
+	MaxMessages int
+	// Subscription is the request's own filter. Without one the group's applies, which must be at
+	// least as new as SubscriptionVersion.
+	Subscription        *fsm.Subscription
+	SubscriptionVersion int64
+	// Hold is zero for a request that may not wait.
+	Hold Hold
+}
+
+// PullStatus is the outcome of a pull, under the name that RocketMQ's store gives it.
+type PullStatus string
+
+// The outcomes of a pull.
+const (
+	Found           PullStatus = "FOUND"
+	NoMatch         PullStatus = "NO_MATCHED_MESSAGE"
+	QueueEmpty      PullStatus = "NO_MESSAGE_IN_QUEUE"
+	AtEnd           PullStatus = "OFFSET_OVERFLOW_ONE"
+	OffsetTooSmall  PullStatus = "OFFSET_TOO_SMALL"
+	OffsetBeyondEnd PullStatus = "OFFSET_OVERFLOW_BADLY"
+)
+
+// Pulled is the answer to a Pull. Its Next is where to pull next, whatever the status.
+type Pulled struct {
+	Selection
+	Status PullStatus
+	Bounds store.Bounds
+	// Moved says that the offset is invalid and the consumer must continue from Next.
+	Moved bool
+}
+
+// Pull reads the local replica, and waits for a matching message while the hold lasts.
+func (g *Group) Pull(ctx context.Context, pull *Pull) (*Pulled, error) {
+	match, err := g.admitPull(ctx, pull)
+	if err != nil {
+		return nil, err
+	}
+	// Only a refreshed replica may move a consumer, or tell one that cannot wait where the end is.
+	refreshed := false
+	for cursor, waited := pull.Offset, false; ; {
+		arrival := g.Arrival(pull.Topic, pull.Queue)
+		pulled, err := g.look(pull, cursor, match)
+		switch {
+		case errors.Is(err, store.ErrOffsetTooSmall): // retention moved the minimum meanwhile
+			continue
+		case err != nil:
+			return nil, err
+		case !refreshed && (pulled.Moved || pull.Hold.Until.IsZero() && pulled.Next >= pulled.Bounds.Dispatched):
+			refreshed, err = true, g.RefreshQueues(ctx)
+		case pull.Hold.Over() || !pulled.worthWaiting(waited):
+			return pulled, nil
+		default:
+			cursor, waited, refreshed = pulled.Next, true, false
+			err = g.Core.Wait(ctx, pull.Hold, arrival)
+		}
+		if err == nil {
+			match, err = g.admitPull(ctx, pull)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+}
+
+// worthWaiting is true at the queue's end. Arrivals that the filter rejects do not end a hold.
+func (p *Pulled) worthWaiting(waited bool) bool {
+	return !p.Moved && p.Status != Found && p.Next >= p.Bounds.Dispatched && (waited || p.Status != NoMatch || p.Next < p.Bounds.Max)
+}
+
+// look answers a pull from what the replica has now, with all before cursor known not to match.
+func (g *Group) look(pull *Pull, cursor store.QueueOffset, match *filter.Filter) (*Pulled, error) {
+	bounds := g.Store().Bounds(pull.Topic, pull.Queue)
+	pulled := &Pulled{Bounds: bounds, Selection: Selection{Next: cursor}}
+	var err error
+	switch {
+	case bounds.Max == 0:
+		pulled.Status, pulled.Next, pulled.Moved = QueueEmpty, 0, cursor != 0
+	case cursor < bounds.Min:
+		pulled.Status, pulled.Next, pulled.Moved = OffsetTooSmall, bounds.Min, true
+	case cursor > bounds.Max:
+		pulled.Status, pulled.Next, pulled.Moved = OffsetBeyondEnd, bounds.Max, true
+	default:
+		if cursor < bounds.Dispatched {
+			pulled.Selection, err = g.Select(pull.Topic, pull.Queue, cursor, pull.MaxMessages, match)
+		}
+		if errors.Is(err, store.ErrRebuilding) { // the queue grows back, which wakes a held pull
+			pulled.Bounds.Dispatched, err = pulled.Next, nil
+		}
+		pulled.Bounds.Max = max(bounds.Max, pulled.Next)
+		switch {
+		case len(pulled.Messages) > 0:
+			pulled.Status = Found
+		case pulled.Next > pull.Offset:
+			pulled.Status = NoMatch
+		default:
+			pulled.Status = AtEnd
+		}
+	}
+	return pulled, err
+}
+
+// admitPull makes a pull's checks, in RocketMQ's order, and returns its filter.
+func (g *Group) admitPull(ctx context.Context, pull *Pull) (*filter.Filter, error) {
+	group, topic, err := g.AdmitReader(ctx, pull.Group, pull.Topic)
+	if err != nil {
+		return nil, err
+	}
+	if pull.Queue < 0 || pull.Queue >= topic.ReadQueues {
+		if topic, err = g.refreshedTopic(ctx, pull.Topic); err != nil {
+			return nil, err
+		}
+		if pull.Queue < 0 || pull.Queue >= topic.ReadQueues {
+			return nil, g.explain(fsm.ErrNoQueue, pull.Topic, pull.Queue)
+		}
+	}
+	if pull.MaxMessages < 1 {
+		return nil, Invalid.Errorf("a pull asks for %d messages; ask for at least 1", pull.MaxMessages)
+	}
+	if pull.Subscription != nil {
+		return g.Core.Filter(*pull.Subscription)
+	}
+	subscription, err := g.Core.awaitSubscription(ctx, group, pull)
+	if err != nil {
+		return nil, err
+	}
+	return g.Core.Filter(subscription)
+}
+
+// AdmitReader checks that a consumer group may read a topic, and returns the settings of both.
+func (g *Group) AdmitReader(ctx context.Context, groupName, topicName string) (group fsm.ConsumerGroup, topic fsm.Topic, err error) {
+	if group, err = g.Core.ConsumerGroup(ctx, groupName); err != nil {
+		return group, topic, err
+	}
+	if !group.MayConsume {
+		return group, topic, Forbidden.Errorf("consumer group %q is switched off; set its consumeEnable", groupName)
+	}
+	if topic, err = g.Topic(ctx, topicName); err == nil && topic.Perm&protocol.PermRead == 0 {
+		err = Forbidden.Errorf("topic %q is not readable; add 4 to its perm", topicName)
+	}
+	return group, topic, err
+}

@@ -1,0 +1,165 @@
+package core
+
+import (
+	"crypto/rand"
+	"fmt"
+	mathrand "math/rand/v2"
+	"sync"
+
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/codec"
+	"github.com/raftmq/raftmq/internal/record"
+)
+
+const (
+	// MaxBatchMessages bounds the messages in one send.
+	MaxBatchMessages = 32_768
+	// producerFlags are the sysFlag bits that a producer decides.
+	producerFlags = record.FlagCompressed | record.FlagMultiTags | record.CompressionMask
+)
+
+// Send is a request to store one message, or a batch, in one queue.
+type Send struct {
+	// Message holds what a batch's entries share. A negative QueueID lets the broker pick.
+	record.Message
+	// Batch, if not nil, replaces the Message's flag, body and properties.
+	Batch []record.BatchEntry
+	// Template is the topic to inherit from if this one does not exist, with at most TemplateQueues.
+	Template       string
+	TemplateQueues int32
+	// MaxReconsumeTimes is set by a consumer that sends to its own retry topic.
+	MaxReconsumeTimes *int32
+}
+
+// Receipt says where a send was stored.
+type Receipt struct {
+	fsm.Appended
+	QueueID int32
+	// UniqueKey is empty for a batch.
+	UniqueKey string
+	// RecallHandle is set for a message that can be recalled.
+	RecallHandle string
+}
+
+// A SendRule lets a feature take over single sends. It may change send and fill in receipt, and
+// returns the command that stores the message, with an fsm.Appended result, or nil to pass. It must
+// not block.
+type SendRule func(g *Group, send *Send, receipt *Receipt) (fsm.Command, error)
+
+// AddSendRule adds a rule, which runs after those added before.
+func (c *Core) AddSendRule(rule SendRule) { c.sendRules = append(c.sendRules, rule) }
+
+// Send stores messages without blocking, in the order of the calls. It calls done, which must not
+// block, once they are on disk on a majority.
+//
+// The local replica may be behind, so the FSM has the last word on whether the queue exists.
+func (g *Group) Send(send *Send, done func(*Receipt, error)) {
+	if err := checkOrdinaryTopic(send.Topic); err != nil {
+		done(nil, err)
+		return
+	}
+	topic, exists := g.FSM().Topic(send.Topic)
+	create := false
+	if !exists {
+		topic, create = g.inherited(send)
+	}
+	if send.QueueID < 0 {
+		send.QueueID = mathrand.Int32N(max(topic.WriteQueues, 1))
+	}
+	receipt := &Receipt{}
+	command, err := g.plan(send, receipt)
+	if err != nil {
+		done(nil, err)
+		return
+	}
+	if create {
+		done = g.Core.createEverywhere(topic, done)
+	}
+	name := send.Topic
+	receipt.QueueID = send.QueueID
+	var result codec.Value = &receipt.Appended
+	if topic.DedupWindow > 0 && send.Batch == nil {
+		command, result = storeOnce(name, command, receipt)
+	}
+	g.Submit(command, result, func(err error) { done(receipt, g.explain(err, name, receipt.QueueID)) })
+}
+
+// createEverywhere submits a topic to all groups, ahead of the send that asked for it. It returns
+// a done that waits for them, so that the topic's first route is whole.
+func (c *Core) createEverywhere(topic fsm.Topic, done func(*Receipt, error)) func(*Receipt, error) {
+	var creations sync.WaitGroup
+	for _, g := range c.Groups() {
+		creations.Add(1)
+		// A failure in the send's own group fails the send too; another group is left out of the route.
+		g.Submit(&fsm.PutTopic{Topic: topic, IfAbsent: true}, nil, func(error) { creations.Done() })
+	}
+	return func(receipt *Receipt, err error) {
+		go func() {
+			creations.Wait()
+			done(receipt, err)
+		}()
+	}
+}
+
+// plan checks a send and returns the command that stores it.
+func (g *Group) plan(send *Send, receipt *Receipt) (fsm.Command, error) {
+	send.SysFlag &= producerFlags
+	if send.Batch != nil {
+		return g.planBatch(send)
+	}
+	if receipt.UniqueKey = send.Properties.Get(record.PropUniqueKey); receipt.UniqueKey == "" {
+		receipt.UniqueKey = newUniqueKey()
+		send.Properties = send.Properties.With(record.PropUniqueKey, receipt.UniqueKey)
+	}
+	if err := g.Core.complete(&send.Message); err != nil {
+		return nil, IllegalMessage.Errorf("%w", err)
+	}
+	for _, rule := range g.Core.sendRules {
+		if command, err := rule(g, send, receipt); command != nil || err != nil {
+			return command, err
+		}
+	}
+	return &fsm.Append{Records: record.Append(nil, &send.Message)}, nil
+}
+
+func (g *Group) planBatch(send *Send) (fsm.Command, error) {
+	if len(send.Batch) == 0 || len(send.Batch) > MaxBatchMessages {
+		return nil, IllegalMessage.Errorf("a batch takes 1 to %d messages", MaxBatchMessages)
+	}
+	if IsRetryTopic(send.Topic) {
+		return nil, IllegalMessage.Errorf("a retry topic takes no batches; send the messages singly")
+	}
+	var records []byte
+	message := send.Message
+	for i, entry := range send.Batch {
+		message.Flag, message.Body, message.Properties = entry.Flag, entry.Body, entry.Properties
+		if err := g.Core.complete(&message); err != nil {
+			return nil, IllegalMessage.Errorf("message %d of the batch: %w", i+1, err)
+		}
+		records = record.Append(records, &message)
+	}
+	return &fsm.Append{Records: records}, nil
+}
+
+// complete adds the broker's property to a message and checks it against the limits.
+func (c *Core) complete(m *record.Message) error {
+	if err := c.CheckBodySize(len(m.Body)); err != nil {
+		return err
+	}
+	m.Properties = m.Properties.With(record.PropCluster, c.Node.ClusterName())
+	return m.Properties.Check()
+}
+
+// CheckBodySize refuses the size of a body, or of a whole batch.
+func (c *Core) CheckBodySize(size int) error {
+	if size == 0 || size > c.MaxMessageBytes {
+		return IllegalMessage.Errorf("the body has %d bytes; send 1 to %d (--max-message-size)", size, c.MaxMessageBytes)
+	}
+	return nil
+}
+
+func newUniqueKey() string {
+	var key [16]byte
+	_, _ = rand.Read(key[:]) // never fails
+	return fmt.Sprintf("%X", key)
+}

@@ -1,0 +1,130 @@
+package core
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/protocol"
+)
+
+// maxQueues bounds a topic's queues in one group.
+const maxQueues = 16_384
+
+// NewTopic returns the settings of a readable and writable topic.
+func NewTopic(name string, queues int32) fsm.Topic {
+	return fsm.Topic{Name: name, ReadQueues: queues, WriteQueues: queues, Perm: protocol.PermRead | protocol.PermWrite}
+}
+
+// CheckTopic refuses settings that a user's topic cannot have.
+func CheckTopic(topic fsm.Topic) error {
+	if err := checkOrdinaryTopic(topic.Name); err != nil {
+		return err
+	}
+	if min(topic.ReadQueues, topic.WriteQueues) < 0 || topic.Queues() < 1 || topic.Queues() > maxQueues {
+		return Invalid.Errorf("topic %q asks for %d read and %d write queues; give 1 to %d",
+			topic.Name, topic.ReadQueues, topic.WriteQueues, maxQueues)
+	}
+	if topic.Perm < 0 || topic.Perm > protocol.PermRead|protocol.PermWrite|protocol.PermInherit {
+		return Invalid.Errorf("topic %q asks for perm %d; give a sum of 4 (read), 2 (write) and 1 (inherit)", topic.Name, topic.Perm)
+	}
+	if topic.Retention < 0 {
+		return Invalid.Errorf("topic %q asks for a retention of %s; give a positive time", topic.Name, topic.Retention)
+	}
+	if topic.DedupWindow < 0 || topic.DedupWindow > fsm.MaxDedupWindow {
+		return Invalid.Errorf("topic %q asks for a dedup.window of %s; give at most %s", topic.Name, topic.DedupWindow, fsm.MaxDedupWindow)
+	}
+	return nil
+}
+
+// PutTopic creates a topic in this group, or changes it. edit gets the current settings, if any.
+func (g *Group) PutTopic(ctx context.Context, name string, edit func(*fsm.Topic) error) error {
+	if err := g.Refresh(ctx); err != nil {
+		return err
+	}
+	topic, _ := g.FSM().Topic(name)
+	topic.Name = name
+	if err := edit(&topic); err != nil {
+		return err
+	}
+	if err := CheckTopic(topic); err != nil {
+		return err
+	}
+	if err := g.Do(&fsm.PutTopic{Topic: topic}, nil); err != nil {
+		return err
+	}
+	return g.Refresh(ctx) // sends read the settings from the local replica
+}
+
+// EnsureTopic creates a topic in this group unless the local replica has it.
+func (g *Group) EnsureTopic(topic fsm.Topic) error {
+	if _, exists := g.FSM().Topic(topic.Name); exists {
+		return nil
+	}
+	return g.Do(&fsm.PutTopic{Topic: topic, IfAbsent: true}, nil)
+}
+
+// DeleteTopic removes a topic from this group, with its messages and offsets.
+func (g *Group) DeleteTopic(name string) error {
+	if err := checkOrdinaryTopic(name); err != nil {
+		return err
+	}
+	return g.Do(&fsm.DeleteTopic{Name: name}, nil)
+}
+
+// Topic returns a topic's settings from the local replica, which it refreshes before it says no.
+func (g *Group) Topic(ctx context.Context, name string) (fsm.Topic, error) {
+	if topic, ok := g.FSM().Topic(name); ok {
+		return topic, nil
+	}
+	return g.refreshedTopic(ctx, name)
+}
+
+func (g *Group) refreshedTopic(ctx context.Context, name string) (fsm.Topic, error) {
+	if err := CheckTopicName(name); err != nil {
+		return fsm.Topic{}, err
+	}
+	if err := g.Refresh(ctx); err != nil {
+		return fsm.Topic{}, err
+	}
+	topic, ok := g.FSM().Topic(name)
+	if !ok {
+		return topic, g.explain(fsm.ErrNoTopic, name, 0)
+	}
+	return topic, nil
+}
+
+// explain adds the topic and queue to a refusal about them.
+func (g *Group) explain(err error, topic string, queue int32) error {
+	switch err { //nolint:errorlint // refusals come unwrapped
+	case fsm.ErrNoTopic:
+		return fmt.Errorf("%q on %s: %w; create it first", topic, g.Name(), err)
+	case fsm.ErrNoQueue:
+		return fmt.Errorf("queue %d of %q on %s: %w; use the queues in its route", queue, topic, g.Name(), err)
+	}
+	return err
+}
+
+// Template returns the topic that auto-created ones take their settings from, if that is on.
+func (c *Core) Template() (fsm.Topic, bool) {
+	queues := int32(8)
+	if len(c.Groups()) > 1 {
+		// The Go client v2.1.2 retries a send on the next queue, three times. With three queues a
+		// group, a retry always reaches another group.
+		queues = 3
+	}
+	template := NewTopic(protocol.AutoCreateTopic, queues)
+	template.Perm |= protocol.PermInherit
+	return template, c.AutoCreateTopics
+}
+
+// inherited returns the topic that a send may create from the template that it names.
+func (g *Group) inherited(send *Send) (fsm.Topic, bool) {
+	template, ok := g.FSM().Topic(send.Template)
+	if send.Template == protocol.AutoCreateTopic {
+		template, ok = g.Core.Template()
+	}
+	topic := NewTopic(send.Topic, min(send.TemplateQueues, template.WriteQueues))
+	topic.Perm = template.Perm &^ protocol.PermInherit
+	return topic, ok && template.Perm&protocol.PermInherit != 0 && topic.Queues() > 0
+}

@@ -1,0 +1,118 @@
+// Package reply hands the answer of a request-reply exchange to the client that asked, on whichever
+// node it is connected. A reply is not stored, so it needs no leader.
+package reply
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/codec"
+	"github.com/raftmq/raftmq/internal/record"
+)
+
+const (
+	propRequester = "REPLY_TO_CLIENT"
+	propPushTime  = "PUSH_REPLY_TIME"
+	relayService  = "reply/1"
+	// attemptTimeout leaves time for a second node within the 3 s that a responder waits.
+	attemptTimeout = 1400 * time.Millisecond
+)
+
+// Receiver is a session that can take a reply.
+type Receiver interface {
+	PushReply(ctx context.Context, reply *record.Message) error
+}
+
+// Router delivers replies.
+type Router struct{ core *core.Core }
+
+// New returns a Router, which also takes replies that other nodes relay.
+func New(c *core.Core) *Router {
+	r := &Router{c}
+	c.Node.Handle(relayService, r.relayed)
+	return r
+}
+
+// delivery is a reply on its way to the node of a seat.
+type delivery struct {
+	seat   fsm.Seat
+	record []byte
+}
+
+func (d *delivery) Fields(c *codec.Coder) {
+	d.seat.Fields(c)
+	codec.Bytes(c, &d.record)
+}
+
+// Deliver returns once the requester has confirmed the reply.
+func (r *Router) Deliver(ctx context.Context, reply *record.Message) error {
+	client := reply.Properties.Get(propRequester)
+	if core.CheckClientID(client) != nil {
+		return core.Failed.Errorf("a reply needs the property %s of its request; build it with the client's helper", propRequester)
+	}
+	reply.Properties = reply.Properties.With(propPushTime, strconv.FormatInt(time.Now().UnixMilli(), 10))
+	if err := errors.Join(core.CheckTopicName(reply.Topic), r.core.CheckBodySize(len(reply.Body))); err != nil {
+		return err
+	}
+	if err := reply.Properties.Check(); err != nil {
+		return core.IllegalMessage.Errorf("%w", err)
+	}
+	encoded := record.Append(nil, reply)
+	if r.tryEachNode(ctx, client, encoded) == nil {
+		return nil
+	}
+	// The requester may have only just connected, or moved.
+	if err := r.core.First().Refresh(ctx); err != nil {
+		return err
+	}
+	if err := r.tryEachNode(ctx, client, encoded); err != nil {
+		return core.Failed.Errorf("the reply did not reach client %q: %w", client, err)
+	}
+	return nil
+}
+
+var errNotConnected = errors.New("it is not connected as a producer")
+
+// tryEachNode starts with this one. A requester ignores a second copy, so trying again is safe.
+func (r *Router) tryEachNode(ctx context.Context, client string, encoded []byte) error {
+	seats := r.core.First().FSM().ProducerSeats(client)
+	if own := slices.IndexFunc(seats, func(seat fsm.Seat) bool { return seat.Node == r.core.Node.Name() }); own > 0 {
+		seats[0], seats[own] = seats[own], seats[0]
+	}
+	err := errNotConnected
+	for _, seat := range seats {
+		attempt, cancel := context.WithTimeout(ctx, attemptTimeout)
+		_, err = r.core.Node.Call(attempt, seat.Node, relayService, codec.Append(nil, &delivery{seat, encoded}))
+		if cancel(); err == nil {
+			break
+		}
+	}
+	return err
+}
+
+func (r *Router) relayed(ctx context.Context, _ string, request []byte) ([]byte, error) {
+	var d delivery
+	if err := codec.Decode(request, &d); err != nil {
+		return nil, err
+	}
+	reply, _, err := record.Cut(d.record)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
+	defer cancel()
+	err = errNotConnected
+	for session, client := range r.core.Sessions(d.seat.Party) {
+		if receiver, ok := session.(Receiver); ok && client == d.seat.Client {
+			if err = receiver.PushReply(ctx, new(reply.Message())); err == nil {
+				break
+			}
+		}
+	}
+	return nil, err
+}

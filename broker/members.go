@@ -1,0 +1,98 @@
+package broker
+
+import (
+	"errors"
+
+	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/transport"
+)
+
+func serveMembers(b *Broker) {
+	b.brokerRequests.add(protocol.Heartbeat, b.heartbeat)
+	b.brokerRequests.add(protocol.UnregisterClient, b.unregister)
+	b.brokerRequests.add(protocol.CheckClientConfig, b.checkSubscription)
+	b.brokerRequests.inOrder(protocol.GetConsumerList, func(c *call) {
+		c.detach(func() { c.answerUnlessUnavailable(b.consumerList(c)) })
+	})
+}
+
+// heartbeat does not offer version 2 of the request, so every heartbeat stays complete.
+func (b *Broker) heartbeat(c *call) (*transport.Command, error) {
+	var body protocol.HeartbeatData
+	if err := c.decodeBody(&body); err != nil {
+		return nil, err
+	}
+	beat := &core.Heartbeat{
+		Client:     body.ClientID,
+		Connection: fsm.Connection{Address: c.conn.RemoteAddr().String(), Language: c.Language.String(), Version: int32(c.Version)},
+		Consumers:  map[string]fsm.Consumption{},
+	}
+	for _, producer := range body.Producers {
+		beat.Producers = append(beat.Producers, producer.Group)
+	}
+	for _, consumer := range body.Consumers {
+		beat.Consumers[consumer.Group] = consumption(consumer)
+	}
+	return nil, b.core.Heartbeat(c.ctx, c.session, beat)
+}
+
+func consumption(consumer protocol.ConsumerData) fsm.Consumption {
+	result := fsm.Consumption{
+		Type:          consumer.Type.In(protocol.ConsumeTypes),
+		Model:         consumer.Model.In(protocol.MessageModels),
+		From:          consumer.From.In(protocol.ConsumeFroms),
+		Subscriptions: map[string]fsm.Subscription{},
+	}
+	for _, s := range consumer.Subscriptions {
+		version, _ := s.Version.Int64() // an absent version is the oldest
+		result.Subscriptions[s.Topic] = fsm.Subscription{Kind: s.Kind, Expression: s.Expression, Version: version}
+	}
+	return result
+}
+
+func (b *Broker) unregister(c *call) (*transport.Command, error) {
+	client := c.text("clientID")
+	if c.invalid != nil {
+		return nil, c.invalid
+	}
+	var errs []error
+	for _, party := range []fsm.Party{{Name: c.Fields.Get("consumerGroup")}, {Name: c.Fields.Get("producerGroup"), Producer: true}} {
+		if party.Name != "" {
+			errs = append(errs, b.core.Unregister(client, party))
+		}
+	}
+	return nil, errors.Join(errs...)
+}
+
+func (b *Broker) consumerList(c *call) (*transport.Command, error) {
+	group := c.text("consumerGroup")
+	if c.invalid != nil {
+		return nil, c.invalid
+	}
+	members, err := b.core.Consumers(c.ctx, group)
+	if err != nil {
+		return nil, err
+	}
+	if len(members) == 0 {
+		return nil, core.Failed.Errorf("consumer group %q has no member; one joins with a heartbeat", group)
+	}
+	var list protocol.ConsumerList
+	for _, member := range members {
+		list.ClientIDs = append(list.ClientIDs, member.Client)
+	}
+	return withJSON(list)
+}
+
+// checkSubscription lets a Java consumer learn at its start that its filter does not parse.
+func (b *Broker) checkSubscription(c *call) (*transport.Command, error) {
+	var body struct {
+		Subscription protocol.Subscription `json:"subscriptionData"`
+	}
+	if err := c.decodeBody(&body); err != nil {
+		return nil, err
+	}
+	_, err := b.core.Filter(fsm.Subscription{Kind: body.Subscription.Kind, Expression: body.Subscription.Expression})
+	return nil, err
+}

@@ -1,0 +1,73 @@
+package broker
+
+import (
+	"strings"
+
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/store"
+	"github.com/raftmq/raftmq/transport"
+)
+
+func serveOffsets(b *Broker) {
+	b.brokerRequests.inOrder(protocol.UpdateConsumerOffset, commitOffset)
+	b.brokerRequests.add(protocol.QueryConsumerOffset, queryOffset)
+	b.brokerRequests.add(protocol.SearchOffsetByTime, searchOffset)
+	b.brokerRequests.add(protocol.GetEarliestStoreTime, earliestStoreTime)
+	b.brokerRequests.add(protocol.GetMinOffset, func(c *call) (*transport.Command, error) {
+		bounds, err := queueBounds(c)
+		return withNumber("offset", bounds.Min, err)
+	})
+	b.brokerRequests.add(protocol.GetMaxOffset, func(c *call) (*transport.Command, error) {
+		bounds, err := queueBounds(c)
+		return withNumber("offset", bounds.Max, err)
+	})
+}
+
+func commitOffset(c *call) {
+	commit := &fsm.CommitOffset{GroupQueue: c.groupQueue(), Offset: store.QueueOffset(c.int64("commitOffset"))}
+	if c.invalid != nil {
+		c.answer(nil, c.invalid)
+		return
+	}
+	c.group.CommitOffset(commit, func(err error) { c.answer(nil, err) })
+}
+
+func queryOffset(c *call) (*transport.Command, error) {
+	queue := c.groupQueue()
+	if c.invalid != nil {
+		return nil, c.invalid
+	}
+	offset, err := c.group.CommittedOffset(c.ctx, queue, c.Fields.Get("setZeroIfNotFound") != "false")
+	return withNumber("offset", offset, err)
+}
+
+func queueBounds(c *call) (store.Bounds, error) {
+	topic, queue := c.text("topic"), c.int32("queueId")
+	if c.invalid != nil {
+		return store.Bounds{}, c.invalid
+	}
+	return c.group.QueueBounds(c.ctx, topic, queue)
+}
+
+func searchOffset(c *call) (*transport.Command, error) {
+	topic, queue, time := c.text("topic"), c.int32("queueId"), c.int64("timestamp")
+	if c.invalid != nil {
+		return nil, c.invalid
+	}
+	offset, err := c.group.OffsetAt(c.ctx, topic, queue, time, strings.EqualFold(c.Fields.Get("boundaryType"), "UPPER"))
+	return withNumber("offset", offset, err)
+}
+
+// earliestStoreTime answers -1 for an empty queue.
+func earliestStoreTime(c *call) (*transport.Command, error) {
+	bounds, err := queueBounds(c)
+	if err != nil || bounds.Min == bounds.Max {
+		return withNumber("timestamp", int64(-1), err)
+	}
+	first, err := c.group.RecordIn(c.text("topic"), c.int32("queueId"), bounds.Min)
+	if err != nil {
+		return nil, err
+	}
+	return withNumber("timestamp", first.StoreTime(), nil)
+}

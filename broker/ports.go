@@ -1,0 +1,114 @@
+package broker
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/netip"
+	"time"
+
+	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/transport"
+)
+
+// routeLifetime is the 30 s for which a client keeps a route, and a margin.
+const routeLifetime = 35 * time.Second
+
+// port is the transport.Handler of one name server's or group's port.
+type port struct {
+	broker   *Broker
+	requests requestTable
+	listener int
+	group    *core.Group // nil on a name server's port
+}
+
+func (b *Broker) listenAsNameServer() error {
+	for i, listener := range b.config.Listeners {
+		p := &port{broker: b, requests: b.nameServerRequests, listener: i}
+		if err := p.listen(listener.Bind.address(listener.Bind.NameServerPort)); err != nil {
+			return fmt.Errorf("open the name server's port: %w; stop what uses it, or set --namesrv-port", err)
+		}
+	}
+	return nil
+}
+
+func (b *Broker) listenAsBroker(g *core.Group) error {
+	for i, listener := range b.config.Listeners {
+		p := &port{broker: b, requests: b.brokerRequests, listener: i, group: g}
+		for _, offset := range []int{0, vipPortOffset} {
+			if err := p.listen(listener.Bind.address(listener.Bind.groupPort(g.Index()) + offset)); err != nil {
+				return fmt.Errorf("open a port of %s: %w; stop what uses it, or set --broker-port", g.Name(), err)
+			}
+		}
+	}
+	return nil
+}
+
+func (p *port) listen(address string) error {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return err
+	}
+	go func() {
+		if err := p.broker.server.Serve(listener, p); err != nil {
+			p.broker.config.Logger.Error("a client port closed", "address", address, "error", err)
+		}
+	}()
+	return nil
+}
+
+// storeHost is the address in message ids, which tools dial to fetch the message. It has to be an
+// IP, so an advertised host name gives way to the address that the client reached.
+func (p *port) storeHost(conn *transport.Conn) netip.AddrPort {
+	advertised := p.broker.config.Listeners[p.listener].Advertise
+	ip, err := netip.ParseAddr(advertised.Host)
+	if err != nil {
+		ip = conn.LocalAddr().Addr()
+	}
+	return netip.AddrPortFrom(ip, uint16(advertised.groupPort(p.group.Index())))
+}
+
+// Handle implements transport.Handler.
+func (p *port) Handle(request *transport.Request) {
+	c := &call{Request: request, session: p.sessionOf(request.Conn)}
+	if serve := p.requests[int16(request.Code)]; serve != nil {
+		serve(c)
+	} else {
+		p.broker.refuseUnsupported(c)
+	}
+}
+
+// expelWhileCutOff ends all connections while no majority is in reach, so that clients try other nodes.
+func (b *Broker) expelWhileCutOff(ctx context.Context) {
+	for {
+		changed := b.core.Node.Changed()
+		cutOff := b.core.Node.CutOff()
+		var again <-chan time.Time
+		if b.cutOff.Swap(cutOff) != cutOff && cutOff {
+			b.config.Logger.Warn("cut off from the majority; closing client connections until it is back")
+		}
+		if cutOff {
+			b.server.CloseConnections()
+			again = time.After(100 * time.Millisecond)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-changed:
+		case <-again:
+		}
+	}
+}
+
+// awaitClientsGone returns once no client can still hold a route that names this node. A client
+// with such a route heartbeats to it, so a node without connections need not wait.
+func (b *Broker) awaitClientsGone(ctx context.Context) error {
+	for end := time.Now().Add(routeLifetime); b.brokerSessions.Load() > 0 && time.Now().Before(end); {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+	return nil
+}

@@ -1,0 +1,82 @@
+package broker
+
+import (
+	"time"
+
+	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/store"
+	"github.com/raftmq/raftmq/transport"
+)
+
+func servePulls(b *Broker) {
+	b.brokerRequests.inOrder(protocol.PullMessage, pull)
+	b.brokerRequests.inOrder(protocol.LitePullMessage, pull)
+}
+
+func pull(c *call) {
+	request, commit := decodePull(c)
+	if c.invalid != nil {
+		c.answer(nil, c.invalid)
+		return
+	}
+	var committed <-chan struct{}
+	if commit != nil {
+		committed = c.group.CommitWithPull(commit)
+	}
+	c.detach(func() {
+		pulled, err := c.group.Pull(c.ctx, request)
+		if committed != nil {
+			<-committed
+		}
+		if err != nil {
+			c.answer(nil, err)
+			return
+		}
+		c.ReplyLazily(func() *transport.Command { return pullResponse(pulled) })
+	})
+}
+
+func decodePull(c *call) (request *core.Pull, commit *fsm.CommitOffset) {
+	request = &core.Pull{
+		GroupQueue:          c.groupQueue(),
+		Offset:              store.QueueOffset(c.int64("queueOffset")),
+		MaxMessages:         int(c.int32("maxMsgNums")),
+		SubscriptionVersion: c.int64Or("subVersion", 0),
+	}
+	flags := c.int32("sysFlag")
+	if flags&protocol.PullHasSubscription != 0 {
+		request.Subscription = &fsm.Subscription{Kind: c.Fields.Get("expressionType"), Expression: c.Fields.Get("subscription")}
+	}
+	if flags&protocol.PullMayBeHeld != 0 {
+		if millis := c.int64("suspendTimeoutMillis"); millis > 0 {
+			request.Hold = core.HoldFor(time.Duration(min(millis, time.Hour.Milliseconds()))*time.Millisecond, c.park)
+		}
+	}
+	if flags&protocol.PullCommitsOffset != 0 {
+		commit = &fsm.CommitOffset{GroupQueue: request.GroupQueue, Offset: store.QueueOffset(c.int64("commitOffset"))}
+	}
+	return request, commit
+}
+
+func pullResponse(pulled *core.Pulled) *transport.Command {
+	response := &transport.Command{Code: protocol.PullNotFound, Remark: string(pulled.Status)}
+	switch {
+	case pulled.Moved:
+		response.Code = protocol.PullOffsetMoved
+	case pulled.Status == core.NoMatch:
+		response.Code = protocol.PullRetryImmediately
+	case pulled.Status == core.Found:
+		body, err := pulled.AppendRecords(nil)
+		if err != nil {
+			return failure(err)
+		}
+		response.Code, response.Body = protocol.Success, body
+	}
+	response.Fields.AddInt("nextBeginOffset", int64(pulled.Next))
+	response.Fields.AddInt("minOffset", int64(pulled.Bounds.Min))
+	response.Fields.AddInt("maxOffset", int64(pulled.Bounds.Max))
+	response.Fields.AddInt("suggestWhichBrokerId", protocol.MasterID)
+	return response
+}

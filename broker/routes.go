@@ -1,0 +1,126 @@
+package broker
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/cluster"
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/transport"
+)
+
+// routePatience bounds the wait for a group that is electing, after which a route uses what this
+// node knows. A client that got no route would keep a worse one for another 30 s.
+const routePatience = 1500 * time.Millisecond
+
+func serveRoutes(b *Broker) {
+	b.nameServerRequests.add(protocol.GetRoute, b.route)
+	b.nameServerRequests.add(protocol.GetClusterInfo, b.clusterInfo)
+	b.nameServerRequests.add(protocol.GetTopicList, b.topicList)
+	b.nameServerRequests.add(protocol.ClusterStatus, func(c *call) (*transport.Command, error) {
+		return withJSON(b.core.Node.Status(c.ctx))
+	})
+}
+
+func (b *Broker) refreshAll(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, routePatience)
+	defer cancel()
+	return b.core.EachGroup(func(g *core.Group) error { return g.Refresh(ctx) })
+}
+
+// route names one address for each group. Listing the other nodes as slaves would gain nothing,
+// since clients never turn to one after an error, and would slow heartbeats when one is down.
+func (b *Broker) route(c *call) (*transport.Command, error) {
+	name := c.text("topic")
+	if c.invalid != nil {
+		return nil, c.invalid
+	}
+	if err := core.CheckTopicName(name); err != nil {
+		return nil, core.NoTopic.Errorf("%w", err)
+	}
+	stale := b.refreshAll(c.ctx)
+	peers := b.core.Node.Peers()
+	var route protocol.Route
+	for _, g := range b.core.Groups() {
+		topic, ok := b.routedTopic(g, name)
+		if !ok {
+			continue
+		}
+		route.Brokers = append(route.Brokers, b.brokerData(g, b.addresses(g, peers, c.listener)[:1]))
+		route.Queues = append(route.Queues, protocol.QueueData{
+			Broker: g.Name(), Perm: topic.Perm, SysFlag: topic.SysFlag, ReadQueues: topic.ReadQueues, WriteQueues: topic.WriteQueues,
+		})
+	}
+	switch {
+	case len(route.Queues) > 0:
+		return withJSON(route)
+	case stale != nil:
+		return nil, stale
+	}
+	return nil, core.NoTopic.Errorf("topic %q does not exist; create it first", name)
+}
+
+func (b *Broker) routedTopic(g *core.Group, name string) (fsm.Topic, bool) {
+	if name == protocol.AutoCreateTopic {
+		return b.core.Template()
+	}
+	return g.FSM().Topic(name)
+}
+
+// addresses returns where a group can be reached, best first and never none: at its leader, then at
+// the other nodes that serve, starting with this one. A node that is down or draining is left out.
+func (b *Broker) addresses(g *core.Group, peers []cluster.Peer, listener int) []string {
+	leader, _ := g.Leader()
+	rank := func(peer cluster.Peer) int {
+		return slices.Index([]bool{peer.Name == leader, peer.Name == b.core.Node.Name(), true}, true)
+	}
+	var addresses []string
+	for _, peer := range slices.SortedStableFunc(slices.Values(peers), func(x, y cluster.Peer) int { return rank(x) - rank(y) }) {
+		if endpoint, ok := advertisedEndpoint(peer.Meta, listener); ok && peer.Alive && !peer.Draining {
+			addresses = append(addresses, endpoint.address(endpoint.groupPort(g.Index())))
+		}
+	}
+	if len(addresses) == 0 {
+		own := b.config.Listeners[listener].Advertise
+		return []string{own.address(own.groupPort(g.Index()))}
+	}
+	return slices.Compact(addresses) // behind a load balancer they are all one
+}
+
+func (b *Broker) brokerData(g *core.Group, addresses []string) protocol.BrokerData {
+	data := protocol.BrokerData{Name: g.Name(), Cluster: b.core.Node.ClusterName(), Addresses: map[int]string{}}
+	for id, address := range addresses {
+		data.Addresses[protocol.MasterID+id] = address
+	}
+	return data
+}
+
+func (b *Broker) clusterInfo(c *call) (*transport.Command, error) {
+	name, peers := b.core.Node.ClusterName(), b.core.Node.Peers()
+	info := protocol.ClusterInfo{Brokers: map[string]protocol.BrokerData{}, Clusters: map[string][]string{}}
+	for _, g := range b.core.Groups() {
+		info.Brokers[g.Name()] = b.brokerData(g, b.addresses(g, peers, c.listener))
+		info.Clusters[name] = append(info.Clusters[name], g.Name())
+	}
+	return withJSON(info)
+}
+
+func (b *Broker) topicList(c *call) (*transport.Command, error) {
+	if err := b.refreshAll(c.ctx); err != nil {
+		return nil, err
+	}
+	names := []string{}
+	if template, ok := b.core.Template(); ok {
+		names = append(names, template.Name)
+	}
+	for _, g := range b.core.Groups() {
+		for _, topic := range g.FSM().Topics() {
+			names = append(names, topic.Name)
+		}
+	}
+	slices.Sort(names)
+	return withJSON(protocol.TopicList{Topics: slices.Compact(names)})
+}

@@ -1,0 +1,60 @@
+package broker
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/raftmq/raftmq/internal/protocol"
+)
+
+func TestRouteSpelling(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	require.Equal(t, fmt.Sprintf(`{"brokerDatas":[{"brokerAddrs":{"0":"127.0.0.1:%d"},"brokerName":"broker-a","cluster":"DefaultCluster"}],`+
+		`"filterServerTable":{},"queueDatas":[{"brokerName":"broker-a","perm":7,"readQueueNums":8,"topicSysFlag":0,"writeQueueNums":8}]}`,
+		n.endpoint.BrokerPort), string(n.nameServer().must(routeRequest(protocol.AutoCreateTopic)).Body))
+	n.dial(n.endpoint.BrokerPort + vipPortOffset).must(sendRequest("T", "x"))
+}
+
+func TestAutoCreatedTopicIsInEveryGroupUntilDeleted(t *testing.T) {
+	t.Parallel()
+	nodes := startCluster(t, 3, 3)
+	names := nodes[2].nameServer()
+	names.expect(protocol.TopicNotExist, routeRequest("T"))
+	nodes[0].client().must(sendRequest("T", "x"))
+	route := decodeJSON[protocol.Route](t, names.must(routeRequest("T")))
+	require.Len(t, route.Queues, 3)
+	for _, queues := range route.Queues {
+		require.Equal(t, protocol.QueueData{Broker: queues.Broker, Perm: 6, ReadQueues: 3, WriteQueues: 3}, queues)
+	}
+	require.Contains(t, decodeJSON[protocol.TopicList](t, names.must(request(protocol.GetTopicList, nil, nil))).Topics, "T")
+	info := decodeJSON[protocol.ClusterInfo](t, names.must(request(protocol.GetClusterInfo, nil, nil)))
+	require.Equal(t, []string{"broker-a", "broker-b", "broker-c"}, info.Clusters["DefaultCluster"])
+	require.Len(t, info.Brokers["broker-b"].Addresses, 3)
+
+	nodes[1].nameServer().must(request(protocol.DeleteTopicInNameServer, fields{"topic": "T"}, nil))
+	names.expect(protocol.TopicNotExist, routeRequest("T"))
+}
+
+func TestOnlyDeclaredAndCreatedTopicsExistWithoutAutoCreation(t *testing.T) {
+	t.Parallel()
+	n := startNode(t, func(c *Config) {
+		c.AutoCreateTopics, c.Topics = false, []Topic{{Name: "declared", Queues: 6}}
+	})
+	names, c := n.nameServer(), n.client()
+	names.expect(protocol.TopicNotExist, routeRequest(protocol.AutoCreateTopic))
+	c.expect(protocol.TopicNotExist, sendRequest("T", "x"))
+	c.must(with(sendRequest("declared", "x"), fields{"e": 5}))
+
+	for _, bad := range []fields{{"topic": "a b"}, {"readQueueNums": 1 << 20}, {"perm": 8}, {"attributes": "+colour=red"}, {"attributes": "+retention=soon"}} {
+		c.expect(protocol.InvalidParameter, with(putTopicRequest("T", 1), bad))
+	}
+	c.must(with(putTopicRequest("T", 1), fields{"attributes": "+retention=2h,+message.type=FIFO"}))
+	c.must(putTopicRequest("T", 2))
+	c.must(with(sendRequest("T", "x"), fields{"e": 1}))
+	topic, _ := n.core.First().FSM().Topic("T")
+	require.Equal(t, 2*time.Hour, topic.Retention)
+}

@@ -1,0 +1,108 @@
+package broker
+
+import (
+	"strings"
+
+	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/internal/record"
+	"github.com/raftmq/raftmq/transport"
+)
+
+func serveSends(b *Broker) {
+	b.brokerRequests.inOrder(protocol.SendMessage, func(c *call) { send(c, &longSendFields) })
+	b.brokerRequests.inOrder(protocol.SendMessageV2, func(c *call) { send(c, &shortSendFields) })
+	b.brokerRequests.inOrder(protocol.SendBatchMessage, func(c *call) { send(c, &shortSendFields) })
+}
+
+// sendFields are the names of a send's fields, of which the protocol has two sets.
+type sendFields struct {
+	topic, template, templateQueues, queue, sysFlag, bornTime, flag string
+	properties, reconsumeTimes, maxReconsumeTimes, batch            string
+}
+
+var (
+	longSendFields = sendFields{
+		"topic", "defaultTopic", "defaultTopicQueueNums", "queueId", "sysFlag", "bornTimestamp", "flag",
+		"properties", "reconsumeTimes", "maxReconsumeTimes", "batch",
+	}
+	shortSendFields = sendFields{"b", "c", "d", "e", "f", "g", "h", "i", "j", "l", "m"}
+)
+
+func send(c *call, names *sendFields) {
+	request, err := decodeSend(c, names)
+	if err != nil {
+		c.answer(nil, err)
+		return
+	}
+	c.group.Send(request, func(receipt *core.Receipt, err error) {
+		if err != nil {
+			c.answer(nil, err)
+			return
+		}
+		c.Reply(sendResponse(c, receipt))
+	})
+}
+
+func decodeSend(c *call, names *sendFields) (*core.Send, error) {
+	request := &core.Send{
+		Message: record.Message{
+			Topic:          c.text(names.topic),
+			QueueID:        c.int32(names.queue),
+			Flag:           c.int32Or(names.flag, 0),
+			SysFlag:        c.int32Or(names.sysFlag, 0),
+			ReconsumeTimes: c.int32Or(names.reconsumeTimes, 0),
+			BornTime:       c.int64Or(names.bornTime, 0),
+			BornHost:       c.conn.RemoteAddr(),
+			StoreHost:      c.session.storeHost,
+			Properties:     record.Properties(c.Fields.Get(names.properties)),
+			Body:           c.Body,
+		},
+		Template:       c.Fields.Get(names.template),
+		TemplateQueues: c.int32Or(names.templateQueues, 0),
+	}
+	if core.IsRetryTopic(request.Topic) && c.has(names.maxReconsumeTimes) {
+		request.MaxReconsumeTimes = new(c.int32(names.maxReconsumeTimes))
+	}
+	if c.invalid != nil || !c.isSet(names.batch) {
+		return request, c.invalid
+	}
+	var err error
+	if err = c.broker.core.CheckBodySize(len(c.Body)); err == nil {
+		request.Batch, err = decodeBatch(c.Body)
+	}
+	return request, err
+}
+
+// decodeBatch stops one entry past the limit, which core then refuses.
+func decodeBatch(body []byte) ([]record.BatchEntry, error) {
+	var batch []record.BatchEntry
+	for len(body) > 0 && len(batch) <= core.MaxBatchMessages {
+		entry, rest, err := record.CutBatchEntry(body)
+		if err != nil {
+			return nil, core.IllegalMessage.Errorf("message %d of the batch: %w", len(batch)+1, err)
+		}
+		batch, body = append(batch, entry), rest
+	}
+	return batch, nil
+}
+
+func sendResponse(c *call, receipt *core.Receipt) *transport.Command {
+	ids := make([]string, 0, 1)
+	for _, offset := range receipt.LogOffsets {
+		ids = append(ids, record.OffsetID(c.session.storeHost, int64(offset)))
+	}
+	fields := make(transport.Fields, 0, 7)
+	fields.Add("msgId", strings.Join(ids, ","))
+	fields.AddInt("queueId", int64(receipt.QueueID))
+	fields.AddInt("queueOffset", int64(receipt.QueueOffset))
+	fields.Add("MSG_REGION", "DefaultRegion")
+	fields.Add("TRACE_ON", "true")
+	if receipt.UniqueKey != "" {
+		fields.Add("transactionId", receipt.UniqueKey)
+	}
+	if receipt.RecallHandle != "" {
+		fields.Add("recallHandle", receipt.RecallHandle)
+	}
+	return &transport.Command{Fields: fields}
+}

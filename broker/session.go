@@ -1,0 +1,56 @@
+package broker
+
+import (
+	"context"
+	"net/netip"
+
+	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/transport"
+)
+
+// session is a client's connection. It implements core.Session.
+type session struct {
+	*port
+	conn      *transport.Conn
+	storeHost netip.AddrPort
+	// ctx ends with the connection.
+	ctx context.Context
+	end context.CancelFunc
+}
+
+func (p *port) sessionOf(conn *transport.Conn) *session {
+	if known, ok := p.broker.sessions.Load(conn); ok {
+		return known.(*session)
+	}
+	s := &session{port: p, conn: conn}
+	s.ctx, s.end = context.WithCancel(context.Background())
+	if p.group != nil {
+		s.storeHost = p.storeHost(conn)
+		p.broker.brokerSessions.Add(1)
+	}
+	p.broker.sessions.Store(conn, s)
+	return s
+}
+
+// Closed implements transport.Handler.
+func (p *port) Closed(conn *transport.Conn) {
+	b := p.broker
+	known, ok := b.sessions.LoadAndDelete(conn)
+	if !ok {
+		return
+	}
+	s := known.(*session)
+	s.end()
+	if p.group != nil {
+		b.brokerSessions.Add(-1)
+		b.core.Disconnected(s, !b.cutOff.Load() && !b.stopping.Load())
+	}
+}
+
+// ConsumersChanged implements core.Session. A client that misses the notice rebalances within 20 s.
+func (s *session) ConsumersChanged(group string) {
+	_ = s.conn.Notify(&transport.Command{
+		Code:   protocol.NotifyConsumersChange,
+		Fields: transport.Fields{{Key: "consumerGroup", Value: group}},
+	})
+}
