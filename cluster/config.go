@@ -1,0 +1,136 @@
+package cluster
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Default ports.
+const (
+	DefaultPeerPort   = 9870
+	DefaultGossipPort = 9871
+)
+
+// Limits of a cluster.
+const (
+	MaxGroups    = 16
+	MaxNodes     = 16
+	MaxMetaBytes = 256
+)
+
+const (
+	defaultClusterName  = "DefaultCluster"
+	defaultSegmentBytes = 256 << 20
+)
+
+// Config configures Start. Only Name and DataDir are required.
+type Config struct {
+	Name    string
+	DataDir string
+
+	Bind                 string // default 127.0.0.1
+	PeerPort, GossipPort int
+	// AdvertisePeer and AdvertiseGossip are the host:port at which other nodes reach this one, if not where it binds.
+	AdvertisePeer, AdvertiseGossip string
+
+	// Join lists gossip addresses, and may include this node's. A bare host has this node's gossip port.
+	Join []string
+	// Expect is the number of founders. With Join and no Expect the node founds nothing and waits to be added.
+	Expect int
+
+	// These four go into the founding record, and are ignored once there is one.
+	ClusterName  string
+	Groups       int      // 0 = one for each founder
+	BrokerNames  []string // default broker-a, broker-b, ...
+	SegmentBytes int64
+
+	CheckpointBytes int64
+	KeyIndex        bool
+	// Secret encrypts gossip and the peer port, and shuts out whoever lacks it.
+	Secret string
+	// Meta is gossiped to the other nodes, which see it in Peers.
+	Meta   []byte
+	Logger *slog.Logger
+}
+
+// complete returns c with its defaults filled in, or what is wrong with it.
+func (c Config) complete() (Config, error) {
+	c.Bind = cmp.Or(c.Bind, "127.0.0.1")
+	c.PeerPort = cmp.Or(c.PeerPort, DefaultPeerPort)
+	c.GossipPort = cmp.Or(c.GossipPort, DefaultGossipPort)
+	c.ClusterName = cmp.Or(c.ClusterName, defaultClusterName)
+	c.SegmentBytes = cmp.Or(c.SegmentBytes, defaultSegmentBytes)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	c.Join = withPort(c.Join, c.GossipPort)
+	if len(c.Join) == 0 {
+		c.Expect = cmp.Or(c.Expect, 1)
+	}
+	c.Groups = cmp.Or(c.Groups, c.Expect)
+	if err := c.check(); err != nil {
+		return c, err
+	}
+	if len(c.BrokerNames) == 0 {
+		for index := range c.Groups {
+			c.BrokerNames = append(c.BrokerNames, defaultBrokerName(index))
+		}
+	}
+	return c, nil
+}
+
+func (c Config) check() error {
+	switch {
+	case c.DataDir == "":
+		return errors.New("--data must name a directory")
+	case c.Expect < 0 || c.Expect > MaxNodes:
+		return fmt.Errorf("--expect is %d, and a cluster has 1 to %d nodes", c.Expect, MaxNodes)
+	case c.Expect > 1 && len(c.Join) == 0:
+		return fmt.Errorf("--expect %d needs --join, so that the founders find each other", c.Expect)
+	case c.Groups < 0 || c.Groups > MaxGroups:
+		return fmt.Errorf("--groups is %d, and a cluster has 1 to %d", c.Groups, MaxGroups)
+	case c.Expect > 0 && len(c.BrokerNames) > 0 && len(c.BrokerNames) != c.Groups:
+		return fmt.Errorf("--broker-names lists %d names for %d groups; give one for each, or set --groups", len(c.BrokerNames), c.Groups)
+	case len(c.Meta) > MaxMetaBytes:
+		return fmt.Errorf("the advertised client addresses take %d bytes, and %d fit in gossip; use shorter host names", len(c.Meta), MaxMetaBytes)
+	}
+	for i, name := range c.BrokerNames {
+		if slices.Contains(c.BrokerNames[:i], name) {
+			return fmt.Errorf("--broker-names lists %q twice", name)
+		}
+		if err := checkName("broker", name); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(checkName("node", c.Name), checkName("cluster", c.ClusterName))
+}
+
+var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
+
+func checkName(kind, name string) error {
+	if !namePattern.MatchString(name) {
+		return fmt.Errorf("%q is no %s name: use 1 to 63 letters, digits, '.', '_' or '-', starting with a letter or digit", name, kind)
+	}
+	return nil
+}
+
+func defaultBrokerName(index int) string { return fmt.Sprintf("broker-%c", 'a'+index) }
+
+// withPort returns the distinct addresses, each with port unless it has one.
+func withPort(addresses []string, port int) []string {
+	var complete []string
+	for _, address := range addresses {
+		if _, _, err := net.SplitHostPort(address); err != nil {
+			address = net.JoinHostPort(strings.Trim(address, "[]"), strconv.Itoa(port))
+		}
+		if !slices.Contains(complete, address) {
+			complete = append(complete, address)
+		}
+	}
+	return complete
+}

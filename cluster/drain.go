@@ -1,0 +1,69 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+)
+
+// majorityPatience is how long a change waits for a node that is still catching up, before it is refused.
+const majorityPatience = 3 * time.Second
+
+type drainRequest struct {
+	Node   string
+	Cancel bool
+}
+
+// OnDrain sets what a drain waits for once the node leads nothing and is gossiped as Draining:
+// clientsMoved returns when its clients have gone elsewhere.
+func (n *Node) OnDrain(clientsMoved func(context.Context) error) { n.drainHook.Store(&clientsMoved) }
+
+// drain readies a node to be stopped, if the cluster can spare it.
+func (n *Node) drain(ctx context.Context, r drainRequest) error {
+	if err := n.checkMember(r.Node); err != nil {
+		return err
+	}
+	if !r.Cancel {
+		if err := n.awaitMajority(ctx, r.Node, stopped); err != nil {
+			return err
+		}
+	}
+	return order(ctx, n.relayOf(r.Node), drainService, r)
+}
+
+func (n *Node) awaitMajority(ctx context.Context, name string, how absence) (err error) {
+	patience, cancel := context.WithTimeout(ctx, majorityPatience)
+	defer cancel()
+	err = ctx.Err()
+	_ = n.await(patience, func() bool {
+		err = n.checkMajority(ctx, name, how)
+		return err == nil
+	})
+	if err != nil {
+		return fmt.Errorf("refused: %w", err)
+	}
+	return nil
+}
+
+func (n *Node) drainHere(ctx context.Context, r drainRequest) error {
+	n.setDraining(!r.Cancel)
+	if r.Cancel {
+		n.log.Info("no longer draining")
+		return nil
+	}
+	n.log.Info("draining")
+	if err := n.await(ctx, func() bool { return !n.isDraining() || !slices.ContainsFunc(n.Groups(), (*Group).IsLeader) }); err != nil {
+		return fmt.Errorf("%s is draining, and still leads: %w", n.Name(), err)
+	}
+	if clientsMoved := n.drainHook.Load(); clientsMoved != nil && n.isDraining() {
+		if err := (*clientsMoved)(ctx); err != nil {
+			return fmt.Errorf("%s is draining, and still has clients: %w", n.Name(), err)
+		}
+	}
+	if !n.isDraining() {
+		return fmt.Errorf("the drain of %s was cancelled", n.Name())
+	}
+	n.log.Info("drained")
+	return nil
+}

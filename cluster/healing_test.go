@@ -1,0 +1,149 @@
+package cluster
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func (n *testNode) serverID(group int) string { return string(n.Node.Groups()[group].replica().ID()) }
+
+// ruinRaftFiles overwrites the start of everything that a group keeps for Raft.
+func (n *testNode) ruinRaftFiles(group int) {
+	root := filepath.Join(n.DataDir, "groups", fmt.Sprint(group), "raft")
+	require.NoError(n.t, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		return os.WriteFile(path, []byte("this is not what was written here"), 0o600)
+	}))
+}
+
+func TestAnEmptiedNodeReturnsAsANewServer(t *testing.T) {
+	t.Parallel()
+	nodes := startCluster(t, 3)
+	nodes[0].write("before")
+	former := nodes[0].serverID(0)
+	nodes[0].wipe()
+	nodes[1].write("meanwhile")
+	start(nodes[0])
+	settle(nodes...)
+	require.NotEqual(t, former, nodes[0].serverID(0))
+	requireFacts(nodes, "before", "meanwhile")
+	awaitLeaders(nodes, 1, 1, 1)
+
+	nodes[1].stop()
+	nodes[0].write("its vote counts")
+}
+
+func TestEmptiedNodesNeitherFoundAgainNorOutvoteTheSurvivor(t *testing.T) {
+	t.Parallel()
+	nodes := startCluster(t, 3, oneGroup)
+	nodes[0].write("before")
+	id := nodes[0].roster().ClusterID
+	stop(nodes...)
+	nodes[0].wipe()
+	nodes[1].wipe()
+	nodes[0].launch()
+	nodes[1].launch()
+	nodes[0].awaitLog("2 of 3 founders are here")
+	nodes[2].launch()
+	awaitStarted(nodes...)
+	for _, n := range nodes {
+		require.Equal(t, id, n.roster().ClusterID)
+		n.awaitLog("cut off")
+	}
+	require.ErrorIs(t, nodes[2].Node.Groups()[0].Barrier(t.Context()), ErrUnavailable)
+}
+
+func TestALostOrDamagedGroupIsCopiedAgain(t *testing.T) {
+	t.Parallel()
+	nodes := startCluster(t, 3)
+	nodes[0].write("before")
+	n := nodes[1]
+	former := []string{n.serverID(0), n.serverID(1), n.serverID(2)}
+	n.stop()
+	n.ruinRaftFiles(0)
+	require.NoError(t, os.RemoveAll(filepath.Join(n.DataDir, "groups", "1")))
+	start(n)
+	settle(nodes...)
+	requireFacts(nodes, "before")
+	require.DirExists(t, filepath.Join(n.DataDir, "damaged", "0", "raft"))
+	require.NotEqual(t, former[0], n.serverID(0))
+	require.NotEqual(t, former[1], n.serverID(1))
+	require.Equal(t, former[2], n.serverID(2))
+}
+
+func TestANodeAloneKeepsItsDamagedGroupAndRefusesToStart(t *testing.T) {
+	t.Parallel()
+	n := startCluster(t, 1)[0]
+	n.stop()
+	n.ruinRaftFiles(0)
+	require.ErrorContains(t, n.refusal(), "no other node has a copy")
+	require.NoDirExists(t, filepath.Join(n.DataDir, "damaged"))
+}
+
+func TestANodeWithoutAMajorityIsCutOffUntilItReturns(t *testing.T) {
+	t.Parallel()
+	nodes := startCluster(t, 3, oneGroup)
+	awaitCutOff := func(want bool) {
+		ctx := bounded(t)
+		for changed := nodes[0].Changed(); nodes[0].CutOff() != want; changed = nodes[0].Changed() {
+			select {
+			case <-changed:
+			case <-ctx.Done():
+				t.Fatalf("CutOff never became %v", want)
+			}
+		}
+	}
+	stop(nodes[1:]...)
+	awaitCutOff(true)
+	status := nodes[0].Status(t.Context())
+	require.Equal(t, StateUnreachable, status.Nodes[1].State)
+	require.Empty(t, status.Groups[0].Leader)
+	require.ErrorContains(t, nodes[0].operator().AddNode(t.Context(), "n1"), "cannot reach a majority")
+
+	start(nodes[1])
+	awaitCutOff(false)
+	eventually(t, "n3 to be missed", func() error {
+		if nodes[0].Peers()[2].Alive {
+			return errors.New("it is alive")
+		}
+		return nil
+	})
+}
+
+func TestRecoveryMakesANewClusterOfTheSurvivor(t *testing.T) {
+	t.Parallel()
+	nodes := startCluster(t, 3, func(c *Config) { c.Groups = 2 })
+	nodes[0].write("before")
+	requireFacts(nodes, "before")
+	survivor, other := nodes[2], nodes[1]
+	_, err := Recover(survivor.DataDir, false)
+	require.ErrorContains(t, err, "in use by another raftmq process")
+	stop(nodes...)
+
+	plan, err := PlanRecovery(survivor.DataDir, false)
+	require.NoError(t, err)
+	require.Empty(t, plan.NewID)
+	require.Equal(t, []string{"n1", "n2"}, plan.Abandoned)
+	done, err := Recover(survivor.DataDir, false)
+	require.NoError(t, err)
+	require.Equal(t, plan.FormerID, done.FormerID)
+	require.Positive(t, plan.Groups[1].LastIndex)
+
+	start(survivor)
+	settle(survivor)
+	require.Equal(t, done.NewID, survivor.roster().ClusterID)
+	require.ErrorContains(t, other.refusal(), "it belongs to another cluster")
+	other.wipe()
+	other.launch()
+	require.NoError(t, survivor.operator().AddNode(bounded(t), "n2"))
+	awaitStarted(other)
+	requireFacts([]*testNode{survivor, other}, "before")
+}

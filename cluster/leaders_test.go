@@ -1,0 +1,73 @@
+package cluster
+
+import (
+	"context"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestLeadersLeaveBeforeAStopAndReturnAfterIt(t *testing.T) {
+	t.Parallel()
+	nodes := startCluster(t, 3, func(c *Config) { c.Groups = 6 })
+	awaitLeaders(nodes, 2, 2, 2)
+	nodes[0].HandOver(bounded(t))
+	require.NotContains(t, nodes[0].leaders(), "n1")
+	awaitLeaders(nodes, 0, 3, 3)
+	nodes[0].stop()
+	start(nodes[0])
+	awaitLeaders(nodes, 2, 2, 2)
+}
+
+func TestAChosenLeaderStaysWhileTheOthersMakeRoom(t *testing.T) {
+	t.Parallel()
+	nodes := startCluster(t, 3)
+	awaitLeaders(nodes, 1, 1, 1)
+	admin, ctx := nodes[0].operator(), bounded(t)
+	chosen := nodes[0].leaders()[1]
+	leader, err := admin.TransferLeader(ctx, "broker-a", chosen)
+	require.NoError(t, err)
+	require.Equal(t, chosen, leader)
+	awaitLeaders(nodes, 1, 1, 1)
+	require.Equal(t, chosen, nodes[0].leaders()[0])
+
+	leader, err = admin.TransferLeader(ctx, "broker-a", "")
+	require.NoError(t, err)
+	require.NotEqual(t, chosen, leader)
+
+	_, err = admin.TransferLeader(ctx, "broker-z", "")
+	require.ErrorContains(t, err, `no group "broker-z"`)
+	_, err = admin.TransferLeader(ctx, "broker-a", "n9")
+	require.ErrorContains(t, err, `"n9" is not a member`)
+}
+
+func TestDrainWaitsForClientsAndGuardsTheMajority(t *testing.T) {
+	t.Parallel()
+	nodes := startCluster(t, 3)
+	admin, ctx := nodes[0].operator(), bounded(t)
+	ledWhileWaiting := make(chan bool, 1)
+	nodes[1].OnDrain(func(context.Context) error {
+		ledWhileWaiting <- slices.ContainsFunc(nodes[1].Node.Groups(), (*Group).IsLeader)
+		return nil
+	})
+	require.NoError(t, admin.Drain(ctx, "n2"))
+	require.Len(t, ledWhileWaiting, 1)
+	require.False(t, <-ledWhileWaiting)
+	require.Equal(t, StateDraining, nodes[0].Status(ctx).Nodes[1].State)
+	require.ErrorContains(t, admin.Drain(ctx, "n3"), "1 working voters of 3, and a majority is 2; n2 does not count (n2 is draining)")
+	_, err := admin.TransferLeader(ctx, "broker-a", "n2")
+	require.ErrorContains(t, err, "draining")
+	require.True(t, nodes[0].Peers()[1].Draining)
+
+	require.NoError(t, admin.CancelDrain(ctx, "n2"))
+	settle(nodes...)
+	awaitLeaders(nodes, 1, 1, 1)
+}
+
+func TestTheGroupToShedHasNeighboursOnTheSameNode(t *testing.T) {
+	all := func(int) bool { return true }
+	require.Equal(t, 1, groupToShed([]string{"a", "a", "a", "b", "a", "c"}, "a", all))
+	require.Equal(t, 0, groupToShed([]string{"a", "a", "b"}, "a", func(i int) bool { return i == 0 }))
+	require.Equal(t, -1, groupToShed([]string{"a", "a", "b"}, "c", all))
+}

@@ -1,0 +1,108 @@
+package cluster
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/raftmq/raftmq/cluster/internal/gossip"
+	"github.com/raftmq/raftmq/fsm"
+)
+
+func (n *testNode) awaitRemoved() {
+	select {
+	case <-n.Done():
+	case <-bounded(n.t).Done():
+	}
+	require.ErrorIs(n.t, n.Err(), ErrRemoved)
+	n.stop()
+}
+
+func TestGrowToFiveAndShrinkToOne(t *testing.T) {
+	t.Parallel()
+	nodes := startCluster(t, 1, func(c *Config) { c.Groups = 2 })
+	facts := []string{"at 1"}
+	nodes[0].write(facts[0])
+	for len(nodes) < 5 {
+		n := newNode(t, fmt.Sprintf("n%d", len(nodes)+1), nodes...)
+		n.launch()
+		require.NoError(t, nodes[len(nodes)-1].operator().AddNode(bounded(t), n.name()))
+		awaitStarted(n)
+		nodes, facts = append(nodes, n), append(facts, "added "+n.name())
+		n.write(facts[len(facts)-1])
+	}
+	settle(nodes...)
+	awaitLeaders(nodes, 0, 0, 0, 1, 1)
+
+	for len(nodes) > 1 {
+		// The oldest goes, asked through itself.
+		require.NoError(t, nodes[0].operator().RemoveNode(bounded(t), nodes[0].name(), len(nodes)%2 == 0))
+		nodes[0].awaitRemoved()
+		nodes = nodes[1:]
+		settle(nodes...)
+	}
+	require.ErrorContains(t, nodes[0].operator().RemoveNode(bounded(t), "n5", false), "n5 is the last node")
+	nodes[0].stop()
+	nodes[0].Join = nil
+	start(nodes...)
+	requireFacts(nodes, facts...)
+}
+
+func TestARemovedNodeStaysOutUntilItIsAddedAgain(t *testing.T) {
+	t.Parallel()
+	nodes := startCluster(t, 3, oneGroup)
+	admin, ctx := nodes[0].operator(), bounded(t)
+	nodes[2].stop()
+	nodes[0].write("without n3")
+	require.ErrorContains(t, admin.RemoveNode(ctx, "n2", false), "without n2, broker-a would have 1 working voters of 2, and a majority is 2; n3 does not count")
+	_, err := admin.AddGroup(ctx, "")
+	require.ErrorContains(t, err, "n3 does not answer")
+	require.NoError(t, admin.RemoveNode(ctx, "n3", false))
+	require.NoError(t, admin.RemoveNode(ctx, "n3", false), "a repeat changes nothing")
+	settle(nodes[:2]...)
+
+	nodes[2].launch()
+	nodes[2].awaitLog("n3 was removed from the cluster of n1, n2")
+	require.NoError(t, admin.AddNode(ctx, "n3"))
+	awaitStarted(nodes[2])
+	settle(nodes...)
+	requireFacts(nodes, "without n3")
+}
+
+func TestAnAddedGroupIsOnEveryNodeForGood(t *testing.T) {
+	t.Parallel()
+	nodes := startCluster(t, 3, oneGroup)
+	admin, ctx := nodes[1].operator(), bounded(t)
+	for _, names := range [][2]string{{"broker-c", "broker-c"}, {"", "broker-d"}} {
+		name, err := admin.AddGroup(ctx, names[0])
+		require.NoError(t, err)
+		require.Equal(t, names[1], name)
+	}
+	_, err := admin.AddGroup(ctx, "broker-a")
+	require.ErrorContains(t, err, `already a group "broker-a"`)
+	_, err = admin.AddGroup(ctx, "../x")
+	require.ErrorContains(t, err, "is no broker name")
+	awaitLeaders(nodes, 1, 1, 1)
+	nodes[0].write("in three groups")
+
+	stop(nodes...)
+	nodes[2].wipe()
+	start(nodes...)
+	settle(nodes...)
+	require.Len(t, nodes[2].Node.Groups(), 3)
+	requireFacts(nodes, "in three groups")
+	upgrade, err := nodes[2].operator().Upgrade(ctx)
+	require.NoError(t, err)
+	require.Equal(t, Upgrade{From: fsm.Level, To: fsm.Level}, upgrade)
+}
+
+func TestAdmissionNamesItsObstacle(t *testing.T) {
+	running := []gossip.Member{{Card: gossip.Card{Level: 1}}}
+	require.ErrorContains(t, admitNode(&fsm.Roster{}, "n2", nil), "first start it with --id n2")
+	require.ErrorContains(t, admitNode(&fsm.Roster{Level: 2}, "n2", running), "run a newer raftmq there")
+	require.ErrorContains(t, admitNode(&fsm.Roster{Nodes: make([]fsm.RosterNode, MaxNodes)}, "n2", running), "at most 16 nodes")
+	require.ErrorContains(t, admitNode(&fsm.Roster{Nodes: []fsm.RosterNode{{Name: "n2", Leaving: true}}}, "n2", running), "is being removed")
+	_, err := nameGroup(make([]fsm.RosterGroup, MaxGroups), "")
+	require.ErrorContains(t, err, "at most 16 groups")
+}
