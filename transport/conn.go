@@ -1,8 +1,10 @@
 package transport
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/netip"
 	"runtime/debug"
@@ -37,7 +39,7 @@ type Conn struct {
 	activeAt, readingSince, writingSince atomic.Int64
 
 	mu         sync.Mutex
-	err        error    // why no more can be sent; nil while open
+	err        error    // why no more can be sent; nil until then
 	draining   bool     // new requests are discarded
 	encoding   Encoding // of the requests that we send
 	inFlight   load
@@ -83,31 +85,38 @@ func (c *Conn) Done() <-chan struct{} { return c.done }
 // The peer of an accepted connection sees a reset.
 func (c *Conn) Close() { c.end(ErrClosed) }
 
-// end closes the connection and reports whether this call was the one that did.
-func (c *Conn) end(cause error) bool {
-	if !errors.Is(cause, ErrClosed) {
-		cause = fmt.Errorf("%w: %w", ErrClosed, cause)
-	}
+// end closes the connection, unless it has ended already.
+func (c *Conn) end(cause error) {
 	c.mu.Lock()
-	select {
-	case <-c.done:
+	if c.ended() {
 		c.mu.Unlock()
-		return false
-	default:
+		return
 	}
-	c.err = cause
+	c.stopSending(cause)
 	close(c.done)
-	c.discardOutput()
 	c.mu.Unlock()
 	_ = c.socket.Close()
-	return true
 }
 
-// expel closes the connection of a peer that is at fault, with one log line.
-func (c *Conn) expel(cause error) {
-	if c.end(cause) {
-		c.commons.Logger.Warn("closed a connection", "remote", c.remote, "local", c.local, "cause", cause.Error())
+func (c *Conn) ended() bool {
+	select {
+	case <-c.done:
+		return true
+	default:
+		return false
 	}
+}
+
+// logEnd writes the one line that a connection gets, a warning if its peer was at fault.
+func (c *Conn) logEnd() {
+	c.mu.Lock()
+	cause := c.err
+	c.mu.Unlock()
+	level := slog.LevelDebug
+	if errors.Is(cause, ErrBadFrame) || errors.Is(cause, errStalled) {
+		level = slog.LevelWarn
+	}
+	c.commons.Logger.Log(context.Background(), level, "connection ended", "remote", c.remote, "local", c.local, "cause", cause.Error())
 }
 
 // guard runs the user's code, whose panic costs only this connection. It reports whether f returned.

@@ -28,6 +28,7 @@ const (
 	codeHold  = 101 // handed to the test through rig.held
 	codeBulk  = 102 // answered lazily with bulkBody
 	codePanic = 103
+	codeSend  = 104 // answered at once with sampleReceipt
 )
 
 var bulkBody = bytes.Repeat([]byte("0123456789abcdef"), 16<<10) // 256 KiB
@@ -82,6 +83,8 @@ func (r *rig) Handle(request *Request) {
 		r.held <- request
 	case codeBulk:
 		request.ReplyLazily(func() *Command { return &Command{Body: bulkBody} })
+	case codeSend:
+		request.Reply(&sampleReceipt)
 	case codePanic:
 		panic("boom")
 	default:

@@ -1,7 +1,5 @@
 package transport
 
-import "errors"
-
 const (
 	// requestOverheadBytes and fieldBytes estimate what a parsed request adds to its frame.
 	requestOverheadBytes = 256
@@ -27,11 +25,8 @@ func (c *Conn) serve() {
 		r.unreserve()
 	}
 	r.in.giveBack()
-	if errors.Is(err, ErrBadFrame) {
-		c.expel(err)
-	} else {
-		c.end(err)
-	}
+	c.end(err)
+	c.logEnd()
 	c.failCalls()
 	c.writers.Wait()
 	c.guard(func() { c.handler.Closed(c) })
@@ -175,25 +170,24 @@ func (r *reader) take(b *budget, cost load, overdraft chan<- struct{}) error {
 
 // awaitRoom waits until the connection is within its own limits.
 func (r *reader) awaitRoom() error {
-	for {
-		r.mu.Lock()
-		room, err := r.draining || r.hasRoom(), r.err
-		if r.draining {
-			err = nil // keep reading to the peer's end of file; see drain
-		}
-		r.mu.Unlock()
-		if room || err != nil {
-			return err
+	for !r.ended() {
+		if r.hasRoom() {
+			return nil
 		}
 		select {
 		case <-r.wake:
 		case <-r.done:
 		}
 	}
+	return ErrClosed
 }
 
-// hasRoom needs mu.
 func (c *Conn) hasRoom() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.draining {
+		return true // what is read now is discarded
+	}
 	headroom := 1
 	if len(c.calls) > 0 {
 		headroom = callHeadroom
@@ -219,7 +213,7 @@ func (r *reader) admit(request *Request) (bool, error) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.draining || r.err != nil {
+	if r.draining || r.ended() {
 		shared.release(request.cost)
 		return false, nil
 	}

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -8,6 +9,8 @@ import (
 )
 
 const maxSweepInterval = 200 * time.Millisecond
+
+var errStalled = errors.New("the peer stalled")
 
 // sweep enforces every time limit, for as long as there are connections. One
 // goroutine with a coarse clock keeps timers out of the read and write paths.
@@ -50,15 +53,13 @@ func (c *Conn) sweep(interval time.Duration) {
 	writing, reading := c.writingSince.Load(), c.readingSince.Load()
 	switch {
 	case over(writing, shared.WriteTimeout):
-		c.expel(fmt.Errorf("the peer has not read its responses for %v", shared.WriteTimeout))
+		c.end(fmt.Errorf("%w: it has not read its responses for %v", errStalled, shared.WriteTimeout))
 	case over(writing, shared.StallTimeout) && shared.outputStrained():
-		c.expel(fmt.Errorf("the peer has not read its responses for %v, and others need the memory", shared.StallTimeout))
+		c.end(fmt.Errorf("%w: it has not read its responses for %v, and others need the memory", errStalled, shared.StallTimeout))
 	case over(reading, shared.StallTimeout) && shared.arriving.full():
-		c.expel(fmt.Errorf("the peer has stalled within a frame for %v, and others need the memory", shared.StallTimeout))
+		c.end(fmt.Errorf("%w within a frame for %v, and others need the memory", errStalled, shared.StallTimeout))
 	case over(c.activeAt.Load(), shared.IdleTimeout):
-		if c.end(fmt.Errorf("idle for %v", shared.IdleTimeout)) {
-			shared.Logger.Debug("closed an idle connection", "remote", c.remote)
-		}
+		c.end(fmt.Errorf("idle for %v", shared.IdleTimeout))
 	default:
 		c.resumeWriter()
 	}

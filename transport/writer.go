@@ -2,6 +2,8 @@ package transport
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"sync"
 )
 
@@ -91,10 +93,12 @@ func (c *Conn) sendQueued() {
 	batch := c.queued
 	c.queued = nil
 	c.mu.Unlock()
-	if err := c.send(*batch); err != nil {
-		c.end(err)
-	}
+	err := c.send(*batch)
 	c.mu.Lock()
+	if err != nil && c.err == nil {
+		// The reader ends the connection, after whatever the peer sent before it left.
+		c.stopSending(err)
+	}
 	c.recycle(batch)
 	c.nudge()
 }
@@ -123,8 +127,11 @@ func (c *Conn) recycle(batch *[]byte) {
 	}
 }
 
-// discardOutput needs mu.
-func (c *Conn) discardOutput() {
+// stopSending discards all output, present and future. It needs mu.
+func (c *Conn) stopSending(cause error) {
+	if c.err = cause; !errors.Is(cause, ErrClosed) {
+		c.err = fmt.Errorf("%w: %w", ErrClosed, cause)
+	}
 	if c.queued != nil {
 		c.recycle(c.queued)
 		c.queued = nil
