@@ -27,7 +27,7 @@ type value struct {
 }
 
 var (
-	nullValue   = value{}
+	nullValue   = value{kind: kindNull}
 	failedValue = value{kind: kindFailed}
 	falseValue  = value{kind: kindBool}
 	trueValue   = value{kind: kindBool, integer: 1}
