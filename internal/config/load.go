@@ -25,19 +25,9 @@ type origins map[string]string
 // os.Environ) and from the YAML file, and validates it. An error says where the
 // setting at fault was given. Warnings are about things that may be mistakes.
 func (s *Settings) Load(flags *pflag.FlagSet, environ []string) (warnings []string, err error) {
-	from := origins{}
-	flags.VisitAll(func(f *pflag.Flag) {
-		if f.Changed {
-			from[f.Name] = "--" + f.Name
-		}
-	})
-	if warnings, err = loadVariables(flags, environ, from); err != nil {
+	from, warnings, err := s.read(flags, environ)
+	if err != nil {
 		return nil, err
-	}
-	if s.File != "" {
-		if err := loadFile(flags, s.File, from); err != nil {
-			return nil, err
-		}
 	}
 	if err = s.Validate(); err == nil {
 		s.Secret, err = ResolveSecret(s.Secret, s.SecretFile)
@@ -47,6 +37,26 @@ func (s *Settings) Load(flags *pflag.FlagSet, environ []string) (warnings []stri
 		return nil, fmt.Errorf("%s: %w", from[bad.setting], bad.err)
 	}
 	return warnings, err
+}
+
+// Read is Load without the checks that span settings, for a tool that runs
+// beside a node and needs only a few of them, such as its ports.
+func (s *Settings) Read(flags *pflag.FlagSet, environ []string) error {
+	_, _, err := s.read(flags, environ)
+	return err
+}
+
+func (s *Settings) read(flags *pflag.FlagSet, environ []string) (from origins, warnings []string, err error) {
+	from = origins{}
+	flags.VisitAll(func(f *pflag.Flag) {
+		if f.Changed {
+			from[f.Name] = "--" + f.Name
+		}
+	})
+	if warnings, err = loadVariables(flags, environ, from); err == nil && s.File != "" {
+		err = loadFile(flags, s.File, from)
+	}
+	return from, warnings, err
 }
 
 // loadVariables treats an empty variable as unset. An unknown one is no error,

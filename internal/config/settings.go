@@ -10,23 +10,20 @@ import (
 	"log/slog"
 
 	"github.com/spf13/pflag"
+
+	"github.com/raftmq/raftmq/cluster"
+	"github.com/raftmq/raftmq/store"
 )
 
 // Default ports of the listeners that tools connect to.
 const (
 	DefaultNameServerPort = 9876
-	DefaultPeerPort       = 9870
+	DefaultPeerPort       = cluster.DefaultPeerPort
 	DefaultHTTPPort       = 9880
 )
 
-const (
-	// maxGroups is the most Raft groups that a cluster runs.
-	maxGroups = 16
-	// maxMessageBytes leaves room for headers in the 16 MiB frame that clients accept.
-	maxMessageBytes = 15 << 20
-	// maxSegmentBytes keeps a segment's length within a record's int32 size field.
-	maxSegmentBytes = 1 << 30
-)
+// MaxMessageBytes is the highest max-message-size. It leaves room for headers in the 16 MiB frame that clients accept.
+const MaxMessageBytes = 15 << 20
 
 // Settings is everything that a node can be told.
 type Settings struct {
@@ -90,15 +87,15 @@ func (s *Settings) Flags() *pflag.FlagSet {
 	define(f, &s.DataDir, "data", "./data", path, "directory that holds this node's data")
 	define(f, &s.Bind, "bind", "127.0.0.1", host, "address that every port listens on")
 	define(f, &s.Join, "join", "", listOf(seed), "nodes to find the cluster through, each HOST or HOST:GOSSIP_PORT; may include this one")
-	define(f, &s.Expect, "expect", "", between(0, 99), "number of nodes that found a new cluster together")
-	define(f, &s.Groups, "groups", "", between(0, maxGroups), "Raft groups of a new cluster, each one a broker name; one per founder unless set")
+	define(f, &s.Expect, "expect", "", between(0, cluster.MaxNodes), "number of nodes that found a new cluster together")
+	define(f, &s.Groups, "groups", "", between(0, cluster.MaxGroups), "Raft groups of a new cluster, each one a broker name; one per founder unless set")
 	define(f, &s.ClusterName, "cluster-name", "DefaultCluster", name, "name of a new cluster, as clients see it")
 	define(f, &s.BrokerNames, "broker-names", "", listOf(name), "broker names of a new cluster's groups; broker-a, broker-b and so on unless set")
 
 	define(f, &s.NameServerPort, "namesrv-port", DefaultNameServerPort, port, "name-server port, the one to give clients")
 	define(f, &s.BrokerPort, "broker-port", 10911, port, "port of the first group; each further group adds 10, and each also takes its port minus 2")
 	define(f, &s.PeerPort, "peer-port", DefaultPeerPort, port, "port for Raft and other traffic between nodes")
-	define(f, &s.GossipPort, "gossip-port", 9871, port, "TCP and UDP port on which nodes find each other")
+	define(f, &s.GossipPort, "gossip-port", cluster.DefaultGossipPort, port, "TCP and UDP port on which nodes find each other")
 	define(f, &s.HTTPPort, "http-port", DefaultHTTPPort, port, "port of /healthz and /readyz")
 
 	define(f, &s.Advertise, "advertise", "", address, "where clients reach this node, as HOST[:NAMESRV_PORT[:BROKER_PORT]]; the bound address unless set")
@@ -112,9 +109,9 @@ func (s *Settings) Flags() *pflag.FlagSet {
 	define(f, &s.Topics, "topics", "", listOf(topic), "topics to create at start if they are missing, each NAME[:QUEUES[:RETENTION]]")
 	define(f, &s.AutoCreateTopics, "auto-create-topics", true, boolean, "create a topic at the first send to it")
 	define(f, &s.AutoCreateGroups, "auto-create-groups", true, boolean, "create a consumer group at its first use")
-	define(f, &s.MaxMessageBytes, "max-message-size", "4MiB", sizeBetween(1<<10, maxMessageBytes), "largest message body or batch, at most 15MiB")
+	define(f, &s.MaxMessageBytes, "max-message-size", "4MiB", sizeBetween(1<<10, MaxMessageBytes), "largest message body or batch, at most 15MiB")
 	define(f, &s.KeyIndex, "key-index", true, boolean, "index messages by key, so that they can be looked up")
-	define(f, &s.SegmentBytes, "segment-size", "256MiB", sizeBetween(64<<10, maxSegmentBytes), "size of a new cluster's CommitLog files, at most 1GiB")
+	define(f, &s.SegmentBytes, "segment-size", "256MiB", sizeBetween(64<<10, store.MaxSegmentBytes), "size of a new cluster's CommitLog files, at most 1GiB")
 	define(f, &s.CheckpointBytes, "checkpoint-size", "256MiB", sizeBetween(1<<10, 64<<30), "bytes written between checkpoints, which bounds the Raft log and the time to restart")
 
 	define(f, &s.Secret, "secret", "", text, "cluster secret, the same on every node; other users of a machine can read flags, so prefer the file")

@@ -43,7 +43,7 @@ func (s *Settings) mayBeExposed() bool { return s.Secret != "" || s.SecretFile !
 
 // foundingGroups is how many groups a cluster founded with these settings has.
 func (s *Settings) foundingGroups() int {
-	return cmp.Or(s.Groups, min(max(s.Expect, 1), maxGroups))
+	return cmp.Or(s.Groups, s.Expect, 1)
 }
 
 func (s *Settings) checkStorage() error {

@@ -1,0 +1,122 @@
+package client
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"hash/crc32"
+	mathrand "math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/internal/record"
+	"github.com/raftmq/raftmq/transport"
+)
+
+const producerGroup = "raftmq_producer"
+
+var (
+	keyPrefix  = newKeyPrefix()
+	keyCounter atomic.Uint64
+)
+
+// newKeyPrefix looks like the Java client's: an IPv4 address, a process id and a hash.
+func newKeyPrefix() (prefix [10]byte) {
+	_, _ = rand.Read(prefix[:]) // never fails
+	return prefix
+}
+
+// uniqueKey returns a message id in the Java client's form: a prefix for the
+// process, milliseconds since the month began, and a counter. Admin tools read
+// the time, to know where to search.
+func uniqueKey(now time.Time) string {
+	year, month, _ := now.Date()
+	sinceMonth := now.Sub(time.Date(year, month, 1, 0, 0, 0, 0, now.Location())).Milliseconds()
+	var key [16]byte
+	copy(key[:], keyPrefix[:])
+	binary.BigEndian.PutUint32(key[10:], uint32(sinceMonth))
+	binary.BigEndian.PutUint16(key[14:], uint16(keyCounter.Add(1)))
+	return strings.ToUpper(hex.EncodeToString(key[:]))
+}
+
+// FillSend makes request a send with the headers of the Java client, reusing
+// its fields' memory, and returns the message's new id.
+func FillSend(request *transport.Command, q Queue, properties record.Properties, body []byte, now time.Time) (id string) {
+	id = uniqueKey(now)
+	*request = transport.Command{Code: protocol.SendMessageV2, Body: body, Fields: request.Fields[:0]}
+	f := &request.Fields
+	f.Add("a", producerGroup)
+	f.Add("b", q.Topic)
+	f.Add("c", protocol.AutoCreateTopic)
+	f.Add("d", strconv.Itoa(DefaultQueues))
+	f.Add("e", strconv.Itoa(q.ID))
+	f.Add("f", "0")
+	f.AddInt("g", now.UnixMilli())
+	f.Add("h", "0")
+	f.Add("i", record.PropUniqueKey+"\x01"+id+"\x02"+record.PropWait+"\x01true\x02"+string(properties))
+	f.Add("j", "0")
+	f.Add("k", "false")
+	f.Add("m", "false")
+	if q.Broker != "" {
+		f.Add("n", q.Broker)
+	}
+	return id
+}
+
+// Receipt says where a message was stored.
+type Receipt struct {
+	ID       string `json:"id"`
+	OffsetID string `json:"offsetId"`
+	Topic    string `json:"topic"`
+	Broker   string `json:"broker"`
+	Queue    int    `json:"queue"`
+	Offset   int64  `json:"offset"`
+}
+
+// Producer sends to one queue of a topic, so that its messages keep their order.
+type Producer struct {
+	client *Client
+	queues []Queue // the first is in use; the others stand in if its broker cannot be reached
+}
+
+// NewProducer picks the queue: always the same for one shard key, and any if that is empty.
+func (c *Client) NewProducer(ctx context.Context, topic, shardKey string) (*Producer, error) {
+	queues, err := c.WriteQueues(ctx, topic)
+	if errors.Is(err, ErrNoTopic) {
+		queues, err = c.queuesToCreate(ctx, topic)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if shardKey != "" {
+		chosen := crc32.ChecksumIEEE([]byte(shardKey)) % uint32(len(queues))
+		return &Producer{client: c, queues: queues[chosen : chosen+1]}, nil
+	}
+	mathrand.Shuffle(len(queues), func(i, j int) { queues[i], queues[j] = queues[j], queues[i] })
+	return &Producer{client: c, queues: queues}, nil
+}
+
+// Send stores one message. It never repeats a send that may have been stored.
+func (p *Producer) Send(ctx context.Context, properties record.Properties, body []byte) (Receipt, error) {
+	for {
+		q := p.queues[0]
+		var request transport.Command
+		id := FillSend(&request, q, properties, body, time.Now())
+		response, err := p.client.Call(ctx, q.Address, &request)
+		if err == nil {
+			offset, err := intField(response, "queueOffset")
+			return Receipt{ID: id, OffsetID: response.Fields.Get("msgId"), Topic: q.Topic, Broker: q.Broker, Queue: q.ID, Offset: offset}, err
+		}
+		others := slices.DeleteFunc(slices.Clone(p.queues), func(other Queue) bool { return other.Address == q.Address })
+		if !errors.Is(err, ErrUnreachable) || len(others) == 0 {
+			return Receipt{}, err
+		}
+		p.queues = others
+	}
+}

@@ -1,0 +1,81 @@
+package server
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/raftmq/raftmq/cluster"
+)
+
+// readiness is the body of /readyz.
+type readiness string
+
+const (
+	ready    readiness = "ready"
+	starting readiness = "starting"
+	cutOff   readiness = "cut off from the majority"
+	draining readiness = "draining"
+	stopping readiness = "stopping"
+)
+
+func (s *Server) serveHTTP(address string) error {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return fmt.Errorf("%w; if another node runs here, give this one its own --bind address or ports, starting with --http-port", err)
+	}
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { reply(w, http.StatusOK, "ok") })
+	mux.HandleFunc("GET /readyz", s.handleReady)
+	s.http = &http.Server{
+		Handler:           mux,
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       2 * time.Minute,
+		MaxHeaderBytes:    64 << 10,
+		ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
+	}
+	go func() {
+		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			s.log.Error("the HTTP port failed", "error", err)
+		}
+	}()
+	return nil
+}
+
+// handleReady answers 200 or 503. With ?leaving=404, a node that is leaving on
+// purpose answers 404 instead, so that a balancer can send it nothing new
+// without cutting the connections that it is still serving.
+func (s *Server) handleReady(w http.ResponseWriter, r *http.Request) {
+	state, code := s.readiness(), http.StatusServiceUnavailable
+	switch {
+	case state == ready:
+		code = http.StatusOK
+	case (state == draining || state == stopping) && r.URL.Query().Get("leaving") == "404":
+		code = http.StatusNotFound
+	}
+	reply(w, code, string(state))
+}
+
+func (s *Server) readiness() readiness {
+	switch {
+	case !s.started.Load():
+		return starting
+	case s.stopping.Load():
+		return stopping
+	case s.node.CutOff():
+		return cutOff
+	case slices.ContainsFunc(s.node.Peers(), func(p cluster.Peer) bool { return p.Draining && p.Name == s.node.Name() }):
+		return draining
+	}
+	return ready
+}
+
+func reply(w http.ResponseWriter, code int, text string) {
+	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	w.WriteHeader(code)
+	_, _ = fmt.Fprintln(w, text)
+}

@@ -1,0 +1,82 @@
+// Package servertest runs real nodes inside a test's own process.
+package servertest
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/raftmq/raftmq/internal/config"
+	"github.com/raftmq/raftmq/internal/freeport"
+	"github.com/raftmq/raftmq/internal/server"
+)
+
+// Patience bounds a wait, generously enough for an overloaded machine.
+const Patience = time.Minute
+
+// Settings returns the settings of a lone node with a new data directory and
+// free ports, enough for three groups.
+func Settings(t testing.TB) config.Settings {
+	s, first := config.Default(), freeport.Block(t, 30)
+	s.DataDir = t.TempDir()
+	s.NameServerPort, s.PeerPort, s.GossipPort, s.HTTPPort, s.BrokerPort = first, first+1, first+2, first+3, first+6
+	return s
+}
+
+// ClusterSettings returns the settings of nodes that found one cluster.
+func ClusterSettings(t testing.TB, nodes int) []config.Settings {
+	all, join := make([]config.Settings, nodes), make([]string, nodes)
+	for i := range all {
+		all[i] = Settings(t)
+		all[i].ID, all[i].Join, all[i].Expect = fmt.Sprintf("n%d", i+1), join, nodes
+		join[i] = config.HostPort(all[i].Bind, all[i].GossipPort)
+	}
+	return all
+}
+
+// Node is a server that is stopped when its test ends, if not before.
+type Node struct {
+	config.Settings
+	NameServer string
+	Stop       func() error
+}
+
+// Start starts one node and waits until it is ready.
+func Start(t testing.TB, settings config.Settings) *Node {
+	t.Helper()
+	return StartAll(t, []config.Settings{settings})[0]
+}
+
+// StartAll starts nodes at once and waits until all are ready.
+func StartAll(t testing.TB, all []config.Settings) []*Node {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), Patience)
+	defer cancel()
+	nodes := make([]*Node, len(all))
+	var starting errgroup.Group
+	for i, settings := range all {
+		starting.Go(func() error {
+			s, err := server.Start(ctx, settings, Logger(t).With("on", settings.ID))
+			if err != nil {
+				cancel()
+				return err
+			}
+			nodes[i] = &Node{Settings: settings, NameServer: s.NameServer(), Stop: sync.OnceValue(s.Stop)}
+			t.Cleanup(func() { require.NoError(t, nodes[i].Stop()) })
+			return nil
+		})
+	}
+	require.NoError(t, starting.Wait())
+	return nodes
+}
+
+// Logger writes to the test's output.
+func Logger(t testing.TB) *slog.Logger {
+	return slog.New(slog.NewTextHandler(t.Output(), nil))
+}

@@ -1,0 +1,78 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"slices"
+
+	"github.com/raftmq/raftmq/broker"
+	"github.com/raftmq/raftmq/cluster"
+	"github.com/raftmq/raftmq/internal/config"
+)
+
+// resolveBind picks the one IP address that all ports share, IPv4 if there is one.
+func resolveBind(ctx context.Context, host string) (string, error) {
+	addresses, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	if err != nil {
+		return "", fmt.Errorf("--bind must be a name or address of this machine: %w", err)
+	}
+	v4 := slices.IndexFunc(addresses, func(ip netip.Addr) bool { return ip.Unmap().Is4() })
+	return addresses[max(v4, 0)].Unmap().String(), nil
+}
+
+func newClusterConfig(s config.Settings, bind string, meta []byte, log *slog.Logger) cluster.Config {
+	if s.Solitary() {
+		bind = "127.0.0.1"
+	}
+	return cluster.Config{
+		Name:            s.ID,
+		DataDir:         s.DataDir,
+		Bind:            bind,
+		PeerPort:        s.PeerPort,
+		GossipPort:      s.GossipPort,
+		AdvertisePeer:   s.AdvertisePeer,
+		AdvertiseGossip: s.AdvertiseGossip,
+		Join:            s.Join,
+		Expect:          s.Expect,
+		ClusterName:     s.ClusterName,
+		Groups:          s.Groups,
+		BrokerNames:     s.BrokerNames,
+		SegmentBytes:    s.SegmentBytes,
+		CheckpointBytes: s.CheckpointBytes,
+		KeyIndex:        s.KeyIndex,
+		Secret:          s.Secret,
+		Meta:            meta,
+		Logger:          log,
+	}
+}
+
+func newBrokerConfig(s config.Settings, bind string, log *slog.Logger) broker.Config {
+	listener := func(nameServerPort, brokerPort int, advertise config.Address) broker.Listener {
+		bound := config.Address{Host: s.Bind, NameServerPort: nameServerPort, BrokerPort: brokerPort}
+		return broker.Listener{
+			Bind:      broker.Endpoint{Host: bind, NameServerPort: nameServerPort, BrokerPort: brokerPort},
+			Advertise: broker.Endpoint(advertise.Or(bound)),
+		}
+	}
+	c := broker.Config{
+		Listeners:        []broker.Listener{listener(s.NameServerPort, s.BrokerPort, s.Advertise)},
+		MaxMessageBytes:  int(s.MaxMessageBytes),
+		AutoCreateTopics: s.AutoCreateTopics,
+		AutoCreateGroups: s.AutoCreateGroups,
+		Logger:           log,
+	}
+	if s.HasExternalListener() {
+		c.Listeners = append(c.Listeners, listener(s.ExternalNameServerPort, s.ExternalBrokerPort, s.ExternalAdvertise))
+	}
+	for _, topic := range s.Topics {
+		c.Topics = append(c.Topics, broker.Topic(topic))
+	}
+	return c
+}
+
+func nameServerAddress(l broker.Listener) string {
+	return config.HostPort(l.Advertise.Host, l.Advertise.NameServerPort)
+}
