@@ -54,10 +54,14 @@ func (s *state) admit(data []byte) (record.Record, error) {
 	if err != nil || !r.Sealed() {
 		return nil, ErrBadRecord
 	}
-	if int64(len(r))+store.SegmentReserveBytes > s.segmentBytes {
+	if !s.fitsSegment(r) {
 		return nil, ErrRecordTooLarge
 	}
 	return r, s.checkQueue(r.Topic(), r.QueueID())
+}
+
+func (s *state) fitsSegment(r record.Record) bool {
+	return int64(len(r))+store.SegmentReserveBytes <= s.segmentBytes
 }
 
 // appendAll stores admitted records at the log's time.

@@ -16,8 +16,13 @@ type state struct {
 	offsets        offsetTable
 	consumerGroups consumerGroupTable
 	members        memberTable
+	timers         timerTable
+	halves         halfTable
 	dedup          dedupTable
 	locks          lockTable
+	pops           popTable
+	popModes       popModeTable
+	resets         resetTable
 	roster         Roster
 	level          levelTable
 }
@@ -30,8 +35,13 @@ func (s *state) tables() []namedTable {
 		{"offsets", &s.offsets},
 		{"consumer-groups", &s.consumerGroups},
 		{"members", &s.members},
+		{"timers", &s.timers},
+		{"halves", &s.halves},
 		{"dedup", &s.dedup},
 		{"locks", &s.locks},
+		{"pops", &s.pops},
+		{"pop-modes", &s.popModes},
+		{"resets", &s.resets},
 		{"roster", &s.roster},
 		{"level", &s.level},
 	}

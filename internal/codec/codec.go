@@ -47,7 +47,7 @@ func Decode(data []byte, v Value) error {
 	c := Coder{buf: data, decoding: true}
 	v.Fields(&c)
 	if len(c.buf) > 0 {
-		c.fail("%d bytes follow the last field", len(c.buf))
+		c.Fail("%d bytes follow the last field", len(c.buf))
 	}
 	return c.err
 }
@@ -55,7 +55,15 @@ func Decode(data []byte, v Value) error {
 // Decoding reports whether fields are being filled, for a type that must rebuild derived state.
 func (c *Coder) Decoding() bool { return c.decoding }
 
-func (c *Coder) fail(format string, args ...any) {
+// Grow makes room for n more bytes of encoding, so that a large value is copied only once.
+func (c *Coder) Grow(n int) {
+	if !c.decoding {
+		c.buf = slices.Grow(c.buf, n)
+	}
+}
+
+// Fail ends decoding with ErrMalformed, for a type that finds its fields inconsistent.
+func (c *Coder) Fail(format string, args ...any) {
 	if c.err == nil {
 		c.err = fmt.Errorf("%w: %s", ErrMalformed, fmt.Sprintf(format, args...))
 	}
@@ -75,7 +83,7 @@ func Int[T Integer](c *Coder, p *T) {
 	}
 	v, n := binary.Varint(c.buf)
 	if n <= 0 || int64(T(v)) != v {
-		c.fail("an integer is cut short or out of range")
+		c.Fail("an integer is cut short or out of range")
 		return
 	}
 	*p, c.buf = T(v), c.buf[n:]
@@ -89,7 +97,7 @@ func Bool(c *Coder, p *bool) {
 	case !c.decoding:
 		c.buf = append(c.buf, 0)
 	case len(c.buf) == 0 || c.buf[0] > 1:
-		c.fail("a boolean is missing, or neither 0 nor 1")
+		c.Fail("a boolean is missing, or neither 0 nor 1")
 	default:
 		*p, c.buf = c.buf[0] == 1, c.buf[1:]
 	}
@@ -103,7 +111,7 @@ func (c *Coder) count(n int) int {
 	}
 	v, width := binary.Uvarint(c.buf)
 	if width <= 0 || v > uint64(len(c.buf)-width) {
-		c.fail("a length exceeds the bytes that remain")
+		c.Fail("a length exceeds the bytes that remain")
 		return 0
 	}
 	c.buf = c.buf[width:]

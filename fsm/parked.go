@@ -1,0 +1,102 @@
+package fsm
+
+import (
+	"github.com/raftmq/raftmq/internal/codec"
+	"github.com/raftmq/raftmq/internal/record"
+	"github.com/raftmq/raftmq/store"
+)
+
+func init() { register[Repark](100) }
+
+// Parked is a record that waits in the CommitLog for a time or a verdict. It has its real topic and
+// queue, and the prepared flag, so the dispatcher skips it. Delivering it appends a copy.
+type Parked struct {
+	// Due is when a timer fires, in Unix ms, and 0 for a half message.
+	Due int64
+	// ID is where the record was first stored, which is how clients know it. At is where it is now.
+	ID, At store.LogOffset
+}
+
+// Fields implements codec.Value.
+func (p *Parked) Fields(c *codec.Coder) {
+	codec.Int(c, &p.Due)
+	codec.Int(c, &p.ID)
+	codec.Int(c, &p.At)
+}
+
+// Copy is a record that a proposer made from a parked one, since Apply does not read.
+type Copy struct {
+	Of     Parked
+	Record []byte
+}
+
+// Fields implements codec.Value.
+func (p *Copy) Fields(c *codec.Coder) {
+	p.Of.Fields(c)
+	codec.Bytes(c, &p.Record)
+}
+
+// A parkingTable is a table whose rows need their records in the CommitLog.
+type parkingTable interface {
+	// floor returns the lowest At, or store.NoFloor.
+	floor() store.LogOffset
+	// parkedBelow appends rows that lie below an offset, until dst has limit of them.
+	parkedBelow(dst []Parked, below store.LogOffset, limit int) []Parked
+	// move gives a row the offset that repark returns, if the row is still as p has it.
+	move(p Parked, repark func() store.LogOffset)
+}
+
+// floor is the offset of the oldest parked record that is still needed, or store.NoFloor.
+func (s *state) floor() store.LogOffset {
+	floor := store.NoFloor
+	eachTable(s, func(table parkingTable) { floor = min(floor, table.floor()) })
+	return floor
+}
+
+// admitOne is admit for data that is exactly one record, either queued or parked.
+func (s *state) admitOne(data []byte, queued bool) (record.Record, error) {
+	r, err := s.admit(data)
+	if err == nil && (len(r) != len(data) || r.Queued() != queued) {
+		return nil, ErrBadRecord
+	}
+	return r, err
+}
+
+// Repark appends parked records again, so that retention can pass the old copies. Their IDs stay.
+// It ignores those that were delivered or moved meanwhile.
+type Repark struct{ Copies []Copy }
+
+// Fields implements codec.Value.
+func (r *Repark) Fields(c *codec.Coder) { codec.Slice(c, &r.Copies, codec.Struct) }
+
+func (r *Repark) apply(s *state) (codec.Value, error) {
+	for _, again := range r.Copies {
+		// Not admit: the record's queue may have gone, which only its delivery has to mind.
+		stored, rest, err := record.Cut(again.Record)
+		if err != nil || len(rest) > 0 || !stored.Sealed() || stored.Queued() || !s.fitsSegment(stored) {
+			return nil, ErrBadRecord
+		}
+	}
+	for _, again := range r.Copies {
+		eachTable(s, func(table parkingTable) {
+			table.move(again.Of, func() store.LogOffset { return s.store.Append(again.Record, s.now).LogOffset })
+		})
+	}
+	return nil, nil
+}
+
+// Floor returns the offset of the oldest parked record that is still needed, or store.NoFloor.
+func (f *FSM) Floor() store.LogOffset {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	return f.state.floor()
+}
+
+// ParkedBelow returns up to limit of the parked records that lie below an offset, in no order.
+func (f *FSM) ParkedBelow(below store.LogOffset, limit int) []Parked {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	var parked []Parked
+	eachTable(f.state, func(table parkingTable) { parked = table.parkedBelow(parked, below, limit) })
+	return parked
+}

@@ -1,0 +1,128 @@
+package fsm
+
+import (
+	"github.com/raftmq/raftmq/internal/codec"
+)
+
+func init() {
+	register[Schedule](80)
+	register[FireTimers](81)
+	register[CancelTimer](82)
+}
+
+// MaxTimers bounds a group's pending timers: delayed messages and waiting retries.
+const MaxTimers = 5_000_000
+
+// Refusals about timers.
+var (
+	ErrTooManyTimers = refusal(80, "the limit of 5,000,000 delayed messages in one group is reached; wait until some fall due")
+	ErrNoTimer       = refusal(81, "no such message is waiting; it was delivered or recalled, or the handle is wrong")
+)
+
+// timerTable holds the pending timers. They name their topics by number, to stay small.
+type timerTable struct {
+	timerList
+	topics    map[string]int64
+	lastTopic int64
+}
+
+func (t *timerTable) Fields(c *codec.Coder) {
+	codec.Map(c, &t.topics, codec.String, codec.Int)
+	codec.Int(c, &t.lastTopic)
+	t.timerList.Fields(c)
+}
+
+func (t *timerTable) numberOf(topic string) int64 {
+	if t.topics[topic] == 0 {
+		t.lastTopic++
+		put(&t.topics, topic, t.lastTopic)
+	}
+	return t.topics[topic]
+}
+
+func (t *timerTable) dropTopic(topic string) {
+	if number, ok := t.topics[topic]; ok {
+		t.removeTopic(number)
+		delete(t.topics, topic)
+	}
+}
+
+// TimerScheduled says that a timer was added.
+type TimerScheduled struct{ Due int64 }
+
+// Schedule parks a prepared record until Due, in Unix ms. Its result is Appended.
+type Schedule struct {
+	Due    int64
+	Record []byte
+}
+
+// Fields implements codec.Value.
+func (p *Schedule) Fields(c *codec.Coder) {
+	codec.Int(c, &p.Due)
+	codec.Bytes(c, &p.Record)
+}
+
+func (p *Schedule) apply(s *state) (codec.Value, error) {
+	r, err := s.admitOne(p.Record, false)
+	if err != nil {
+		return nil, err
+	}
+	if s.timers.count >= MaxTimers {
+		return nil, ErrTooManyTimers
+	}
+	result := s.appendAll(r)
+	at := result.LogOffsets[0]
+	s.timers.insert(timer{Parked{Due: p.Due, ID: at, At: at}, s.timers.numberOf(r.Topic())})
+	s.emit(TimerScheduled{p.Due})
+	return result, nil
+}
+
+// FireTimers queues the copies of those timers that are pending and due, and ends them. So a repeat
+// delivers nothing, and a copy that its queue refuses leaves its timer pending.
+type FireTimers struct{ Copies []Copy }
+
+// Fields implements codec.Value.
+func (f *FireTimers) Fields(c *codec.Coder) { codec.Slice(c, &f.Copies, codec.Struct) }
+
+func (f *FireTimers) apply(s *state) (codec.Value, error) {
+	for _, fired := range f.Copies {
+		if r, err := s.admitOne(fired.Record, true); err == nil && fired.Of.Due <= s.now && s.timers.remove(fired.Of) {
+			s.store.Append(r, s.now)
+		}
+	}
+	return nil, nil
+}
+
+// CancelTimer ends a pending timer without delivering it.
+type CancelTimer struct{ Timer Parked }
+
+// Fields implements codec.Value.
+func (p *CancelTimer) Fields(c *codec.Coder) { p.Timer.Fields(c) }
+
+func (p *CancelTimer) apply(s *state) (codec.Value, error) {
+	if !s.timers.remove(p.Timer) {
+		return nil, ErrNoTimer
+	}
+	return nil, nil
+}
+
+// Timers returns pending timers in the order of delivery, which is by Due and then ID, from the
+// first that does not come before from. It stops at limit, or after the first that is due later than until.
+func (f *FSM) Timers(from Parked, until int64, limit int) []Parked {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	var timers []Parked
+	for t := range f.state.timers.from(from) {
+		if timers = append(timers, t); len(timers) >= limit || t.Due > until {
+			break
+		}
+	}
+	return timers
+}
+
+// TimerCount returns how many timers are pending.
+func (f *FSM) TimerCount() int {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	return f.state.timers.count
+}
