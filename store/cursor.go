@@ -72,11 +72,8 @@ func (c *cursor) with(m mark, now time.Time) cursor {
 	return next
 }
 
-// mark writes all entries out and saves the live scan's position.
-func (d *dispatcher) mark() error {
-	if err := d.flushAll(); err != nil || d.live == d.cursor.newest() {
-		return err
-	}
+// beginMark notes the live scan's position, to be saved once all that precedes it is written.
+func (d *dispatcher) beginMark() {
 	m := mark{d.live, map[TopicID]map[int32]QueueOffset{}}
 	for _, q := range d.topics.queues() {
 		if m.counts[q.topic.id] == nil {
@@ -84,11 +81,19 @@ func (d *dispatcher) mark() error {
 		}
 		m.counts[q.topic.id][q.id] = q.scanned
 	}
-	next := d.cursor.with(m, time.Now())
-	if err := cursorFormat.Save(d.options.FS, d.path(cursorFile), &next); err != nil {
-		return err
+	d.unwritten.mark = &m
+	d.unwritten.beginRound()
+}
+
+func (d *dispatcher) saveMark() error {
+	if m := d.unwritten.mark; m != nil && m.offset > d.cursor.newest() {
+		next := d.cursor.with(*m, time.Now())
+		if err := cursorFormat.Save(d.options.FS, d.path(cursorFile), &next); err != nil {
+			return err
+		}
+		d.cursor = next
 	}
-	d.cursor = next
+	d.unwritten.mark = nil
 	return nil
 }
 

@@ -7,17 +7,10 @@ import (
 
 	"github.com/raftmq/raftmq/internal/record"
 	"github.com/raftmq/raftmq/store/internal/commitlog"
-	"github.com/raftmq/raftmq/store/internal/queuefile"
 )
 
 const (
 	dispatchChunkBytes = 256 << 10
-
-	// Entries are written behind: a queue's when it has queueTailBytes, and all
-	// when they add up to allTailsBytes, at each mark and after quietPeriod.
-	queueTailBytes = 1024 * queuefile.EntryBytes
-	allTailsBytes  = 4 << 20
-	quietPeriod    = time.Second
 
 	// rebuildGrace is how long Close lets a rebuild go on; the next run resumes it.
 	rebuildGrace = 2 * time.Second
@@ -28,15 +21,14 @@ const (
 // it rebuilds. In either scan a queue takes just the record that it lacks next.
 type dispatcher struct {
 	*Store
-	live    LogOffset // never passes the confirmed offset
-	rebuild rebuild
-	cursor  cursor
+	live      LogOffset // never passes the confirmed offset
+	rebuild   rebuild
+	cursor    cursor
+	unwritten writeBehind
 
-	chunk     []byte
-	grown     []*queue
-	dirty     []*queue
-	tailBytes int // pushed, and not yet written
-	failing   bool
+	chunk   []byte
+	grown   []*queue // in this step
+	failing bool
 
 	stopOnce   sync.Once
 	quit, done chan struct{}
@@ -57,11 +49,11 @@ func (d *dispatcher) run(loaded []*queue) {
 	quiet := time.NewTimer(quietPeriod)
 	defer quiet.Stop()
 	for {
-		advanced, err := d.step()
+		more, err := d.step()
 		d.logFailure(err)
-		if advanced {
+		if more {
 			d.progress.nudge()
-		} else if len(d.dirty) > 0 || d.failing {
+		} else if len(d.unwritten.dirty) > 0 || d.failing {
 			quiet.Reset(quietPeriod)
 		}
 		select {
@@ -69,7 +61,7 @@ func (d *dispatcher) run(loaded []*queue) {
 			return
 		case <-d.progress.wake:
 		case <-quiet.C:
-			d.logFailure(d.flushAll())
+			d.unwritten.beginRound()
 		}
 	}
 }
@@ -79,7 +71,7 @@ func (d *dispatcher) logFailure(err error) {
 	if err != nil && !d.failing {
 		d.options.Logger.Error("cannot dispatch messages to their queues; retrying", "error", err)
 	}
-	d.failing = err != nil || d.failing && len(d.dirty) > 0
+	d.failing = err != nil
 }
 
 // stop ends the goroutine and leaves buffered entries unwritten.
@@ -95,28 +87,42 @@ func (d *dispatcher) drain() error {
 		return nil // the tables may be half restored; the next run catches up
 	}
 	deadline := time.Now().Add(rebuildGrace)
-	for advanced := true; advanced && (d.live < d.log.Confirmed() || time.Now().Before(deadline)); {
+	for more := true; more && (d.live < d.log.Confirmed() || time.Now().Before(deadline)); {
 		var err error
-		if advanced, err = d.step(); err != nil {
+		if more, err = d.step(); err != nil {
+			return err
+		}
+	}
+	for d.beginMark(); d.unwritten.mark != nil; {
+		if err := d.stepRound(); err != nil {
 			return err
 		}
 	}
 	if d.index != nil {
-		return errors.Join(d.mark(), d.index.Seal())
+		return d.index.Seal()
 	}
-	return d.mark()
+	return nil
 }
 
-// step dispatches a chunk of each scan. It reports whether there may be more to do.
-func (d *dispatcher) step() (advanced bool, err error) {
-	defer func() {
-		d.notify()
-		d.progress.publish(d.live, !d.rebuilding())
-	}()
-	if err := errors.Join(d.takeRequests(), d.skipExpired(), d.makeRoom()); err != nil {
-		return false, err
+// step does a little of each kind of work, and reports whether there is more.
+func (d *dispatcher) step() (more bool, err error) {
+	err = errors.Join(d.takeRequests(), d.skipExpired())
+	if err == nil && d.unwritten.tailBytes < maxTailBytes {
+		more, err = d.stepScans()
 	}
-	if advanced, err = d.scan(&d.live, d.log.Confirmed(), true); err != nil {
+	d.notify()
+	d.progress.publish(d.live, !d.rebuilding())
+
+	full := d.unwritten.tailBytes >= maxTailBytes
+	writeErr := errors.Join(d.writeLongTails(d.grown), d.stepRound())
+	clear(d.grown)
+	d.grown = d.grown[:0]
+	return more || writeErr == nil && (full || d.unwritten.owed > 0), errors.Join(err, writeErr)
+}
+
+func (d *dispatcher) stepScans() (more bool, err error) {
+	advanced, err := d.scan(&d.live, d.log.Confirmed(), true)
+	if err != nil {
 		return false, err
 	}
 	rebuilt, err := d.stepRebuild()
@@ -166,70 +172,23 @@ func (d *dispatcher) offer(q *queue, r record.Record, live bool) {
 		q.scanned = at + 1
 	}
 	if at > q.end() && at == q.first() {
-		q.restartAt(at) // all that it lacks has expired
+		d.unwritten.dropTail(q, at) // all that it lacks has expired
 	}
 	if at != q.end() {
 		return
 	}
-	q.push(entryFor(r))
-	d.tailBytes += queuefile.EntryBytes
-	if !q.dirty {
-		q.dirty, d.dirty = true, append(d.dirty, q)
-	}
+	d.unwritten.push(q, entryFor(r))
 	if !q.grew {
 		q.grew, d.grown = true, append(d.grown, q)
 	}
 }
 
-// notify tells the watchers of the queues that grew, then writes out long tails.
 func (d *dispatcher) notify() {
 	watchers := d.progress.currentWatchers()
 	for _, q := range d.grown {
+		q.grew = false
 		for _, grew := range watchers {
 			grew(q.topic.name, q.id)
 		}
 	}
-	for _, q := range d.grown {
-		if q.grew = false; len(q.tail) >= queueTailBytes && !d.failing {
-			d.logFailure(d.flush(q))
-		}
-	}
-	clear(d.grown)
-	d.grown = d.grown[:0]
-}
-
-// makeRoom bounds memory, and the scan that a restart needs.
-func (d *dispatcher) makeRoom() error {
-	if d.live-d.cursor.newest() >= markSpacing {
-		return d.mark()
-	}
-	if d.tailBytes >= allTailsBytes {
-		return d.flushAll()
-	}
-	return nil
-}
-
-func (d *dispatcher) flushAll() error {
-	for i, q := range d.dirty {
-		if err := d.flush(q); err != nil {
-			d.dirty = d.dirty[i:]
-			return err
-		}
-		q.dirty = false
-	}
-	d.dirty, d.tailBytes = nil, 0
-	return nil
-}
-
-func (d *dispatcher) flush(q *queue) error {
-	d.queueWrites.Lock()
-	defer d.queueWrites.Unlock()
-	if !q.topic.deleted.Load() {
-		if err := d.files.Write(q.dir(), q.stored, q.tail); err != nil {
-			return err
-		}
-	}
-	d.tailBytes -= len(q.tail)
-	q.restartAt(q.end())
-	return nil
 }

@@ -23,7 +23,7 @@ type progress struct {
 // requests are the rebuilds that readers have asked for, with their causes.
 type requests struct {
 	queues map[*queue]error
-	runs   map[LogOffset]error
+	index  error
 }
 
 // Watch has the dispatcher call grew for each queue that has new entries. It must not block.
@@ -80,7 +80,7 @@ func (p *progress) update(change func()) {
 
 func (p *progress) publish(scanned LogOffset, complete bool) {
 	p.update(func() {
-		p.scanned, p.complete = scanned, complete && p.requests.queues == nil && p.requests.runs == nil
+		p.scanned, p.complete = scanned, complete && p.requests.queues == nil && p.requests.index == nil
 	})
 }
 
@@ -89,21 +89,18 @@ func (p *progress) reset() { p.update(func() { p.complete, p.requests = false, r
 func (p *progress) close() { p.update(func() { p.closed = true }) }
 
 func (p *progress) requestRebuild(q *queue, cause error) {
-	p.update(func() { p.complete, p.requests.queues = false, with(p.requests.queues, q, cause) })
+	p.update(func() {
+		if p.requests.queues == nil {
+			p.requests.queues = map[*queue]error{}
+		}
+		p.complete, p.requests.queues[q] = false, cause
+	})
 	p.nudge()
 }
 
-func (p *progress) requestReindex(run LogOffset, cause error) {
-	p.update(func() { p.complete, p.requests.runs = false, with(p.requests.runs, run, cause) })
+func (p *progress) requestReindex(cause error) {
+	p.update(func() { p.complete, p.requests.index = false, cause })
 	p.nudge()
-}
-
-func with[K comparable](causes map[K]error, key K, cause error) map[K]error {
-	if causes == nil {
-		causes = map[K]error{}
-	}
-	causes[key] = cause
-	return causes
 }
 
 func (p *progress) takeRequests() (taken requests) {

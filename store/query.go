@@ -1,7 +1,6 @@
 package store
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"math"
@@ -84,10 +83,11 @@ func (s *Store) runFailed(found []record.Record, from LogOffset, err error) ([]r
 	switch {
 	case !errors.Is(err, keyindex.ErrDamaged):
 		return nil, err
-	case !s.index.Has(from) && from < s.MinOffset(): // swept meanwhile
+	case s.index.Has(from):
+		s.progress.requestReindex(err)
+	case from < s.log.First(): // swept meanwhile
 		return found, nil
 	}
-	s.progress.requestReindex(from, err)
 	return nil, errIndexRebuilding
 }
 
@@ -106,7 +106,7 @@ func (s *Store) match(query Query, offset LogOffset) (record.Record, error) {
 		return nil, nil
 	}
 	for key := range keyindex.Keys(r, query.Unique) {
-		if bytes.Equal(key, []byte(query.Key)) {
+		if string(key) == query.Key {
 			return r, nil
 		}
 	}

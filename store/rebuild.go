@@ -60,7 +60,7 @@ func (d *dispatcher) afterLastEntry(q *queue) (LogOffset, bool) {
 // rewind empties a damaged queue and has the rebuild scan fill it again.
 func (d *dispatcher) rewind(q *queue, cause error) error {
 	d.options.Logger.Warn("rebuilding a queue from the CommitLog", "topic", q.topic.name, "queue", q.id, "cause", cause)
-	q.restartAt(q.first())
+	d.unwritten.dropTail(q, q.first())
 	d.rebuild.queues[q] = true
 	d.rebuild.at = min(d.rebuild.at, max(q.topic.created, d.MinOffset()))
 	return d.options.FS.RemoveAll(q.dir())
@@ -76,12 +76,10 @@ func (d *dispatcher) takeRequests() (err error) {
 			err = errors.Join(err, d.rewind(q, cause))
 		}
 	}
-	for run, cause := range taken.runs {
-		if d.index.Has(run) {
-			d.options.Logger.Warn("rebuilding the key index from the CommitLog", "from", run, "cause", cause)
-			d.rebuild.at = min(d.rebuild.at, run)
-			err = errors.Join(err, d.index.Restart(run))
-		}
+	if taken.index != nil {
+		d.options.Logger.Warn("rebuilding the key index from the CommitLog", "cause", taken.index)
+		d.rebuild.at = min(d.MinOffset(), d.live)
+		err = errors.Join(err, d.index.Restart(d.rebuild.at))
 	}
 	return err
 }

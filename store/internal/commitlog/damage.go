@@ -72,7 +72,7 @@ func (l *Log) markDamaged(from Offset, cause error) error {
 	start, d := l.SegmentStart(from), &l.damage
 	found := wound{
 		Range{from, min(l.SegmentEnd(from), l.Confirmed())},
-		fmt.Errorf("%w: %s at byte %d (offset %d): %v", ErrCorrupt, l.path(from), from-start, from, cause), //nolint:errorlint // The cause must not match errInvalid.
+		fmt.Errorf("%w: %s at byte %d (offset %d): %v", ErrCorrupt, l.path(from), from-start, from, cause),
 	}
 	d.mu.Lock()
 	d.known = slices.DeleteFunc(d.known, func(w wound) bool { return l.SegmentStart(w.From) == start })

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"errors"
 	"iter"
+	"math"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -177,21 +178,17 @@ func (x *Index) Seal() error {
 	return nil
 }
 
-// Restart resumes feeding at offset: after it when retention has passed End, or
-// at the start of a damaged run, which goes with all that follow.
+// Restart empties the index; feeding resumes at offset.
 func (x *Index) Restart(offset commitlog.Offset) error {
 	x.mu.Lock()
 	x.restartAt(offset)
 	x.mu.Unlock()
-	return x.remove(func(s span) bool { return s.From >= offset })
+	return x.RemoveBefore(math.MaxInt64)
 }
 
 // RemoveBefore unlinks the runs that index nothing at or after first.
-func (x *Index) RemoveBefore(first commitlog.Offset) error {
-	return x.remove(func(s span) bool { return s.To <= first })
-}
-
-func (x *Index) remove(doomed func(span) bool) (err error) {
+func (x *Index) RemoveBefore(first commitlog.Offset) (err error) {
+	doomed := func(s span) bool { return s.To <= first }
 	x.mu.Lock()
 	runs := x.runs
 	x.runs = slices.DeleteFunc(slices.Clone(runs), doomed)
