@@ -9,7 +9,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/raftmq/raftmq/broker/internal/filter"
 	"github.com/raftmq/raftmq/cluster"
+	"github.com/raftmq/raftmq/fsm"
 )
 
 // Config holds a node's settings. They act before a command is proposed, so nodes may differ.
@@ -32,6 +36,7 @@ type Core struct {
 	onGroup   []func(*Group)
 	sendRules []SendRule
 	seats     seats
+	filters   *lru.Cache[fsm.Subscription, *filter.Filter]
 	held      atomic.Int64 // requests that wait for a message
 }
 
@@ -40,6 +45,7 @@ func New(node *cluster.Node, config Config) *Core {
 	c := &Core{Config: config, Node: node}
 	c.ctx, c.stop = context.WithCancel(context.Background())
 	c.groups.Store(new([]*Group))
+	c.filters, _ = lru.New[fsm.Subscription, *filter.Filter](cachedFilters) // fails only for a size below 1
 	c.trackSeats()
 	return c
 }

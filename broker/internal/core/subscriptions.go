@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/raftmq/raftmq/broker/internal/filter"
@@ -12,12 +13,22 @@ import (
 // subscriptionPoll is how often a held pull looks for its group's first heartbeat.
 const subscriptionPoll = 100 * time.Millisecond
 
+// cachedFilters is how many compiled filters a node keeps, as every pull needs one.
+const cachedFilters = 256
+
 // Filter compiles a subscription.
 func (c *Core) Filter(subscription fsm.Subscription) (*filter.Filter, error) {
+	subscription.Version = 0
+	if match, ok := c.filters.Get(subscription); ok {
+		return match, nil
+	}
+	// The strings may be parts of a much larger header.
+	subscription.Kind, subscription.Expression = strings.Clone(subscription.Kind), strings.Clone(subscription.Expression)
 	match, err := filter.Compile(subscription.Kind, subscription.Expression)
 	if err != nil {
 		return nil, BadFilter.Errorf("%w", err)
 	}
+	c.filters.Add(subscription, match)
 	return match, nil
 }
 
