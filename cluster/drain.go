@@ -24,12 +24,20 @@ func (n *Node) drain(ctx context.Context, r drainRequest) error {
 	if err := n.checkMember(r.Node); err != nil {
 		return err
 	}
-	if !r.Cancel {
-		if err := n.awaitMajority(ctx, r.Node, stopped); err != nil {
-			return err
-		}
+	if r.Cancel {
+		return order(ctx, n.relayOf(r.Node), drainService, r)
 	}
-	return order(ctx, n.relayOf(r.Node), drainService, r)
+	if err := n.awaitMajority(ctx, r.Node, stopped); err != nil {
+		return fmt.Errorf("refused: %w", err)
+	}
+	if err := order(ctx, n.relayOf(r.Node), drainService, r); err != nil {
+		return err
+	}
+	// Another node may have failed, or begun to drain, while the clients moved.
+	if err := n.awaitMajority(ctx, r.Node, stopped); err != nil {
+		return fmt.Errorf("%s is drained, but do not stop it now: %w", r.Node, err)
+	}
+	return nil
 }
 
 func (n *Node) awaitMajority(ctx context.Context, name string, how absence) (err error) {
@@ -40,10 +48,7 @@ func (n *Node) awaitMajority(ctx context.Context, name string, how absence) (err
 		err = n.checkMajority(ctx, name, how)
 		return err == nil
 	})
-	if err != nil {
-		return fmt.Errorf("refused: %w", err)
-	}
-	return nil
+	return err
 }
 
 func (n *Node) drainHere(ctx context.Context, r drainRequest) error {

@@ -17,9 +17,8 @@ import (
 )
 
 const (
-	// lookAround is how long a node with data gives its join list to show that it must not start.
-	lookAround      = time.Second
-	foundingTimeout = 5 * time.Second
+	lookAroundTimeout = time.Second
+	foundingTimeout   = 5 * time.Second
 )
 
 // waitError is why a node cannot enter its cluster yet. Any other error is final.
@@ -63,7 +62,8 @@ func (n *Node) enter(ctx context.Context) error {
 	e.founder.Register(&n.lobby)
 	n.offerServices()
 	serve()
-	if err := n.refuseForeignCluster(ctx); err != nil {
+	n.lookAround(ctx)
+	if err := n.refuseForeignCluster(); err != nil {
 		return err
 	}
 	if err := n.persist(ctx, func() error { return e.try(ctx) }); err != nil {
@@ -101,27 +101,29 @@ func (n *Node) persist(ctx context.Context, try func() error) (err error) {
 	return errors.Join(interrupted, err)
 }
 
-// refuseForeignCluster fails if this node has a cluster, and its join list leads only to another.
-func (n *Node) refuseForeignCluster(ctx context.Context) error {
-	own := n.roster().ClusterID
-	if own == "" {
-		return nil
-	}
-	amongOwn := func() bool {
-		return slices.ContainsFunc(n.gossip.Members(), func(m gossip.Member) bool { return m.Cluster == own && m.Name != n.Name() })
-	}
-	look, cancel := context.WithTimeout(ctx, lookAround)
+// lookAround gives the join list a moment to answer, so that the node does not act on the first answer alone.
+func (n *Node) lookAround(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, lookAroundTimeout)
 	defer cancel()
-	_ = n.await(look, func() bool {
-		return amongOwn() || !slices.ContainsFunc(n.gossip.Contacts(), func(c gossip.Contact) bool { return !c.Tried })
+	_ = n.await(ctx, func() bool {
+		return n.amongItsCluster() || every(n.gossip.Contacts(), func(c gossip.Contact) bool { return c.Tried })
 	})
+}
+
+func (n *Node) amongItsCluster() bool {
+	own := n.roster().ClusterID
+	return own != "" && slices.ContainsFunc(n.gossip.Members(), func(m gossip.Member) bool { return m.Cluster == own && m.Name != n.Name() })
+}
+
+// refuseForeignCluster fails if this node has a cluster, and its join list leads only to another.
+func (n *Node) refuseForeignCluster() error {
 	for _, contact := range n.gossip.Contacts() {
-		if errors.Is(contact.Err, gossip.ErrForeign) && !amongOwn() {
+		if errors.Is(contact.Err, gossip.ErrForeign) && !n.amongItsCluster() {
 			return fmt.Errorf("--join %s: %w; correct --join, or empty %s if this node is to give up its data and join that cluster",
 				contact.Address, contact.Err, n.config.DataDir)
 		}
 	}
-	return ctx.Err()
+	return nil
 }
 
 // entrant is a node on its way into a cluster.
@@ -136,6 +138,9 @@ func (e *entrant) try(ctx context.Context) error {
 	members := e.gossip.Members()
 	if err := e.refuseNamesake(ctx, members); err != nil {
 		return err
+	}
+	if err := e.checkOneCluster(members); err != nil {
+		return waitError{err}
 	}
 	roster, fetched := e.fetchRoster(ctx, members)
 	if !fetched {
@@ -160,6 +165,25 @@ func (e *entrant) try(ctx context.Context) error {
 	}
 	return waitError{fmt.Errorf("%s %s the cluster of %s; to admit it, run `raftmq node add %[1]s` against one of those",
 		e.Name(), standing, strings.Join(roster.Names(), ", "))}
+}
+
+// checkOneCluster fails while a node that has no cluster would have to choose between two.
+func (e *entrant) checkOneCluster(members []gossip.Member) error {
+	if e.roster().ClusterID != "" {
+		return nil
+	}
+	var first gossip.Member
+	for _, m := range members {
+		switch {
+		case first.Cluster == "":
+			first = m
+		case m.Cluster != "" && m.Cluster != first.Cluster:
+			e.founder.SawCluster()
+			return fmt.Errorf("--join leads to two clusters: %s is in %s, and %s in %s; stop the one that is wrong, or correct --join",
+				first.Name, first.Cluster, m.Name, m.Cluster)
+		}
+	}
+	return nil
 }
 
 func (e *entrant) found(ctx context.Context) error {

@@ -126,6 +126,19 @@ func TestANodeThatDoesNotBelongIsRefused(t *testing.T) {
 	require.ErrorContains(t, nodes[0].refusal(), "has peers (n2) and no --join")
 }
 
+func TestAnEmptyNodeDoesNotChooseBetweenTwoClusters(t *testing.T) {
+	t.Parallel()
+	right, wrong := startCluster(t, 1)[0], newNode(t, "x1")
+	start(wrong)
+	torn := newNode(t, "n2", right, wrong)
+	torn.launch()
+	torn.awaitLog("--join leads to two clusters")
+	wrong.stop()
+	require.NoError(t, right.operator().AddNode(bounded(t), "n2"))
+	awaitStarted(torn)
+	settle(right, torn)
+}
+
 func TestThePeerPortAdmitsOnlyTheIntendedCaller(t *testing.T) {
 	t.Parallel()
 	n := startCluster(t, 1)[0]

@@ -24,9 +24,12 @@ import (
 func TestMain(m *testing.M) {
 	// These tests mostly wait. The command line is parsed later, so it can still say otherwise.
 	_ = flag.Set("test.parallel", "8")
-	// memberlist does not wait for a probe or a join in flight, which end within two seconds.
-	goleak.VerifyTestMain(m, goleak.IgnoreAnyFunction("github.com/hashicorp/memberlist.(*Memberlist).probeNode"),
-		goleak.IgnoreAnyFunction("github.com/hashicorp/memberlist.(*Memberlist).Join"))
+	goleak.VerifyTestMain(m,
+		// memberlist does not wait for a probe or a join in flight, which end within two seconds.
+		goleak.IgnoreAnyFunction("github.com/hashicorp/memberlist.(*Memberlist).probeNode"),
+		goleak.IgnoreAnyFunction("github.com/hashicorp/memberlist.(*Memberlist).Join"),
+		// Raft leaves some futures unanswered at its shutdown.
+		goleak.IgnoreTopFunction("github.com/hashicorp/raft.(*deferError).Error"))
 }
 
 const patience = time.Minute

@@ -79,6 +79,22 @@ func TestALostOrDamagedGroupIsCopiedAgain(t *testing.T) {
 	require.Equal(t, former[2], n.serverID(2))
 }
 
+func TestRecoveryStartsAGroupEmptyIfItsReplicaIsDamaged(t *testing.T) {
+	t.Parallel()
+	n := startCluster(t, 1, func(c *Config) { c.Groups = 2 })[0]
+	n.write("before")
+	n.stop()
+	n.ruinRaftFiles(1)
+	recovery, err := Recover(n.DataDir, false)
+	require.NoError(t, err)
+	require.Empty(t, recovery.Groups[0].Note)
+	require.Contains(t, recovery.Groups[1].Note, "would start EMPTY")
+	require.DirExists(t, filepath.Join(n.DataDir, "damaged", "1", "commitlog"))
+	start(n)
+	n.write("after")
+	require.Equal(t, []int{2, 1}, []int{n.Node.Groups()[0].FSM().ConsumerGroupCount(), n.Node.Groups()[1].FSM().ConsumerGroupCount()})
+}
+
 func TestANodeAloneKeepsItsDamagedGroupAndRefusesToStart(t *testing.T) {
 	t.Parallel()
 	n := startCluster(t, 1)[0]

@@ -109,5 +109,8 @@ func (n *Node) checkRemovable(ctx context.Context, name string) error {
 	if every(n.roster().Nodes, func(other fsm.RosterNode) bool { return other.Name == name || other.Leaving }) {
 		return fmt.Errorf("refused: %s is the last node of the cluster", name)
 	}
-	return n.awaitMajority(ctx, name, removed)
+	if err := n.awaitMajority(ctx, name, removed); err != nil {
+		return fmt.Errorf("refused: %w", err)
+	}
+	return nil
 }

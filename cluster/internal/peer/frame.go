@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -27,9 +28,10 @@ func readFrame(r io.Reader, v codec.Value, maxBytes uint32) error {
 	if size > maxBytes {
 		return fmt.Errorf("a frame of %d bytes exceeds the limit of %d", size, maxBytes)
 	}
-	frame := make([]byte, size)
-	if _, err := io.ReadFull(r, frame); err != nil {
+	// The buffer grows as bytes arrive, so a length alone holds no memory.
+	var frame bytes.Buffer
+	if _, err := io.CopyN(&frame, r, int64(size)); err != nil {
 		return err
 	}
-	return codec.Decode(frame, v)
+	return codec.Decode(frame.Bytes(), v)
 }

@@ -67,7 +67,7 @@ func (d *dumper) votes(dir string) error {
 func (d *dumper) checkpoint(dir string) error {
 	k, err := ReadCheckpoint(dir)
 	if err == nil {
-		d.line("checkpoint index=%d term=%d received=%t bytes=%d %s", k.Index, k.Term, k.Received, len(k.State), members(k.Configuration))
+		d.line("checkpoint index=%d term=%d received=%t bytes=%d %s", k.Index, k.Term, k.Received, len(k.State), describeServers(k.Configuration))
 	}
 	return err
 }
@@ -111,7 +111,7 @@ func (d *dumper) entry(e *raft.Log) {
 	case raft.LogCommand:
 		what = d.describe(e.Data)
 	case raft.LogConfiguration:
-		what = members(raft.DecodeConfiguration(e.Data))
+		what = describeServers(raft.DecodeConfiguration(e.Data))
 	case raft.LogBarrier:
 		what = "barrier"
 	default:
@@ -119,7 +119,7 @@ func (d *dumper) entry(e *raft.Log) {
 	d.line("entry index=%d term=%d bytes=%d %s", e.Index, e.Term, len(e.Data), what)
 }
 
-func members(c raft.Configuration) string {
+func describeServers(c raft.Configuration) string {
 	byRole := map[raft.ServerSuffrage][]raft.ServerID{}
 	for _, s := range c.Servers {
 		byRole[s.Suffrage] = append(byRole[s.Suffrage], s.ID)

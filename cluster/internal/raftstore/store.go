@@ -9,6 +9,9 @@ import (
 	"github.com/hashicorp/raft"
 )
 
+// MinSegmentBytes is the size of a log's first segment, and the least that is worth a rotation.
+const MinSegmentBytes = 64 << 10
+
 // Options configures Open.
 type Options struct {
 	Dir string
@@ -42,7 +45,7 @@ func Create(dir, server string, members raft.Configuration) error {
 	if err != nil || len(members.Servers) == 0 {
 		return err
 	}
-	log, err := openLog(Options{Dir: dir, Fail: func(error) {}})
+	log, err := openLog(Options{Dir: dir, SegmentBytes: MinSegmentBytes, Fail: func(error) {}})
 	if err != nil {
 		return err
 	}

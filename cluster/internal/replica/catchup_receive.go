@@ -133,7 +133,7 @@ func (r *Replica) install(k raftstore.Checkpoint, target store.Checkpoint) error
 // jumpTo is final once the checkpoint is written: a restart does the remaining steps.
 func (r *Replica) jumpTo(k raftstore.Checkpoint, target store.Checkpoint) error {
 	messages := r.FSM().Store()
-	if err := errors.Join(messages.Sync(r.FSM().ConfirmOffset()), messages.SyncStaged()); err != nil {
+	if err := messages.SyncStaged(); err != nil {
 		return err
 	}
 	if err := raftstore.WriteCheckpoint(r.config.raftDir(), k); err != nil {

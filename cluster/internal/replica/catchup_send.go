@@ -1,7 +1,6 @@
 package replica
 
 import (
-	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -10,7 +9,6 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/raftmq/raftmq/cluster/internal/link"
-	"github.com/raftmq/raftmq/cluster/internal/raftstore"
 	"github.com/raftmq/raftmq/store"
 )
 
@@ -56,9 +54,9 @@ func (t transfer) run() (answer offerAnswer, err error) {
 	// Both holds start before the checkpoint is read, so that a newer one cannot remove what it needs.
 	defer r.FSM().Store().Pin()()
 	t.update(func() { t.needs = r.checkpoint.Load().Index })
-	checkpoint, err := raftstore.ReadCheckpoint(r.config.raftDir())
+	checkpoint, err := r.readCheckpoint()
 	if err != nil {
-		return answer, t.unreadable(err)
+		return answer, err
 	}
 	for part := range slices.Chunk(checkpoint.State, chunkBytes) {
 		if err := t.conn.Call(bulkTimeout, kindState, link.Empty{}, link.Empty{}, part); err != nil {
@@ -94,7 +92,7 @@ func (t transfer) sendHistory(from, to store.LogOffset) error {
 		}
 		chunk, next, err := t.l.r.FSM().Store().ReadLog(buffer[:0], at, to, chunkBytes)
 		if err != nil {
-			return t.unreadable(err)
+			return err
 		}
 		var staged logPosition
 		if err := t.conn.Call(bulkTimeout, kindHistory, &logPosition{at}, &staged, chunk); err != nil {
@@ -106,13 +104,4 @@ func (t transfer) sendHistory(from, to store.LogOffset) error {
 		buffer, at = chunk, next
 	}
 	return nil
-}
-
-// unreadable handles a failure to read what the follower needs. Damage halts this replica, so that
-// it is rebuilt, but only if another holds a whole copy to lead with.
-func (t transfer) unreadable(err error) error {
-	if err = markDamage(err); errors.Is(err, ErrDamaged) && len(t.l.successors()) > 0 {
-		t.l.r.fail(err)
-	}
-	return err
 }

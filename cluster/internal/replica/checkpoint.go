@@ -2,6 +2,7 @@ package replica
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"time"
 
@@ -65,6 +66,22 @@ func (r *Replica) writeCheckpoint() error {
 	if r.machine.applied.Load() == r.checkpoint.Load().Index {
 		return nil
 	}
+	return r.rewriteCheckpoint()
+}
+
+// readCheckpoint returns the stored checkpoint. If that is damaged it fails, and has it replaced
+// from the state in memory.
+func (r *Replica) readCheckpoint() (raftstore.Checkpoint, error) {
+	checkpoint, err := raftstore.ReadCheckpoint(r.config.raftDir())
+	if errors.Is(err, ErrDamaged) {
+		r.logger.Error("the checkpoint is damaged; writing a new one", "error", err)
+		// Not here: whoever holds the lifecycle lock may be waiting for Raft's goroutines.
+		r.spawn(func() { _ = r.whileRunning(r.rewriteCheckpoint) })
+	}
+	return checkpoint, err
+}
+
+func (r *Replica) rewriteCheckpoint() error {
 	captured, at, err := r.machine.capture()
 	var state []byte
 	if err == nil {

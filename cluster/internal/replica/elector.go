@@ -98,7 +98,7 @@ func (el *elector) run() {
 
 func (el *elector) candidacy() candidacy {
 	index, term := el.r.log.Last()
-	return candidacy{From: el.r.id, LastIndex: index, LastTerm: term}
+	return candidacy{From: el.r.id, LastIndex: index, LastTerm: term + 1}
 }
 
 func (el *elector) canvass() bool {
@@ -158,8 +158,8 @@ func (el *elector) supports(other candidacy) bool {
 // campaign makes Raft stand for election now, as for a transfer of leadership.
 func (e *engine) campaign() error {
 	if term := e.raft.CurrentTerm(); e.raft.State() == raft.Candidate {
-		// It would sit out its failed pre-vote first. A heartbeat from nobody ends that.
-		if _, err := e.call(&raft.AppendEntriesRequest{RPCHeader: ID("").header(), Term: term}); err != nil {
+		// It would first sit out the election that has failed. A later term, from nobody, ends that.
+		if _, err := e.call(&raft.AppendEntriesRequest{RPCHeader: ID("").header(), Term: term + 1}); err != nil {
 			return err
 		}
 	}

@@ -14,12 +14,12 @@ import (
 )
 
 const (
-	// raftTimeout is the library's heartbeat, election and lease timeout; it sends a heartbeat
-	// every tenth to fifth of that. The elector normally acts well before it.
-	raftTimeout = time.Second
+	// defaultRaftTimeout is the library's heartbeat, election and lease timeout. It is long, to
+	// ride out a stall of the whole machine: the elector finds a lost leader much sooner.
+	defaultRaftTimeout = 2 * time.Second
 	// idleAppendInterval only has to carry what a commit notice does not: the commit index to a
 	// follower that has restarted.
-	idleAppendInterval = 200 * time.Millisecond
+	idleAppendInterval = 300 * time.Millisecond
 	// maxAppendEntries is a count of headers. The follower type bounds the bytes.
 	maxAppendEntries = 128
 )
@@ -43,9 +43,9 @@ func (r *Replica) startEngine() error {
 	config := &raft.Config{
 		ProtocolVersion:    raft.ProtocolVersionMax,
 		LocalID:            raft.ServerID(r.id),
-		HeartbeatTimeout:   raftTimeout,
-		ElectionTimeout:    raftTimeout,
-		LeaderLeaseTimeout: raftTimeout,
+		HeartbeatTimeout:   r.config.raftTimeout,
+		ElectionTimeout:    r.config.raftTimeout,
+		LeaderLeaseTimeout: r.config.raftTimeout,
 		CommitTimeout:      idleAppendInterval,
 		MaxAppendEntries:   maxAppendEntries,
 		BatchApplyCh:       true,

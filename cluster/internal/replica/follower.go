@@ -16,8 +16,12 @@ const (
 	// appendBytes bounds the entries in one request, unless one is larger.
 	appendBytes = window * batchBytes
 	// bulkTimeout allows for a slow disk. A dead peer is found sooner, by its heartbeats.
-	bulkTimeout      = 30 * time.Second
-	heartbeatTimeout = 2 * time.Second
+	bulkTimeout = 30 * time.Second
+	callTimeout = 2 * time.Second
+	// beatInterval is a fifth of the silence after which followers give a leader up.
+	beatInterval = silentTicks * tick / 5
+	// contactTimeout is how long after its last answer a follower still counts as caught up.
+	contactTimeout = time.Second
 )
 
 // follower is the leader's side of replication to one server.
@@ -29,9 +33,10 @@ type follower struct {
 	listed time.Time // when it was last seen in the configuration; guarded by l.mu
 
 	beats, bulk line
-	told        uint64 // the commit index that it has been sent; guarded by bulk.mu
-	news        signal // there may be a commit to tell it of
-	alive       signal // it has answered a heartbeat
+	told        uint64            // the commit index that it has been sent; guarded by bulk.mu
+	news        signal            // there may be a commit to tell it of
+	alive       signal            // it has answered a heartbeat
+	beat        chan appendAnswer // that answer, if the library waits for one
 
 	mu          sync.Mutex
 	state       Follower
@@ -40,7 +45,7 @@ type follower struct {
 }
 
 func newFollower(l *leadership, id ID) *follower {
-	f := &follower{l: l, id: id, listed: time.Now(), news: newSignal(), alive: newSignal(), state: Follower{ID: id}}
+	f := &follower{l: l, id: id, listed: time.Now(), news: newSignal(), alive: newSignal(), beat: make(chan appendAnswer), state: Follower{ID: id}}
 	f.ctx, f.cancel = context.WithCancel(l.ctx)
 	return f
 }
@@ -85,17 +90,40 @@ func (f *follower) status() Follower {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	s := f.state
-	s.CaughtUp = s.CaughtUp && time.Since(s.LastContact) < raftTimeout
+	s.CaughtUp = s.CaughtUp && time.Since(s.LastContact) < contactTimeout
 	return s
 }
 
-func (f *follower) heartbeat(answer *appendAnswer) error {
-	err := f.use(&f.beats, func(conn *link.Conn) error {
-		return conn.Call(heartbeatTimeout, kindHeartbeat, &appendRequest{Leader: f.l.r.id, Term: f.l.term}, answer)
-	})
-	if f.ctx.Err() != nil {
-		return err
+// sendHeartbeats keeps its own pace, since the library's follows its long timeout.
+func (f *follower) sendHeartbeats() {
+	for next := true; next; next = pause(f.ctx, beatInterval, nil) {
+		var answer appendAnswer
+		err := f.use(&f.beats, func(conn *link.Conn) error {
+			return conn.Call(callTimeout, kindHeartbeat, &appendRequest{Leader: f.l.r.id, Term: f.l.term}, &answer)
+		})
+		if f.ctx.Err() == nil {
+			f.noteHeartbeat(err)
+		}
+		if err == nil {
+			select {
+			case f.beat <- answer:
+			default:
+			}
+		}
 	}
+}
+
+// awaitHeartbeat answers one of the library's heartbeats, which uphold its lease, with the next real one.
+func (f *follower) awaitHeartbeat(answer *appendAnswer) error {
+	select {
+	case *answer = <-f.beat:
+		return nil
+	case <-f.ctx.Done():
+		return ErrNotLeader
+	}
+}
+
+func (f *follower) noteHeartbeat(err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if err == nil {
@@ -112,7 +140,6 @@ func (f *follower) heartbeat(answer *appendAnswer) error {
 		logger.Info("reached the follower again", "follower", f.id.Node())
 	}
 	f.unreachable = err != nil
-	return err
 }
 
 // persist repeats attempt whenever the follower shows life, until it succeeds. Raft would answer

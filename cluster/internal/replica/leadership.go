@@ -35,6 +35,7 @@ func (l *leadership) follower(id ID) *follower {
 	defer l.mu.Unlock()
 	if l.followers[id] == nil {
 		l.followers[id] = newFollower(l, id)
+		l.r.spawn(l.followers[id].sendHeartbeats)
 		l.r.spawn(l.followers[id].sendCommits)
 	}
 	return l.followers[id]

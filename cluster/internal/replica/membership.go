@@ -6,12 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/hashicorp/raft"
 )
 
 // changeTimeout bounds the wait for an earlier change, or for outstanding entries, to commit.
-const changeTimeout = 2 * raftTimeout
+const changeTimeout = 2 * time.Second
 
 // Server is a member of the group.
 type Server struct {

@@ -26,6 +26,7 @@ const (
 	kindState                             // Empty, the next part of a checkpoint's state: Empty
 	kindOffer                             // offer: offerAnswer
 	kindHistory                           // logPosition, CommitLog records from there: logPosition
+	kindFetch                             // logRange: records
 )
 
 type appendRequest struct {
@@ -154,3 +155,15 @@ func (m *offerAnswer) Fields(c *codec.Coder) {
 type logPosition struct{ Offset store.LogOffset }
 
 func (m *logPosition) Fields(c *codec.Coder) { codec.Int(c, &m.Offset) }
+
+type logRange store.Range
+
+func (m *logRange) Fields(c *codec.Coder) {
+	codec.Int(c, &m.From)
+	codec.Int(c, &m.To)
+}
+
+// records is whole CommitLog records from the start of a logRange.
+type records struct{ Bytes []byte }
+
+func (m *records) Fields(c *codec.Coder) { codec.Bytes(c, &m.Bytes) }

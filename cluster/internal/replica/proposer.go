@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// patience is how long a proposal waits while none is being committed. Clients give up after 3 s.
-const patience = 2500 * time.Millisecond
+// defaultPatience is how long a proposal waits while none is being committed. Clients give up after 3 s.
+const defaultPatience = 2500 * time.Millisecond
 
 // Propose has command committed, through the leader wherever it is, and calls done exactly once
 // with its result. It never blocks, and done must not. command must not change afterwards.
@@ -193,7 +193,7 @@ func (p *proposer) skipEntries() {
 
 // expire ends the proposals that have run out of patience.
 func (p *proposer) expire(now time.Time) {
-	limit := now.Add(-patience)
+	limit := now.Add(-p.r.config.patience)
 	p.mu.Lock()
 	if p.progress.After(limit) {
 		p.mu.Unlock()

@@ -49,7 +49,7 @@ type Config struct {
 	// Dial connects to the Accept of another replica. ctx covers only the dial. It should fail
 	// at once if it can: a refusal tells sooner than silence that a leader is gone.
 	Dial func(ctx context.Context, target ID) (net.Conn, error)
-	// SegmentBytes is the size of a CommitLog file.
+	// SegmentBytes is the size of a CommitLog file; 0 means the store's default.
 	SegmentBytes int64
 	// CheckpointBytes is how much is applied between checkpoints; 0 means 256 MiB.
 	CheckpointBytes int64
@@ -57,6 +57,9 @@ type Config struct {
 	Logger          *slog.Logger
 	// OnChange is called when the leader, the configuration or Err has changed. It must not block.
 	OnChange func()
+
+	// Tests lengthen these, so that a stall of the machine decides nothing.
+	raftTimeout, patience time.Duration
 }
 
 // Replica is one member of a Raft group. Its methods are safe for concurrent use.
@@ -105,7 +108,7 @@ func Open(config Config) (*Replica, error) {
 		r.cancel()
 		return nil, errors.Join(err, files.Close())
 	}
-	for _, task := range []func(){r.watch, r.maintain, r.proposer.run, r.elector.run} {
+	for _, task := range []func(){r.watch, r.maintain, r.repair, r.proposer.run, r.elector.run} {
 		r.spawn(task)
 	}
 	return r, nil
@@ -113,6 +116,8 @@ func Open(config Config) (*Replica, error) {
 
 func (c Config) withDefaults() Config {
 	c.CheckpointBytes = cmp.Or(c.CheckpointBytes, defaultCheckpointBytes)
+	c.SegmentBytes = cmp.Or(c.SegmentBytes, store.DefaultSegmentBytes)
+	c.raftTimeout, c.patience = cmp.Or(c.raftTimeout, defaultRaftTimeout), cmp.Or(c.patience, defaultPatience)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	if c.OnChange == nil {
 		c.OnChange = func() {}
@@ -123,7 +128,7 @@ func (c Config) withDefaults() Config {
 func (c Config) raftDir() string { return filepath.Join(c.Dir, raftDir) }
 
 func (c Config) storeOptions(fail func(error)) raftstore.Options {
-	segmentBytes := min(max(c.CheckpointBytes/8, 64<<10), 32<<20)
+	segmentBytes := min(max(c.CheckpointBytes/8, raftstore.MinSegmentBytes), 32<<20)
 	return raftstore.Options{Dir: c.raftDir(), SegmentBytes: int(segmentBytes), Fail: fail}
 }
 

@@ -58,6 +58,8 @@ func (s *session) handle(frame link.Frame) error {
 		return s.conn.Answer(s.considerOffer(frame))
 	case kindHistory:
 		return s.conn.Answer(s.stage(frame))
+	case kindFetch:
+		return s.conn.Answer(s.fetch(frame))
 	case kindForward:
 		var from forwarding
 		if err := codec.Decode(frame.Message, &from); err != nil {
@@ -74,20 +76,29 @@ func (s *session) append(frame link.Frame) (*appendAnswer, error) {
 		return nil, err
 	}
 	s.leader = m.Leader
-	deliver := func(request *raft.AppendEntriesRequest) (any, error) { return s.r.engine.Load().call(request) }
 	if frame.Kind == kindHeartbeat {
-		m, deliver = appendRequest{Leader: m.Leader, Term: m.Term}, s.r.engine.Load().beat
+		return s.r.heartbeat(m.Leader, m.Term), nil
 	}
 	request, err := m.toRaft(frame.Payload)
 	if err != nil {
 		return nil, err
 	}
 	s.r.skipCheckpointed(request)
-	response, err := deliver(request)
+	response, err := s.r.engine.Load().call(request)
 	if err != nil {
 		return nil, err
 	}
 	return (*appendAnswer)(response.(*raft.AppendEntriesResponse)), nil
+}
+
+// heartbeat answers even while Raft is stopped to install a checkpoint, when no vote can be cast either.
+func (r *Replica) heartbeat(leader ID, term uint64) *appendAnswer {
+	response, err := r.engine.Load().beat(&raft.AppendEntriesRequest{RPCHeader: leader.header(), Term: term})
+	if err != nil {
+		ballot, _ := r.votes.Ballot()
+		return &appendAnswer{Term: ballot.Term, Success: ballot.Term == term}
+	}
+	return (*appendAnswer)(response.(*raft.AppendEntriesResponse))
 }
 
 // skipCheckpointed drops the part of a request that the checkpoint covers. Those entries are

@@ -35,7 +35,7 @@ func (e *engine) AppendEntries(id raft.ServerID, _ raft.ServerAddress, request *
 	}
 	f := l.follower(ID(id))
 	if request.PrevLogEntry == 0 && len(request.Entries) == 0 {
-		return f.heartbeat((*appendAnswer)(response))
+		return f.awaitHeartbeat((*appendAnswer)(response))
 	}
 	return f.persist(func() error { return f.append(request, (*appendAnswer)(response)) })
 }
@@ -80,5 +80,5 @@ func (r *Replica) ask(ctx context.Context, target ID, kind link.Kind, request, a
 		return err
 	}
 	defer conn.Close()
-	return conn.Call(raftTimeout, kind, request, answer)
+	return conn.Call(callTimeout, kind, request, answer)
 }

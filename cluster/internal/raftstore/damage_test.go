@@ -1,0 +1,157 @@
+package raftstore
+
+import (
+	"bytes"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// populate returns a folder with a vote, a checkpoint, a sealed segment and a tail.
+func populate(t testing.TB) string {
+	dir := create(t)
+	s := mustOpen(t, dir)
+	appendCommands(t, s.Log, 3, 10)
+	require.NoError(t, s.Log.DeleteRange(4, 4))
+	appendCommands(t, s.Log, 2, 10)
+	require.NoError(t, s.Votes.SetUint64([]byte(termKey), 7))
+	require.NoError(t, s.Votes.SetUint64([]byte(voteTermKey), 7))
+	require.NoError(t, s.Votes.Set([]byte(candidateKey), []byte("n2/other")))
+	require.NoError(t, WriteCheckpoint(dir, Checkpoint{Position: Position{Index: 2, Term: 1, Configuration: members}, State: []byte("state")}))
+	require.NoError(t, s.Close())
+	return dir
+}
+
+func logFiles(t testing.TB, dir string) []string {
+	return append(segments(t, dir), filepath.Join(dir, checkpointFile), filepath.Join(dir, logDir, manifestFile))
+}
+
+func TestAFlipInAnyByteIsReported(t *testing.T) {
+	t.Parallel()
+	dir := populate(t)
+	for _, path := range logFiles(t, dir) {
+		sound, err := os.ReadFile(path)
+		require.NoError(t, err)
+		for i := range sound {
+			for _, bit := range []byte{1, 2, 128} {
+				flipped := bytes.Clone(sound)
+				flipped[i] ^= bit
+				overwrite(t, path, flipped)
+				err := Dump(new(bytes.Buffer), dir, func([]byte) string { return "" }) // Open's checks, without its syncs
+				require.ErrorIs(t, err, ErrDamaged, "%s, byte %d", path, i)
+				require.ErrorContains(t, err, path)
+			}
+		}
+		overwrite(t, path, sound)
+	}
+}
+
+func overwrite(t testing.TB, path string, data []byte) {
+	f, err := os.OpenFile(path, os.O_WRONLY, 0)
+	require.NoError(t, err)
+	_, err = f.Write(data)
+	require.NoError(t, err)
+	require.NoError(t, f.Close())
+}
+
+func TestAMissingOrEmptiedFileIsReported(t *testing.T) {
+	t.Parallel()
+	dir := populate(t)
+	tail := segments(t, dir)[1]
+	for _, path := range append(logFiles(t, dir), filepath.Join(dir, votesFile)) {
+		sound, err := os.ReadFile(path)
+		require.NoError(t, err)
+		damages := []func() error{func() error { return os.Remove(path) }}
+		if path != tail { // which is empty after every rotation
+			damages = append(damages, func() error { return os.WriteFile(path, nil, 0o644) }, func() error { return os.WriteFile(path, sound[:len(sound)/16], 0o644) })
+		}
+		for _, damage := range damages {
+			require.NoError(t, damage())
+			_, _, err = open(dir)
+			require.ErrorIs(t, err, ErrDamaged, path)
+			require.ErrorContains(t, err, path)
+		}
+		require.NoError(t, os.WriteFile(path, sound, 0o644))
+	}
+}
+
+// Most of a Bolt file is unused, so a flip may be harmless. It must never change the ballot.
+func TestAFlipInTheVotesNeverForgetsAVote(t *testing.T) {
+	t.Parallel()
+	sound, err := os.ReadFile(filepath.Join(populate(t), votesFile))
+	require.NoError(t, err)
+	dir, reported := t.TempDir(), 0
+	path := filepath.Join(dir, votesFile)
+	for i := range sound {
+		if i%os.Getpagesize() > 200 || i%3 > 0 || sound[i-i%os.Getpagesize()+8] == 0 {
+			continue
+		}
+		flipped := bytes.Clone(sound)
+		flipped[i] ^= 1 << (i % 8)
+		_ = os.Remove(path) // a new file, since Bolt keeps one locked that made it panic
+		require.NoError(t, os.WriteFile(path, flipped, 0o644))
+		v, err := openVotes(dir, false, func(error) {})
+		if err != nil {
+			require.ErrorIs(t, err, ErrDamaged, "byte %d", i)
+			require.ErrorContains(t, err, path)
+			reported++
+			continue
+		}
+		require.Equal(t, Ballot{Server: server, Term: 7, VoteTerm: 7, Candidate: "n2/other"}, v.ballot, "byte %d", i)
+		require.NoError(t, v.close())
+	}
+	require.NotZero(t, reported)
+}
+
+func TestDamageAtRunTimeIsReported(t *testing.T) {
+	t.Parallel()
+	dir := populate(t)
+	var failure error
+	s, _, err := Open(Options{Dir: dir, Fail: func(err error) { failure = err }})
+	require.NoError(t, err)
+	defer s.Close()
+	s.Log.Uncache(5)
+	path := segments(t, dir)[1]
+	sound, err := os.ReadFile(path)
+	require.NoError(t, err)
+	for i := range sound {
+		flipped := bytes.Clone(sound)
+		flipped[i] ^= 0x81
+		overwrite(t, path, flipped)
+		if data, err := s.Log.Data(4, 1); err == nil {
+			require.Equal(t, command(4, 1, 10).Data, data)
+		} else {
+			require.ErrorIs(t, err, ErrDamaged)
+			require.ErrorContains(t, err, path)
+			require.Equal(t, err, failure)
+		}
+	}
+	require.Error(t, failure)
+}
+
+func TestAFailedTermIsLatchedNotReturned(t *testing.T) {
+	t.Parallel()
+	var failure error
+	s, _, err := Open(Options{Dir: create(t), Fail: func(err error) { failure = err }})
+	require.NoError(t, err)
+	require.NoError(t, s.Close())
+	require.NoError(t, s.Votes.SetUint64([]byte(termKey), 9), "Raft would panic")
+	require.Error(t, failure)
+	require.Equal(t, failure, s.Votes.Set([]byte(candidateKey), []byte(server)))
+}
+
+func FuzzParseSegment(f *testing.F) {
+	for _, path := range segments(f, populate(f)) {
+		data, err := os.ReadFile(path)
+		require.NoError(f, err)
+		f.Add(data)
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		contents, _ := parseSegment(data)
+		again, err := parseSegment(data[:contents.end])
+		require.NoError(t, err)
+		require.Equal(t, contents, again)
+	})
+}

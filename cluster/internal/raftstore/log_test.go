@@ -1,0 +1,222 @@
+package raftstore
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/hashicorp/raft"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+)
+
+const server = "n1/test"
+
+var members = raft.Configuration{Servers: []raft.Server{{ID: server, Address: server}}}
+
+func create(t testing.TB) string {
+	dir := filepath.Join(t.TempDir(), "raft")
+	require.NoError(t, Create(dir, server, members))
+	return dir
+}
+
+func open(dir string) (*Store, Checkpoint, error) {
+	return Open(Options{Dir: dir, SegmentBytes: 4 << 10, Fail: func(error) {}})
+}
+
+func mustOpen(t require.TestingT, dir string) *Store {
+	s, _, err := open(dir)
+	require.NoError(t, err)
+	return s
+}
+
+func command(index, term uint64, size int) *raft.Log {
+	return &raft.Log{Index: index, Term: term, Data: bytes.Repeat(fmt.Appendf(nil, "%d.%d ", index, term), size)[:size]}
+}
+
+func appendCommands(t require.TestingT, l *Log, count, size int) {
+	for range count {
+		last, _ := l.Last()
+		require.NoError(t, l.StoreLog(command(last+1, 1, size)))
+	}
+}
+
+func segments(t testing.TB, dir string) []string {
+	paths, err := filepath.Glob(filepath.Join(dir, logDir, "*.wal"))
+	require.NoError(t, err)
+	return paths
+}
+
+func TestLogAgreesWithASlice(t *testing.T) {
+	t.Parallel()
+	for seed := range 4 {
+		steps := rapid.SliceOfN(rapid.IntRange(0, 1<<20), 150, 150).Example(seed)
+		m := &model{t: t, dir: create(t), term: 1}
+		m.store = mustOpen(t, m.dir)
+		m.entries = []*raft.Log{{Index: 1, Term: 1, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(members)}}
+		for i, step := range steps {
+			m.step((step+i)%10, step+i*7919)
+			m.check()
+		}
+		require.NoError(t, m.store.Close())
+	}
+}
+
+// model is a Store, and the entries that it should hold.
+type model struct {
+	t             *testing.T
+	dir           string
+	store         *Store
+	entries       []*raft.Log
+	covered, term uint64
+}
+
+func (m *model) step(action, n int) {
+	t, l := m.t, m.store.Log
+	last, _ := l.Last()
+	switch {
+	case action < 4:
+		batch := []*raft.Log{command(last+1, m.term, 1+n%3000), command(last+2, m.term, 1+n%70_000)}[:1+n%2]
+		require.NoError(t, l.StoreLogs(batch))
+		m.entries = append(m.entries, batch...)
+	case action < 6 && last > max(m.covered, 1): // a new leader overwrites the end
+		from := max(m.covered+1, last-uint64(n%4), 2)
+		from = min(from, last)
+		require.NoError(t, l.DeleteRange(from, last))
+		m.entries = m.entries[:from-m.entries[0].Index]
+		m.term++
+		require.NoError(t, m.store.Votes.SetTerm(m.term))
+	case action == 6 && len(m.entries) > 0:
+		kept := m.entries[n%len(m.entries):]
+		if kept[0].Index >= m.covered {
+			m.covered, m.entries = kept[0].Index, kept
+			require.NoError(t, WriteCheckpoint(m.dir, Checkpoint{Position: Position{Index: m.covered, Term: kept[0].Term}}))
+			require.NoError(t, l.DeleteRange(0, m.covered-1))
+		}
+	case action == 7 && n%3 == 0:
+		m.covered, m.entries = last+uint64(n%5)+1, nil
+		require.NoError(t, WriteCheckpoint(m.dir, Checkpoint{Position: Position{Index: m.covered, Term: m.term}, Received: true}))
+		require.NoError(t, l.Reset(m.covered, m.term))
+	default:
+		require.NoError(t, m.store.Close())
+		m.store = mustOpen(t, m.dir)
+		m.store.Log.Uncache(last)
+	}
+}
+
+func (m *model) check() {
+	t, l := m.t, m.store.Log
+	var weight int64
+	for _, want := range m.entries {
+		var got raft.Log
+		require.NoError(t, l.GetLog(want.Index, &got))
+		require.Equal(t, []any{want.Term, want.Type}, []any{got.Term, got.Type})
+		data, err := l.Data(want.Index, want.Term)
+		require.NoError(t, err)
+		require.True(t, bytes.Equal(want.Data, data))
+		_, err = l.Data(want.Index, want.Term+1)
+		require.ErrorIs(t, err, raft.ErrLogNotFound)
+		weight += Weight(len(data))
+	}
+	require.Equal(t, weight, l.Weight())
+	first, last := l.bounds()
+	if len(m.entries) == 0 {
+		require.Zero(t, last)
+		last, _ = l.Last()
+		require.Equal(t, m.covered, last)
+	} else {
+		require.Equal(t, []uint64{m.entries[0].Index, m.entries[len(m.entries)-1].Index}, []uint64{first, last})
+	}
+	require.ErrorIs(t, l.GetLog(last+1, new(raft.Log)), raft.ErrLogNotFound)
+}
+
+func TestTheCacheIsBoundedInBytes(t *testing.T) {
+	t.Parallel()
+	s := mustOpen(t, create(t))
+	defer s.Close()
+	appendCommands(t, s.Log, 12, 1<<20)
+	require.Equal(t, cacheBytes, s.Log.cached)
+	var entry raft.Log
+	require.NoError(t, s.Log.GetLog(13, &entry))
+	require.Nil(t, entry.Data, "Raft's queues must hold no command data")
+	require.EqualValues(t, 11, s.Log.Back(13, 2*Weight(1<<20)))
+	s.Log.Uncache(13)
+	require.Zero(t, s.Log.cached)
+}
+
+func TestATornWriteIsCutOff(t *testing.T) {
+	t.Parallel()
+	dir := create(t)
+	s := mustOpen(t, dir)
+	appendCommands(t, s.Log, 2, 50)
+	path := segments(t, dir)[0]
+	synced, err := os.ReadFile(path)
+	require.NoError(t, err)
+	require.NoError(t, s.Log.StoreLogs([]*raft.Log{command(4, 1, 20), command(5, 1, 20)}))
+	require.NoError(t, s.Close())
+	whole, err := os.ReadFile(path)
+	require.NoError(t, err)
+
+	for end := len(synced); end < len(whole); end += 7 {
+		for _, zeros := range []int{0, 4096} {
+			if zeros > 0 && end > len(whole)-frameHeaderBytes {
+				continue // half a commit frame: sectors are not torn
+			}
+			require.NoError(t, os.WriteFile(path, append(bytes.Clone(whole[:end]), make([]byte, zeros)...), 0o644))
+			s = mustOpen(t, dir)
+			appendCommands(t, s.Log, 1, 5)
+			require.NoError(t, s.Close())
+			s = mustOpen(t, dir)
+			last, _ := s.Log.Last()
+			require.EqualValues(t, 4, last)
+			require.NoError(t, s.Close())
+		}
+	}
+}
+
+func TestACrashInRotationIsFinished(t *testing.T) {
+	t.Parallel()
+	dir := create(t)
+	path := filepath.Join(dir, logDir, manifestFile)
+	before, err := os.ReadFile(path)
+	require.NoError(t, err)
+	s := mustOpen(t, dir)
+	appendCommands(t, s.Log, 1, MinSegmentBytes)
+	require.NoError(t, s.Close())
+	require.Len(t, segments(t, dir), 2)
+	require.NoError(t, os.WriteFile(path, before, 0o644))
+
+	s = mustOpen(t, dir)
+	defer s.Close()
+	appendCommands(t, s.Log, 1, 10)
+	s.Log.Uncache(3)
+	data, err := s.Log.Data(2, 1)
+	require.NoError(t, err)
+	require.Len(t, data, MinSegmentBytes)
+}
+
+func TestACrashAfterAReceivedCheckpointEmptiesTheLog(t *testing.T) {
+	t.Parallel()
+	for name, at := range map[string]Position{"beyond the log": {Index: 9, Term: 2}, "at a conflicting entry": {Index: 3, Term: 2}} {
+		t.Run(name, func(t *testing.T) {
+			dir := create(t)
+			s := mustOpen(t, dir)
+			appendCommands(t, s.Log, 4, 10)
+			require.NoError(t, s.Votes.SetTerm(2))
+			require.NoError(t, s.Close())
+
+			require.NoError(t, WriteCheckpoint(dir, Checkpoint{Position: at}))
+			_, _, err := open(dir)
+			require.ErrorIs(t, err, ErrDamaged, "a replica's own checkpoint is always in its log")
+
+			require.NoError(t, WriteCheckpoint(dir, Checkpoint{Position: at, Received: true}))
+			s = mustOpen(t, dir)
+			defer s.Close()
+			index, term := s.Log.Last()
+			require.Equal(t, at, Position{Index: index, Term: term})
+			require.NoError(t, s.Log.StoreLog(command(at.Index+1, 2, 10)))
+		})
+	}
+}
