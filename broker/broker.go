@@ -25,6 +25,14 @@ var features = []func(*Broker){
 	serveOffsets,
 	serveMembers,
 	serveLookups,
+	serveLocks,
+	serveAssignments,
+	servePops,
+	serveResets,
+	serveConsumerStatus,
+	serveRetries,
+	serveTransactions,
+	serveTimers,
 	serveReplies,
 }
 

@@ -126,6 +126,8 @@ var responseCodes = map[core.Kind]int{
 	core.NoSubscription:    protocol.SubscriptionNotExist,
 	core.StaleSubscription: protocol.SubscriptionNotLatest,
 	core.BadFilter:         protocol.SubscriptionParseFailed,
+	core.NoMessage:         protocol.NoMessage,
+	core.NotOnline:         protocol.ConsumerNotOnline,
 }
 
 func failure(err error) *transport.Command {

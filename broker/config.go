@@ -16,9 +16,20 @@ type Config struct {
 	Listeners                          []Listener
 	MaxMessageBytes                    int
 	AutoCreateTopics, AutoCreateGroups bool
+	// DelayLevels are the delays of level 1 and up, which retries use too.
+	DelayLevels  []time.Duration
+	Transactions Transactions
 	// Topics are created at start, in each group that lacks them.
 	Topics []Topic
 	Logger *slog.Logger
+}
+
+// Transactions says when producers are asked about undecided transactions.
+type Transactions struct {
+	// Timeout is the wait for a verdict before the first check, and CheckInterval that between checks.
+	Timeout, CheckInterval time.Duration
+	// MaxChecks is how many checks a transaction gets before it is given up.
+	MaxChecks int
 }
 
 // Topic declares a topic.

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"errors"
 	"strings"
 
 	"github.com/raftmq/raftmq/fsm"
@@ -30,7 +31,14 @@ func commitOffset(c *call) {
 		c.answer(nil, c.invalid)
 		return
 	}
-	c.group.CommitOffset(commit, func(err error) { c.answer(nil, err) })
+	c.group.CommitOffset(commit, func(err error) {
+		// As in RocketMQ this is no error: the admin API commits just before it resets one queue.
+		if errors.Is(err, fsm.ErrCommitOverruled) {
+			c.Reply(&transport.Command{Remark: err.Error()})
+			return
+		}
+		c.answer(nil, err)
+	})
 }
 
 func queryOffset(c *call) (*transport.Command, error) {

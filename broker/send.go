@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/broker/internal/timer"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/internal/record"
 	"github.com/raftmq/raftmq/transport"
@@ -101,8 +102,10 @@ func sendResponse(c *call, receipt *core.Receipt) *transport.Command {
 	if receipt.UniqueKey != "" {
 		fields.Add("transactionId", receipt.UniqueKey)
 	}
-	if receipt.RecallHandle != "" {
-		fields.Add("recallHandle", receipt.RecallHandle)
+	if receipt.RecallUntil != 0 {
+		fields.Add("recallHandle", timer.Handle{
+			Topic: receipt.Topic, Broker: c.group.Name(), Due: receipt.RecallUntil, ID: receipt.LogOffsets[0], UniqueKey: receipt.UniqueKey,
+		}.String())
 	}
 	return &transport.Command{Fields: fields}
 }

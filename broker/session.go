@@ -16,6 +16,8 @@ type session struct {
 	// ctx ends with the connection.
 	ctx context.Context
 	end context.CancelFunc
+	// lastVerdict closes once the latest verdict on a transaction is submitted. Only the read goroutine uses it.
+	lastVerdict chan struct{}
 }
 
 func (p *port) sessionOf(conn *transport.Conn) *session {

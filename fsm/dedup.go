@@ -27,7 +27,7 @@ type rememberedSend struct {
 	topic   string
 	expires int64
 	at      store.Position
-	note    string
+	note    int64
 }
 
 func (r *rememberedSend) Fields(c *codec.Coder) {
@@ -38,7 +38,7 @@ func (r *rememberedSend) Fields(c *codec.Coder) {
 	codec.Int(c, &r.expires)
 	codec.Int(c, &r.at.QueueOffset)
 	codec.Int(c, &r.at.LogOffset)
-	codec.String(c, &r.note)
+	codec.Int(c, &r.note)
 }
 
 type dedupTable struct {
@@ -85,7 +85,7 @@ type StoreOnce struct {
 	Queue     int32
 	UniqueKey string
 	// Note is whatever else belongs to the first answer.
-	Note string
+	Note int64
 	// Command is encoded, and has an Appended result.
 	Command []byte
 }
@@ -95,20 +95,20 @@ func (o *StoreOnce) Fields(c *codec.Coder) {
 	codec.String(c, &o.Topic)
 	codec.Int(c, &o.Queue)
 	codec.String(c, &o.UniqueKey)
-	codec.String(c, &o.Note)
+	codec.Int(c, &o.Note)
 	codec.Bytes(c, &o.Command)
 }
 
 // StoredOnce is the result of StoreOnce.
 type StoredOnce struct {
 	Appended
-	Note string
+	Note int64
 }
 
 // Fields implements codec.Value.
 func (o *StoredOnce) Fields(c *codec.Coder) {
 	o.Appended.Fields(c)
-	codec.String(c, &o.Note)
+	codec.Int(c, &o.Note)
 }
 
 func (o *StoreOnce) id() sendID {

@@ -16,7 +16,7 @@ func init() {
 }
 
 func once(topic string, queue int32, key, body string) *StoreOnce {
-	return &StoreOnce{Topic: topic, Queue: queue, UniqueKey: key, Note: body, Command: Encode(appendOf(topic, queue, body))}
+	return &StoreOnce{Topic: topic, Queue: queue, UniqueKey: key, Note: int64(len(body)), Command: Encode(appendOf(topic, queue, body))}
 }
 
 func dedupTopic(name string) *PutTopic {

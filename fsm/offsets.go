@@ -31,6 +31,12 @@ func (o *CommitOffset) apply(s *state) (codec.Value, error) {
 	if err := s.checkQueue(o.Topic, o.Queue); err != nil {
 		return nil, err
 	}
+	if err := s.commitOverReset(o); err != nil {
+		return nil, err
+	}
+	if q, popping := s.pops.get(o.GroupQueue); popping {
+		return nil, s.commitOverFlights(o, q)
+	}
 	s.offsets.set(o.GroupQueue, o.Offset)
 	return nil, nil
 }
@@ -51,4 +57,17 @@ func (f *FSM) Offset(q GroupQueue) (store.QueueOffset, bool) {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
 	return f.state.offsets.get(q)
+}
+
+// TopicsOf returns the topics on which a consumer group has an offset, in no order.
+func (f *FSM) TopicsOf(group string) []string {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	var topics []string
+	for topic, groups := range f.state.offsets.rows {
+		if len(groups[group]) > 0 {
+			topics = append(topics, topic)
+		}
+	}
+	return topics
 }

@@ -31,6 +31,15 @@ func (t *queueTable[V]) set(q GroupQueue, value V) {
 	inner(&groups, q.Group)[q.Queue] = value
 }
 
+func (t *queueTable[V]) remove(q GroupQueue) {
+	groups := t.rows[q.Topic]
+	if delete(groups[q.Group], q.Queue); len(groups[q.Group]) == 0 {
+		if delete(groups, q.Group); len(groups) == 0 {
+			delete(t.rows, q.Topic)
+		}
+	}
+}
+
 func (t *queueTable[V]) dropTopic(topic string) { delete(t.rows, topic) }
 
 func (t *queueTable[V]) dropConsumerGroup(group string) {

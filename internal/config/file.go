@@ -77,7 +77,7 @@ func parseYAML(data []byte) (root *yaml.Node, err error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, fmt.Errorf(`%s; write "key: value" lines in UTF-8, indented with spaces, not tabs`,
+			return nil, fmt.Errorf(`%s; write "key: value" lines in UTF-8, with plain spaces: no tabs, non-breaking spaces or backquotes`,
 				strings.TrimPrefix(err.Error(), "yaml: "))
 		case isNull(document.Content[0]):
 		case root != nil:

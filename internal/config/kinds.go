@@ -47,6 +47,15 @@ var (
 	duration = kind[time.Duration]{name: "duration", parse: ParseDuration}
 )
 
+// delay is a wait that the broker keeps as a time in milliseconds.
+var delay = kind[time.Duration]{name: "duration", parse: func(s string) (time.Duration, error) {
+	d, err := ParseDuration(s)
+	if err == nil && (d < time.Millisecond || d > 366*24*time.Hour) {
+		err = fmt.Errorf("%q is out of range: use 1ms to 366d", s)
+	}
+	return d, err
+}}
+
 func between(least, most int) kind[int] {
 	return kind[int]{name: "number", parse: func(s string) (int, error) {
 		n, err := strconv.Atoi(s)

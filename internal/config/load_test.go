@@ -152,7 +152,6 @@ func TestSettingsThatCannotWorkTogether(t *testing.T) {
 		"--join a --expect 3 --peer-port 10929":                  "group 2 (its port minus 2)",
 		"--broker-port 65530 --groups 2":                         "port 65540, which does not exist",
 		"--bind 0.0.0.0":                                         "add --advertise ",
-		"--bind :: --advertise a --insecure":                     "add --advertise-peer",
 		"--advertise 0.0.0.0":                                    "nobody can connect",
 		"--advertise-peer a":                                     "has no port",
 		"--bind 127.0.0.1:9876":                                  "with no port",

@@ -8,6 +8,7 @@ package config
 
 import (
 	"log/slog"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -59,6 +60,11 @@ type Settings struct {
 	KeyIndex         bool
 	SegmentBytes     int64
 	CheckpointBytes  int64
+
+	DelayLevels              []time.Duration
+	TransactionTimeout       time.Duration
+	TransactionCheckInterval time.Duration
+	TransactionMaxChecks     int
 
 	Secret     string
 	SecretFile string
@@ -113,6 +119,11 @@ func (s *Settings) Flags() *pflag.FlagSet {
 	define(f, &s.KeyIndex, "key-index", true, boolean, "index messages by key, so that they can be looked up")
 	define(f, &s.SegmentBytes, "segment-size", "256MiB", sizeBetween(64<<10, store.MaxSegmentBytes), "size of a new cluster's CommitLog files, at most 1GiB")
 	define(f, &s.CheckpointBytes, "checkpoint-size", "256MiB", sizeBetween(1<<10, 64<<30), "bytes written between checkpoints, which bounds the Raft log and the time to restart")
+
+	define(f, &s.DelayLevels, "delay-levels", "1s 5s 10s 30s 1m 2m 3m 4m 5m 6m 7m 8m 9m 10m 20m 30m 1h 2h", listOf(delay), "delays of level 1 and up; retries start at level 3")
+	define(f, &s.TransactionTimeout, "transaction-timeout", "6s", delay, "wait for a transaction's verdict before its producer is first asked")
+	define(f, &s.TransactionCheckInterval, "transaction-check-interval", "30s", delay, "wait between such checks")
+	define(f, &s.TransactionMaxChecks, "transaction-max-checks", 15, between(1, 100_000), "checks after which a transaction is given up")
 
 	define(f, &s.Secret, "secret", "", text, "cluster secret, the same on every node; other users of a machine can read flags, so prefer the file")
 	define(f, &s.SecretFile, "secret-file", "", path, "file that holds the cluster secret")

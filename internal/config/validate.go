@@ -47,6 +47,9 @@ func (s *Settings) foundingGroups() int {
 }
 
 func (s *Settings) checkStorage() error {
+	if len(s.DelayLevels) == 0 {
+		return invalid("delay-levels", "%w", errEmpty)
+	}
 	if s.DataDir == "" {
 		return invalid("data", "%w", errEmpty)
 	}
@@ -96,9 +99,6 @@ func (s *Settings) checkListeners() error {
 	switch {
 	case wildcard && s.Advertise.Host == "":
 		return invalid("bind", "%s is no address to give clients; add --advertise with the name or address by which they reach this node", s.Bind)
-	case wildcard && !s.Solitary() && s.mayBeExposed() && (s.AdvertisePeer == "" || s.AdvertiseGossip == ""):
-		return invalid("bind", "%s is no address to give other nodes; add --advertise-peer HOST:%d and --advertise-gossip HOST:%d, or bind one address",
-			s.Bind, s.PeerPort, s.GossipPort)
 	case s.ExternalNameServerPort != 0 && s.ExternalBrokerPort == 0:
 		return invalid("external-namesrv-port", "the second listener also needs --external-broker-port")
 	case s.ExternalBrokerPort != 0 && s.ExternalNameServerPort == 0:

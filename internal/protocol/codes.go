@@ -111,4 +111,6 @@ const (
 	DeadLetterPrefix = "%DLQ%"
 	TraceTopic       = "RMQ_SYS_TRACE_TOPIC"
 	ReplyTopicSuffix = "_REPLY_TOPIC"
+	// GivenUpTopic holds the messages of transactions that got no verdict.
+	GivenUpTopic = "TRANS_CHECK_MAX_TIME_TOPIC"
 )

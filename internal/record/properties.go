@@ -29,6 +29,7 @@ const (
 	PropTimerDelaySec  = "TIMER_DELAY_SEC"
 	PropTimerDelayMs   = "TIMER_DELAY_MS"
 	PropTimerDeliverMs = "TIMER_DELIVER_MS"
+	PropTimerOutMs     = "TIMER_OUT_MS" // when a delayed message was due
 
 	PropTransaction           = "TRAN_MSG"
 	PropProducerGroup         = "PGROUP"

@@ -3,6 +3,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -58,7 +59,7 @@ func Start(ctx context.Context, settings config.Settings, log *slog.Logger) (*Se
 	if s.node, err = cluster.Start(ctx, clusterConfig); err != nil {
 		return nil, errors.Join(err, s.http.Close())
 	}
-	if s.broker, err = broker.Start(ctx, s.node, brokerConfig); err != nil {
+	if s.broker, err = startBroker(ctx, s.node, brokerConfig); err != nil {
 		return nil, errors.Join(err, s.node.Close(), s.http.Close())
 	}
 	s.started.Store(true)
@@ -72,22 +73,35 @@ func Start(ctx context.Context, settings config.Settings, log *slog.Logger) (*Se
 	return s, nil
 }
 
+// startBroker gives up if the node does, as one that is removed while it catches up.
+func startBroker(ctx context.Context, node *cluster.Node, c broker.Config) (*broker.Broker, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		select {
+		case <-node.Done():
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	b, err := broker.Start(ctx, node, c)
+	if err != nil {
+		return nil, cmp.Or(node.Err(), err)
+	}
+	return b, nil
+}
+
 // NameServer returns the address to give clients.
 func (s *Server) NameServer() string { return s.nameServer }
 
-// Wait returns when ctx ends or the node cannot go on, and stops the server.
-// A node that an operator removed from its cluster stops without an error.
+// Wait stops the server when ctx ends, or when the node cannot go on, and then says why not.
 func (s *Server) Wait(ctx context.Context) error {
-	var cause error
 	select {
 	case <-ctx.Done():
+		return s.Stop()
 	case <-s.node.Done():
-		if cause = s.node.Err(); errors.Is(cause, cluster.ErrRemoved) {
-			s.log.Warn("this node was removed from its cluster")
-			cause = nil
-		}
+		return errors.Join(s.node.Err(), s.Stop())
 	}
-	return errors.Join(cause, s.Stop())
 }
 
 // Stop hands over leaderships, finishes the requests in flight and checkpoints.

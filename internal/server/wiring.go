@@ -62,6 +62,8 @@ func newBrokerConfig(s config.Settings, bind string, log *slog.Logger) broker.Co
 		MaxMessageBytes:  int(s.MaxMessageBytes),
 		AutoCreateTopics: s.AutoCreateTopics,
 		AutoCreateGroups: s.AutoCreateGroups,
+		DelayLevels:      s.DelayLevels,
+		Transactions:     broker.Transactions{Timeout: s.TransactionTimeout, CheckInterval: s.TransactionCheckInterval, MaxChecks: s.TransactionMaxChecks},
 		Logger:           log,
 	}
 	if s.HasExternalListener() {

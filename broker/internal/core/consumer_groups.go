@@ -16,7 +16,7 @@ func NewConsumerGroup(name string) fsm.ConsumerGroup {
 
 // ConsumerGroup returns a consumer group's settings, creating the group if that is allowed.
 func (c *Core) ConsumerGroup(ctx context.Context, name string) (fsm.ConsumerGroup, error) {
-	if group, ok := c.consumerGroupNow(name); ok {
+	if group, ok := c.ConsumerGroupNow(name); ok {
 		return group, nil
 	}
 	if err := CheckGroupName(name); err != nil {
@@ -25,7 +25,7 @@ func (c *Core) ConsumerGroup(ctx context.Context, name string) (fsm.ConsumerGrou
 	if err := c.First().Refresh(ctx); err != nil {
 		return fsm.ConsumerGroup{}, err
 	}
-	group, ok := c.consumerGroupNow(name)
+	group, ok := c.ConsumerGroupNow(name)
 	switch {
 	case ok:
 		return group, nil
@@ -35,9 +35,9 @@ func (c *Core) ConsumerGroup(ctx context.Context, name string) (fsm.ConsumerGrou
 	return group, NoConsumerGroup.Errorf("consumer group %q does not exist and auto-creation is off; create it first", name)
 }
 
-// consumerGroupNow is ConsumerGroup without waiting, and so may wrongly say no. A new group is
+// ConsumerGroupNow is ConsumerGroup without waiting, and so may wrongly say no. A new group is
 // usable at once; if its creation is lost, the next use repeats it.
-func (c *Core) consumerGroupNow(name string) (fsm.ConsumerGroup, bool) {
+func (c *Core) ConsumerGroupNow(name string) (fsm.ConsumerGroup, bool) {
 	first := c.First()
 	if group, ok := first.FSM().ConsumerGroup(name); ok {
 		return group, true

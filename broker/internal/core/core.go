@@ -35,6 +35,7 @@ type Core struct {
 	groups    atomic.Pointer[[]*Group]
 	onGroup   []func(*Group)
 	sendRules []SendRule
+	pullRules []PullRule
 	seats     seats
 	filters   *lru.Cache[fsm.Subscription, *filter.Filter]
 	held      atomic.Int64 // requests that wait for a message

@@ -9,7 +9,7 @@ import (
 // the result that fills in the receipt.
 func storeOnce(topic string, command fsm.Command, receipt *Receipt) (fsm.Command, codec.Value) {
 	return &fsm.StoreOnce{
-		Topic: topic, Queue: receipt.QueueID, UniqueKey: receipt.UniqueKey, Note: receipt.RecallHandle, Command: fsm.Encode(command),
+		Topic: topic, Queue: receipt.QueueID, UniqueKey: receipt.UniqueKey, Note: receipt.RecallUntil, Command: fsm.Encode(command),
 	}, (*firstReceipt)(receipt)
 }
 
@@ -17,7 +17,7 @@ func storeOnce(topic string, command fsm.Command, receipt *Receipt) (fsm.Command
 type firstReceipt Receipt
 
 func (r *firstReceipt) Fields(c *codec.Coder) {
-	first := fsm.StoredOnce{Appended: r.Appended, Note: r.RecallHandle}
+	first := fsm.StoredOnce{Appended: r.Appended, Note: r.RecallUntil}
 	first.Fields(c)
-	r.Appended, r.RecallHandle = first.Appended, first.Note
+	r.Appended, r.RecallUntil = first.Appended, first.Note
 }

@@ -27,6 +27,9 @@ const (
 	NoSubscription
 	StaleSubscription
 	BadFilter
+	// NoMessage refuses a receipt for a popped message.
+	NoMessage
+	NotOnline
 )
 
 type kindError struct {
@@ -42,10 +45,15 @@ func (k Kind) Errorf(format string, args ...any) error {
 }
 
 var refusalKinds = map[fsm.Refusal]Kind{
+	fsm.ErrStaleReceipt:   NoMessage,
 	fsm.ErrNoTopic:        NoTopic,
 	fsm.ErrNoQueue:        Invalid,
 	fsm.ErrBadRecord:      IllegalMessage,
 	fsm.ErrRecordTooLarge: IllegalMessage,
+	fsm.ErrTooManyTimers:  Busy,
+	fsm.ErrNoTimer:        IllegalOperation,
+	fsm.ErrTooManyHalves:  Busy,
+	fsm.ErrNoHalf:         IllegalOperation,
 }
 
 // KindOf classifies any error.

@@ -29,6 +29,8 @@ func newGroup(c *Core, raftGroup *cluster.Group) *Group {
 		switch event := event.(type) {
 		case fsm.TopicChanged:
 			g.arrival.wakeTopic(event.Topic)
+		case fsm.QueueReopened:
+			g.arrival.wake(event.Topic, event.Queue)
 		case fsm.Restored:
 			g.arrival.wakeAll()
 		}

@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/protocol"
@@ -38,7 +39,7 @@ func (c *Core) Heartbeat(ctx context.Context, session Session, beat *Heartbeat) 
 		joins = append(joins, &fsm.Join{Seat: seat, Connection: beat.Connection, Consumption: consumption})
 	}
 	for _, name := range beat.Producers {
-		if err := checkName("producer group", name, maxProducerGroupBytes); err != nil {
+		if err := CheckProducerGroupName(name); err != nil {
 			errs = append(errs, err)
 			continue
 		}
@@ -82,7 +83,8 @@ func (b *Heartbeat) check() error {
 
 func (c *Core) admitConsumer(ctx context.Context, name string, consumption fsm.Consumption) (fsm.ConsumerGroup, error) {
 	for topic, subscription := range consumption.Subscriptions {
-		if err := CheckTopicName(topic); err != nil {
+		// A client that is assigned queues to pull adds %RETRY%<group>_<topic>, which may be overlong.
+		if err := CheckTopicName(strings.TrimPrefix(topic, protocol.RetryTopicPrefix+name+"_")); err != nil {
 			return fsm.ConsumerGroup{}, err
 		}
 		if _, err := c.Filter(subscription); err != nil {

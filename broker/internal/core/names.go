@@ -21,6 +21,11 @@ func CheckTopicName(name string) error { return checkName("topic", name, maxTopi
 // CheckGroupName refuses a name that no consumer group can have.
 func CheckGroupName(name string) error { return checkName("group", name, maxGroupBytes) }
 
+// CheckProducerGroupName refuses a name that no producer group can have.
+func CheckProducerGroupName(name string) error {
+	return checkName("producer group", name, maxProducerGroupBytes)
+}
+
 func checkName(what, name string, maxBytes int) error {
 	if name == "" || len(name) > maxBytes {
 		return Invalid.Errorf("a %s name takes 1 to %d characters, and this one has %d", what, maxBytes, len(name))
@@ -45,7 +50,7 @@ func CheckClientID(id string) error {
 func checkOrdinaryTopic(name string) error {
 	switch name {
 	case protocol.AutoCreateTopic, "SCHEDULE_TOPIC_XXXX", "RMQ_SYS_TRANS_HALF_TOPIC", "RMQ_SYS_TRANS_OP_HALF_TOPIC",
-		"TRANS_CHECK_MAX_TIME_TOPIC", "SELF_TEST_TOPIC", "OFFSET_MOVED_EVENT", "rmq_sys_wheel_timer":
+		protocol.GivenUpTopic, "SELF_TEST_TOPIC", "OFFSET_MOVED_EVENT", "rmq_sys_wheel_timer":
 		return Forbidden.Errorf("topic %q is reserved for the broker; choose another name", name)
 	}
 	return CheckTopicName(name)

@@ -24,7 +24,7 @@ func (g *Group) CommitOffset(commit *fsm.CommitOffset, done func(error)) {
 	submit := func() {
 		g.Submit(commit, nil, func(err error) { done(g.explain(err, commit.Topic, commit.Queue)) })
 	}
-	if _, ok := g.Core.consumerGroupNow(commit.Group); ok {
+	if _, ok := g.Core.ConsumerGroupNow(commit.Group); ok {
 		submit()
 		return
 	}
@@ -42,7 +42,7 @@ func (g *Group) CommitOffset(commit *fsm.CommitOffset, done func(error)) {
 // messages, since its next pull or periodic commit carries the offset again.
 func (g *Group) CommitWithPull(commit *fsm.CommitOffset) <-chan struct{} {
 	ended := make(chan struct{})
-	group, _ := g.Core.consumerGroupNow(commit.Group)
+	group, _ := g.Core.ConsumerGroupNow(commit.Group)
 	if topic, known := g.FSM().Topic(commit.Topic); group.MayConsume && (!known || topic.Perm&protocol.PermRead != 0) {
 		g.CommitOffset(commit, func(error) { close(ended) })
 	} else {
@@ -64,7 +64,7 @@ func (g *Group) CommittedOffset(ctx context.Context, q fsm.GroupQueue, zeroIfWho
 	if offset, ok := g.FSM().Offset(q); ok {
 		return offset, nil
 	}
-	if _, exists := g.FSM().Topic(q.Topic); exists && zeroIfWhole && g.young(q.Topic, q.Queue) {
+	if _, exists := g.FSM().Topic(q.Topic); exists && zeroIfWhole && g.Young(q.Topic, q.Queue) {
 		return 0, nil
 	}
 	return 0, NotFound.Errorf("group %q has committed no offset on queue %d of %q", q.Group, q.Queue, q.Topic)
@@ -74,7 +74,8 @@ func (g *Group) CommittedOffset(ctx context.Context, q fsm.GroupQueue, zeroIfWho
 // group to start there. RocketMQ uses 40% of the RAM, which would differ between replicas.
 const youngQueueBytes = 4 << 30
 
-func (g *Group) young(topic string, queue int32) bool {
+// Young reports whether a new consumer group should read a queue from its start, whatever it asks for.
+func (g *Group) Young(topic string, queue int32) bool {
 	if g.Store().Bounds(topic, queue).Min > 0 {
 		return false
 	}

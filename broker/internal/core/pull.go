@@ -34,6 +34,7 @@ const (
 	AtEnd           PullStatus = "OFFSET_OVERFLOW_ONE"
 	OffsetTooSmall  PullStatus = "OFFSET_TOO_SMALL"
 	OffsetBeyondEnd PullStatus = "OFFSET_OVERFLOW_BADLY"
+	OffsetReset     PullStatus = "OFFSET_RESET"
 )
 
 // Pulled is the answer to a Pull. Its Next is where to pull next, whatever the status.
@@ -44,6 +45,12 @@ type Pulled struct {
 	// Moved says that the offset is invalid and the consumer must continue from Next.
 	Moved bool
 }
+
+// A PullRule lets a feature replace what a pull has found, before it is answered or held. It may block.
+type PullRule func(g *Group, pull *Pull, pulled *Pulled) error
+
+// AddPullRule adds a rule, which runs after those added before.
+func (c *Core) AddPullRule(rule PullRule) { c.pullRules = append(c.pullRules, rule) }
 
 // Pull reads the local replica, and waits for a matching message while the hold lasts.
 func (g *Group) Pull(ctx context.Context, pull *Pull) (*Pulled, error) {
@@ -56,6 +63,11 @@ func (g *Group) Pull(ctx context.Context, pull *Pull) (*Pulled, error) {
 	for cursor, waited := pull.Offset, false; ; {
 		arrival := g.Arrival(pull.Topic, pull.Queue)
 		pulled, err := g.look(pull, cursor, match)
+		for _, rule := range g.Core.pullRules {
+			if err == nil {
+				err = rule(g, pull, pulled)
+			}
+		}
 		switch {
 		case errors.Is(err, store.ErrOffsetTooSmall): // retention moved the minimum meanwhile
 			continue

@@ -34,11 +34,12 @@ type Send struct {
 // Receipt says where a send was stored.
 type Receipt struct {
 	fsm.Appended
+	Topic   string
 	QueueID int32
 	// UniqueKey is empty for a batch.
 	UniqueKey string
-	// RecallHandle is set for a message that can be recalled.
-	RecallHandle string
+	// RecallUntil, unless 0, is when a message that can be recalled is due, in Unix ms.
+	RecallUntil int64
 }
 
 // A SendRule lets a feature take over single sends. It may change send and fill in receipt, and
@@ -76,7 +77,7 @@ func (g *Group) Send(send *Send, done func(*Receipt, error)) {
 		done = g.Core.createEverywhere(topic, done)
 	}
 	name := send.Topic
-	receipt.QueueID = send.QueueID
+	receipt.Topic, receipt.QueueID = name, send.QueueID
 	var result codec.Value = &receipt.Appended
 	if topic.DedupWindow > 0 && send.Batch == nil {
 		command, result = storeOnce(name, command, receipt)
@@ -147,7 +148,7 @@ func (c *Core) complete(m *record.Message) error {
 		return err
 	}
 	m.Properties = m.Properties.With(record.PropCluster, c.Node.ClusterName())
-	return m.Properties.Check()
+	return checkProperties(m)
 }
 
 // CheckBodySize refuses the size of a body, or of a whole batch.

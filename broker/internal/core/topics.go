@@ -64,6 +64,16 @@ func (g *Group) EnsureTopic(topic fsm.Topic) error {
 	return g.Do(&fsm.PutTopic{Topic: topic, IfAbsent: true}, nil)
 }
 
+// OfferTopic submits a topic to each group whose local replica lacks it, without blocking. A command
+// that is submitted next finds the topic, or else is refused for want of it.
+func (c *Core) OfferTopic(topic fsm.Topic) {
+	for _, g := range c.Groups() {
+		if _, exists := g.FSM().Topic(topic.Name); !exists {
+			g.Submit(&fsm.PutTopic{Topic: topic, IfAbsent: true}, nil, func(error) {})
+		}
+	}
+}
+
 // DeleteTopic removes a topic from this group, with its messages and offsets.
 func (g *Group) DeleteTopic(name string) error {
 	if err := checkOrdinaryTopic(name); err != nil {

@@ -1,0 +1,37 @@
+package core
+
+import (
+	"errors"
+
+	"github.com/raftmq/raftmq/fsm"
+)
+
+// maxLockedAtOnce bounds the queues in one request.
+const maxLockedAtOnce = 2 * maxQueues
+
+// LockQueues takes or renews an ordered consumer's locks without blocking, in the order of the
+// calls. done gets the positions of the queues that were granted, and must not block.
+func (g *Group) LockQueues(locks *fsm.LockQueues, done func(granted []int, err error)) {
+	if err := checkLocks(locks); err != nil {
+		done(nil, err)
+		return
+	}
+	var locked fsm.Locked
+	g.Submit(locks, &locked, func(err error) { done(locked.Granted, err) })
+}
+
+// UnlockQueues releases locks, in order with LockQueues.
+func (g *Group) UnlockQueues(locks *fsm.LockQueues, done func(error)) {
+	if err := checkLocks(locks); err != nil {
+		done(err)
+		return
+	}
+	g.Submit((*fsm.UnlockQueues)(locks), nil, done)
+}
+
+func checkLocks(locks *fsm.LockQueues) error {
+	if len(locks.Queues) > maxLockedAtOnce {
+		return Invalid.Errorf("the request names %d queues; name at most %d", len(locks.Queues), maxLockedAtOnce)
+	}
+	return errors.Join(CheckGroupName(locks.Group), CheckClientID(locks.Client))
+}

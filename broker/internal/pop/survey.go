@@ -1,0 +1,126 @@
+package pop
+
+import (
+	"context"
+	"errors"
+	"math"
+	"math/rand/v2"
+
+	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/broker/internal/filter"
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/store"
+)
+
+// Limits of one survey. A request makes as many as it needs.
+const (
+	maxOffers = 1024
+	// maxScanned is shared by the queues, each of which still gets one read.
+	maxScanned = 32_768
+	// surplus is how many times the wanted messages are offered, so that a pop still gets some when
+	// others that saw the same queue commit first.
+	surplus = 4
+)
+
+// survey is what the local replica has for a request.
+type survey struct {
+	command *fsm.Pop
+	// backlog counts the messages that the group has not popped, matching or not.
+	backlog int64
+	// With nothing to offer, it is worth looking again on arrival, or at the log's time redelivery.
+	arrival    <-chan struct{}
+	redelivery int64
+
+	match           *filter.Filter
+	wanted, scanned int
+}
+
+func (p *poll) survey(ctx context.Context) (*survey, error) {
+	first, count, err := p.queues(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s := &survey{arrival: p.group.Arrival(p.Topic, p.Queue), redelivery: math.MaxInt64, wanted: p.MaxMessages}
+	if s.match, err = p.group.Core.Filter(p.Subscription); err != nil {
+		return nil, err
+	}
+	if !s.match.NeedsProperties() { // then a surplus costs no reads
+		s.wanted *= surplus
+	}
+	s.command = &fsm.Pop{
+		Topic: p.Topic, Group: p.Group, Epoch: p.group.FSM().PopEpoch(),
+		Limit: p.MaxMessages, Invisible: p.InvisibleMillis, Ordered: p.Ordered, Attempt: p.Attempt,
+	}
+	// A random start is fair to the queues, and keeps concurrent pops apart.
+	for i, start := int32(0), rand.Int32N(count); i < count && len(s.command.Offers) < maxOffers; i++ {
+		if err := p.surveyQueue(s, first+(start+i)%count); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+// queues admits the request and returns the range of queue ids that it covers, which is not empty.
+func (p *poll) queues(ctx context.Context) (first, count int32, err error) {
+	for refreshed := false; ; refreshed = true {
+		_, topic, err := p.group.AdmitReader(ctx, p.Group, p.Topic)
+		switch {
+		case err != nil:
+			return 0, 0, err
+		case p.Queue == core.AnyQueue && topic.ReadQueues > 0:
+			return 0, topic.ReadQueues, nil
+		case p.Queue >= 0 && p.Queue < topic.ReadQueues:
+			return p.Queue, 1, nil
+		case refreshed:
+			return 0, 0, core.Invalid.Errorf("topic %q has %d readable queues on %s and the pop names queue %d; name one of them, or -1 for all",
+				p.Topic, topic.ReadQueues, p.group.Name(), p.Queue)
+		}
+		if err := p.group.Refresh(ctx); err != nil {
+			return 0, 0, err
+		}
+	}
+}
+
+// surveyQueue adds an offer if a pop would change anything in the queue.
+func (p *poll) surveyQueue(s *survey, queue int32) error {
+	view, bounds := p.group.FSM().PopView(s.command, queue), p.group.Store().Bounds(p.Topic, queue)
+	from := max(view.Next, bounds.Min)
+	if !view.Started && p.FromEnd && !p.group.Young(p.Topic, queue) {
+		from = bounds.Max
+	}
+	s.backlog += int64(max(bounds.Max-from, 0))
+	s.redelivery = min(s.redelivery, view.Redelivery)
+
+	offer := fsm.Offer{Queue: queue, Min: bounds.Min, From: from, To: from}
+	due := s.wanted > 0 && view.Redelivery <= p.now()
+	if view.Open {
+		if err := p.scan(s, &offer, bounds.Dispatched); err != nil {
+			return err
+		}
+	}
+	if due || offer.To > offer.From || !view.Started || view.Committed < bounds.Min {
+		s.command.Offers = append(s.command.Offers, offer)
+	}
+	return nil
+}
+
+// scan extends an offer towards end, until the survey has enough.
+func (p *poll) scan(s *survey, offer *fsm.Offer, end store.QueueOffset) error {
+	for s.wanted > 0 && offer.To < end && (s.scanned < maxScanned || offer.To == offer.From) {
+		selection, err := p.group.Select(p.Topic, offer.Queue, offer.To, s.wanted, s.match)
+		// Retention has moved on, or the queue is growing back; either way the other queues go ahead.
+		if errors.Is(err, store.ErrOffsetTooSmall) || errors.Is(err, store.ErrRebuilding) {
+			return nil
+		}
+		if err != nil || selection.Next == offer.To {
+			return err
+		}
+		for _, message := range selection.Messages {
+			offer.Matches = append(offer.Matches, fsm.Match{Offset: message.Offset, Size: message.Size})
+		}
+		s.wanted -= len(selection.Messages)
+		s.scanned += int(selection.Next - offer.To)
+		offer.To = selection.Next
+	}
+	return nil
+}

@@ -1,0 +1,81 @@
+package reset
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/codec"
+)
+
+const (
+	relayService = "reset/1"
+	// relayTimeout bounds the wait for one node, so that the member's other nodes get their turn.
+	relayTimeout = time.Second
+	// polling is the consume type of pull and lite-pull consumers, which discard a Notice.
+	polling = "CONSUME_ACTIVELY"
+)
+
+// Notice tells a broadcasting member its new offsets in the queues of one broker name.
+type Notice struct {
+	fsm.ResetOffsets
+	Client, Broker string
+	Time           int64
+}
+
+// Fields implements codec.Value.
+func (n *Notice) Fields(c *codec.Coder) {
+	n.ResetOffsets.Fields(c)
+	codec.String(c, &n.Client)
+	codec.String(c, &n.Broker)
+	codec.Int(c, &n.Time)
+}
+
+// Session is a core.Session that can pass a Notice on, without blocking. Clients do not confirm one.
+type Session interface{ ResetOffsets(*Notice) error }
+
+// tell sends a notice to each member, once.
+func (s *Service) tell(ctx context.Context, consumption fsm.Consumption, members []fsm.Member, notice Notice) error {
+	if consumption.Type == polling {
+		return core.IllegalOperation.Errorf("the members of %q broadcast and poll, so only they can move their offsets; call seek in each", notice.Group)
+	}
+	errs := make([]error, len(members))
+	var telling sync.WaitGroup
+	for i, member := range members {
+		telling.Go(func() { errs[i] = s.tellMember(ctx, member, notice) })
+	}
+	telling.Wait()
+	if err := errors.Join(errs...); err != nil {
+		return core.Unavailable.Errorf("some broadcasting members were not told; repeat the reset once they have reconnected: %w", err)
+	}
+	return nil
+}
+
+func (s *Service) tellMember(ctx context.Context, member fsm.Member, notice Notice) (err error) {
+	notice.Client = member.Client
+	for node := range member.Nodes {
+		ctx, cancel := context.WithTimeout(ctx, relayTimeout)
+		_, err = s.core.Node.Call(ctx, node, relayService, codec.Append(nil, &notice))
+		if cancel(); err == nil {
+			return nil
+		}
+	}
+	return fmt.Errorf("client %q: %w", member.Client, err)
+}
+
+func (s *Service) relayed(_ context.Context, _ string, request []byte) ([]byte, error) {
+	var notice Notice
+	if err := codec.Decode(request, &notice); err != nil {
+		return nil, err
+	}
+	for session, client := range s.core.Sessions(fsm.Party{Name: notice.Group}) {
+		if session, ok := session.(Session); ok && client == notice.Client && session.ResetOffsets(&notice) == nil {
+			return nil, nil
+		}
+	}
+	return nil, fmt.Errorf("it is not connected to node %s", s.core.Node.Name())
+}

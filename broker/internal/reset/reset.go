@@ -1,0 +1,142 @@
+// Package reset moves a consumer group to other offsets.
+//
+// The new offsets are replicated with a guard that ignores late commits and answers a pull from the
+// old position with "moved", so no member has to be reachable. Only broadcasting members, which keep
+// their own offsets, are told.
+package reset
+
+import (
+	"context"
+	"errors"
+	"math"
+	"time"
+
+	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/store"
+)
+
+const (
+	// End, as a Request's Time, is the end of each queue.
+	End = -1
+	// maxLead is how far ahead a time may lie. A later one is in the wrong unit, and would skip everything.
+	maxLead = 365 * 24 * time.Hour
+)
+
+// Request moves a consumer group on one queue, or on core.AnyQueue.
+type Request struct {
+	fsm.GroupQueue
+	// Time, in Unix ms, selects the first message stored at or after it.
+	Time int64
+	// Offset, if not nil, replaces Time. It needs one queue.
+	Offset *store.QueueOffset
+	// OnlyBack leaves alone the queues in which the group is behind the target.
+	OnlyBack bool
+}
+
+func (r *Request) check() error {
+	switch {
+	case r.Time < End || r.Time > time.Now().Add(maxLead).UnixMilli() && r.Time != math.MaxInt64:
+		return core.Invalid.Errorf("the time %d is out of range; give Unix milliseconds, 0 for the start or -1 for the end", r.Time)
+	case r.Offset != nil && r.Queue == core.AnyQueue:
+		return core.Invalid.Errorf("an offset belongs to one queue; name the queue, or give a time")
+	}
+	return errors.Join(core.CheckTopicName(r.Topic), core.CheckGroupName(r.Group))
+}
+
+// Service serves the resets that reach one node.
+type Service struct{ core *core.Core }
+
+// New returns a Service, which also guards pulls and takes the notices that other nodes relay.
+func New(c *core.Core) *Service {
+	s := &Service{c}
+	c.AddPullRule(redirect)
+	c.Node.Handle(relayService, s.relayed)
+	return s
+}
+
+// Reset returns the group's offsets afterwards.
+func (s *Service) Reset(ctx context.Context, g *core.Group, request *Request) ([]fsm.Position, error) {
+	if err := request.check(); err != nil {
+		return nil, err
+	}
+	members, err := s.core.Consumers(ctx, request.Group)
+	if err != nil {
+		return nil, err
+	}
+	if _, exists := s.core.First().FSM().ConsumerGroup(request.Group); !exists {
+		return nil, core.NoConsumerGroup.Errorf("consumer group %q does not exist; check its name, or create it first", request.Group)
+	}
+	moves, stays, err := plan(ctx, g, request)
+	if err != nil || len(moves) == 0 {
+		return stays, err
+	}
+	command := fsm.ResetOffsets{Topic: request.Topic, Group: request.Group, Targets: moves}
+	if consumption := s.core.First().FSM().Consumption(request.Group); consumption.Model == protocol.Broadcasting {
+		err = s.tell(ctx, consumption, members, Notice{ResetOffsets: command, Broker: g.Name(), Time: request.Time})
+	} else {
+		err = g.Do(&command, nil)
+	}
+	return append(moves, stays...), err
+}
+
+// plan returns the queues in which the group moves, and those in which it stays.
+func plan(ctx context.Context, g *core.Group, request *Request) (moves, stays []fsm.Position, err error) {
+	if err := g.RefreshQueues(ctx); err != nil {
+		return nil, nil, err
+	}
+	topic, err := g.Topic(ctx, request.Topic)
+	if err != nil {
+		return nil, nil, err
+	}
+	first, end := int32(0), topic.Queues()
+	if request.Queue < core.AnyQueue || request.Queue >= end {
+		return nil, nil, core.Invalid.Errorf("topic %q has no queue %d on %s; give 0 to %d, or -1 for all", topic.Name, request.Queue, g.Name(), end-1)
+	} else if request.Queue != core.AnyQueue {
+		first, end = request.Queue, request.Queue+1
+	}
+	for queue := first; queue < end; queue++ {
+		offset, err := target(g, request, queue)
+		if err != nil {
+			return nil, nil, err
+		}
+		committed, ok := g.FSM().Offset(fsm.GroupQueue{Topic: request.Topic, Group: request.Group, Queue: queue})
+		if request.OnlyBack && ok && committed <= offset {
+			stays = append(stays, fsm.Position{Queue: queue, Offset: committed})
+		} else {
+			moves = append(moves, fsm.Position{Queue: queue, Offset: offset})
+		}
+	}
+	return moves, stays, nil
+}
+
+func target(g *core.Group, request *Request, queue int32) (store.QueueOffset, error) {
+	bounds := g.Store().Bounds(request.Topic, queue)
+	switch offset := request.Offset; {
+	case offset == nil && request.Time == End:
+		return bounds.Max, nil
+	case offset == nil:
+		return g.Store().OffsetAt(request.Topic, queue, request.Time)
+	case *offset < bounds.Min || *offset > bounds.Max:
+		return 0, core.Invalid.Errorf("offset %d is outside queue %d of %q; give %d to %d", *offset, queue, request.Topic, bounds.Min, bounds.Max)
+	}
+	return *request.Offset, nil
+}
+
+// redirect moves a consumer that pulls from where it was before a reset. For one that has followed
+// the reset it records how far it gets, so that its commits count.
+func redirect(g *core.Group, pull *core.Pull, pulled *core.Pulled) error {
+	command := &fsm.ServePull{GroupQueue: pull.GroupQueue, From: pull.Offset, Next: pulled.Next}
+	if !g.FSM().NeedsVerdict(command) || g.Core.First().FSM().Consumption(pull.Group).Model == protocol.Broadcasting {
+		return nil
+	}
+	var verdict fsm.PullVerdict
+	if err := g.Do(command, &verdict); err != nil {
+		return err
+	}
+	if verdict.Moved {
+		pulled.Selection, pulled.Status, pulled.Moved = core.Selection{Next: verdict.To}, core.OffsetReset, true
+	}
+	return nil
+}

@@ -1,0 +1,159 @@
+// Package retry brings back messages that a consumer failed on, after a growing delay, and moves
+// them to the group's dead-letter topic once its retries are spent.
+package retry
+
+import (
+	"context"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/broker/internal/timer"
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/internal/record"
+	"github.com/raftmq/raftmq/store"
+)
+
+// firstLevel is the delay level of a message's first retry. Each further one takes the next.
+const firstLevel = 3
+
+// spent are the properties that must not act again on a retry.
+var spent = append([]string{record.PropTransaction}, timer.Properties...)
+
+// Copy returns a stored message as its next attempt, which remembers where it came from. The caller
+// sets its topic and queue.
+func Copy(r record.Record) record.Message {
+	m := r.Message()
+	m.SysFlag &^= record.TransactionMask
+	m.ReconsumeTimes = min(max(m.ReconsumeTimes, 0), math.MaxInt32-1) + 1
+	m.Properties = m.Properties.Without(spent...).With(record.PropRetryTopic, consumedAs(r))
+	if m.Properties.Get(record.PropOriginMessageID) == "" {
+		m.Properties = m.Properties.With(record.PropOriginMessageID, record.OffsetID(m.StoreHost, r.LogOffset()))
+	}
+	return m
+}
+
+// consumedAs is the topic under which a consumer sees a record.
+func consumedAs(r record.Record) string {
+	if origin := r.Property(record.PropRetryTopic); len(origin) > 0 && core.IsRetryTopic(r.Topic()) {
+		return string(origin)
+	}
+	return r.Topic()
+}
+
+// DeadLetter addresses a message to a consumer group's dead-letter topic, and returns the command
+// that stores it. It submits that topic to the groups that lack it, without blocking.
+func DeadLetter(c *core.Core, consumerGroup string, m *record.Message) fsm.Command {
+	m.Topic, m.QueueID = protocol.DeadLetterPrefix+consumerGroup, 0
+	c.OfferTopic(core.NewTopic(m.Topic, 1))
+	return timer.Command(*m, 0)
+}
+
+// Service retries messages.
+type Service struct{ levels timer.Levels }
+
+// Serve makes c treat sends to retry topics as retries.
+func Serve(c *core.Core, levels timer.Levels) *Service {
+	s := &Service{levels}
+	c.AddSendRule(s.resend)
+	return s
+}
+
+// Failure is a consumer's report of a message that it could not process.
+type Failure struct {
+	Group string
+	// Topic is the one that the consumer saw, if it says.
+	Topic  string
+	Offset store.LogOffset
+	// Level is the delay level of the retry. 0 leaves it to the broker, and less gives the message up.
+	Level int32
+	// MaxRetries replaces the group's, unless it is negative.
+	MaxRetries int32
+}
+
+// SendBack schedules a failed message for its group's retry topic, or makes it a dead letter.
+func (s *Service) SendBack(ctx context.Context, g *core.Group, failure Failure) error {
+	group, err := g.Core.ConsumerGroup(ctx, failure.Group)
+	if err != nil {
+		return err
+	}
+	r, err := failedRecord(ctx, g, failure)
+	if err != nil || group.RetryQueues == 0 { // which is how a group turns retries off
+		return err
+	}
+	m := Copy(r)
+	if failure.Level < 0 || exhausted(m.ReconsumeTimes, failure.MaxRetries, group) {
+		return g.Do(DeadLetter(g.Core, group.Name, &m), nil)
+	}
+	m.Topic = protocol.RetryTopicPrefix + group.Name
+	g.Core.OfferTopic(core.NewTopic(m.Topic, group.RetryQueues))
+	topic, _ := g.FSM().Topic(m.Topic)
+	m.QueueID = rand.Int32N(max(min(topic.ReadQueues, topic.WriteQueues), 1))
+	level := int64(failure.Level)
+	if level == 0 {
+		level = firstLevel + int64(m.ReconsumeTimes-1)
+	}
+	return g.Do(timer.Command(m, s.levels.Due(level, time.Now())), nil)
+}
+
+// failedRecord reads the message, if it is in the topic that the consumer names or in one that its
+// group subscribes to. A wrong offset must not hand the group another topic's message.
+func failedRecord(ctx context.Context, g *core.Group, failure Failure) (record.Record, error) {
+	r, err := g.Message(failure.Offset)
+	if err != nil { // the consumer may have read from a replica that is further on
+		if err = g.RefreshQueues(ctx); err == nil {
+			r, err = g.Message(failure.Offset)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	_, subscribed := g.Core.First().FSM().Consumption(failure.Group).Subscriptions[r.Topic()]
+	ownRetry := r.Topic() == protocol.RetryTopicPrefix+failure.Group
+	if !subscribed && !ownRetry && r.Topic() != failure.Topic {
+		return nil, core.Forbidden.Errorf("the message at offset %d of %s is in no topic that group %q consumes; check the offset",
+			failure.Offset, g.Name(), failure.Group)
+	}
+	return r, nil
+}
+
+// exhausted reports whether a retry with this number is one too many.
+func exhausted(retry, maxRetries int32, group fsm.ConsumerGroup) bool {
+	if maxRetries < 0 {
+		maxRetries = group.MaxRetries
+	}
+	return retry > maxRetries
+}
+
+// resend takes the plain send that a client makes to its retry topic when a send-back fails, or when
+// an orderly consumer gives a message up.
+func (s *Service) resend(g *core.Group, send *core.Send, _ *core.Receipt) (fsm.Command, error) {
+	name, ok := strings.CutPrefix(send.Topic, protocol.RetryTopicPrefix)
+	if !ok {
+		return nil, nil
+	}
+	group, ok := g.Core.ConsumerGroupNow(name)
+	if !ok {
+		return nil, core.NoConsumerGroup.Errorf("%q is the retry topic of no consumer group; create the group first", send.Topic)
+	}
+	due, _, err := s.levels.Requested(send.Properties, time.Now())
+	if err != nil {
+		return nil, err
+	}
+	send.Properties = send.Properties.Without(spent...)
+	maxRetries := int32(-1)
+	if send.MaxReconsumeTimes != nil {
+		maxRetries = *send.MaxReconsumeTimes
+	}
+	// An orderly consumer retries in place, so what it sends here is given up whatever its count.
+	// Its locks may be in another group than the one that it picked for this send.
+	orderly := slices.ContainsFunc(g.Core.Groups(), func(g *core.Group) bool { return g.FSM().HoldsLock(name) })
+	if orderly || exhausted(send.ReconsumeTimes, maxRetries, group) {
+		return DeadLetter(g.Core, name, &send.Message), nil
+	}
+	return timer.Command(send.Message, due), nil
+}

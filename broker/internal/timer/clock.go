@@ -1,0 +1,116 @@
+package timer
+
+import (
+	"context"
+	"time"
+
+	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/record"
+)
+
+const (
+	// maxSleep bounds how long a step of the system's clock goes unnoticed. It also means that a
+	// timer which is further off need not wake the clock.
+	maxSleep      = time.Second
+	sleepOnError  = 50 * time.Millisecond
+	warningPeriod = time.Minute
+)
+
+// clock fires a group's timers while this node leads it. It goes by the node's own time, since the
+// log's stays ahead after a leader whose time was wrong.
+type clock struct {
+	group *core.Group
+	wake  chan struct{}
+	// current says that the replica was refreshed since this node took the lead, so it knows every
+	// timer and cannot pass one over.
+	current bool
+	warned  time.Time
+}
+
+func newClock(g *core.Group) *clock {
+	c := &clock{group: g, wake: make(chan struct{}, 1)}
+	g.Watch(func(event fsm.Event) {
+		if added, ok := event.(fsm.TimerScheduled); ok && added.Due <= roundUp(time.Now().Add(maxSleep)) {
+			select {
+			case c.wake <- struct{}{}:
+			default:
+			}
+		}
+	})
+	return c
+}
+
+func (c *clock) run(ctx context.Context) {
+	for {
+		changed := c.group.Core.Node.Changed()
+		sleep, err := c.tick(ctx)
+		if err != nil {
+			c.current, sleep = false, sleepOnError
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-changed:
+			c.current = false
+		case <-c.wake:
+		case <-time.After(sleep):
+		}
+	}
+}
+
+// tick fires what is due, in order, and returns the time until more is. It has one command in
+// flight, so that live sends take turns with any number of timers.
+func (c *clock) tick(ctx context.Context) (time.Duration, error) {
+	var from fsm.Parked
+	for c.group.IsLeader() && ctx.Err() == nil {
+		if !c.current && c.group.FSM().TimerCount() > 0 {
+			if err := c.group.Refresh(ctx); err != nil {
+				return 0, err
+			}
+			c.current = true
+		}
+		now := time.Now().UnixMilli()
+		timers := c.group.FSM().Timers(from, now, core.MaxCopies)
+		if len(timers) == 0 {
+			break
+		}
+		if timers[0].Due > now {
+			return min(time.Until(time.UnixMilli(timers[0].Due)), maxSleep), nil
+		}
+		var copies []fsm.Copy
+		if copies, from = c.read(timers, now); len(copies) > 0 {
+			if err := c.group.Do(&fsm.FireTimers{Copies: copies}, nil); err != nil {
+				return 0, err
+			}
+		}
+	}
+	return maxSleep, nil
+}
+
+// read copies the leading timers that are due and fit in a command, and says where to go on. It
+// passes over a damaged record, which must not hold up the others; a later tick tries it again.
+func (c *clock) read(timers []fsm.Parked, now int64) (copies []fsm.Copy, next fsm.Parked) {
+	size := 0
+	for _, t := range timers {
+		if t.Due > now || size >= core.MaxCopiedSize {
+			break
+		}
+		next = fsm.Parked{Due: t.Due, ID: t.ID + 1}
+		m, err := c.group.Unpark(t)
+		if err != nil {
+			c.warn(err)
+			continue
+		}
+		copies = append(copies, fsm.Copy{Of: t, Record: core.Encode(m, record.TransactionNone)})
+		size += len(copies[len(copies)-1].Record)
+	}
+	return copies, next
+}
+
+func (c *clock) warn(err error) {
+	if time.Since(c.warned) >= warningPeriod {
+		c.warned = time.Now()
+		c.group.Core.Logger.Warn("a delayed message is late until it can be read", "group", c.group.Name(), "error", err)
+	}
+}

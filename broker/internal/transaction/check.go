@@ -1,0 +1,144 @@
+package transaction
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"time"
+
+	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/codec"
+	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/internal/record"
+	"github.com/raftmq/raftmq/store"
+)
+
+const (
+	checkService = "transaction.check.v1"
+	checkTick    = 250 * time.Millisecond
+	// checksPerTick stays well within the 2,000 checks that a Java producer queues.
+	checksPerTick = 500
+	relayTimeout  = 2 * time.Second
+)
+
+// Check is a question to a producer about one half.
+type Check struct {
+	// Group is the index of the Raft group that holds the half.
+	Group            int
+	Half             store.LogOffset
+	Producer, Client string
+	Record           []byte
+}
+
+// Fields implements codec.Value.
+func (k *Check) Fields(c *codec.Coder) {
+	codec.Int(c, &k.Group)
+	codec.Int(c, &k.Half)
+	codec.String(c, &k.Producer)
+	codec.String(c, &k.Client)
+	codec.Bytes(c, &k.Record)
+}
+
+// Session is a core.Session that can be asked about a transaction.
+type Session interface {
+	// CheckTransaction passes the question on without blocking. The answer is a verdict like any other.
+	CheckTransaction(check *Check, half record.Record) error
+}
+
+// checkBack asks about the halves whose time has come, and gives up those that have had their chances.
+func (s *Service) checkBack(ctx context.Context, g *core.Group) {
+	if !g.IsLeader() || len(g.FSM().HalvesToCheck(time.Now().UnixMilli(), 1)) == 0 || g.Refresh(ctx) != nil {
+		return
+	}
+	reachable := map[string]bool{}
+	for _, peer := range s.core.Node.Peers() {
+		reachable[peer.Name] = peer.Alive
+	}
+	var note fsm.NoteChecks
+	now := time.Now().UnixMilli()
+	for _, half := range g.FSM().HalvesToCheck(now, checksPerTick) {
+		m, err := g.Unpark(half.Parked)
+		switch {
+		case ctx.Err() != nil || !g.IsLeader():
+			return
+		case err == nil && half.Checks < s.MaxChecks && s.ask(ctx, g, half, m, reachable):
+			note.Asked = append(note.Asked, half.ID)
+			continue
+		case err == nil && (half.Checks >= s.MaxChecks || now-half.Since > maxWait.Milliseconds()):
+			err = s.giveUp(g, half, m)
+		}
+		if err != nil {
+			s.core.Logger.Warn("an undecided transaction waits for its next check", "group", g.Name(), "offset", half.ID, "error", err)
+		}
+		note.Missed = append(note.Missed, half.ID)
+	}
+	note.Next = time.Now().Add(s.CheckInterval).UnixMilli()
+	_ = g.Do(&note, nil) // if it is lost, the producers are asked again sooner
+}
+
+// ask reports whether the question reached one of the group's producers, on any node. It marks the
+// nodes that fail as unreachable, so that each costs a round one time-out at most.
+func (s *Service) ask(ctx context.Context, g *core.Group, half fsm.Half, m record.Message, reachable map[string]bool) bool {
+	members := s.core.First().FSM().Members(fsm.Party{Name: half.Producer, Producer: true})
+	if len(members) == 0 {
+		return false
+	}
+	m.Properties = m.Properties.With(record.PropTransactionCheckTimes, strconv.Itoa(half.Checks+1))
+	asked := record.Record(core.Encode(m, record.TransactionPrepared))
+	asked.Stamp(0, int64(half.ID), half.Since)
+	for _, i := range rand.Perm(len(members)) {
+		request := codec.Append(nil, &Check{g.Index(), half.ID, half.Producer, members[i].Client, asked})
+		for node := range members[i].Nodes {
+			if !reachable[node] {
+				continue
+			}
+			ctx, cancel := context.WithTimeout(ctx, relayTimeout)
+			reached, err := s.core.Node.Call(ctx, node, checkService, request)
+			cancel()
+			if reachable[node] = err == nil; len(reached) > 0 {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// askLocally serves checkService. Its answer is empty unless the client is connected here.
+func (s *Service) askLocally(_ context.Context, _ string, request []byte) ([]byte, error) {
+	var check Check
+	if err := codec.Decode(request, &check); err != nil {
+		return nil, err
+	}
+	half, _, err := record.Cut(check.Record)
+	if err != nil {
+		return nil, err
+	}
+	for session, client := range s.core.Sessions(fsm.Party{Name: check.Producer, Producer: true}) {
+		if producer, ok := session.(Session); ok && client == check.Client && producer.CheckTransaction(&check, half) == nil {
+			return []byte{1}, nil
+		}
+	}
+	return nil, nil
+}
+
+// giveUp moves a half to the topic where operators can read it.
+func (s *Service) giveUp(g *core.Group, half fsm.Half, m record.Message) error {
+	m.Properties = m.Properties.Without(record.PropTransaction).
+		With(record.PropRealTopic, m.Topic).
+		With(record.PropRealQueueID, strconv.Itoa(int(m.QueueID))).
+		With(record.PropTransactionCheckTimes, strconv.Itoa(half.Checks))
+	m.Topic, m.QueueID = protocol.GivenUpTopic, 0
+	s.core.OfferTopic(core.NewTopic(m.Topic, 1))
+	err := g.Do(&fsm.Decide{Half: half.ID, Record: core.Encode(m, record.TransactionNone)}, nil)
+	if errors.Is(err, fsm.ErrNoHalf) { // a verdict came first
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("move it to %s: %w", m.Topic, err)
+	}
+	s.core.Logger.Warn("gave up on a transaction; its message is in "+m.Topic,
+		"group", g.Name(), "producer", half.Producer, "topic", half.Topic, "checks", half.Checks)
+	return nil
+}

@@ -1,0 +1,116 @@
+// Package transaction keeps half messages from consumers until their producer commits them, and asks
+// the producer about those that stay undecided.
+package transaction
+
+import (
+	"context"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/broker/internal/timer"
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/record"
+	"github.com/raftmq/raftmq/store"
+)
+
+// maxWait bounds the time before a half's first check, and the time for which it waits for a
+// producer of its group to connect.
+const maxWait = 72 * time.Hour
+
+// Config says when producers are asked about undecided transactions.
+type Config struct {
+	// Timeout is the wait for a verdict before the first check, and CheckInterval that between checks.
+	Timeout, CheckInterval time.Duration
+	// MaxChecks is how many checks a half gets before it is given up.
+	MaxChecks int
+}
+
+// Service runs transactions.
+type Service struct {
+	Config
+	core   *core.Core
+	levels timer.Levels
+}
+
+// Serve makes c park transactional sends, and check back in the groups that it leads.
+func Serve(c *core.Core, config Config, levels timer.Levels) *Service {
+	s := &Service{Config: config, core: c, levels: levels}
+	c.AddSendRule(s.prepare)
+	c.Node.Handle(checkService, s.askLocally)
+	c.OnGroup(func(g *core.Group) { c.Every(checkTick, func(ctx context.Context) { s.checkBack(ctx, g) }) })
+	return s
+}
+
+func (s *Service) prepare(_ *core.Group, send *core.Send, _ *core.Receipt) (fsm.Command, error) {
+	if !strings.EqualFold(send.Properties.Get(record.PropTransaction), "true") {
+		return nil, nil
+	}
+	if err := core.CheckProducerGroupName(send.Properties.Get(record.PropProducerGroup)); err != nil {
+		return nil, core.IllegalMessage.Errorf("a transactional message needs its group in property %s: %v", record.PropProducerGroup, err)
+	}
+	now := time.Now()
+	if _, _, err := s.levels.Requested(send.Properties, now); err != nil {
+		return nil, err
+	}
+	wait, err := s.immunity(send.Properties)
+	if err != nil {
+		return nil, err
+	}
+	return &fsm.Prepare{CheckAt: now.Add(wait).UnixMilli(), Record: core.Encode(send.Message, record.TransactionPrepared)}, nil
+}
+
+// immunity returns the time before a half's first check.
+func (s *Service) immunity(properties record.Properties) (time.Duration, error) {
+	text := properties.Get(record.PropCheckImmunitySeconds)
+	if text == "" || text == "-1" {
+		return s.Timeout, nil
+	}
+	seconds, err := strconv.ParseUint(text, 10, 32)
+	if wait := time.Duration(seconds) * time.Second; err == nil && wait <= maxWait {
+		return wait, nil
+	}
+	return 0, core.IllegalMessage.Errorf("property %s is %.40q; give 0 to %.0f seconds", record.PropCheckImmunitySeconds, text, maxWait.Seconds())
+}
+
+// Verdict is a producer's decision on a transaction.
+type Verdict struct {
+	Producer string
+	Half     store.LogOffset
+	Commit   bool
+}
+
+// End submits a verdict and returns, so that verdicts take effect in the order of the calls. It calls
+// done, which must not block, with the outcome.
+func (s *Service) End(ctx context.Context, g *core.Group, verdict Verdict, done func(error)) {
+	command, err := s.decision(ctx, g, verdict)
+	if err != nil {
+		done(err)
+		return
+	}
+	g.Submit(command, nil, done)
+}
+
+func (s *Service) decision(ctx context.Context, g *core.Group, verdict Verdict) (*fsm.Decide, error) {
+	half, ok := g.FSM().Half(verdict.Half)
+	if !ok {
+		if err := g.Refresh(ctx); err != nil {
+			return nil, err
+		}
+		half, ok = g.FSM().Half(verdict.Half)
+	}
+	if !ok || half.Producer != verdict.Producer {
+		return nil, fsm.ErrNoHalf
+	}
+	if !verdict.Commit {
+		return &fsm.Decide{Half: half.ID}, nil
+	}
+	m, err := g.Unpark(half.Parked)
+	if err != nil {
+		return nil, err
+	}
+	m.PreparedOffset, m.Properties = int64(half.ID), m.Properties.Without(record.PropTransaction)
+	due, _, err := s.levels.Requested(m.Properties, time.Now())
+	return &fsm.Decide{Half: half.ID, Record: timer.Encode(m, record.TransactionCommit, due), Due: due}, err
+}

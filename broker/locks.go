@@ -1,0 +1,67 @@
+package broker
+
+import (
+	"slices"
+
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/protocol"
+)
+
+// serveLocks keeps the two requests in order, since a one-way unlock may be followed by a lock at once.
+func serveLocks(b *Broker) {
+	b.brokerRequests.inOrder(protocol.LockQueues, lockQueues)
+	b.brokerRequests.inOrder(protocol.UnlockQueues, func(c *call) {
+		if locks := decodeLocks(c); c.invalid != nil {
+			c.answer(nil, c.invalid)
+		} else {
+			c.group.UnlockQueues(locks, func(err error) { c.answer(nil, err) })
+		}
+	})
+}
+
+type lockBody struct {
+	Group  string           `json:"consumerGroup"`
+	Client string           `json:"clientId"`
+	Queues []protocol.Queue `json:"mqSet"`
+}
+
+type lockedBody struct {
+	Queues []protocol.Queue `json:"lockOKMQSet"`
+}
+
+// decodeLocks leaves out the queues of other broker names, which are not this group's to grant.
+func decodeLocks(c *call) *fsm.LockQueues {
+	var body lockBody
+	if c.decodeBody(&body) != nil {
+		return nil
+	}
+	locks := &fsm.LockQueues{Group: body.Group, Client: body.Client}
+	for _, queue := range slices.DeleteFunc(body.Queues, func(q protocol.Queue) bool { return q.Broker != c.group.Name() }) {
+		locks.Queues = append(locks.Queues, fsm.TopicQueue{Topic: queue.Topic, Queue: queue.ID})
+	}
+	return locks
+}
+
+func lockQueues(c *call) {
+	locks := decodeLocks(c)
+	if c.invalid != nil {
+		c.answer(nil, c.invalid)
+		return
+	}
+	c.group.LockQueues(locks, func(granted []int, err error) {
+		if err != nil {
+			c.answer(nil, err)
+			return
+		}
+		body := lockedBody{Queues: make([]protocol.Queue, len(granted))}
+		for i, position := range granted {
+			body.Queues[i] = c.queue(locks.Queues[position].Topic, locks.Queues[position].Queue)
+		}
+		c.answer(withJSON(body))
+	})
+}
+
+// queue names a queue of the call's group as clients do.
+func (c *call) queue(topic string, id int32) protocol.Queue {
+	return protocol.Queue{Broker: c.group.Name(), ID: id, Topic: topic}
+}

@@ -1,0 +1,120 @@
+package broker
+
+import (
+	"math/bits"
+	"strconv"
+	"strings"
+
+	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/broker/internal/pop"
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/store"
+	"github.com/raftmq/raftmq/transport"
+)
+
+// The positions of the values that matter in a receipt, which has eight, separated by spaces.
+const (
+	receiptStamp  = 1
+	receiptMark   = 3
+	receiptBroker = 5
+	receiptQueue  = 6
+	receiptOffset = 7
+	receiptValues = 8
+)
+
+// maxBatchReceipts bounds the messages of one batch acknowledgement.
+const maxBatchReceipts = 4096
+
+// decodeReceipt reads the message that a request names, and the receipt that must be for it.
+func decodeReceipt(c *call) (receipt fsm.PopReceipt, ordered bool, err error) {
+	receipt = fsm.PopReceipt{GroupQueue: c.groupQueue(), Offset: store.QueueOffset(c.int64("offset"))}
+	text := c.text("extraInfo")
+	if c.invalid != nil {
+		return receipt, false, c.invalid
+	}
+	values := strings.SplitN(text, " ", receiptValues)
+	if len(values) == receiptValues {
+		receipt.Stamp, err = strconv.ParseInt(values[receiptStamp], 10, 64)
+	}
+	switch {
+	case len(values) < receiptValues || err != nil:
+		return receipt, false, core.Invalid.Errorf("%.80q is no receipt; pass the message's POP_CK property", text)
+	case values[receiptBroker] != c.group.Name() || values[receiptQueue] != c.Fields.Get("queueId") || values[receiptOffset] != c.Fields.Get("offset"):
+		return receipt, false, core.NoMessage.Errorf("the receipt %.200q is for another message than the request names on %s", text, c.group.Name())
+	}
+	return receipt, values[receiptMark] == strconv.Itoa(orderedMark), nil
+}
+
+func acknowledge(c *call) (*transport.Command, error) {
+	receipt, _, err := decodeReceipt(c)
+	if err != nil {
+		return nil, err
+	}
+	return nil, pop.Acknowledge(c.group, receipt)
+}
+
+func changeInvisibleTime(c *call) (*transport.Command, error) {
+	invisible := c.int64("invisibleTime")
+	receipt, ordered, err := decodeReceipt(c)
+	var stamp int64
+	if err == nil {
+		stamp, err = pop.ChangeInvisibility(c.group, receipt, invisible)
+	}
+	// A client reads the fields before the code, so a refusal has them too.
+	response := withReceipt(stamp, invisible, ordered)
+	if err != nil {
+		refusal := failure(err)
+		response.Code, response.Remark = refusal.Code, refusal.Remark
+	}
+	return response, nil
+}
+
+// batchAck acknowledges messages of one pop from one queue.
+type batchAck struct {
+	Group string            `json:"c"`
+	Topic string            `json:"t"`
+	Queue int32             `json:"q"`
+	Stamp int64             `json:"pt"`
+	Start store.QueueOffset `json:"so"`
+	// Offsets has a bit for each offset from Start, the least significant first.
+	Offsets []byte `json:"b"`
+}
+
+type batchAckBody struct {
+	Broker string     `json:"brokerName"`
+	Acks   []batchAck `json:"acks"`
+}
+
+func acknowledgeBatch(c *call) (*transport.Command, error) {
+	var body batchAckBody
+	if err := c.decodeBody(&body); err != nil {
+		return nil, err
+	}
+	if body.Broker != "" && body.Broker != c.group.Name() {
+		return nil, core.NoMessage.Errorf("the receipts are from %.127q and this is %s; send them there", body.Broker, c.group.Name())
+	}
+	receipts, err := batchReceipts(body.Acks)
+	if err != nil {
+		return nil, err
+	}
+	return nil, pop.Acknowledge(c.group, receipts...)
+}
+
+func batchReceipts(acks []batchAck) (receipts []fsm.PopReceipt, err error) {
+	for _, ack := range acks {
+		queue := fsm.GroupQueue{Topic: ack.Topic, Group: ack.Group, Queue: ack.Queue}
+		for i, set := range ack.Offsets {
+			for ; set != 0; set &= set - 1 {
+				if len(receipts) == maxBatchReceipts {
+					return nil, core.Invalid.Errorf("a batch acknowledges at most %d messages; split it", maxBatchReceipts)
+				}
+				offset := ack.Start + store.QueueOffset(8*i+bits.TrailingZeros8(set))
+				receipts = append(receipts, fsm.PopReceipt{GroupQueue: queue, Offset: offset, Stamp: ack.Stamp})
+			}
+		}
+	}
+	if len(receipts) == 0 {
+		return nil, core.NoMessage.Errorf("the batch acknowledges no message")
+	}
+	return receipts, nil
+}

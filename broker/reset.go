@@ -1,0 +1,64 @@
+package broker
+
+import (
+	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/broker/internal/reset"
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/store"
+	"github.com/raftmq/raftmq/transport"
+)
+
+// noOffset is what clients put in the offset field when the time decides.
+const noOffset = -1
+
+func serveResets(b *Broker) {
+	service := reset.New(b.core)
+	b.brokerRequests.add(protocol.ResetOffset, func(c *call) (*transport.Command, error) {
+		request := decodeReset(c)
+		if c.invalid != nil {
+			return nil, c.invalid
+		}
+		positions, err := service.Reset(c.ctx, c.group, request)
+		if err != nil {
+			return nil, err
+		}
+		body, err := positionTable(c.group.Name(), request.Topic, positions)
+		return &transport.Command{Body: body}, err
+	})
+}
+
+func decodeReset(c *call) *reset.Request {
+	request := &reset.Request{
+		GroupQueue: fsm.GroupQueue{Topic: c.text("topic"), Group: c.text("group"), Queue: c.int32Or("queueId", core.AnyQueue)},
+		Time:       c.int64("timestamp"),
+	}
+	if offset := store.QueueOffset(c.int64Or("offset", noOffset)); offset != noOffset {
+		request.Offset = &offset
+	}
+	// The admin API cannot set isForce when it names a queue.
+	request.OnlyBack = request.Queue == core.AnyQueue && c.has("isForce") && !c.isSet("isForce")
+	return request
+}
+
+func positionTable(broker, topic string, positions []fsm.Position) ([]byte, error) {
+	rows := make([]protocol.QueueRow[store.QueueOffset], len(positions))
+	for i, position := range positions {
+		rows[i].Queue, rows[i].Value = protocol.Queue{Broker: broker, ID: position.Queue, Topic: topic}, position.Offset
+	}
+	return protocol.OffsetTable(rows)
+}
+
+// ResetOffsets implements reset.Session.
+func (s *session) ResetOffsets(notice *reset.Notice) error {
+	body, err := positionTable(notice.Broker, notice.Topic, notice.Targets)
+	if err != nil {
+		return err
+	}
+	push := &transport.Command{Code: protocol.ResetClientOffset, Body: body}
+	push.Fields.Add("topic", notice.Topic)
+	push.Fields.Add("group", notice.Group)
+	push.Fields.AddInt("timestamp", notice.Time)
+	push.Fields.Add("isForce", "true")
+	return s.conn.Notify(push)
+}

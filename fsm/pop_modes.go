@@ -1,0 +1,80 @@
+package fsm
+
+import (
+	"cmp"
+	"maps"
+
+	"github.com/raftmq/raftmq/internal/codec"
+)
+
+func init() { register[SetPopMode](123) }
+
+// MaxPopModes bounds the pairs of consumer group and topic that are set to pop.
+const MaxPopModes = 100_000
+
+// ErrTooManyPopModes refuses a SetPopMode beyond MaxPopModes.
+var ErrTooManyPopModes = refusal(123, "100,000 subscriptions are set to pop already; set unused ones to pull")
+
+type groupTopic struct{ group, topic string }
+
+func (k *groupTopic) Fields(c *codec.Coder) {
+	codec.String(c, &k.group)
+	codec.String(c, &k.topic)
+}
+
+func (k groupTopic) compare(other groupTopic) int {
+	return cmp.Or(cmp.Compare(k.group, other.group), cmp.Compare(k.topic, other.topic))
+}
+
+// popModeTable holds SetPopMode.Share for those that pop. It is cluster-wide, so the first group holds it.
+type popModeTable map[groupTopic]int32
+
+func (t *popModeTable) Fields(c *codec.Coder) {
+	codec.MapFunc(c, t, groupTopic.compare, codec.Struct, codec.Int)
+}
+
+func (t *popModeTable) dropTopic(topic string) {
+	maps.DeleteFunc(*t, func(k groupTopic, _ int32) bool { return k.topic == topic })
+}
+
+func (t *popModeTable) dropConsumerGroup(group string) {
+	maps.DeleteFunc(*t, func(k groupTopic, _ int32) bool { return k.group == group })
+}
+
+// SetPopMode says whether the members of a consumer group that ask for their queues pop a topic or pull it.
+type SetPopMode struct {
+	Topic, Group string
+	Pop          bool
+	// Share, if positive, is how many other members' queues each member pops besides its own.
+	Share int32
+}
+
+// Fields implements codec.Value.
+func (m *SetPopMode) Fields(c *codec.Coder) {
+	codec.String(c, &m.Topic)
+	codec.String(c, &m.Group)
+	codec.Bool(c, &m.Pop)
+	codec.Int(c, &m.Share)
+}
+
+func (m *SetPopMode) apply(s *state) (codec.Value, error) {
+	key := groupTopic{m.Group, m.Topic}
+	switch _, pops := s.popModes[key]; {
+	case !m.Pop:
+		delete(s.popModes, key)
+	case !pops && len(s.popModes) >= MaxPopModes:
+		return nil, ErrTooManyPopModes
+	default:
+		put(&s.popModes, key, m.Share)
+	}
+	s.emit(ConsumersChanged{m.Group})
+	return nil, nil
+}
+
+// PopMode returns whether a consumer group is set to pop a topic, and with what share.
+func (f *FSM) PopMode(topic, group string) (share int32, pops bool) {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	share, pops = f.state.popModes[groupTopic{group, topic}]
+	return share, pops
+}

@@ -1,0 +1,151 @@
+package fsm
+
+import (
+	"github.com/raftmq/raftmq/internal/codec"
+	"github.com/raftmq/raftmq/store"
+)
+
+func init() {
+	register[ResetOffsets](130)
+	register[ServePull](131)
+}
+
+// settleMillis is how long requests from before a reset may still arrive once a consumer has
+// followed it. Clients give up on a request within that time.
+const settleMillis = 30_000
+
+// ErrCommitOverruled refuses a commit that would undo a reset, or acknowledgements of popped messages.
+var ErrCommitOverruled = refusal(130, "the commit is ignored, because an offset reset or a pop has overtaken it; use a reset to move the group")
+
+// reset guards a queue's new offset against members that have not heard of it. Their requests carry
+// no generation, so they are told apart by position: only offsets in [target, reach] can come from
+// a consumer that followed the reset.
+type reset struct {
+	target store.QueueOffset
+	// reach is the end of what was served since.
+	reach store.QueueOffset
+	// settles is 0 until a consumer pulls from the target.
+	settles int64
+}
+
+func (r *reset) Fields(c *codec.Coder) {
+	codec.Int(c, &r.target)
+	codec.Int(c, &r.reach)
+	codec.Int(c, &r.settles)
+}
+
+func (r reset) covers(offset store.QueueOffset) bool { return r.target <= offset && offset <= r.reach }
+
+func (r reset) settled(now int64) bool { return r.settles != 0 && now >= r.settles }
+
+type resetTable struct{ queueTable[reset] }
+
+func (t *resetTable) Fields(c *codec.Coder) { t.fields(c, codec.Struct) }
+
+// commitOverReset refuses a commit from before a reset. The guard outlasts the settling time until
+// there is progress, as an idle lite-pull consumer repeats its old offset for ever.
+func (s *state) commitOverReset(commit *CommitOffset) error {
+	r, guarded := s.resets.get(commit.GroupQueue)
+	switch {
+	case !guarded:
+	case !r.covers(commit.Offset):
+		return ErrCommitOverruled
+	case commit.Offset > r.target && r.settled(s.now):
+		s.resets.remove(commit.GroupQueue)
+	}
+	return nil
+}
+
+// Position is an offset in one queue of a topic.
+type Position struct {
+	Queue  int32
+	Offset store.QueueOffset
+}
+
+// Fields implements codec.Value.
+func (p *Position) Fields(c *codec.Coder) {
+	codec.Int(c, &p.Queue)
+	codec.Int(c, &p.Offset)
+}
+
+// ResetOffsets moves a consumer group, voids its receipts, and guards the new offsets.
+type ResetOffsets struct {
+	Topic, Group string
+	Targets      []Position
+}
+
+// Fields implements codec.Value.
+func (r *ResetOffsets) Fields(c *codec.Coder) {
+	codec.String(c, &r.Topic)
+	codec.String(c, &r.Group)
+	codec.Slice(c, &r.Targets, codec.Struct)
+}
+
+func (r *ResetOffsets) apply(s *state) (codec.Value, error) {
+	for _, target := range r.Targets {
+		if err := s.checkQueue(r.Topic, target.Queue); err != nil {
+			return nil, err
+		}
+	}
+	for _, target := range r.Targets {
+		at := GroupQueue{r.Topic, r.Group, target.Queue}
+		q, _ := s.popQueue(at)
+		s.pops.count -= len(q.flights)
+		s.putPopQueue(at, &popQueue{next: target.Offset})
+		s.resets.set(at, reset{target: target.Offset, reach: target.Offset})
+		s.emit(QueueReopened{TopicQueue{r.Topic, target.Queue}})
+	}
+	s.pops.beginEpoch()
+	return nil, nil
+}
+
+// ServePull asks whether a pull may be answered with [From, Next) after a reset. Its result is a PullVerdict.
+type ServePull struct {
+	GroupQueue
+	From, Next store.QueueOffset
+}
+
+// Fields implements codec.Value.
+func (p *ServePull) Fields(c *codec.Coder) {
+	p.GroupQueue.Fields(c)
+	codec.Int(c, &p.From)
+	codec.Int(c, &p.Next)
+}
+
+// PullVerdict says whether the consumer must move instead, and where to.
+type PullVerdict struct {
+	Moved bool
+	To    store.QueueOffset
+}
+
+// Fields implements codec.Value.
+func (v *PullVerdict) Fields(c *codec.Coder) {
+	codec.Bool(c, &v.Moved)
+	codec.Int(c, &v.To)
+}
+
+func (p *ServePull) apply(s *state) (codec.Value, error) {
+	r, guarded := s.resets.get(p.GroupQueue)
+	switch {
+	case !guarded:
+	case r.covers(p.From):
+		if r.reach = max(r.reach, p.Next); r.settles == 0 {
+			r.settles = s.now + settleMillis
+		}
+		s.resets.set(p.GroupQueue, r)
+	case r.settled(s.now): // the consumer followed the reset, and now seeks
+		s.resets.remove(p.GroupQueue)
+	default:
+		offset, _ := s.offsets.get(p.GroupQueue)
+		return &PullVerdict{Moved: true, To: offset}, nil
+	}
+	return &PullVerdict{}, nil
+}
+
+// NeedsVerdict reports whether p would change or refuse anything on this replica.
+func (f *FSM) NeedsVerdict(p *ServePull) bool {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	r, guarded := f.state.resets.get(p.GroupQueue)
+	return guarded && (r.settles == 0 || !r.covers(p.From) || p.Next > r.reach)
+}
