@@ -1,12 +1,15 @@
 package cli
 
 import (
+	"context"
+	"errors"
 	"io"
 	"log/slog"
 	"os"
 
 	"github.com/spf13/cobra"
 
+	"github.com/raftmq/raftmq/cluster"
 	"github.com/raftmq/raftmq/internal/config"
 	"github.com/raftmq/raftmq/internal/server"
 )
@@ -36,21 +39,29 @@ a key of the file named by --config. A flag beats a variable, which beats the fi
 			for _, warning := range warnings {
 				log.Warn(warning)
 			}
-			log.Info("starting", "version", version(), "node", settings.ID, "data", settings.DataDir)
-			node, err := server.Start(cmd.Context(), settings, log)
-			switch {
-			case err == nil:
-				return node.Wait(cmd.Context())
-			case cmd.Context().Err() != nil:
-				log.Info("stopped before it was ready", "while", err)
-				return nil
-			}
-			return err
+			return serve(cmd.Context(), settings, log)
 		},
 	}
 	cmd.Flags().SortFlags = false
 	cmd.Flags().AddFlagSet(flags)
 	return cmd
+}
+
+// serve counts as success every stop that an operator asked for, so that no supervisor undoes it.
+func serve(ctx context.Context, settings config.Settings, log *slog.Logger) error {
+	log.Info("starting", "version", version(), "node", settings.ID, "data", settings.DataDir)
+	node, err := server.Start(ctx, settings, log)
+	if err == nil {
+		err = node.Wait(ctx)
+	} else if ctx.Err() != nil {
+		log.Info("stopped before it was ready", "while", err)
+		return nil
+	}
+	if errors.Is(err, cluster.ErrRemoved) {
+		log.Warn("exiting", "because", err)
+		return nil
+	}
+	return err
 }
 
 func newLogger(w io.Writer, settings config.Settings) *slog.Logger {

@@ -1,0 +1,51 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/raftmq/raftmq/cluster"
+)
+
+func clusterCommand() *cobra.Command {
+	return parentCommand("cluster", "Add a group, or raise the feature level", addGroupCommand(), upgradeCommand())
+}
+
+func addGroupCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "add-group [NAME]",
+		Short: "Add a group: one more Raft log and broker name",
+		Long: `Add a group on every node, under NAME or the next of broker-a, broker-b, ...
+Every member must be running. The group's port is the last group's plus 10, and it
+also uses that port minus 2. A group cannot be removed.`,
+		Args: arguments(1),
+	}
+	return withAdmin(cmd, func(ctx context.Context, admin *cluster.Admin, args []string) error {
+		name, err := admin.AddGroup(ctx, optionalArgument(args, 0))
+		if err != nil {
+			return err
+		}
+		return say(cmd, "%s is added", name)
+	})
+}
+
+func upgradeCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "upgrade",
+		Short: "Raise the feature level, once every node runs the new release",
+		Long: `Put in force the feature level that the nodes' binaries support. Until then any
+node can go back to the previous release; afterwards that release refuses to start.`,
+		Args: arguments(0),
+	}
+	return withAdmin(cmd, func(ctx context.Context, admin *cluster.Admin, _ []string) error {
+		upgrade, err := admin.Upgrade(ctx)
+		switch {
+		case err != nil:
+			return err
+		case upgrade.From == upgrade.To:
+			return say(cmd, "the cluster is at feature level %d, the highest that its nodes support", upgrade.To)
+		}
+		return say(cmd, "raised the feature level from %d to %d", upgrade.From, upgrade.To)
+	})
+}

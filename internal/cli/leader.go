@@ -1,0 +1,35 @@
+package cli
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/raftmq/raftmq/cluster"
+)
+
+func leaderCommand() *cobra.Command {
+	transfer := &cobra.Command{
+		Use:   "transfer GROUP [NODE]",
+		Short: "Move a group's leadership to another node",
+		Long: `Move a group's leadership to NODE, or else to the node that leads the fewest groups.
+It stays there until the next election, even if that leaves the leaders uneven.`,
+		Example: "  raftmq leader transfer broker-a n2",
+		Args:    arguments(1, "GROUP"),
+	}
+	withAdmin(transfer, func(ctx context.Context, admin *cluster.Admin, args []string) error {
+		leader, err := admin.TransferLeader(ctx, args[0], optionalArgument(args, 1))
+		if err != nil {
+			return err
+		}
+		return say(transfer, "%s leads %s", leader, args[0])
+	})
+	return parentCommand("leader", "Choose which node leads a group", transfer)
+}
+
+func optionalArgument(args []string, i int) string {
+	if i < len(args) {
+		return args[i]
+	}
+	return ""
+}
