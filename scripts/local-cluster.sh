@@ -26,7 +26,7 @@ stop() {
 	wait
 }
 trap stop EXIT
-trap exit INT TERM
+trap 'exit 0' INT TERM
 
 join=127.0.0.1:$((namesrv - 5)),127.0.0.1:$((namesrv - 3)),127.0.0.1:$((namesrv - 1))
 pids=()
