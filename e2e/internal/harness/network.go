@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"maps"
 	"net"
 	"runtime"
 	"sync"
@@ -18,22 +19,22 @@ type network struct {
 	mu      sync.Mutex
 	changed *sync.Cond
 	links   map[*Node]*link
+	pids    map[*Node]int
 	cut     map[[2]*Node]bool // from, to
 	closed  bool
 }
 
 // link is a node's attachment to the network.
 type link struct {
-	pid      int            // guarded by network.mu
 	gossip   net.PacketConn // the advertised gossip port
 	received atomic.Int64   // bytes from peers, gossip aside
 }
 
 func newNetwork(t testing.TB) *network {
 	if runtime.GOOS != "linux" {
-		t.Skip("the proxies learn from /proc which node made a connection")
+		t.Skip("only on Linux can the proxies tell which node made a connection")
 	}
-	w := &network{t: t, links: map[*Node]*link{}, cut: map[[2]*Node]bool{}}
+	w := &network{t: t, links: map[*Node]*link{}, pids: map[*Node]int{}, cut: map[[2]*Node]bool{}}
 	w.changed = sync.NewCond(&w.mu)
 	t.Cleanup(func() { w.update(func() { w.closed = true }) })
 	return w
@@ -85,7 +86,7 @@ func (w *network) link(n *Node) *link {
 
 func (w *network) started(n *Node, pid int) {
 	if w != nil {
-		w.update(func() { w.links[n].pid = pid })
+		w.update(func() { w.pids[n] = pid })
 	}
 }
 
@@ -134,6 +135,9 @@ func (w *network) relayDatagrams(to *Node, front net.PacketConn) {
 func (w *network) relayStream(front net.Conn, to *Node, port int) {
 	defer front.Close()
 	from := w.dialler(front)
+	if from == nil {
+		return // only nodes know the proxies' addresses, so this one has given up
+	}
 	back, err := net.Dial("tcp", to.addr(port))
 	if err != nil {
 		return
@@ -148,7 +152,7 @@ func (w *network) relayStream(front net.Conn, to *Node, port int) {
 			if !w.awaitOpen(from, to) || err != nil {
 				return
 			}
-			if to != nil && port == peerPort {
+			if port == peerPort {
 				w.link(to).received.Add(int64(size))
 			}
 			if _, err := dst.Write(buf[:size]); err != nil {
@@ -171,13 +175,17 @@ func (w *network) awaitOpen(from, to *Node) bool {
 	return !w.closed
 }
 
-// dialler returns the node that holds the far end of conn, or nil if none does.
+// dialler returns the node that holds the far end of conn, or nil if none does any more.
 func (w *network) dialler(conn net.Conn) *Node {
-	inode := farSocket(conn)
+	socket, err := farSocket(conn)
+	if err != nil {
+		return nil
+	}
 	w.mu.Lock()
-	defer w.mu.Unlock()
-	for n, l := range w.links {
-		if holdsSocket(l.pid, inode) {
+	pids := maps.Clone(w.pids)
+	w.mu.Unlock()
+	for n, pid := range pids {
+		if holdsSocket(pid, socket) {
 			return n
 		}
 	}

@@ -1,0 +1,39 @@
+//go:build java
+
+package java
+
+import (
+	"regexp"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/raftmq/raftmq/e2e/internal/harness"
+)
+
+func TestSpringBootApplication(t *testing.T) {
+	t.Parallel()
+	classes := classPath(t, "spring")
+	c := harness.Start(t, harness.Options{Flags: harness.QuickTimers})
+	for _, topic := range []string{"orders", "steps", "reminders", "payments", "quotes"} {
+		c.CreateTopic(topic, 2)
+	}
+	output := run(t, java(t, c, classes, "e2e.Shop", "--rocketmq.producer.group=shop", "--rocketmq.producer.send-message-timeout=30000"), nil)
+	report(t, output, []string{"Template", "Orderly", "Delayed", "Transactional", "RequestReply"})
+}
+
+func TestExamples(t *testing.T) {
+	t.Parallel()
+	classes := classPath(t, "../../examples/java")
+	c := harness.Start(t, harness.Options{Nodes: 1})
+	for example, want := range map[string][]string{
+		"Tags":        {"received: order paid", "received: order shipped"},
+		"Timer":       {"received: ask for a review"},
+		"Transaction": {"received: payment accepted"},
+	} {
+		t.Run(example, func(t *testing.T) {
+			output := run(t, java(t, c, classes, example), nil)
+			require.ElementsMatch(t, want, regexp.MustCompile(`received: .*`).FindAllString(output, -1), output)
+		})
+	}
+}
