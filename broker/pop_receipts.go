@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"errors"
 	"math/bits"
 	"strconv"
 	"strings"
@@ -25,24 +26,38 @@ const (
 // maxBatchReceipts bounds the messages of one batch acknowledgement.
 const maxBatchReceipts = 4096
 
+// receiptText is what matters of a receipt as clients write it.
+type receiptText struct {
+	broker  string
+	queue   int32
+	offset  store.QueueOffset
+	stamp   int64
+	ordered bool
+}
+
+func parseReceipt(text string) (receiptText, error) {
+	if values := strings.SplitN(text, " ", receiptValues); len(values) == receiptValues {
+		stamp, badStamp := strconv.ParseInt(values[receiptStamp], 10, 64)
+		queue, badQueue := strconv.ParseInt(values[receiptQueue], 10, 32)
+		offset, badOffset := strconv.ParseInt(values[receiptOffset], 10, 64)
+		if errors.Join(badStamp, badQueue, badOffset) == nil {
+			return receiptText{values[receiptBroker], int32(queue), store.QueueOffset(offset), stamp, values[receiptMark] == strconv.Itoa(orderedMark)}, nil
+		}
+	}
+	return receiptText{}, core.Invalid.Errorf("%.80q is no receipt; pass the message's POP_CK property", text)
+}
+
 // decodeReceipt reads the message that a request names, and the receipt that must be for it.
 func decodeReceipt(c *call) (receipt fsm.PopReceipt, ordered bool, err error) {
-	receipt = fsm.PopReceipt{GroupQueue: c.groupQueue(), Offset: store.QueueOffset(c.int64("offset"))}
-	text := c.text("extraInfo")
+	queue, offset, text := c.groupQueue(), store.QueueOffset(c.int64("offset")), c.text("extraInfo")
 	if c.invalid != nil {
 		return receipt, false, c.invalid
 	}
-	values := strings.SplitN(text, " ", receiptValues)
-	if len(values) == receiptValues {
-		receipt.Stamp, err = strconv.ParseInt(values[receiptStamp], 10, 64)
+	given, err := parseReceipt(text)
+	if err == nil && (given.broker != c.group.Name() || given.queue != queue.Queue || given.offset != offset) {
+		err = core.NoMessage.Errorf("the receipt %.200q is for another message than the request names on %s", text, c.group.Name())
 	}
-	switch {
-	case len(values) < receiptValues || err != nil:
-		return receipt, false, core.Invalid.Errorf("%.80q is no receipt; pass the message's POP_CK property", text)
-	case values[receiptBroker] != c.group.Name() || values[receiptQueue] != c.Fields.Get("queueId") || values[receiptOffset] != c.Fields.Get("offset"):
-		return receipt, false, core.NoMessage.Errorf("the receipt %.200q is for another message than the request names on %s", text, c.group.Name())
-	}
-	return receipt, values[receiptMark] == strconv.Itoa(orderedMark), nil
+	return fsm.PopReceipt{GroupQueue: queue, Offset: offset, Stamp: given.stamp}, given.ordered, err
 }
 
 func acknowledge(c *call) (*transport.Command, error) {

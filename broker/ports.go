@@ -1,13 +1,16 @@
 package broker
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/cluster"
 	"github.com/raftmq/raftmq/transport"
 )
 
@@ -103,6 +106,10 @@ func (b *Broker) expelWhileCutOff(ctx context.Context) {
 // awaitClientsGone returns once no client can still hold a route that names this node. A client
 // with such a route heartbeats to it, so a node without connections need not wait.
 func (b *Broker) awaitClientsGone(ctx context.Context) error {
+	if b.behindBalancer() {
+		b.config.Logger.Info("another node has the same client addresses, so clients keep their routes and move when this one stops")
+		return nil
+	}
 	for end := time.Now().Add(routeLifetime); b.brokerSessions.Load() > 0 && time.Now().Before(end); {
 		select {
 		case <-ctx.Done():
@@ -111,4 +118,12 @@ func (b *Broker) awaitClientsGone(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// behindBalancer reports whether a node that serves advertises just what this one does.
+func (b *Broker) behindBalancer() bool {
+	own := b.config.Meta()
+	return slices.ContainsFunc(b.core.Node.Peers(), func(p cluster.Peer) bool {
+		return p.Name != b.core.Node.Name() && p.Alive && !p.Draining && bytes.Equal(p.Meta, own)
+	})
 }

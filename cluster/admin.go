@@ -26,6 +26,7 @@ func (n *Node) offerAdmin() {
 	n.admin.Handle(adminTransfer, peer.JSON(n.transferLeader))
 	n.admin.Handle(adminAddGroup, peer.JSON(n.addGroup))
 	n.admin.Handle(adminUpgrade, peer.JSON(n.upgrade))
+	n.admin.Handle(adminVerify, peer.JSON(n.verify))
 }
 
 // HandleAdmin offers a management service to Admin.Call, and so only to holders of the secret.

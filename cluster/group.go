@@ -34,6 +34,7 @@ type Group struct {
 
 	current    atomic.Pointer[replica.Replica]
 	pinnedTerm atomic.Uint64 // an operator chose this node to lead, up to this term
+	marks      marks
 
 	mu     sync.Mutex // held while the replica is replaced
 	onOpen []func(*fsm.FSM)
@@ -118,6 +119,7 @@ func (n *Node) openGroups() error {
 		if err := g.open(); err != nil {
 			return fmt.Errorf("open %s: %w", name, err)
 		}
+		g.watchMarks()
 		groups := append(slices.Clip(n.Groups()), g)
 		n.groups.Store(&groups)
 		n.loop((&steward{Group: g}).tend)

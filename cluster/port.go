@@ -34,6 +34,7 @@ func (n *Node) offerServices() {
 	n.relay.Handle(reportService, peer.JSON(func(context.Context, none) (report, error) { return n.report(), nil }))
 	n.relay.Handle(fitnessService, action(n.proveFitness))
 	n.relay.Handle(transferService, action(n.transferHere))
+	n.relay.Handle(digestService, peer.JSON(n.digestAtMark))
 	n.relay.Handle(drainService, action(n.drainHere))
 }
 

@@ -92,11 +92,12 @@ func rollingRestart(t *testing.T, c *harness.Cluster, env ...string) {
 }
 
 // requireNoSendFails runs plain and keyed sends, and a consumer, across a disturbance.
-func requireNoSendFails(t *testing.T, c *harness.Cluster, nameServers []string, disturb func()) {
+func requireNoSendFails(t *testing.T, c *harness.Cluster, nameServers []string, options goclient.LoadOptions, disturb func()) {
 	consumer := goclient.Consume(t, nameServers, goclient.Subscription{Group: "readers", Topic: "orders"})
 	var loads []*goclient.Load
-	for _, keyed := range []bool{false, true} {
-		load := goclient.StartLoad(t, nameServers, goclient.LoadOptions{Topic: "orders", Keyed: keyed, Senders: 2, Pause: 20 * time.Millisecond})
+	options.Topic, options.Senders, options.Pause = "orders", 2, 20*time.Millisecond
+	for _, options.Keyed = range []bool{false, true} {
+		load := goclient.StartLoad(t, nameServers, options)
 		load.Await(100)
 		loads = append(loads, load)
 	}
@@ -112,11 +113,12 @@ func requireNoSendFails(t *testing.T, c *harness.Cluster, nameServers []string, 
 	}
 }
 
+// Each drain of a node that has clients waits out their routes. With one group, only two nodes have any.
 func TestRollingRestartFailsNoSend(t *testing.T) {
 	t.Parallel()
 	secret := config.NewSecret()
-	c := harness.Start(t, harness.Options{Flags: []string{"--topics", "orders", "--secret", secret}})
-	requireNoSendFails(t, c, c.NameServers(), func() { rollingRestart(t, c, "RAFTMQ_SECRET="+secret) })
+	c := harness.Start(t, harness.Options{Groups: 1, Flags: []string{"--topics", "orders", "--secret", secret}})
+	requireNoSendFails(t, c, c.NameServers(), goclient.LoadOptions{NoRetry: true}, func() { rollingRestart(t, c, "RAFTMQ_SECRET="+secret) })
 }
 
 func TestRollingRestartStopsAtTheFirstTrouble(t *testing.T) {

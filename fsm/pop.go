@@ -56,6 +56,8 @@ type Offer struct {
 	Queue         int32
 	Min, From, To store.QueueOffset
 	Matches       []Match
+	// Stranded, unless 0, is an offset beyond the queue's end. A group that is still there moves back to From.
+	Stranded store.QueueOffset
 }
 
 // Fields implements codec.Value.
@@ -65,6 +67,7 @@ func (o *Offer) Fields(c *codec.Coder) {
 	codec.Int(c, &o.From)
 	codec.Int(c, &o.To)
 	codec.Slice(c, &o.Matches, codec.Struct)
+	codec.Int(c, &o.Stranded)
 }
 
 // Match is a message on offer.
@@ -122,6 +125,9 @@ func (p *Pop) apply(s *state) (codec.Value, error) {
 		q, started := s.popQueue(at)
 		if !started {
 			q.next = offer.From
+		} else if offer.Stranded != 0 && offer.Stranded == q.next && len(q.flights) == 0 {
+			q.next = offer.From
+			s.pops.beginEpoch() // or a like offer could move it back a second time
 		}
 		s.pops.skipTo(q, offer.Min)
 		h.takeFrom(q, offer)

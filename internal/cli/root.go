@@ -31,6 +31,7 @@ func newRoot() *cobra.Command {
 		nodeCommand(),
 		leaderCommand(),
 		clusterCommand(),
+		verifyCommand(),
 		recoverCommand(),
 		benchCommand(),
 		probeCommand(),

@@ -41,7 +41,7 @@ func Start(ctx context.Context, settings config.Settings, log *slog.Logger) (*Se
 	if err := settings.Validate(); err != nil {
 		return nil, err
 	}
-	bind, err := resolveBind(ctx, settings.Bind)
+	bind, err := resolveBind(ctx, settings, log)
 	if err != nil {
 		return nil, err
 	}

@@ -7,20 +7,35 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/raftmq/raftmq/broker"
 	"github.com/raftmq/raftmq/cluster"
 	"github.com/raftmq/raftmq/internal/config"
 )
 
-// resolveBind picks the one IP address that all ports share, IPv4 if there is one.
-func resolveBind(ctx context.Context, host string) (string, error) {
-	addresses, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
-	if err != nil {
-		return "", fmt.Errorf("--bind must be a name or address of this machine: %w", err)
+// resolveBind picks the one IP address that all ports share, IPv4 if there is one. A node of a
+// cluster waits for its name, which may be registered only after it has started.
+func resolveBind(ctx context.Context, s config.Settings, log *slog.Logger) (string, error) {
+	for attempt := 0; ; attempt++ {
+		addresses, err := net.DefaultResolver.LookupNetIP(ctx, "ip", s.Bind)
+		if err == nil {
+			v4 := slices.IndexFunc(addresses, func(ip netip.Addr) bool { return ip.Unmap().Is4() })
+			return addresses[max(v4, 0)].Unmap().String(), nil
+		}
+		err = fmt.Errorf("--bind must be a name or address of this machine: %w", err)
+		if len(s.Join) == 0 {
+			return "", err
+		}
+		if attempt%30 == 0 {
+			log.Warn("waiting for this node's name to resolve", "reason", err)
+		}
+		select {
+		case <-time.After(time.Second):
+		case <-ctx.Done():
+			return "", err
+		}
 	}
-	v4 := slices.IndexFunc(addresses, func(ip netip.Addr) bool { return ip.Unmap().Is4() })
-	return addresses[max(v4, 0)].Unmap().String(), nil
 }
 
 func newClusterConfig(s config.Settings, bind string, meta []byte, log *slog.Logger) cluster.Config {

@@ -12,8 +12,8 @@ func checkNames(receipt fsm.PopReceipt) error {
 	return errors.Join(core.CheckTopicName(receipt.Topic), core.CheckGroupName(receipt.Group))
 }
 
-// Acknowledge ends the delivery of messages. It acknowledges all that it can, and reports the first
-// receipt that it could not use.
+// Acknowledge ends the delivery of messages. It acknowledges all that it can, and reports one receipt
+// that it could not use: one whose outcome is unknown, if there is any, so that the caller repeats it.
 func Acknowledge(g *core.Group, receipts ...fsm.PopReceipt) error {
 	for _, receipt := range receipts {
 		if err := checkNames(receipt); err != nil {
@@ -24,19 +24,19 @@ func Acknowledge(g *core.Group, receipts ...fsm.PopReceipt) error {
 	for _, receipt := range receipts {
 		g.Submit(&fsm.Acknowledge{PopReceipt: receipt}, nil, func(err error) { outcomes <- explain(receipt, err) })
 	}
-	var first error
+	var reported error
 	failed := 0
 	for range receipts {
 		if err := <-outcomes; err != nil {
-			if failed++; first == nil {
-				first = err
+			if failed++; reported == nil || core.KindOf(err) == core.Unavailable {
+				reported = err
 			}
 		}
 	}
 	if failed > 0 && len(receipts) > 1 {
-		return fmt.Errorf("%d of %d acknowledgements failed; %w", failed, len(receipts), first)
+		return fmt.Errorf("%d of %d acknowledgements failed; %w", failed, len(receipts), reported)
 	}
-	return first
+	return reported
 }
 
 // ChangeInvisibility hides a message for a time from now, and returns the stamp of its new receipt.
@@ -53,5 +53,9 @@ func explain(receipt fsm.PopReceipt, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("offset %d in queue %d of %q: %w", receipt.Offset, receipt.Queue, receipt.Topic, err)
+	err = fmt.Errorf("offset %d in queue %d of %q: %w", receipt.Offset, receipt.Queue, receipt.Topic, err)
+	if errors.Is(err, fsm.ErrNoQueue) { // RocketMQ's class for it
+		return core.IllegalMessage.Errorf("%w", err)
+	}
+	return err
 }

@@ -84,21 +84,24 @@ func (p *poll) queues(ctx context.Context) (first, count int32, err error) {
 // surveyQueue adds an offer if a pop would change anything in the queue.
 func (p *poll) surveyQueue(s *survey, queue int32) error {
 	view, bounds := p.group.FSM().PopView(s.command, queue), p.group.Store().Bounds(p.Topic, queue)
-	from := max(view.Next, bounds.Min)
+	from := min(max(view.Next, bounds.Min), bounds.Max)
 	if !view.Started && p.FromEnd && !p.group.Young(p.Topic, queue) {
 		from = bounds.Max
 	}
-	s.backlog += int64(max(bounds.Max-from, 0))
+	s.backlog += int64(bounds.Max - from)
 	s.redelivery = min(s.redelivery, view.Redelivery)
 
 	offer := fsm.Offer{Queue: queue, Min: bounds.Min, From: from, To: from}
+	if view.Next > bounds.Max { // someone committed it, and the messages up to there would be skipped
+		offer.Stranded = view.Next
+	}
 	due := s.wanted > 0 && view.Redelivery <= p.now()
 	if view.Open {
 		if err := p.scan(s, &offer, bounds.Dispatched); err != nil {
 			return err
 		}
 	}
-	if due || offer.To > offer.From || !view.Started || view.Committed < bounds.Min {
+	if due || offer.To > offer.From || !view.Started || view.Committed < bounds.Min || offer.Stranded != 0 {
 		s.command.Offers = append(s.command.Offers, offer)
 	}
 	return nil

@@ -21,6 +21,7 @@ type machine struct {
 	position raftstore.Position
 
 	applied  atomic.Uint64 // position.Index
+	applying atomic.Uint64 // the entry that the FSM was last given
 	weight   atomic.Int64  // of the entries applied since the last checkpoint
 	due      signal        // weight has reached CheckpointBytes
 	waiting  sync.Mutex
@@ -79,6 +80,7 @@ func (m *machine) execute(log *raft.Log) (e entry, results [][]byte, err error) 
 		return e, nil, err
 	}
 	if e.Term == log.Term {
+		m.applying.Store(log.Index)
 		if results, err = m.fsm.Apply(e.Now, e.commands()); err != nil {
 			return e, nil, err
 		}
@@ -89,6 +91,9 @@ func (m *machine) execute(log *raft.Log) (e entry, results [][]byte, err error) 
 	}
 	return e, results, nil
 }
+
+// Applying tells a watcher of the FSM which entry its event came from.
+func (r *Replica) Applying() uint64 { return r.machine.applying.Load() }
 
 func (m *machine) configure(index uint64, c raft.Configuration) {
 	m.mu.Lock()

@@ -67,6 +67,12 @@ func (r *Replica) repairFrom(peer ID, left *store.Range) error {
 	return nil
 }
 
+// RepairCheckpoint reads the stored checkpoint. If that is damaged it says how, and has it written again.
+func (r *Replica) RepairCheckpoint() error {
+	_, err := r.readCheckpoint()
+	return err
+}
+
 func (s *session) fetch(frame link.Frame) (*records, error) {
 	var wanted logRange
 	if err := codec.Decode(frame.Message, &wanted); err != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -33,6 +34,7 @@ type LoadOptions struct {
 	Pause   time.Duration // between a sender's messages; default 5 ms, or none if Count is set
 	Size    int           // pad bodies to this many bytes
 	Keyed   bool          // choose queues by key, so that a send cannot be retried elsewhere
+	NoRetry bool          // make one patient attempt, so that Failures shows what the client's retries would hide
 }
 
 // Ack is an acknowledged send.
@@ -57,6 +59,7 @@ type Load struct {
 	mu       sync.Mutex
 	acks     []Ack
 	failures []error
+	slowest  time.Duration
 }
 
 // StartLoad starts a load that stops, at the latest, when the test ends.
@@ -69,6 +72,9 @@ func StartLoad(t testing.TB, nameServers []string, options LoadOptions) *Load {
 	settings := []producer.Option{producer.WithCompressMsgBodyOverHowmuch(1 << 30)}
 	if options.Keyed {
 		settings = append(settings, producer.WithQueueSelector(producer.NewHashQueueSelector()))
+	}
+	if options.NoRetry {
+		settings = append(settings, producer.WithRetry(0), Patient)
 	}
 	l := &Load{t: t, options: options, name: instanceName(), producer: Producer(t, nameServers, settings...)}
 	for range cmp.Or(options.Senders, 4) {
@@ -95,6 +101,7 @@ func (l *Load) send(number int) (acknowledged bool) {
 	if l.options.Keyed {
 		message.WithShardingKey(strconv.Itoa(number % 64))
 	}
+	began := time.Now()
 	result, err := l.producer.SendSync(context.Background(), message)
 	if err == nil && result.Status != primitive.SendOK {
 		err = fmt.Errorf("send status %d", result.Status)
@@ -102,6 +109,7 @@ func (l *Load) send(number int) (acknowledged bool) {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.slowest = max(l.slowest, time.Since(began))
 	if err != nil {
 		l.failures = append(l.failures, fmt.Errorf("%s: %w", time.Now().Format(time.StampMilli), err))
 		return false
@@ -131,6 +139,13 @@ func (l *Load) Failures() []error {
 	return slices.Clip(l.failures)
 }
 
+// Slowest returns the longest that a send has taken, with the client's own retries.
+func (l *Load) Slowest() time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.slowest
+}
+
 // Bodies returns the acknowledged bodies that have one of the tags, or all if none is given.
 func (l *Load) Bodies(tags ...string) (bodies []string) {
 	for _, ack := range l.Acks() {
@@ -157,6 +172,26 @@ func (l *Load) Await(n int) {
 func (l *Load) AwaitMore(n int) {
 	l.t.Helper()
 	l.Await(len(l.Acks()) + n)
+}
+
+// AwaitQueues waits until that many queues have each acknowledged 20 sends since a moment, and
+// returns the longest time for which one of them acknowledged none.
+func (l *Load) AwaitQueues(queues int, since time.Time) (longestGap time.Duration) {
+	l.t.Helper()
+	harness.Eventually(l.t, "sends to every queue", func() error {
+		counts, last := map[protocol.Queue]int{}, map[protocol.Queue]time.Time{}
+		for _, ack := range l.Acks() {
+			if ack.At.After(since) {
+				longestGap = max(longestGap, ack.At.Sub(cmp.Or(last[ack.Queue], since)))
+				counts[ack.Queue], last[ack.Queue] = counts[ack.Queue]+1, ack.At
+			}
+		}
+		if len(counts) < queues || slices.Min(slices.Collect(maps.Values(counts))) < 20 {
+			return fmt.Errorf("so far: %v", counts)
+		}
+		return nil
+	})
+	return longestGap
 }
 
 // RequireStored requires that each node's queues have no gaps, and hold every

@@ -1,0 +1,183 @@
+package cluster
+
+import (
+	"context"
+	"crypto/rand"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/raftmq/raftmq/cluster/internal/peer"
+	"github.com/raftmq/raftmq/fsm"
+)
+
+const (
+	adminVerify   = "verify"
+	digestService = "cluster/digest"
+
+	// maxProblems bounds those that are listed for one group.
+	maxProblems = 100
+)
+
+// The kinds of Problem.
+const (
+	// ProblemDamaged is a part that fails its own checksums. The node has begun to repair it.
+	ProblemDamaged = "damaged"
+	// ProblemDiffers is an intact part that is not what most replicas hold. Nothing repairs it.
+	ProblemDiffers = "differs"
+	// ProblemUnchecked is a replica, or a whole group, that could not be compared.
+	ProblemUnchecked = "unchecked"
+)
+
+// Verification is the outcome of comparing all replicas.
+type Verification struct {
+	Groups []GroupVerification `json:"groups"`
+}
+
+// GroupVerification is the outcome for one group.
+type GroupVerification struct {
+	Name string `json:"name"`
+	// Index is the Raft entry after which the replicas on Nodes were compared.
+	Index    uint64    `json:"index"`
+	Nodes    []string  `json:"nodes"`
+	Segments int       `json:"segments"`
+	Queues   int       `json:"queues"`
+	Tables   int       `json:"tables"`
+	Problems []Problem `json:"problems"`
+	// Omitted counts the problems beyond the first 100.
+	Omitted int `json:"omitted,omitempty"`
+}
+
+// Problem is one finding about one replica.
+type Problem struct {
+	Kind string `json:"kind"`
+	Node string `json:"node,omitempty"`
+	// Detail names the part, or says why there was no comparison.
+	Detail string `json:"detail"`
+}
+
+// Err is nil if every member's replicas are intact and identical, and otherwise lists the problems.
+func (v Verification) Err() error {
+	var lines []string
+	for _, g := range v.Groups {
+		for _, p := range g.Problems {
+			lines = append(lines, fmt.Sprintf("%s %s: %s: %s", g.Name, p.Node, p.Kind, p.Detail))
+		}
+	}
+	if len(lines) == 0 {
+		return nil
+	}
+	return fmt.Errorf("the replicas do not verify: %s", strings.Join(lines, "; "))
+}
+
+// Verify has every member read all its messages, queues and state as of one Raft index in each
+// group, and compares them. The cluster goes on serving. Findings are in the result, not the error.
+func (a *Admin) Verify(ctx context.Context) (Verification, error) {
+	return peer.Ask[Verification](ctx, a.Call, adminVerify, none{})
+}
+
+// verify takes the groups in turn, so that each disk has one reader.
+func (n *Node) verify(ctx context.Context, _ none) (v Verification, _ error) {
+	for _, g := range n.Groups() {
+		v.Groups = append(v.Groups, g.verify(ctx))
+	}
+	return v, ctx.Err()
+}
+
+func (g *Group) verify(ctx context.Context) GroupVerification {
+	v := GroupVerification{Name: g.name, Nodes: []string{}, Problems: []Problem{}}
+	request := digestRequest{Group: g.index, Mark: rand.Text()}
+	if err := g.commit(ctx, &fsm.Mark{ID: request.Mark}); err != nil {
+		v.note(ProblemUnchecked, "", err.Error())
+		return v
+	}
+	names := g.node.roster().Names()
+	digests, errs := make([]replicaDigest, len(names)), make([]error, len(names))
+	var calls sync.WaitGroup
+	for i, name := range names {
+		calls.Go(func() {
+			digests[i], errs[i] = peer.Ask[replicaDigest](ctx, g.node.relayOf(name), digestService, request)
+		})
+	}
+	calls.Wait()
+	answers := map[string]replicaDigest{}
+	for i, name := range names {
+		if errs[i] != nil {
+			v.note(ProblemUnchecked, name, errs[i].Error())
+		} else {
+			answers[name] = digests[i]
+		}
+	}
+	v.compare(answers)
+	return v
+}
+
+func (v *GroupVerification) note(kind, node, detail string) {
+	if len(v.Problems) == maxProblems {
+		v.Omitted++
+		return
+	}
+	v.Problems = append(v.Problems, Problem{kind, node, detail})
+}
+
+// compare blames, for each part, the replicas that hold no copy of it with more votes than any other.
+func (v *GroupVerification) compare(answers map[string]replicaDigest) {
+	v.Nodes = append(v.Nodes, slices.Sorted(maps.Keys(answers))...)
+	sums := map[string]map[string]string{} // by part, then node
+	for _, node := range v.Nodes {
+		d := answers[node]
+		v.Index, v.Segments, v.Queues, v.Tables = d.Index, len(d.Segments), len(d.Queues), len(d.Tables)
+		if d.Damage != "" {
+			v.note(ProblemDamaged, node, d.Damage)
+		}
+		for part, sum := range d.parts() {
+			if sums[part] == nil {
+				sums[part] = map[string]string{}
+			}
+			sums[part][node] = sum
+		}
+	}
+	for _, part := range slices.Sorted(maps.Keys(sums)) {
+		v.comparePart(part, sums[part])
+	}
+}
+
+func (v *GroupVerification) comparePart(part string, sums map[string]string) {
+	holders := map[string][]string{} // by sum, where "" means that the part is absent
+	for _, node := range v.Nodes {
+		if sum, present := sums[node]; present && sum == "" {
+			v.note(ProblemDamaged, node, part)
+		} else {
+			holders[sum] = append(holders[sum], node)
+		}
+	}
+	camps := slices.SortedFunc(maps.Values(holders), func(a, b []string) int {
+		if len(a) != len(b) {
+			return len(b) - len(a)
+		}
+		return slices.Compare(a, b)
+	})
+	if len(camps) == 1 || len(camps) > 1 && len(camps[0]) > len(camps[1]) {
+		camps = camps[1:]
+	}
+	for _, node := range slices.Concat(camps...) {
+		v.note(ProblemDiffers, node, part)
+	}
+}
+
+// parts returns each sum under a name for people. An empty sum means damage.
+func (d replicaDigest) parts() map[string]string {
+	parts := map[string]string{"the Raft index of the comparison": fmt.Sprint(d.Index)}
+	for _, s := range d.Segments {
+		parts[fmt.Sprintf("commitlog/%020d", s.Start)] = s.Sum
+	}
+	for _, q := range d.Queues {
+		parts[fmt.Sprintf("queue %d of topic %s", q.Queue, q.Topic)] = q.Sum
+	}
+	for name, sum := range d.Tables {
+		parts["table "+name] = sum
+	}
+	return parts
+}

@@ -1,0 +1,57 @@
+package figures
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/raftmq/raftmq/e2e/internal/harness"
+)
+
+// What a node without clients uses, as the mean of the cluster's nodes. 100% is one core.
+func BenchmarkIdle(b *testing.B) {
+	for _, nodes := range []int{1, 3} {
+		b.Run(fmt.Sprint("nodes=", nodes), func(b *testing.B) {
+			c := harness.Start(b, harness.Options{Nodes: nodes})
+			c.AwaitHealthy()
+			mean := func(of func(*testing.B, int) float64) (sum float64) {
+				for _, n := range c.Nodes {
+					sum += of(b, n.PID())
+				}
+				return sum / float64(nodes)
+			}
+			before, window := mean(cpuSeconds), sized(30*time.Second, 2*time.Second)
+			time.Sleep(window)
+			report(b, 100*(mean(cpuSeconds)-before)/window.Seconds(), "cpu-%/node")
+			report(b, mean(anonymousBytes)/mb, "anon-MB/node")
+		})
+	}
+}
+
+func readProc(b *testing.B, pid int, name string) string {
+	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, name))
+	require.NoError(b, err)
+	return string(text)
+}
+
+func number(b *testing.B, text string) float64 {
+	value, err := strconv.ParseFloat(text, 64)
+	require.NoError(b, err)
+	return value
+}
+
+func cpuSeconds(b *testing.B, pid int) float64 {
+	const user, system, ticksPerSecond = 13, 14, 100 // see proc(5)
+	fields := strings.Fields(readProc(b, pid, "stat"))
+	return (number(b, fields[user]) + number(b, fields[system])) / ticksPerSecond
+}
+
+func anonymousBytes(b *testing.B, pid int) float64 {
+	return 1024 * number(b, regexp.MustCompile(`RssAnon:\s*(\d+) kB`).FindStringSubmatch(readProc(b, pid, "status"))[1])
+}

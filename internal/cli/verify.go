@@ -1,0 +1,88 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/raftmq/raftmq/cluster"
+)
+
+func verifyCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "verify",
+		Short: "Check that all replicas are intact and identical",
+		Long: `Have every node read its CommitLogs, ConsumeQueues and state as of one Raft index,
+and compare them, while the cluster goes on serving. It exits 5 if any part is
+damaged, differs or could not be checked. A node repairs the damage that it finds.`,
+		Example: `  raftmq verify --node 10.0.0.11 --secret-file cluster.secret
+  raftmq verify --timeout 2h --json`,
+		Args: arguments(0),
+	}
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print the outcome as JSON")
+	withAdmin(cmd, func(ctx context.Context, admin *cluster.Admin, _ []string) error {
+		outcome, err := admin.Verify(ctx)
+		switch {
+		case err != nil:
+			return err
+		case asJSON:
+			err = printJSON(cmd.OutOrStdout(), outcome)
+		default:
+			err = printVerification(cmd.OutOrStdout(), outcome)
+		}
+		return cmp.Or(err, verdictOf(outcome))
+	})
+	run := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		err := run(cmd, args)
+		if errors.Is(err, context.DeadlineExceeded) {
+			return errors.New("the nodes had not read all their data in time; raise --timeout")
+		}
+		return err
+	}
+	return cmd
+}
+
+func printVerification(w io.Writer, outcome cluster.Verification) error {
+	groups := [][]any{{"GROUP", "INDEX", "NODES", "SEGMENTS", "QUEUES", "TABLES", "RESULT"}}
+	problems := [][]any{{}, {"GROUP", "NODE", "PROBLEM", "DETAIL"}}
+	for _, g := range outcome.Groups {
+		result := "identical"
+		if len(g.Problems) > 0 {
+			result = fmt.Sprintf("problems: %d", len(g.Problems)+g.Omitted)
+		}
+		groups = append(groups, []any{g.Name, g.Index, cmp.Or(strings.Join(g.Nodes, ","), "-"), g.Segments, g.Queues, g.Tables, result})
+		for _, p := range g.Problems {
+			problems = append(problems, []any{g.Name, cmp.Or(p.Node, "-"), p.Kind, p.Detail})
+		}
+	}
+	if err := printTable(w, groups); err != nil || outcome.Err() == nil {
+		return err
+	}
+	return printTable(w, problems)
+}
+
+// verdictOf says what to do about the worst kind of problem.
+func verdictOf(outcome cluster.Verification) error {
+	found := map[string]bool{}
+	for _, g := range outcome.Groups {
+		for _, p := range g.Problems {
+			found[p.Kind] = true
+		}
+	}
+	switch {
+	case found[cluster.ProblemDiffers]:
+		return exitWith(exitUnhealthy, "replicas differ; stop the odd node, move its data directory away and start it again")
+	case found[cluster.ProblemDamaged]:
+		return exitWith(exitUnhealthy, "found damage, which a node repairs if it has a healthy peer; verify again to see that it has")
+	case found[cluster.ProblemUnchecked]:
+		return exitWith(exitUnhealthy, "not every replica was checked; see `raftmq status`")
+	}
+	return nil
+}
