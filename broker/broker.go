@@ -34,6 +34,7 @@ var features = []func(*Broker){
 	serveTransactions,
 	serveTimers,
 	serveReplies,
+	serveRetention,
 }
 
 // Broker is one node's service to clients.

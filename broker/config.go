@@ -19,6 +19,9 @@ type Config struct {
 	// DelayLevels are the delays of level 1 and up, which retries use too.
 	DelayLevels  []time.Duration
 	Transactions Transactions
+	// Retention and RetentionBytes bound the age of messages, and the size of each group's CommitLog. 0 is no limit.
+	Retention      time.Duration
+	RetentionBytes int64
 	// Topics are created at start, in each group that lacks them.
 	Topics []Topic
 	Logger *slog.Logger

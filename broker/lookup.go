@@ -47,10 +47,13 @@ func queryMessages(c *call) (*transport.Command, error) {
 	query := store.Query{
 		Topic:    c.text("topic"),
 		Key:      c.text("key"),
-		Unique:   c.isSet("_UNIQUE_KEY_QUERY"),
+		Unique:   c.isSet("_UNIQUE_KEY_QUERY") || c.Fields.Get("indexType") == "U",
 		Begin:    c.int64("beginTimestamp"),
 		End:      c.int64("endTimestamp"),
 		MaxCount: int(c.int32("maxNum")),
+	}
+	if index := c.Fields.Get("indexType"); index != "" && index != "K" && index != "U" {
+		c.reject("there is no index of type %.10q; query by key or by unique key", index)
 	}
 	if c.invalid != nil {
 		return nil, c.invalid

@@ -8,9 +8,23 @@ import (
 	"github.com/raftmq/raftmq/fsm"
 )
 
+func durationsOf(topic *fsm.Topic) map[string]*time.Duration {
+	return map[string]*time.Duration{"retention": &topic.Retention, "dedup.window": &topic.DedupWindow}
+}
+
+func attributesOf(topic fsm.Topic) map[string]string {
+	attributes := map[string]string{}
+	for name, duration := range durationsOf(&topic) {
+		if *duration != 0 {
+			attributes[name] = duration.String()
+		}
+	}
+	return attributes
+}
+
 // setAttributes applies RocketMQ 5's list of changes, "+name=value" or "-name", separated by commas.
 func setAttributes(topic *fsm.Topic, changes string) error {
-	durations := map[string]*time.Duration{"retention": &topic.Retention, "dedup.window": &topic.DedupWindow}
+	durations := durationsOf(topic)
 	for change := range strings.FieldsFuncSeq(changes, func(r rune) bool { return r == ',' }) {
 		name, value, _ := strings.Cut(strings.TrimSpace(change), "=")
 		name, removed := strings.CutPrefix(strings.TrimPrefix(name, "+"), "-")

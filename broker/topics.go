@@ -2,14 +2,20 @@ package broker
 
 import (
 	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/broker/internal/retention"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/transport"
 )
 
+func serveRetention(b *Broker) {
+	retention.Serve(b.core, retention.Limits{Age: b.config.Retention, Bytes: b.config.RetentionBytes})
+}
+
 func serveTopics(b *Broker) {
 	b.brokerRequests.add(protocol.PutTopic, putTopic)
 	b.brokerRequests.add(protocol.DeleteTopic, deleteTopic)
+	b.brokerRequests.add(protocol.GetTopicConfig, topicConfig)
 	b.brokerRequests.add(protocol.GetTopicStats, topicStats)
 	b.nameServerRequests.add(protocol.DeleteTopicInNameServer, b.deleteTopicEverywhere)
 }
@@ -28,6 +34,28 @@ func putTopic(c *call) (*transport.Command, error) {
 		}
 		return setAttributes(topic, c.Fields.Get("attributes"))
 	})
+}
+
+// topicBody is RocketMQ's TopicConfig.
+type topicBody struct {
+	Name        string            `json:"topicName"`
+	ReadQueues  int32             `json:"readQueueNums"`
+	WriteQueues int32             `json:"writeQueueNums"`
+	Perm        int32             `json:"perm"`
+	SysFlag     int32             `json:"topicSysFlag"`
+	Attributes  map[string]string `json:"attributes"`
+}
+
+func topicConfig(c *call) (*transport.Command, error) {
+	name := c.text("topic")
+	if c.invalid != nil {
+		return nil, c.invalid
+	}
+	t, err := c.group.CurrentTopic(c.ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return withJSON(topicBody{t.Name, t.ReadQueues, t.WriteQueues, t.Perm, t.SysFlag, attributesOf(t)})
 }
 
 func deleteTopic(c *call) (*transport.Command, error) {

@@ -53,6 +53,8 @@ type Config struct {
 
 	CheckpointBytes int64
 	KeyIndex        bool
+	// MinFreeBytes is the free space in DataDir below which CheckRoom fails, on every node.
+	MinFreeBytes int64
 	// Secret encrypts gossip and the peer port, and shuts out whoever lacks it.
 	Secret string
 	// Meta is gossiped to the other nodes, which see it in Peers.

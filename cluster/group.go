@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"syscall"
 
 	"github.com/raftmq/raftmq/cluster/internal/datadir"
 	"github.com/raftmq/raftmq/cluster/internal/replica"
@@ -209,10 +210,12 @@ func (g *Group) startAfresh(damage error) error {
 	return g.createEmpty()
 }
 
-// replaceIfDamaged starts afresh if the open replica has met damage.
-func (g *Group) replaceIfDamaged() error {
-	damage := g.replica().Err()
-	if !errors.Is(damage, replica.ErrDamaged) {
+// revive replaces a replica that has stopped: by an empty one if it met damage, and by itself, as
+// at a restart, if it ran out of space and there is some now.
+func (g *Group) revive() error {
+	failure := g.replica().Err()
+	damaged := errors.Is(failure, replica.ErrDamaged)
+	if outOfSpace := errors.Is(failure, syscall.ENOSPC); !damaged && (!outOfSpace || !g.node.hasSpaceToRun()) {
 		return nil
 	}
 	g.mu.Lock()
@@ -220,13 +223,18 @@ func (g *Group) replaceIfDamaged() error {
 	if g.closed {
 		return nil
 	}
-	_ = g.replica().Close() // it can only repeat the damage
-	if err := g.startAfresh(damage); err != nil {
+	_ = g.replica().Close() // it can only repeat the failure
+	if damaged {
+		if err := g.startAfresh(failure); err != nil {
+			return err
+		}
+	}
+	if err := g.open(); errors.Is(err, syscall.ENOSPC) && !damaged {
+		return nil // the next round tries again
+	} else if err != nil {
 		return err
 	}
-	if err := g.open(); err != nil {
-		return err
-	}
+	g.log.Info("the group runs again on this node")
 	for _, opened := range g.onOpen {
 		opened(g.FSM())
 	}

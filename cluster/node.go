@@ -40,6 +40,7 @@ type Node struct {
 
 	groups    atomic.Pointer[[]*Group]
 	view      atomic.Pointer[view]
+	space     space
 	draining  atomic.Bool
 	drainHook atomic.Pointer[func(context.Context) error]
 	changed   signal // what Changed reports
@@ -90,7 +91,9 @@ func (n *Node) start(ctx context.Context) (err error) {
 		return err
 	}
 	n.offerAdmin()
+	n.watchSpace()
 	n.observe(time.Now())
+	n.loop(n.watchSpace)
 	n.loop(func() { n.observe(time.Now()) })
 	n.loop(n.followRoster)
 	return nil

@@ -20,6 +20,7 @@ type report struct {
 	Seed     string
 	Level    int
 	Draining bool
+	Full     bool
 	Replicas []ReplicaStatus // by group
 	// Followers has, for each group that the node leads, its view of the other servers.
 	Followers map[int][]followerReport
@@ -33,7 +34,7 @@ type followerReport struct {
 }
 
 func (n *Node) report() report {
-	r := report{Node: n.Name(), Seed: n.dir.State().Seed, Level: fsm.Level, Draining: n.isDraining(), Followers: map[int][]followerReport{}}
+	r := report{Node: n.Name(), Seed: n.dir.State().Seed, Level: fsm.Level, Draining: n.isDraining(), Full: n.space.full.Load(), Followers: map[int][]followerReport{}}
 	for _, g := range n.Groups() {
 		status := g.replica().Status()
 		r.Replicas = append(r.Replicas, g.describe(status))

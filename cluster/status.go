@@ -13,6 +13,7 @@ const (
 	StateReady       = "ready"
 	StateCatchingUp  = "catching up" // in some group it is behind, has no vote yet, or knows no leader
 	StateFailed      = "failed"      // one of its replicas has stopped
+	StateFull        = "disk full"   // the cluster refuses sends for its sake
 	StateDraining    = "draining"
 	StateLeaving     = "leaving"
 	StateUnreachable = "unreachable"
@@ -153,6 +154,8 @@ func nodeStatus(member fsm.RosterNode, r report, position int, groups []GroupSta
 		node.State = StateLeaving
 	case r.Draining:
 		node.State = StateDraining
+	case r.Full:
+		node.State = StateFull
 	}
 	return node
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"time"
 
 	"github.com/raftmq/raftmq/cluster/internal/peer"
 	"github.com/raftmq/raftmq/cluster/internal/replica"
@@ -16,12 +17,20 @@ import (
 // leader finishes what the last one began.
 type steward struct {
 	*Group
-	stuck notice
+	stuck     notice
+	compacted time.Time
 }
 
+// fullDiskCheckpoints is how often a nearly full node sheds its Raft logs, which offset commits keep adding to.
+const fullDiskCheckpoints = time.Minute
+
 func (s *steward) tend() {
-	if err := s.replaceIfDamaged(); err != nil {
+	if err := s.revive(); err != nil {
 		s.node.condemn(fmt.Errorf("%s: %w", s.name, err))
+	}
+	if s.node.space.full.Load() && time.Since(s.compacted) >= fullDiskCheckpoints {
+		s.compacted = time.Now()
+		_ = s.replica().Checkpoint() // a failure is latched
 	}
 	var err error
 	if s.IsLeader() {

@@ -22,14 +22,17 @@ type Peer struct {
 	Alive bool
 	// Draining says that clients and leaders should go elsewhere.
 	Draining bool
+	// Full says that its disk is below its MinFreeBytes.
+	Full bool
 	// Meta is its Config.Meta, as last seen; nil if this run of the node has never seen it.
 	Meta []byte
 }
 
-// view is what observe last saw. Its peers and cutOff never change once it is stored.
+// view is what observe last saw. What others read of it never changes once it is stored.
 type view struct {
 	peers      []Peer
 	cutOff     bool
+	noRoom     error
 	leaderless time.Time // since when no group has had a leader; zero if one has
 	missing    notice
 }
@@ -51,6 +54,7 @@ func (v *view) peer(name string) Peer {
 func (n *Node) observe(now time.Time) {
 	before, members := n.view.Load(), n.gossip.Members()
 	next := &view{peers: n.seePeers(members, before), missing: before.missing}
+	next.noRoom = noRoom(next.peers)
 	if !slices.ContainsFunc(n.Groups(), (*Group).hasLeader) {
 		if next.leaderless = before.leaderless; next.leaderless.IsZero() {
 			next.leaderless = now
@@ -74,7 +78,7 @@ func (n *Node) announceChange() {
 }
 
 func (p Peer) equal(q Peer) bool {
-	return p.Name == q.Name && p.Alive == q.Alive && p.Draining == q.Draining && bytes.Equal(p.Meta, q.Meta)
+	return p.Name == q.Name && p.Alive == q.Alive && p.Draining == q.Draining && p.Full == q.Full && bytes.Equal(p.Meta, q.Meta)
 }
 
 func (n *Node) seePeers(members []gossip.Member, before *view) []Peer {
@@ -86,7 +90,7 @@ func (n *Node) seePeers(members []gossip.Member, before *view) []Peer {
 			return m.Name == node.Name && m.Cluster == roster.ClusterID && (m.Name != n.Name() || n.isSelf(m))
 		})
 		if at >= 0 {
-			p.Alive, p.Draining, p.Meta = true, node.Leaving || members[at].Draining, members[at].Meta
+			p.Alive, p.Draining, p.Full, p.Meta = true, node.Leaving || members[at].Draining, members[at].Full, members[at].Meta
 		}
 		peers[i] = p
 	}

@@ -2,39 +2,41 @@ package e2e
 
 import (
 	"errors"
+	"regexp"
 	"slices"
-	"strings"
-	"sync"
+	"time"
 
-	"github.com/apache/rocketmq-client-go/v2/consumer"
-	"github.com/apache/rocketmq-client-go/v2/primitive"
-	"github.com/apache/rocketmq-client-go/v2/producer"
+	"github.com/stretchr/testify/require"
 
-	"github.com/raftmq/raftmq/e2e/internal/goclient"
 	"github.com/raftmq/raftmq/e2e/internal/harness"
 	"github.com/raftmq/raftmq/internal/protocol"
 )
 
 func init() { features["Trace"] = tracesAreStored }
 
-// tracing is held while a scenario traces: the client has one tracer for the whole
-// process, which can point at only one cluster.
-var tracing sync.Mutex
-
 func tracesAreStored(s *scenario) {
+	client := harness.Command(s, harness.Build(s, "./e2e/internal/tracingclient"), append([]string{s.topic}, s.cluster.NameServers()...)...)
+	require.NoError(s, client.Start())
+	defer func() {
+		_ = client.Process.Kill()
+		_ = client.Wait()
+	}()
+	awaitTraces(s)
 	s.failover(func() {})
-	tracing.Lock()
-	s.Cleanup(tracing.Unlock) // after the clients' own cleanup
+	awaitTraces(s)
+}
 
-	config := &primitive.TraceConfig{GroupName: s.topic, NamesrvAddrs: s.cluster.NameServers()}
-	s.consume(goclient.Subscription{}, consumer.WithTrace(config))
-	p := goclient.Producer(s, s.cluster.NameServers(), producerOptions(producer.WithTrace(config))...)
-	s.sendWith(p, s.oneEach("traced"), func(m *primitive.Message) { m.WithKeys([]string{"traced-key"}) })
-
+// awaitTraces waits for traces of each kind about messages that are sent from now on.
+func awaitTraces(s *scenario) {
+	since := time.Now().Format("20060102150405.000")
 	harness.Eventually(s, "traces", func() error {
 		traces := s.read(protocol.TraceTopic)
 		for _, kind := range []string{"Pub", "SubBefore", "SubAfter"} {
-			if !slices.ContainsFunc(traces, func(t string) bool { return strings.Contains(t, kind+"\x01") && strings.Contains(t, "traced-key") }) {
+			pattern := regexp.MustCompile(kind + `\x01[^\x02]*traced-at-([0-9.]+)`)
+			if !slices.ContainsFunc(traces, func(trace string) bool {
+				match := pattern.FindStringSubmatch(trace)
+				return match != nil && match[1] > since
+			}) {
 				return errors.New("there is none of kind " + kind)
 			}
 		}

@@ -56,6 +56,9 @@ func (s *Store) Trim(trim Trim) {
 	s.progress.nudge()
 }
 
+// SegmentEnd returns where the segment after that of an offset starts.
+func (s *Store) SegmentEnd(offset LogOffset) LogOffset { return s.log.SegmentEnd(offset) }
+
 // NoFloor is the Retention.Floor that keeps nothing.
 const NoFloor LogOffset = math.MaxInt64
 
@@ -76,6 +79,8 @@ type Plan struct {
 	// Unfloored is what Trim.MinOffset would be but for the floor: append the
 	// records before it again to free their segments.
 	Unfloored LogOffset
+	// Topics names those that Trim has queues of.
+	Topics map[TopicID]string
 }
 
 // PlanTrim computes, from what is confirmed, the Trim that applies r. The plan
@@ -94,7 +99,7 @@ func (s *Store) PlanTrim(ctx context.Context, r Retention) (Plan, error) {
 	if err != nil {
 		return Plan{}, err
 	}
-	plan := Plan{Trim: Trim{MinOffset: max(current, min(unfloored, s.log.SegmentStart(r.Floor)))}, Unfloored: unfloored}
+	plan := Plan{Trim: Trim{MinOffset: max(current, min(unfloored, s.log.SegmentStart(r.Floor)))}, Unfloored: unfloored, Topics: map[TopicID]string{}}
 	if err := s.AwaitDispatched(ctx); err != nil {
 		return Plan{}, err
 	}
@@ -105,6 +110,7 @@ func (s *Store) PlanTrim(ctx context.Context, r Retention) (Plan, error) {
 		}
 		if first > q.first() {
 			plan.Trim.Queues = append(plan.Trim.Queues, QueueTrim{q.topic.id, q.id, first})
+			plan.Topics[q.topic.id] = q.topic.name
 		}
 	}
 	plan.Moves = plan.Trim.MinOffset > current || len(plan.Trim.Queues) > 0

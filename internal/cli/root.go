@@ -32,6 +32,7 @@ func newRoot() *cobra.Command {
 		leaderCommand(),
 		clusterCommand(),
 		verifyCommand(),
+		dumpCommand(),
 		recoverCommand(),
 		benchCommand(),
 		probeCommand(),

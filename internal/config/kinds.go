@@ -44,8 +44,17 @@ var (
 		return l, nil
 	}}
 
-	duration = kind[time.Duration]{name: "duration", parse: ParseDuration}
+	size = sizeBetween(0, 1<<60)
 )
+
+// age is a time for which messages are kept, or 0 for no limit.
+var age = kind[time.Duration]{name: "duration", parse: func(s string) (time.Duration, error) {
+	d, err := ParseDuration(s)
+	if err == nil && d > 0 && d < time.Second {
+		err = fmt.Errorf("%q would drop messages before anyone reads them: use 1s or more", s)
+	}
+	return d, err
+}}
 
 // delay is a wait that the broker keeps as a time in milliseconds.
 var delay = kind[time.Duration]{name: "duration", parse: func(s string) (time.Duration, error) {

@@ -61,6 +61,10 @@ type Settings struct {
 	SegmentBytes     int64
 	CheckpointBytes  int64
 
+	Retention      time.Duration
+	RetentionBytes int64
+	MinFreeBytes   int64
+
 	DelayLevels              []time.Duration
 	TransactionTimeout       time.Duration
 	TransactionCheckInterval time.Duration
@@ -119,6 +123,10 @@ func (s *Settings) Flags() *pflag.FlagSet {
 	define(f, &s.KeyIndex, "key-index", true, boolean, "index messages by key, so that they can be looked up")
 	define(f, &s.SegmentBytes, "segment-size", "256MiB", sizeBetween(64<<10, store.MaxSegmentBytes), "size of a new cluster's CommitLog files, at most 1GiB")
 	define(f, &s.CheckpointBytes, "checkpoint-size", "256MiB", sizeBetween(1<<10, 64<<30), "bytes written between checkpoints, which bounds the Raft log and the time to restart")
+
+	define(f, &s.Retention, "retention", "72h", age, "how long messages are kept, read or not; 0 keeps them for ever")
+	define(f, &s.RetentionBytes, "retention-size", "", size, "size of each group's CommitLog beyond which its oldest messages go, however young; no limit unless set")
+	define(f, &s.MinFreeBytes, "min-free-disk", "1GiB", size, "free space in the data directory below which the cluster refuses sends")
 
 	define(f, &s.DelayLevels, "delay-levels", "1s 5s 10s 30s 1m 2m 3m 4m 5m 6m 7m 8m 9m 10m 20m 30m 1h 2h", listOf(delay), "delays of level 1 and up; retries start at level 3")
 	define(f, &s.TransactionTimeout, "transaction-timeout", "6s", delay, "wait for a transaction's verdict before its producer is first asked")

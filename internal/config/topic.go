@@ -40,7 +40,7 @@ func parseTopic(s string) (t Topic, err error) {
 		t.Queues, err = topicQueues.parse(queues)
 	}
 	if err == nil && retention != "" {
-		t.Retention, err = duration.parse(retention)
+		t.Retention, err = age.parse(retention)
 	}
 	if err != nil {
 		return Topic{}, fmt.Errorf("in NAME[:QUEUES[:RETENTION]], %w", err)
@@ -56,7 +56,7 @@ func decodeTopic(node *yaml.Node) (t Topic, err error) {
 		case "queues":
 			t.Queues, err = topicQueues.fromYAML(value)
 		case "retention":
-			t.Retention, err = duration.fromYAML(value)
+			t.Retention, err = age.fromYAML(value)
 		}
 		return err
 	})

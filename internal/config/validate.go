@@ -57,6 +57,10 @@ func (s *Settings) checkStorage() error {
 		return invalid("segment-size", "%s cannot hold the largest message, %s and %s of headers; raise it or lower --max-message-size",
 			formatSize(s.SegmentBytes), formatSize(s.MaxMessageBytes), formatSize(recordOverheadBytes))
 	}
+	if s.RetentionBytes != 0 && s.RetentionBytes < 2*s.SegmentBytes {
+		return invalid("retention-size", "%s is less than two segments, and messages go a whole segment at a time; use %s or more, or lower --segment-size",
+			formatSize(s.RetentionBytes), formatSize(2*s.SegmentBytes))
+	}
 	return nil
 }
 

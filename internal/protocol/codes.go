@@ -45,6 +45,7 @@ const (
 	SendBatchMessage     = 320
 	SendReplyMessage     = 324
 	SendReplyMessageV2   = 325
+	GetTopicConfig       = 351
 	LitePullMessage      = 361
 	RecallMessage        = 370
 	QueryAssignment      = 400

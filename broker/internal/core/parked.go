@@ -36,19 +36,19 @@ func (g *Group) Unpark(p fsm.Parked) (record.Message, error) {
 }
 
 // Relocate appends again the pending timers and undecided halves that lie below an offset, so that
-// the FSM's Floor rises to it. Clients go on knowing them by their first offsets.
-func (g *Group) Relocate(ctx context.Context, below store.LogOffset) error {
+// the FSM's Floor rises to it. Clients go on knowing them by their first offsets. It returns the bytes copied.
+func (g *Group) Relocate(ctx context.Context, below store.LogOffset) (copied int64, _ error) {
 	below = min(below, g.FSM().ConfirmOffset())
 	for {
 		if err := g.Refresh(ctx); err != nil {
-			return err
+			return copied, err
 		}
 		var command fsm.Repark
 		size := 0
 		for _, p := range g.FSM().ParkedBelow(below, MaxCopies) {
 			r, err := g.Store().RecordAt(p.At)
 			if err != nil {
-				return fmt.Errorf("read the waiting message at offset %d of %s: %w", p.At, g.Name(), err)
+				return copied, fmt.Errorf("read the waiting message at offset %d of %s: %w", p.At, g.Name(), err)
 			}
 			command.Copies = append(command.Copies, fsm.Copy{Of: p, Record: r})
 			if size += len(r); size >= MaxCopiedSize {
@@ -56,10 +56,11 @@ func (g *Group) Relocate(ctx context.Context, below store.LogOffset) error {
 			}
 		}
 		if size == 0 {
-			return nil
+			return copied, nil
 		}
 		if err := g.Do(&command, nil); err != nil {
-			return err
+			return copied, err
 		}
+		copied += int64(size)
 	}
 }

@@ -134,7 +134,7 @@ func (g *Group) admitPull(ctx context.Context, pull *Pull) (*filter.Filter, erro
 		return nil, err
 	}
 	if pull.Queue < 0 || pull.Queue >= topic.ReadQueues {
-		if topic, err = g.refreshedTopic(ctx, pull.Topic); err != nil {
+		if topic, err = g.CurrentTopic(ctx, pull.Topic); err != nil {
 			return nil, err
 		}
 		if pull.Queue < 0 || pull.Queue >= topic.ReadQueues {

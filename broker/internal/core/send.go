@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
 	mathrand "math/rand/v2"
@@ -55,7 +56,7 @@ func (c *Core) AddSendRule(rule SendRule) { c.sendRules = append(c.sendRules, ru
 //
 // The local replica may be behind, so the FSM has the last word on whether the queue exists.
 func (g *Group) Send(send *Send, done func(*Receipt, error)) {
-	if err := checkOrdinaryTopic(send.Topic); err != nil {
+	if err := cmp.Or(checkOrdinaryTopic(send.Topic), g.Core.CheckRoom()); err != nil {
 		done(nil, err)
 		return
 	}
@@ -149,6 +150,14 @@ func (c *Core) complete(m *record.Message) error {
 	}
 	m.Properties = m.Properties.With(record.PropCluster, c.Node.ClusterName())
 	return checkProperties(m)
+}
+
+// CheckRoom refuses to add messages while some node's disk is nearly full, with RocketMQ's class for that.
+func (c *Core) CheckRoom() error {
+	if err := c.Node.CheckRoom(); err != nil {
+		return Unavailable.Errorf("%w", err)
+	}
+	return nil
 }
 
 // CheckBodySize refuses the size of a body, or of a whole batch.

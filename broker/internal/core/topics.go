@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/protocol"
@@ -28,8 +29,8 @@ func CheckTopic(topic fsm.Topic) error {
 	if topic.Perm < 0 || topic.Perm > protocol.PermRead|protocol.PermWrite|protocol.PermInherit {
 		return Invalid.Errorf("topic %q asks for perm %d; give a sum of 4 (read), 2 (write) and 1 (inherit)", topic.Name, topic.Perm)
 	}
-	if topic.Retention < 0 {
-		return Invalid.Errorf("topic %q asks for a retention of %s; give a positive time", topic.Name, topic.Retention)
+	if topic.Retention != 0 && topic.Retention < time.Second {
+		return Invalid.Errorf("topic %q asks for a retention of %s; give 1s or more", topic.Name, topic.Retention)
 	}
 	if topic.DedupWindow < 0 || topic.DedupWindow > fsm.MaxDedupWindow {
 		return Invalid.Errorf("topic %q asks for a dedup.window of %s; give at most %s", topic.Name, topic.DedupWindow, fsm.MaxDedupWindow)
@@ -87,10 +88,11 @@ func (g *Group) Topic(ctx context.Context, name string) (fsm.Topic, error) {
 	if topic, ok := g.FSM().Topic(name); ok {
 		return topic, nil
 	}
-	return g.refreshedTopic(ctx, name)
+	return g.CurrentTopic(ctx, name)
 }
 
-func (g *Group) refreshedTopic(ctx context.Context, name string) (fsm.Topic, error) {
+// CurrentTopic is Topic that always refreshes.
+func (g *Group) CurrentTopic(ctx context.Context, name string) (fsm.Topic, error) {
 	if err := CheckTopicName(name); err != nil {
 		return fsm.Topic{}, err
 	}

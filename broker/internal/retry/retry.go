@@ -85,6 +85,9 @@ func (s *Service) SendBack(ctx context.Context, g *core.Group, failure Failure) 
 	if err != nil || group.RetryQueues == 0 { // which is how a group turns retries off
 		return err
 	}
+	if err := g.Core.CheckRoom(); err != nil {
+		return err
+	}
 	m := Copy(r)
 	if failure.Level < 0 || exhausted(m.ReconsumeTimes, failure.MaxRetries, group) {
 		return g.Do(DeadLetter(g.Core, group.Name, &m), nil)

@@ -2,6 +2,7 @@
 //
 //	lock                     held while a process uses the directory
 //	node.db                  the State, in raft-boltdb
+//	ballast                  space to give back when the disk runs out
 //	groups/<index>/          one replica
 //	damaged/<index>/         that group's latest replica to have been set aside
 package datadir
@@ -22,9 +23,11 @@ import (
 )
 
 const (
-	stateFile = "node.db"
-	stateKey  = "state"
-	dirMode   = 0o750
+	stateFile   = "node.db"
+	lockFile    = "lock"
+	ballastFile = "ballast"
+	stateKey    = "state"
+	dirMode     = 0o750
 )
 
 // Dir is a locked data directory.
@@ -69,7 +72,7 @@ func OpenExisting(path string) (*Dir, error) {
 }
 
 func open(path string) (*Dir, error) {
-	d := &Dir{path: path, lock: flock.New(filepath.Join(path, "lock"))}
+	d := &Dir{path: path, lock: flock.New(filepath.Join(path, lockFile))}
 	locked, err := d.lock.TryLock()
 	if err != nil {
 		return nil, fmt.Errorf("cannot lock the data directory (see --data): %w", err)

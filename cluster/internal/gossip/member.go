@@ -20,6 +20,7 @@ type Card struct {
 	Level         int   // the highest feature level that its binary supports
 	Founder       bool  // it was started with --expect
 	Draining      bool
+	Full          bool // its disk has no room for more messages
 	Meta          []byte
 }
 
@@ -32,6 +33,7 @@ func (card *Card) Fields(c *codec.Coder) {
 	codec.Int(c, &card.Level)
 	codec.Bool(c, &card.Founder)
 	codec.Bool(c, &card.Draining)
+	codec.Bool(c, &card.Full)
 	codec.Bytes(c, &card.Meta)
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -13,31 +12,26 @@ import (
 	"github.com/hashicorp/raft-wal/types"
 )
 
-// Dump prints a stopped replica's Raft folder, or one file or folder in it, and changes nothing.
-// describe words the data of a command entry. What precedes any damage is still printed.
-func Dump(w io.Writer, path string, describe func(data []byte) string) error {
-	if _, err := os.Stat(path); err != nil {
-		return err
-	}
+// Owns reports whether a name is that of one of the files in a Raft folder.
+func Owns(name string) bool {
+	return name == votesFile || name == checkpointFile || name == manifestFile || strings.HasSuffix(name, ".wal")
+}
+
+// Dump prints such a file of a stopped replica, and changes nothing. What precedes any damage is still
+// printed. The functions word the data of a command entry, and the state in a checkpoint.
+func Dump(w io.Writer, path string, describeEntry, describeState func([]byte) string) error {
 	dir, name := filepath.Dir(path), filepath.Base(path)
-	d := dumper{w: w, describe: describe}
+	d := dumper{w: w, describe: describeEntry}
 	var err error
-	switch {
-	case name == votesFile:
+	switch name {
+	case votesFile:
 		err = d.votes(dir)
-	case name == checkpointFile:
-		err = d.checkpoint(dir)
-	case name == manifestFile:
+	case checkpointFile:
+		err = d.checkpoint(dir, describeState)
+	case manifestFile:
 		err = d.manifest(dir)
-	case strings.HasSuffix(name, ".wal"):
-		err = d.segment(dir, name)
-	case name == logDir:
-		err = d.log(path)
 	default:
-		if _, err := os.Stat(filepath.Join(path, logDir)); err != nil {
-			return fmt.Errorf("%s is not a group's raft folder, nor a file in one", path)
-		}
-		err = errors.Join(d.votes(path), d.checkpoint(path), d.log(filepath.Join(path, logDir)))
+		err = d.segment(dir, name)
 	}
 	return errors.Join(err, d.err)
 }
@@ -64,10 +58,11 @@ func (d *dumper) votes(dir string) error {
 	return v.close()
 }
 
-func (d *dumper) checkpoint(dir string) error {
+func (d *dumper) checkpoint(dir string, describeState func([]byte) string) error {
 	k, err := ReadCheckpoint(dir)
 	if err == nil {
 		d.line("checkpoint index=%d term=%d received=%t bytes=%d %s", k.Index, k.Term, k.Received, len(k.State), describeServers(k.Configuration))
+		d.line("  %s", describeState(k.State))
 	}
 	return err
 }
@@ -85,14 +80,6 @@ func (d *dumper) manifest(dir string) error {
 		}
 	}
 	return nil
-}
-
-func (d *dumper) log(dir string) error {
-	if err := d.manifest(dir); err != nil {
-		return err
-	}
-	_, err := newSegmentFiles(dir).scan(d.entry)
-	return err
 }
 
 func (d *dumper) segment(dir, name string) error {

@@ -102,7 +102,7 @@ func (v *Votes) guard(operation func() error) (err error) {
 		return err
 	case errors.Is(err, bbolt.ErrTimeout):
 		return fmt.Errorf("%s is in use: stop the node that has it open", v.path)
-	case errors.Is(err, bbolt.ErrInvalid), errors.Is(err, bbolt.ErrChecksum),
+	case errors.Is(err, bbolt.ErrInvalid), errors.Is(err, bbolt.ErrChecksum), errors.Is(err, bbolt.ErrIncompatibleValue),
 		errors.Is(err, bbolt.ErrVersionMismatch), errors.Is(err, raftboltdb.ErrKeyNotFound):
 		return damaged(v.path, err)
 	}

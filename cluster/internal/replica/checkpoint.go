@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/cluster/internal/raftstore"
+	"github.com/raftmq/raftmq/store"
 )
 
 const (
@@ -44,6 +45,7 @@ func (r *Replica) whileRunning(step func() error) error {
 func (r *Replica) maintain() {
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
+	var freed store.LogOffset
 	for applied := r.machine.applied.Load(); r.ctx.Err() == nil; {
 		select {
 		case <-r.machine.due:
@@ -53,7 +55,12 @@ func (r *Replica) maintain() {
 		case <-ticker.C:
 			r.log.Uncache(applied) // a second late, for the sake of a slower follower
 			applied = r.machine.applied.Load()
-			_ = r.whileRunning(r.compact) // for a hold that has ended
+			if first := r.FSM().Store().MinOffset(); first > freed {
+				freed = first
+				_ = r.Checkpoint() // which lets the expired segments go
+			} else {
+				_ = r.whileRunning(r.compact) // for a hold that has ended
+			}
 		case <-r.ctx.Done():
 		}
 	}

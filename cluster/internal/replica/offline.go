@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -69,18 +70,22 @@ func Recover(config Config) (held Status, err error) {
 	})
 }
 
-// Dump prints a stopped replica's votes, checkpoint header and Raft log, a line for each item.
-// path is the group's folder, the raft folder in it, or one file or folder in that.
+// Owns reports whether a name is that of one of Raft's files.
+func Owns(name string) bool { return raftstore.Owns(name) }
+
+// Dump prints such a file of a stopped replica, a line for each item.
 func Dump(w io.Writer, path string) error {
-	if _, err := os.Stat(filepath.Join(path, raftDir)); err == nil {
-		path = filepath.Join(path, raftDir)
+	return raftstore.Dump(w, path, describeEntry, fsm.DescribeCheckpoint)
+}
+
+func describeEntry(data []byte) string {
+	e, err := decodeEntry(data)
+	if err != nil {
+		return fmt.Sprintf("error=%q", err)
 	}
-	return raftstore.Dump(w, path, func(data []byte) string {
-		e, err := decodeEntry(data)
-		if err != nil {
-			return fmt.Sprintf("error=%q", err)
-		}
-		stamped := time.UnixMilli(e.Now).UTC().Format("2006-01-02T15:04:05.000Z")
-		return fmt.Sprintf("time=%s batches=%d commands=%d", stamped, len(e.Batches), len(e.commands()))
-	})
+	lines := []string{"time=" + time.UnixMilli(e.Now).UTC().Format("2006-01-02T15:04:05.000Z")}
+	for _, command := range e.commands() {
+		lines = append(lines, fsm.DescribeCommand(command))
+	}
+	return strings.Join(lines, "\n  ")
 }

@@ -91,6 +91,7 @@ func (n *Node) Args() []string {
 		"serve", "--id", n.Name, "--data", n.Dir, "--bind", "127.0.0.1",
 		"--namesrv-port", n.port(nameServerPort), "--broker-port", n.port(brokerPort),
 		"--peer-port", n.port(peerPort), "--gossip-port", n.port(gossipPort), "--http-port", n.port(httpPort),
+		"--min-free-disk", "16MiB", // for a small ballast, and to run on a crowded disk
 	}
 	if len(n.Join) > 0 {
 		args = append(args, "--join", strings.Join(n.Join, ","))

@@ -24,7 +24,7 @@ const Patience = time.Minute
 // free ports, enough for three groups.
 func Settings(t testing.TB) config.Settings {
 	s, first := config.Default(), freeport.Block(t, 30)
-	s.DataDir = t.TempDir()
+	s.DataDir, s.MinFreeBytes = t.TempDir(), 0
 	s.NameServerPort, s.PeerPort, s.GossipPort, s.HTTPPort, s.BrokerPort = first, first+1, first+2, first+3, first+6
 	return s
 }

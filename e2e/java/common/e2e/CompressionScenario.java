@@ -12,10 +12,9 @@ final class CompressionScenario extends Scenario {
 
     @Override
     void run() throws Exception {
-        DefaultMQProducer producer = start(new DefaultMQProducer(topic));
-        sendEachType(producer, "before");
+        sendEachType("before");
         failover();
-        sendEachType(producer, "after");
+        sendEachType("after");
 
         Inbox inbox = listen(consumer(topic));
         inbox.awaitOnly(sent);
@@ -26,13 +25,14 @@ final class CompressionScenario extends Scenario {
         }
     }
 
-    private void sendEachType(DefaultMQProducer producer, String round) throws Exception {
+    private void sendEachType(String round) throws Exception {
         for (CompressionType type : CompressionType.values()) {
-            Version.compress(producer, type);
+            DefaultMQProducer producer = start(Version.compressing(topic, type));
             for (String text : numbered(type + "-" + round, queues.size())) {
                 sent.add(text.repeat(1000));
                 send(producer, message(text.repeat(1000)), nextQueue());
             }
+            producer.shutdown();
         }
     }
 }

@@ -11,7 +11,13 @@ final class Version {
         consumer.setMessageModel(MessageModel.BROADCASTING);
     }
 
-    static void compress(DefaultMQProducer producer, CompressionType type) {
-        producer.getDefaultMQProducerImpl().setCompressType(type);
+    /** In 4.9 setCompressType changes the flag but not the compressor; only this property sets both. */
+    static DefaultMQProducer compressing(String group, CompressionType type) {
+        System.setProperty("rocketmq.message.compressType", type.name());
+        try {
+            return new DefaultMQProducer(group);
+        } finally {
+            System.clearProperty("rocketmq.message.compressType");
+        }
     }
 }

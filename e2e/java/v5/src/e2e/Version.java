@@ -11,7 +11,9 @@ final class Version {
         consumer.setMessageModel(MessageModel.BROADCASTING);
     }
 
-    static void compress(DefaultMQProducer producer, CompressionType type) {
+    static DefaultMQProducer compressing(String group, CompressionType type) {
+        var producer = new DefaultMQProducer(group);
         producer.setCompressType(type);
+        return producer;
     }
 }

@@ -1,0 +1,35 @@
+package fsm
+
+import (
+	"github.com/raftmq/raftmq/internal/codec"
+	"github.com/raftmq/raftmq/store"
+)
+
+func init() { register[Expire](70) }
+
+// ErrStillParked refuses an Expire that would take a pending timer or an undecided transaction.
+var ErrStillParked = refusal(70, "a waiting message lies below that offset")
+
+// Expire moves the minimums of the CommitLog and of queues, as store.PlanTrim has decided.
+type Expire struct{ store.Trim }
+
+func (e *Expire) apply(s *state) (codec.Value, error) {
+	if e.MinOffset > s.floor() {
+		return nil, ErrStillParked
+	}
+	s.store.Trim(e.Trim)
+	return nil, nil
+}
+
+// Readers returns the offset of each consumer group that has one on a queue.
+func (f *FSM) Readers(topic string, queue int32) map[string]store.QueueOffset {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	readers := map[string]store.QueueOffset{}
+	for group, queues := range f.state.offsets.rows[topic] {
+		if offset, ok := queues[queue]; ok {
+			readers[group] = offset
+		}
+	}
+	return readers
+}
