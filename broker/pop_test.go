@@ -247,7 +247,7 @@ func TestPopDeliversTheLargestMessagesAgain(t *testing.T) {
 	t.Parallel()
 	p := startNode(t).popper()
 	large := strings.Repeat("x", 4<<20)
-	p.must(sendRequest("T", large, "POP_CK", "of the consumer that sent it on", "padding", strings.Repeat("p", 30_880)))
+	p.must(sendRequest("T", large, "POP_CK", "of the consumer that sent it on", "padding", strings.Repeat("p", 30_850)))
 	p.must(sendRequest("T", "behind"))
 	response := p.must(with(popRequest("T"), fields{"invisibleTime": 1}))
 	require.Len(t, recordsOf(t, response), 1)

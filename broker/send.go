@@ -97,7 +97,7 @@ func sendResponse(c *call, receipt *core.Receipt) *transport.Command {
 	fields.Add("msgId", strings.Join(ids, ","))
 	fields.AddInt("queueId", int64(receipt.QueueID))
 	fields.AddInt("queueOffset", int64(receipt.QueueOffset))
-	fields.Add("MSG_REGION", "DefaultRegion")
+	fields.Add(record.PropRegion, core.Region)
 	fields.Add("TRACE_ON", "true")
 	if receipt.UniqueKey != "" {
 		fields.Add("transactionId", receipt.UniqueKey)

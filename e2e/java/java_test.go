@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -58,9 +59,14 @@ func java(t *testing.T, c *harness.Cluster, classPath string, args ...string) *e
 	return jvm
 }
 
+// jvms bounds those that run at once. Starved of CPU as it starts, a client misses its own deadlines.
+var jvms = make(chan struct{}, max(2, runtime.NumCPU()/2))
+
 // run runs a JVM to its end and returns what it printed. Each time that it prints
 // MIDDLE, run calls middle and then lets it go on.
 func run(t *testing.T, jvm *exec.Cmd, middle func()) (output string) {
+	jvms <- struct{}{}
+	defer func() { <-jvms }()
 	stdin, err := jvm.StdinPipe()
 	require.NoError(t, err)
 	stdout, err := jvm.StdoutPipe()

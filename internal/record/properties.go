@@ -16,6 +16,7 @@ const (
 	PropUniqueKey = "UNIQ_KEY"
 	PropWait      = "WAIT"
 	PropCluster   = "CLUSTER"
+	PropRegion    = "MSG_REGION"
 
 	PropRealTopic   = "REAL_TOPIC"
 	PropRealQueueID = "REAL_QID"

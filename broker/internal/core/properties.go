@@ -9,7 +9,7 @@ import (
 // A message gains properties when it is retried, first from the broker and then from a consumer
 // that sends it again. Each limit leaves room for the next step, up to record.MaxPropertiesBytes.
 const (
-	// MaxPropertiesBytes bounds a message as its producer sends it, with UNIQ_KEY and CLUSTER.
+	// MaxPropertiesBytes bounds a message as its producer sends it, with UNIQ_KEY, CLUSTER and MSG_REGION.
 	MaxPropertiesBytes = 31_000
 	// maxResentPropertiesBytes bounds it with all of gainedProperties, which take about 850 bytes.
 	maxResentPropertiesBytes = 32_000
@@ -28,8 +28,8 @@ func checkProperties(m *record.Message) error {
 		size = len(m.Properties.Without(gainedProperties...))
 	}
 	if size > MaxPropertiesBytes {
-		return fmt.Errorf("the properties take %d bytes with %s and %s; send at most %d, and put the rest in the body",
-			size, record.PropUniqueKey, record.PropCluster, MaxPropertiesBytes)
+		return fmt.Errorf("the properties take %d bytes with the broker's own; send at most %d, and put the rest in the body",
+			size, MaxPropertiesBytes)
 	}
 	return m.Properties.Check()
 }

@@ -15,6 +15,8 @@ import (
 const (
 	// MaxBatchMessages bounds the messages in one send.
 	MaxBatchMessages = 32_768
+	// Region is in every message, because a 5.x Java consumer traces none that lacks one.
+	Region = "DefaultRegion"
 	// producerFlags are the sysFlag bits that a producer decides.
 	producerFlags = record.FlagCompressed | record.FlagMultiTags | record.CompressionMask
 )
@@ -143,12 +145,12 @@ func (g *Group) planBatch(send *Send) (fsm.Command, error) {
 	return &fsm.Append{Records: records}, nil
 }
 
-// complete adds the broker's property to a message and checks it against the limits.
+// complete adds the broker's properties to a message and checks it against the limits.
 func (c *Core) complete(m *record.Message) error {
 	if err := c.CheckBodySize(len(m.Body)); err != nil {
 		return err
 	}
-	m.Properties = m.Properties.With(record.PropCluster, c.Node.ClusterName())
+	m.Properties = m.Properties.With(record.PropCluster, c.Node.ClusterName()).With(record.PropRegion, Region)
 	return checkProperties(m)
 }
 

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/hashicorp/raft"
 	"github.com/stretchr/testify/require"
 )
 
@@ -39,7 +40,11 @@ func TestAFlipInAnyByteIsReported(t *testing.T) {
 				flipped := bytes.Clone(sound)
 				flipped[i] ^= bit
 				overwrite(t, path, flipped)
-				err := Dump(new(bytes.Buffer), dir, func([]byte) string { return "" }) // Open's checks, without its syncs
+				// These are Open's checks, without its syncs.
+				_, err := newSegmentFiles(filepath.Join(dir, logDir)).scan(func(*raft.Log) {})
+				if err == nil {
+					_, err = ReadCheckpoint(dir)
+				}
 				require.ErrorIs(t, err, ErrDamaged, "%s, byte %d", path, i)
 				require.ErrorContains(t, err, path)
 			}

@@ -25,7 +25,7 @@ func TestOpenNamesADamagedFile(t *testing.T) {
 		_, err := Open(g.config(n))
 		require.ErrorIs(t, err, ErrDamaged)
 		require.ErrorContains(t, err, path)
-		require.ErrorIs(t, Dump(new(bytes.Buffer), n.dir), ErrDamaged)
+		require.ErrorIs(t, Dump(new(bytes.Buffer), path), ErrDamaged)
 		flipBit(t, path, -12)
 	}
 	g.start(n)
@@ -149,16 +149,15 @@ func TestDump(t *testing.T) {
 	g.fill(n, 0, 1, 100)
 	g.stop(n)
 	for path, want := range map[string]string{
-		n.dir:                            `(?s)^votes server="n1/.*\ncheckpoint index=\d+ term=2 .*\nentry index=1 term=1 bytes=\d+ voters=\["n1/.*commands=1\n$`,
-		g.files(n, "raft/votes.db")[0]:   `^votes .* term=2 vote-term=2 voted-for="n1/\w+"\n$`,
-		g.files(n, "raft/log/*.wal")[0]:  `\nentry index=2 term=2 bytes=0 election\n`,
-		g.files(n, "raft/checkpoint")[0]: `^checkpoint .* received=false bytes=\d+ voters=\["n1/\w+"\] nonvoters=\[\]\n$`,
+		g.files(n, "raft/log/manifest")[0]: `^segment file=\S+\.wal first=1 tail\n$`,
+		g.files(n, "raft/votes.db")[0]:     `^votes .* term=2 vote-term=2 voted-for="n1/\w+"\n$`,
+		g.files(n, "raft/log/*.wal")[0]:    `\nentry index=2 term=2 bytes=0 election\n`,
+		g.files(n, "raft/checkpoint")[0]:   `^checkpoint .* received=false bytes=\d+ voters=\["n1/\w+"\] nonvoters=\[\]\n  \S`,
 	} {
 		var out bytes.Buffer
 		require.NoError(t, Dump(&out, path))
 		require.Regexp(t, want, out.String())
 	}
-	require.ErrorContains(t, Dump(new(bytes.Buffer), t.TempDir()), "not a group's raft folder")
 }
 
 func FuzzDecode(f *testing.F) {
