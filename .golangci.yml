@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [java]
+  build-tags: [haproxy, java, root]
 
 linters:
   default: standard

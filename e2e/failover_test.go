@@ -135,3 +135,20 @@ func groupKnown(t *testing.T, broker *harness.Conn, group string) bool {
 	require.Contains(t, []int{protocol.Success, protocol.PullNotFound, protocol.GroupNotExist}, response.Code, response.Remark)
 	return response.Code != protocol.GroupNotExist
 }
+
+func TestMemberLeavesSomeTimeAfterItsOnlyNode(t *testing.T) {
+	c := startOneGroup(t, harness.Options{})
+	heartbeat, err := json.Marshal(protocol.HeartbeatData{ClientID: "c1", Consumers: []protocol.ConsumerData{{Group: "g", Model: protocol.Clustering}}})
+	require.NoError(t, err)
+	gone := c.Leader(0)
+	gone.Broker(0).Do(harness.Request(protocol.Heartbeat, nil, heartbeat))
+	gone.Kill()
+	members, survivor := harness.Request(protocol.GetConsumerList, harness.Fields{"consumerGroup": "g"}, nil), c.Leader(0).Broker(0)
+	require.Contains(t, string(survivor.Do(members).Body), "c1")
+	harness.Eventually(t, "the member to leave", func() error {
+		if response := survivor.Ask(members); response.Code != protocol.SystemError {
+			return fmt.Errorf("code %d: %s", response.Code, response.Body)
+		}
+		return nil
+	})
+}
