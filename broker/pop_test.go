@@ -57,7 +57,7 @@ func (p popper) deliveries(command, response *transport.Command) (all []delivery
 	for _, r := range recordsOf(p.t, response) {
 		d := delivery{
 			body: string(r.Body()), topic: r.Topic(), group: command.Fields.Get("consumerGroup"), queue: r.QueueID(),
-			reconsumeTimes: r.Message().ReconsumeTimes, offset: int64(r.QueueOffset()), stamp: number(p.t, response, "popTime"),
+			reconsumeTimes: r.Message().ReconsumeTimes, offset: r.QueueOffset(), stamp: number(p.t, response, "popTime"),
 		}
 		offsets[d.queue] = append(offsets[d.queue], strconv.FormatInt(d.offset, 10))
 		d.receipt = fmt.Sprintf("%s %d %s %s 0 %s %d %d",

@@ -55,7 +55,7 @@ func decodeSend(c *call, names *sendFields) (*core.Send, error) {
 			ReconsumeTimes: c.int32Or(names.reconsumeTimes, 0),
 			BornTime:       c.int64Or(names.bornTime, 0),
 			BornHost:       c.conn.RemoteAddr(),
-			StoreHost:      c.session.storeHost,
+			StoreHost:      c.storeHost,
 			Properties:     record.Properties(c.Fields.Get(names.properties)),
 			Body:           c.Body,
 		},
@@ -91,7 +91,7 @@ func decodeBatch(body []byte) ([]record.BatchEntry, error) {
 func sendResponse(c *call, receipt *core.Receipt) *transport.Command {
 	ids := make([]string, 0, 1)
 	for _, offset := range receipt.LogOffsets {
-		ids = append(ids, record.OffsetID(c.session.storeHost, int64(offset)))
+		ids = append(ids, record.OffsetID(c.storeHost, int64(offset)))
 	}
 	fields := make(transport.Fields, 0, 7)
 	fields.Add("msgId", strings.Join(ids, ","))

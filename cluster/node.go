@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -170,14 +171,15 @@ func (n *Node) Close() error { return n.close() }
 func (n *Node) shutDown() error {
 	n.end()
 	groups := n.Groups()
-	errs := make([]error, len(groups))
+	outcomes := make([]error, len(groups))
 	var closing sync.WaitGroup
 	for i, g := range groups {
 		// Closing a replica also ends any change to it that a loop is waiting for.
-		closing.Go(func() { errs[i] = g.close() })
+		closing.Go(func() { outcomes[i] = g.close() })
 	}
 	closing.Wait()
 	n.loops.Wait()
+	errs := slices.Clone(outcomes)
 	for _, g := range n.Groups()[len(groups):] {
 		errs = append(errs, g.close())
 	}

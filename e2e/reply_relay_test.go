@@ -25,7 +25,10 @@ func TestReplyReachesRequesterOnAnotherNode(t *testing.T) {
 				send := harness.SendRequest(reply.Topic, 0, "", "pong")
 				send.Code = protocol.SendReplyMessage
 				send.Fields.Add("properties", reply.MarshallProperties())
-				_, _ = follower.Try(send) // the requester notices a failure
+				// This fails only if the requester's first heartbeat is slow.
+				if response, err := follower.Try(send); err != nil || response.Code != protocol.Success {
+					return consumer.ConsumeRetryLater
+				}
 			}
 			return consumer.ConsumeSuccess
 		},

@@ -58,7 +58,11 @@ func TestReplicasAreIdentical(t *testing.T) {
 		first := openReplica(t, filepath.Join(dir, "first"))
 		var steps []step
 		var images [][]byte // after each step
+		expired := false // a replica need not write the entries of messages that have gone
 		run := func(command Command) {
+			if e, ok := command.(*Expire); ok && (e.MinOffset > 0 || len(e.Queues) > 0) {
+				expired = true
+			}
 			data := Encode(command)
 			results, err := first.Apply(first.clock, [][]byte{data})
 			require.NoError(t, err)
@@ -87,7 +91,6 @@ func TestReplicasAreIdentical(t *testing.T) {
 				require.Equal(t, first.records(topic, queue), second.records(topic, queue))
 			}
 		}
-		expired := first.Store().Checkpoint().MinOffset > 0
 		first.save() // as a clean stop does; it lets go of deleted topics' files
 		second.save()
 		require.NoError(t, first.Close())

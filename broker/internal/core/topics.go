@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -108,10 +109,10 @@ func (g *Group) CurrentTopic(ctx context.Context, name string) (fsm.Topic, error
 
 // explain adds the topic and queue to a refusal about them.
 func (g *Group) explain(err error, topic string, queue int32) error {
-	switch err { //nolint:errorlint // refusals come unwrapped
-	case fsm.ErrNoTopic:
+	switch {
+	case errors.Is(err, fsm.ErrNoTopic):
 		return fmt.Errorf("%q on %s: %w; create it first", topic, g.Name(), err)
-	case fsm.ErrNoQueue:
+	case errors.Is(err, fsm.ErrNoQueue):
 		return fmt.Errorf("queue %d of %q on %s: %w; use the queues in its route", queue, topic, g.Name(), err)
 	}
 	return err

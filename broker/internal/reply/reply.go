@@ -21,6 +21,8 @@ const (
 	relayService  = "reply/1"
 	// attemptTimeout leaves time for a second node within the 3 s that a responder waits.
 	attemptTimeout = 1400 * time.Millisecond
+	// firstHeartbeat covers the second for which a new Go producer sends requests unannounced.
+	firstHeartbeat = 1500 * time.Millisecond
 )
 
 // Receiver is a session that can take a reply.
@@ -67,11 +69,27 @@ func (r *Router) Deliver(ctx context.Context, reply *record.Message) error {
 		return nil
 	}
 	// The requester may have only just connected, or moved.
-	if err := r.core.First().Refresh(ctx); err != nil {
+	if err := r.awaitSeat(ctx, client); err != nil {
 		return err
 	}
 	if err := r.tryEachNode(ctx, client, encoded); err != nil {
 		return core.Failed.Errorf("the reply did not reach client %q: %w", client, err)
+	}
+	return nil
+}
+
+// awaitSeat brings the members up to date, and gives a client that is none of them time to become one.
+func (r *Router) awaitSeat(ctx context.Context, client string) error {
+	first := r.core.First()
+	if err := first.Refresh(ctx); err != nil {
+		return err
+	}
+	for began := time.Now(); len(first.FSM().ProducerSeats(client)) == 0 && time.Since(began) < firstHeartbeat; {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(50 * time.Millisecond):
+		}
 	}
 	return nil
 }
