@@ -11,15 +11,24 @@ import (
 	"github.com/raftmq/raftmq/e2e/internal/harness"
 )
 
+// The starter brings rocketmq-client 5.3.2, which stops waiting for a reply as soon as its request is
+// stored, whatever the broker. Applications that use request-reply therefore choose a later client.
 func TestSpringBootApplication(t *testing.T) {
 	t.Parallel()
-	classes := classPath(t, "spring")
+	calls := []string{"Template", "Orderly", "Delayed", "Transactional"}
+	t.Run("own client", func(t *testing.T) { testShop(t, classPath(t, "spring"), calls) })
+	t.Run("later client", func(t *testing.T) {
+		testShop(t, classPath(t, "spring-later-client"), append(calls, "RequestReply"))
+	})
+}
+
+func testShop(t *testing.T, classes string, calls []string) {
 	c := harness.Start(t, harness.Options{Flags: harness.QuickTimers})
 	for _, topic := range []string{"orders", "steps", "reminders", "payments", "quotes"} {
 		c.CreateTopic(topic, 2)
 	}
 	output := run(t, java(t, c, classes, "e2e.Shop", "--rocketmq.producer.group=shop", "--rocketmq.producer.send-message-timeout=30000"), nil)
-	report(t, output, []string{"Template", "Orderly", "Delayed", "Transactional", "RequestReply"})
+	report(t, output, calls)
 }
 
 func TestExamples(t *testing.T) {

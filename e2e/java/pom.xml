@@ -11,6 +11,7 @@
     <module>v4</module>
     <module>v5</module>
     <module>spring</module>
+    <module>spring-later-client</module>
     <module>../../examples/java</module>
   </modules>
 
