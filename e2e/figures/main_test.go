@@ -20,6 +20,7 @@ import (
 
 	"github.com/raftmq/raftmq/e2e/internal/harness"
 	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/transport"
 )
 
 const (
@@ -51,10 +52,10 @@ func report(b *testing.B, value float64, unit string) {
 
 func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }
 
-// reportSpread gives the median, the ninth decile and the maximum, by nearest rank.
+// reportSpread gives the median, two high percentiles and the maximum, by nearest rank.
 func reportSpread(b *testing.B, samples []time.Duration) {
 	slices.Sort(samples)
-	for unit, percent := range map[string]int{"median-ms": 50, "p90-ms": 90, "max-ms": 100} {
+	for unit, percent := range map[string]int{"median-ms": 50, "p90-ms": 90, "p99-ms": 99, "max-ms": 100} {
 		report(b, milliseconds(samples[(len(samples)*percent+99)/100-1]), unit)
 	}
 }
@@ -63,6 +64,10 @@ func reportSpread(b *testing.B, samples []time.Duration) {
 func send(conn *harness.Conn, body []byte) error {
 	request := harness.SendRequest(topic, 0, "", "")
 	request.Body = body
+	return do(conn, request)
+}
+
+func do(conn *harness.Conn, request *transport.Command) error {
 	response, err := conn.Try(request)
 	if err == nil && response.Code != protocol.Success {
 		err = fmt.Errorf("code %d: %s", response.Code, response.Remark)
@@ -73,18 +78,23 @@ func send(conn *harness.Conn, body []byte) error {
 // fill stores that many bytes of bodies in the first group, and returns the number of messages.
 func fill(b *testing.B, n *harness.Node, total, messageBytes int64) int64 {
 	conn, body := n.Broker(0), bytes.Repeat([]byte{'.'}, int(messageBytes))
-	var senders errgroup.Group
+	repeat(b, total/messageBytes, min(256, 8*mb/messageBytes), func() error { return send(conn, body) })
+	return total / messageBytes
+}
+
+// repeat makes count calls, that many at once.
+func repeat(b *testing.B, count, atOnce int64, call func() error) {
+	var callers errgroup.Group
 	var started atomic.Int64
-	for range min(256, 8*mb/messageBytes) {
-		senders.Go(func() (err error) {
-			for err == nil && started.Add(1) <= total/messageBytes {
-				err = send(conn, body)
+	for range atOnce {
+		callers.Go(func() (err error) {
+			for err == nil && started.Add(1) <= count {
+				err = call()
 			}
 			return err
 		})
 	}
-	require.NoError(b, senders.Wait())
-	return total / messageBytes
+	require.NoError(b, callers.Wait())
 }
 
 // timeToReady starts the nodes together. It polls more finely than the harness does.

@@ -6,6 +6,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -13,6 +14,9 @@ import (
 	"github.com/raftmq/raftmq/internal/config"
 	"github.com/raftmq/raftmq/internal/server"
 )
+
+// gcPercent is twice Go's default, since little of the heap is live and every message passes through it.
+const gcPercent = 200
 
 func serveCommand() *cobra.Command {
 	var settings config.Settings
@@ -38,6 +42,9 @@ a key of the file named by --config. A flag beats a variable, which beats the fi
 			log := newLogger(cmd.ErrOrStderr(), settings)
 			for _, warning := range warnings {
 				log.Warn(warning)
+			}
+			if os.Getenv("GOGC") == "" {
+				debug.SetGCPercent(gcPercent)
 			}
 			return serve(cmd.Context(), settings, log)
 		},

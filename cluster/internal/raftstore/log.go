@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// cacheBytes holds the eight 256 KiB entries that a leader has outstanding, four times over.
+	// cacheBytes holds the four 256 KiB entries that a leader has outstanding, eight times over.
 	cacheBytes = 8 << 20
 	// entryOverhead is added to each entry's size, so that a limit in bytes also bounds a count.
 	entryOverhead = 4 << 10

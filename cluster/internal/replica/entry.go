@@ -14,7 +14,8 @@ const (
 	// batchBytes bounds a batch and an entry, unless one command is larger.
 	batchBytes = 256 << 10
 	// window is how many batches a proposer, and how many entries a leader, has outstanding.
-	window = 8
+	// More make the entries smaller, and each entry costs every replica a sync.
+	window = 4
 
 	entryVersion = 1
 )
