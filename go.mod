@@ -3,6 +3,7 @@ module github.com/raftmq/raftmq
 go 1.26.0
 
 require (
+	github.com/anishathalye/porcupine v1.3.1
 	github.com/apache/rocketmq-client-go/v2 v2.1.3-0.20251226070945-2173d070fd1b
 	github.com/coreos/etcd v3.3.27+incompatible
 	github.com/dustin/go-humanize v1.1.0

@@ -19,19 +19,9 @@ func serveLocks(b *Broker) {
 	})
 }
 
-type lockBody struct {
-	Group  string           `json:"consumerGroup"`
-	Client string           `json:"clientId"`
-	Queues []protocol.Queue `json:"mqSet"`
-}
-
-type lockedBody struct {
-	Queues []protocol.Queue `json:"lockOKMQSet"`
-}
-
 // decodeLocks leaves out the queues of other broker names, which are not this group's to grant.
 func decodeLocks(c *call) *fsm.LockQueues {
-	var body lockBody
+	var body protocol.LockRequest
 	if c.decodeBody(&body) != nil {
 		return nil
 	}
@@ -53,7 +43,7 @@ func lockQueues(c *call) {
 			c.answer(nil, err)
 			return
 		}
-		body := lockedBody{Queues: make([]protocol.Queue, len(granted))}
+		body := protocol.LockedQueues{Queues: make([]protocol.Queue, len(granted))}
 		for i, position := range granted {
 			body.Queues[i] = c.queue(locks.Queues[position].Topic, locks.Queues[position].Queue)
 		}

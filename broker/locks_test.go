@@ -12,13 +12,13 @@ import (
 )
 
 func lockRequest(code int, group, client string, queues ...protocol.Queue) *transport.Command {
-	return jsonRequest(code, lockBody{group, client, queues})
+	return jsonRequest(code, protocol.LockRequest{Group: group, Client: client, Queues: queues})
 }
 
 // lock returns the queues that a client of group g was granted.
 func (c *client) lock(client string, queues ...protocol.Queue) []protocol.Queue {
 	c.t.Helper()
-	return decodeJSON[lockedBody](c.t, c.must(lockRequest(protocol.LockQueues, "g", client, queues...))).Queues
+	return decodeJSON[protocol.LockedQueues](c.t, c.must(lockRequest(protocol.LockQueues, "g", client, queues...))).Queues
 }
 
 func (n *testNode) queueOfT(id int32) protocol.Queue {

@@ -20,13 +20,14 @@ import (
 	"github.com/raftmq/raftmq/cluster/internal/replica"
 	"github.com/raftmq/raftmq/cluster/internal/secret"
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/metronome"
 )
 
 // ErrRemoved is a Node's Err after an operator has removed it from its cluster.
 var ErrRemoved = errors.New("this node was removed from the cluster")
 
 // tick is how often a loop looks again without having been woken.
-const tick = 250 * time.Millisecond
+const tick = 200 * time.Millisecond
 
 // Node is this process's part in a cluster. Its methods are safe for concurrent use.
 type Node struct {
@@ -131,8 +132,6 @@ func (n *Node) loop(step func()) {
 
 // await returns once done does, which it asks whenever something stirs and at least every tick.
 func (n *Node) await(ctx context.Context, done func() bool) error {
-	ticker := time.NewTicker(tick)
-	defer ticker.Stop()
 	for ctx.Err() == nil {
 		stirred := n.stirred.next()
 		if done() {
@@ -140,7 +139,7 @@ func (n *Node) await(ctx context.Context, done func() bool) error {
 		}
 		select {
 		case <-stirred:
-		case <-ticker.C:
+		case <-metronome.Next(tick):
 		case <-ctx.Done():
 		}
 	}

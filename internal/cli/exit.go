@@ -15,6 +15,7 @@ const (
 	exitUnreachable = 3
 	exitNotFound    = 4
 	exitUnhealthy   = 5
+	exitViolation   = 6
 )
 
 // exitError gives an error its exit code.

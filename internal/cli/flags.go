@@ -22,12 +22,14 @@ type connection struct {
 	timeout     time.Duration
 }
 
-func connectionFlags(cmd *cobra.Command) *connection {
+func connectionFlags(cmd *cobra.Command) *connection { return connectionFlagsWith(cmd, defaultTimeout) }
+
+func connectionFlagsWith(cmd *cobra.Command, timeout time.Duration) *connection {
 	c := &connection{}
 	cmd.Flags().SortFlags = false
 	cmd.Flags().StringVarP(&c.nameServers, nameServerFlag, "n", "",
 		"name servers, as `HOST:PORT` separated by ';' or ',' (default $NAMESRV_ADDR, else 127.0.0.1:9876)")
-	durationFlag(cmd, &c.timeout, "timeout", defaultTimeout, "how long to wait for each answer")
+	durationFlag(cmd, &c.timeout, "timeout", timeout, "how long to wait for each answer")
 	return c
 }
 

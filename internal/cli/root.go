@@ -35,6 +35,8 @@ func newRoot() *cobra.Command {
 		dumpCommand(),
 		recoverCommand(),
 		benchCommand(),
+		checkCommand(),
+		chaosCommand(),
 		probeCommand(),
 		secretCommand(),
 		versionCommand(),

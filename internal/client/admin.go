@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"time"
 
@@ -23,6 +24,45 @@ func (c *Client) PutTopic(ctx context.Context, address, topic string, queues int
 		"topic", topic, "defaultTopic", protocol.AutoCreateTopic, "readQueueNums", queues, "writeQueueNums", queues,
 		"perm", protocol.PermRead|protocol.PermWrite, "topicFilterType", "SINGLE_TAG", "topicSysFlag", 0, "order", false))
 	return err
+}
+
+// PutGroup creates a consumer group, with default settings, on the broker at address.
+func (c *Client) PutGroup(ctx context.Context, address, group string) error {
+	_, err := c.callWithJSON(ctx, address, protocol.PutConsumerGroup, map[string]string{"groupName": group})
+	return err
+}
+
+// Lock asks for a queue's lock within a consumer group, and reports whether it was granted.
+func (c *Client) Lock(ctx context.Context, group, holder string, q Queue) (bool, error) {
+	answer, err := c.callWithJSON(ctx, q.Address, protocol.LockQueues, lockRequest(group, holder, q))
+	if err != nil {
+		return false, err
+	}
+	var granted protocol.LockedQueues
+	err = json.Unmarshal(answer, &granted)
+	return err == nil && len(granted.Queues) > 0, err
+}
+
+// Unlock gives a queue's lock up.
+func (c *Client) Unlock(ctx context.Context, group, holder string, q Queue) error {
+	_, err := c.callWithJSON(ctx, q.Address, protocol.UnlockQueues, lockRequest(group, holder, q))
+	return err
+}
+
+func lockRequest(group, holder string, q Queue) protocol.LockRequest {
+	return protocol.LockRequest{Group: group, Client: holder, Queues: []protocol.Queue{{Broker: q.Broker, ID: int32(q.ID), Topic: q.Topic}}}
+}
+
+func (c *Client) callWithJSON(ctx context.Context, address string, code int, body any) (answer []byte, err error) {
+	request := NewRequest(code)
+	if request.Body, err = json.Marshal(body); err != nil {
+		return nil, err
+	}
+	response, err := c.Call(ctx, address, request)
+	if err != nil {
+		return nil, err
+	}
+	return response.Body, nil
 }
 
 // MinOffset returns the offset of the oldest message that a queue still has.

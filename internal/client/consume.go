@@ -197,9 +197,8 @@ func (r *consumer) pull(ctx context.Context, c *cursor, at cursor) {
 	if at.inBacklog() {
 		hold = backlogHold
 	}
-	outcome := pulled{cursor: c, queue: at.queue}
-	outcome.messages, outcome.next, outcome.err = r.client.pull(ctx,
-		cmp.Or(r.Group, toolsGroup), cmp.Or(strings.Join(r.Tags, "||"), "*"), at.queue, at.next, hold)
+	answer, err := r.client.Pull(ctx, cmp.Or(r.Group, toolsGroup), cmp.Or(strings.Join(r.Tags, "||"), "*"), at.queue, at.next, hold)
+	outcome := pulled{cursor: c, queue: at.queue, messages: answer.Messages, next: answer.Next, err: err}
 	if r.Follow && transient(outcome.err) {
 		outcome.queue = r.relocate(ctx, at.queue)
 	}

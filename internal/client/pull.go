@@ -46,9 +46,16 @@ func (m Message) PlainBody() ([]byte, error) {
 	return body, err
 }
 
-// pull returns the messages from an offset, and the offset to ask for next. If
-// there are none yet, the broker waits for one for up to hold.
-func (c *Client) pull(ctx context.Context, group, tags string, q Queue, offset int64, hold time.Duration) (messages []Message, next int64, err error) {
+// Pulled is the answer to a pull.
+type Pulled struct {
+	Messages []Message
+	// Next is the offset to ask for next. Moved says that the one asked for is outside the queue.
+	Next  int64
+	Moved bool
+}
+
+// Pull returns the messages from an offset. If there are none yet, the broker waits for one for up to hold.
+func (c *Client) Pull(ctx context.Context, group, tags string, q Queue, offset int64, hold time.Duration) (Pulled, error) {
 	request := NewRequest(protocol.PullMessage,
 		"consumerGroup", group, "topic", q.Topic, "queueId", q.ID, "queueOffset", offset, "maxMsgNums", pullBatch,
 		"sysFlag", protocol.PullMayBeHeld|protocol.PullHasSubscription, "commitOffset", 0, "suspendTimeoutMillis", hold.Milliseconds(),
@@ -56,15 +63,16 @@ func (c *Client) pull(ctx context.Context, group, tags string, q Queue, offset i
 	response, err := c.call(ctx, q.Address, request, hold+c.options.Timeout)
 	outcomes := []int{protocol.Success, protocol.PullNotFound, protocol.PullRetryImmediately, protocol.PullOffsetMoved}
 	if response == nil || !slices.Contains(outcomes, response.Code) {
-		return nil, 0, err
+		return Pulled{}, err
 	}
+	pulled := Pulled{Moved: response.Code == protocol.PullOffsetMoved}
 	for rest := response.Body; len(rest) > 0; {
 		var r record.Record
 		if r, rest, err = record.Cut(rest); err != nil {
-			return nil, 0, err
+			return Pulled{}, err
 		}
-		messages = append(messages, Message{Record: r, Queue: q})
+		pulled.Messages = append(pulled.Messages, Message{Record: r, Queue: q})
 	}
-	next, err = intField(response, "nextBeginOffset")
-	return messages, next, err
+	pulled.Next, err = intField(response, "nextBeginOffset")
+	return pulled, err
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 
@@ -97,6 +98,16 @@ func parseRoute(body []byte, topic string, count func(protocol.QueueData) int32)
 
 // Brokers returns each broker name's address.
 func (c *Client) Brokers(ctx context.Context) (map[string]string, error) {
+	replicas, err := c.Replicas(ctx)
+	brokers := map[string]string{}
+	for name, addresses := range replicas {
+		brokers[name] = addresses[0]
+	}
+	return brokers, err
+}
+
+// Replicas returns the addresses of each broker name that has a master, with the master's first.
+func (c *Client) Replicas(ctx context.Context) (map[string][]string, error) {
 	response, err := c.AskNameServer(ctx, NewRequest(protocol.GetClusterInfo))
 	if err != nil {
 		return nil, err
@@ -105,13 +116,14 @@ func (c *Client) Brokers(ctx context.Context) (map[string]string, error) {
 	if err := unmarshal(response.Body, &info); err != nil {
 		return nil, err
 	}
-	brokers := map[string]string{}
+	replicas := map[string][]string{}
 	for name, b := range info.Brokers {
-		if address := b.Addresses[protocol.MasterID]; address != "" {
-			brokers[name] = address
+		if master := b.Addresses[protocol.MasterID]; master != "" {
+			others := slices.Compact(slices.Sorted(maps.Values(b.Addresses)))
+			replicas[name] = append([]string{master}, slices.DeleteFunc(others, func(address string) bool { return address == master })...)
 		}
 	}
-	return brokers, nil
+	return replicas, nil
 }
 
 // Status returns a raftmq cluster's status, as JSON.

@@ -79,6 +79,18 @@ type Receipt struct {
 	Offset   int64  `json:"offset"`
 }
 
+// Send makes one attempt to store a message in a queue.
+func (c *Client) Send(ctx context.Context, q Queue, properties record.Properties, body []byte) (Receipt, error) {
+	var request transport.Command
+	id := FillSend(&request, q, properties, body, time.Now())
+	response, err := c.Call(ctx, q.Address, &request)
+	if err != nil {
+		return Receipt{}, err
+	}
+	offset, err := intField(response, "queueOffset")
+	return Receipt{ID: id, OffsetID: response.Fields.Get("msgId"), Topic: q.Topic, Broker: q.Broker, Queue: q.ID, Offset: offset}, err
+}
+
 // Producer sends to one queue of a topic, so that its messages keep their order.
 type Producer struct {
 	client *Client
@@ -106,16 +118,10 @@ func (c *Client) NewProducer(ctx context.Context, topic, shardKey string) (*Prod
 func (p *Producer) Send(ctx context.Context, properties record.Properties, body []byte) (Receipt, error) {
 	for {
 		q := p.queues[0]
-		var request transport.Command
-		id := FillSend(&request, q, properties, body, time.Now())
-		response, err := p.client.Call(ctx, q.Address, &request)
-		if err == nil {
-			offset, err := intField(response, "queueOffset")
-			return Receipt{ID: id, OffsetID: response.Fields.Get("msgId"), Topic: q.Topic, Broker: q.Broker, Queue: q.ID, Offset: offset}, err
-		}
+		receipt, err := p.client.Send(ctx, q, properties, body)
 		others := slices.DeleteFunc(slices.Clone(p.queues), func(other Queue) bool { return other.Address == q.Address })
 		if !errors.Is(err, ErrUnreachable) || len(others) == 0 {
-			return Receipt{}, err
+			return receipt, err
 		}
 		p.queues = others
 	}

@@ -1,5 +1,5 @@
-// Package freeport gives tests loopback ports that stay theirs while a server
-// is stopped and started again, which a listener on port 0 cannot promise.
+// Package freeport gives tests and chaos runs loopback ports that stay theirs while a
+// server is stopped and started again, which a listener on port 0 cannot promise.
 //
 // The ports lie below every system's ephemeral range, so no outgoing connection
 // takes them. They are dealt in slots. A test owns a slot while it listens on
@@ -7,10 +7,10 @@
 package freeport
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"net"
 	"strconv"
-	"testing"
 )
 
 const (
@@ -20,13 +20,30 @@ const (
 	slots      = 1000 // the last guard is 19999 and the last port 29999
 )
 
-// Block returns the first of n consecutive ports of 127.0.0.1 that are free for
-// both TCP and UDP. No other caller, in any process, gets them until t ends.
-func Block(t testing.TB, n int) int {
+// Test is the part of testing.TB that Block needs, so that the binary does not link that package.
+type Test interface {
+	Helper()
+	Fatal(args ...any)
+	Cleanup(func())
+}
+
+// Block reserves ports until t ends.
+func Block(t Test, n int) int {
 	t.Helper()
+	first, release, err := Reserve(n)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(release)
+	return first
+}
+
+// Reserve returns the first of n consecutive ports of 127.0.0.1 that are free for
+// both TCP and UDP. No other caller, in any process, gets them until they are released.
+func Reserve(n int) (first int, release func(), err error) {
 	need := (n + slotPorts - 1) / slotPorts
 	if need < 1 || need > slots {
-		t.Fatalf("freeport: asked for %d ports; ask for 1 to %d", n, slots*slotPorts)
+		return 0, nil, fmt.Errorf("asked for %d ports; ask for 1 to %d", n, slots*slotPorts)
 	}
 	starts := slots - need + 1
 	// A random start makes it rare that a port is used again soon after its
@@ -37,13 +54,11 @@ func Block(t testing.TB, n int) int {
 		port := firstPort + slot*slotPorts
 		release, ok := listen(firstGuard+slot, need)
 		if ok && unused(port, n) {
-			t.Cleanup(release)
-			return port
+			return port, release, nil
 		}
 		release()
 	}
-	t.Fatalf("freeport: no %d consecutive ports are free from %d up", n, firstPort)
-	return 0
+	return 0, nil, fmt.Errorf("no %d consecutive ports are free from %d up", n, firstPort)
 }
 
 // listen takes n TCP ports. The caller calls release even if some were taken already.

@@ -14,6 +14,7 @@ import (
 	"github.com/raftmq/raftmq/broker/internal/filter"
 	"github.com/raftmq/raftmq/cluster"
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/metronome"
 )
 
 // Config holds a node's settings. They act before a command is proposed, so nodes may differ.
@@ -97,13 +98,11 @@ func (c *Core) Go(task func(context.Context)) { c.tasks.Go(func() { task(c.ctx) 
 // Every runs task at intervals until Close.
 func (c *Core) Every(interval time.Duration, task func(context.Context)) {
 	c.Go(func(ctx context.Context) {
-		ticker := time.NewTicker(interval)
-		defer ticker.Stop()
 		for {
 			select {
 			case <-ctx.Done():
 				return
-			case <-ticker.C:
+			case <-metronome.Next(interval):
 				task(ctx)
 			}
 		}

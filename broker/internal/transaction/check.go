@@ -18,7 +18,7 @@ import (
 
 const (
 	checkService = "transaction.check.v1"
-	checkTick    = 250 * time.Millisecond
+	checkTick    = 200 * time.Millisecond
 	// checksPerTick stays well within the 2,000 checks that a Java producer queues.
 	checksPerTick = 500
 	relayTimeout  = 2 * time.Second

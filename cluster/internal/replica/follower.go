@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftmq/raftmq/cluster/internal/link"
+	"github.com/raftmq/raftmq/internal/metronome"
 )
 
 const (
@@ -18,8 +19,8 @@ const (
 	// bulkTimeout allows for a slow disk. A dead peer is found sooner, by its heartbeats.
 	bulkTimeout = 30 * time.Second
 	callTimeout = 2 * time.Second
-	// beatInterval is a fifth of the silence after which followers give a leader up.
-	beatInterval = silentTicks * tick / 5
+	// beatInterval is a quarter of the silence after which followers give a leader up.
+	beatInterval = silentTicks * tick / 4
 	// contactTimeout is how long after its last answer a follower still counts as caught up.
 	contactTimeout = time.Second
 )
@@ -96,7 +97,7 @@ func (f *follower) status() Follower {
 
 // sendHeartbeats keeps its own pace, since the library's follows its long timeout.
 func (f *follower) sendHeartbeats() {
-	for next := true; next; next = pause(f.ctx, beatInterval, nil) {
+	for next := true; next; next = pause(f.ctx, metronome.Until(beatInterval), nil) {
 		var answer appendAnswer
 		err := f.use(&f.beats, func(conn *link.Conn) error {
 			return conn.Call(callTimeout, kindHeartbeat, &appendRequest{Leader: f.l.r.id, Term: f.l.term}, &answer)

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/raftmq/raftmq/internal/metronome"
 )
 
 // tick paces deadlines and the count of a leader's silence. No request waits for it.
@@ -96,15 +98,15 @@ func (r *Replica) IsLeader() bool {
 // watch follows Raft's changes and keeps time for the other parts.
 func (r *Replica) watch() {
 	defer r.config.OnChange()
-	ticker := time.NewTicker(tick)
-	defer ticker.Stop()
+	beat := metronome.Next(tick)
 	seen, members := r.view.Load(), r.Servers()
 	for {
 		select {
 		case <-r.ctx.Done():
 			return
 		case <-r.changed:
-		case now := <-ticker.C:
+		case now := <-beat:
+			beat = metronome.Next(tick)
 			r.proposer.expire(now)
 			r.elector.tick()
 		}

@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/raftmq/raftmq/internal/faultnet"
 )
 
 // Options describe a cluster. The zero value is three nodes with default settings.
@@ -18,7 +20,7 @@ type Options struct {
 	Nodes   int      // founders; 0 means 3
 	Groups  int      // 0 leaves the default, one for each founder
 	Flags   []string // more flags for every node
-	Proxied bool     // route peer and gossip traffic through the test, for Isolate and Cut
+	Proxied bool     // route peer and gossip traffic through the test, for Isolate and PeerBytes
 }
 
 // QuickTimers are flags that shorten the waits for retries (2 s for the first
@@ -35,7 +37,7 @@ type Cluster struct {
 
 	t       testing.TB
 	options Options
-	network *network // nil unless proxied
+	network *faultnet.Network // nil unless proxied
 }
 
 // Start starts a cluster and waits until every node is ready.
@@ -56,7 +58,7 @@ func New(t testing.TB, options Options) *Cluster {
 	options.Nodes = cmp.Or(options.Nodes, 3)
 	c := &Cluster{t: t, options: options, Dir: clusterDir(t)}
 	if options.Proxied {
-		c.network = newNetwork(t)
+		c.network = faultnet.New()
 	}
 	for range options.Nodes {
 		c.NewNode()
@@ -126,7 +128,7 @@ func (c *Cluster) NewNode() *Node {
 	}
 	n.reservePorts()
 	if c.network != nil {
-		c.network.attach(n)
+		n.attach(c.network)
 	}
 	c.t.Cleanup(n.cleanup)
 	c.Nodes = append(c.Nodes, n)

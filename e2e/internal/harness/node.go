@@ -136,7 +136,6 @@ func (n *Node) Launch() {
 		close(r.exited)
 	}()
 	n.run, n.paused, n.conns = r, false, map[string]*Conn{}
-	n.cluster.network.started(n, r.process.Pid)
 }
 
 var probe = &http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}

@@ -1,0 +1,86 @@
+package chaos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/raftmq/raftmq/cluster"
+)
+
+// errFinal marks an error that no waiting can cure.
+var errFinal = errors.New("for good")
+
+// persist repeats an attempt until it succeeds, a node ends by itself, or patience runs out.
+func (c *testbed) persist(ctx context.Context, attempt func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for {
+		for _, n := range c.nodes {
+			if !n.alive() && !n.removed {
+				return fmt.Errorf("%s is not running", n.name)
+			}
+		}
+		err := attempt(ctx)
+		if err == nil || errors.Is(err, errFinal) || sleep(ctx, 100*time.Millisecond) != nil {
+			return err
+		}
+	}
+}
+
+// manage makes a request as an operator would, again while it is refused.
+func (c *testbed) manage(ctx context.Context, n *node, request func(context.Context, *cluster.Admin) error) error {
+	return c.persist(ctx, func(ctx context.Context) error {
+		admin, err := cluster.DialAdmin(ctx, n.address(peerPort), "")
+		if err != nil {
+			return err
+		}
+		defer admin.Close()
+		return request(ctx, admin)
+	})
+}
+
+// await waits until the oldest node gives a status that is accepted.
+func (c *testbed) await(ctx context.Context, accept func(cluster.Status) error) error {
+	return c.manage(ctx, c.nodes[0], func(ctx context.Context, admin *cluster.Admin) error {
+		status, err := admin.Status(ctx)
+		if err == nil && len(status.Groups) < groups {
+			err = errors.New("the groups are not open")
+		}
+		if err != nil {
+			return err
+		}
+		return accept(status)
+	})
+}
+
+// awaitHealthy waits until every node is a caught-up voter of every group.
+func (c *testbed) awaitHealthy(ctx context.Context) error {
+	return c.await(ctx, func(status cluster.Status) error {
+		if len(status.Nodes) != len(c.nodes) {
+			return fmt.Errorf("it has %d members instead of %d", len(status.Nodes), len(c.nodes))
+		}
+		for _, n := range status.Nodes {
+			if n.State != cluster.StateReady {
+				return fmt.Errorf("%s is %s: %+v", n.Name, n.State, status.Groups)
+			}
+		}
+		return nil
+	})
+}
+
+// verify gives the nodes time to repair damage, but none to explain a difference.
+func (c *testbed) verify(ctx context.Context) error {
+	return c.manage(ctx, c.nodes[0], func(ctx context.Context, admin *cluster.Admin) error {
+		outcome, err := admin.Verify(ctx)
+		for _, g := range outcome.Groups {
+			for _, p := range g.Problems {
+				if err = fmt.Errorf("%s on %s: %s: %s", g.Name, p.Node, p.Kind, p.Detail); p.Kind == cluster.ProblemDiffers {
+					return fmt.Errorf("%w, %w", err, errFinal)
+				}
+			}
+		}
+		return err
+	})
+}

@@ -1,0 +1,150 @@
+package chaos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"github.com/raftmq/raftmq/internal/faultnet"
+	"github.com/raftmq/raftmq/internal/freeport"
+)
+
+const groups = 2
+
+// smallFiles make a segment roll about every second, a checkpoint come as often, and retention begin
+// after a quarter of a minute. A replica that is away for a few seconds needs a catch-up.
+const smallFiles = "--segment-size 256KiB --max-message-size 64KiB --checkpoint-size 2MiB --retention-size 3MiB --min-free-disk 16MiB"
+
+// testbed is the cluster of a run. Only one goroutine uses it.
+type testbed struct {
+	dir, binary string
+	network     *faultnet.Network
+	// slots are the first ports of each node that can run at once, which is one more than usually do.
+	slots        []int
+	releasePorts func()
+	nodes, ever  []*node
+}
+
+func newTestbed(dir, binary string, size int) (*testbed, error) {
+	first, release, err := freeport.Reserve((size + 1) * slotPorts)
+	c := &testbed{dir: dir, binary: binary, network: faultnet.New(), releasePorts: release}
+	for slot := range size + 1 {
+		c.slots = append(c.slots, first+slot*slotPorts)
+	}
+	return c, err
+}
+
+func (c *testbed) found(ctx context.Context, size int) error {
+	for range size {
+		if _, err := c.add(size); err != nil {
+			return err
+		}
+	}
+	if err := c.startAll(); err != nil {
+		return err
+	}
+	return c.awaitHealthy(ctx)
+}
+
+func (c *testbed) addresses(port int) (addresses []string) {
+	for _, first := range c.slots {
+		addresses = append(addresses, address(first+port))
+	}
+	return addresses
+}
+
+func (c *testbed) nameServers() []string { return c.addresses(nameServerPort) }
+
+// add prepares a node with a new name: one of so many founders, or with 0 a later member.
+func (c *testbed) add(founders int) (*node, error) {
+	slot := slices.IndexFunc(c.slots, func(first int) bool {
+		return !slices.ContainsFunc(c.nodes, func(n *node) bool { return n.firstPort == first })
+	})
+	name := fmt.Sprint("n", len(c.ever)+1)
+	n := &node{name: name, dir: filepath.Join(c.dir, name), log: filepath.Join(c.dir, name+".log"), firstPort: c.slots[slot]}
+	port := func(which int) string { return strconv.Itoa(n.firstPort + which) }
+	advertised := faultnet.Addresses{Peer: n.address(peerProxyPort), Gossip: n.address(gossipProxyPort)}
+	n.command = append([]string{
+		c.binary, "serve", "--id", name, "--data", n.dir, "--join", strings.Join(c.addresses(gossipProxyPort), ","),
+		"--namesrv-port", port(nameServerPort), "--http-port", port(httpPort), "--broker-port", port(brokerPort),
+		"--peer-port", port(peerPort), "--gossip-port", port(gossipPort), "--advertise-peer", advertised.Peer, "--advertise-gossip", advertised.Gossip,
+	}, strings.Fields(smallFiles)...)
+	if founders > 0 {
+		n.command = append(n.command, "--expect", strconv.Itoa(founders), "--groups", strconv.Itoa(groups))
+	}
+	c.nodes, c.ever = append(c.nodes, n), append(c.ever, n)
+	return n, c.network.Attach(name, advertised, faultnet.Addresses{Peer: n.address(peerPort), Gossip: n.address(gossipPort)})
+}
+
+// drop ends a node for good, and frees its slot.
+func (c *testbed) drop(gone *node) error {
+	gone.kill()
+	c.network.Detach(gone.name)
+	c.nodes = slices.DeleteFunc(c.nodes, func(n *node) bool { return n == gone })
+	return os.RemoveAll(gone.dir)
+}
+
+// startAll starts the nodes that are down.
+func (c *testbed) startAll() (err error) {
+	for _, n := range c.nodes {
+		if !n.alive() {
+			err = errors.Join(err, n.start())
+		}
+	}
+	return err
+}
+
+// killAll freezes all nodes first, so that none outlives another by a commit.
+func (c *testbed) killAll() {
+	for _, n := range c.nodes {
+		if n.alive() {
+			_ = n.process.Signal(pauseSignal) // it may have just ended
+		}
+	}
+	for _, n := range c.nodes {
+		n.kill()
+	}
+}
+
+func (c *testbed) heal() error {
+	c.network.Heal()
+	return nil
+}
+
+// dumpStacks ends the nodes so that their logs show what they were doing.
+func (c *testbed) dumpStacks() {
+	for _, n := range c.nodes {
+		n.end(syscall.SIGQUIT)
+	}
+}
+
+var runtimeReport = regexp.MustCompile(`(?m)^(panic: |fatal error: |WARNING: DATA RACE|.* level=ERROR .*panic).*`)
+
+// crashes lists the nodes' unexpected ends, and what Go's runtime has reported in their logs.
+func (c *testbed) crashes() (found []string) {
+	for _, n := range c.ever {
+		n.alive()
+		found = append(found, n.ends...)
+		log, _ := os.ReadFile(n.log) // it may never have started
+		if report := runtimeReport.Find(log); report != nil {
+			found = append(found, fmt.Sprintf("%.200s; see %s", report, n.log))
+		}
+	}
+	return found
+}
+
+func (c *testbed) close() {
+	c.killAll()
+	c.network.Heal()
+	for _, n := range c.nodes {
+		c.network.Detach(n.name)
+	}
+	c.releasePorts()
+}

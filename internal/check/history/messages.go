@@ -1,0 +1,107 @@
+package history
+
+import (
+	"fmt"
+	"slices"
+)
+
+// fate is all that is known of one message.
+type fate struct {
+	sends     []Send
+	decisions []Decision
+	copies    []claim
+}
+
+// judgeMessages compares what was asked for each message with what was stored.
+func (r *Report) judgeMessages(h *History, sightings []claim) {
+	fates := map[Message]*fate{}
+	var inOrder []*fate
+	for _, sends := range groupBy(h.Sends, func(s Send) Message { return s.Message }) {
+		f := &fate{sends: sends}
+		fates[sends[0].Message], inOrder = f, append(inOrder, f)
+	}
+	for _, d := range h.Decisions {
+		fates[d.Message].decisions = append(fates[d.Message].decisions, d)
+	}
+	for _, c := range sightings {
+		if f := fates[c.message]; f != nil && f.sends[0].Queue == c.queue {
+			f.copies = append(f.copies, c)
+		} else {
+			r.Violate(Phantom, c, "nobody sent it to that queue")
+		}
+	}
+	expiredBelow := map[Queue]int64{}
+	for _, scan := range h.Scans {
+		expiredBelow[scan.Queue] = max(expiredBelow[scan.Queue], scan.Min)
+	}
+	for _, offset := range expiredBelow {
+		r.Expired += offset
+	}
+	for _, f := range inOrder {
+		r.judgeFate(f, expiredBelow[f.sends[0].Queue])
+	}
+	r.judgeOrder(h.Sends)
+}
+
+func (r *Report) judgeFate(f *fate, expiredBelow int64) {
+	first, last := f.sends[0], f.sends[len(f.sends)-1]
+	requests := func() []any { return append(cite(f.sends), cite(f.decisions)...) }
+	owed, allowed := f.bounds()
+	switch {
+	case len(f.copies) == 0 && owed && last.plain() && last.Offset < expiredBelow:
+		r.Violate(Undelivered, last, fmt.Sprint("the queue now starts at offset ", expiredBelow))
+	case len(f.copies) == 0 && owed:
+		r.Violate(Lost, append(requests(), "no pull returned it")...)
+	case len(f.copies) > 0 && allowed == 0:
+		r.Violate(Phantom, append(requests(), f.copies[0])...)
+	case len(f.copies) > allowed:
+		r.Violate(Duplicate, append(requests(), cite(f.copies)...)...)
+	}
+	if len(f.copies) == 0 {
+		return
+	}
+	r.Delivered++
+	r.Duplicates += len(f.copies) - 1
+	if first.Delay > 0 {
+		r.Timers++
+		if f.copies[0].at < first.Start+first.Delay {
+			r.Violate(Early, first, fmt.Sprint("its delay was ", first.Delay), f.copies[0])
+		}
+	}
+}
+
+// bounds returns whether the message must be delivered, and how many copies the client's own requests explain.
+func (f *fate) bounds() (owed bool, allowed int) {
+	for _, s := range f.sends {
+		owed = owed || s.Outcome == OK
+		if s.mayHaveActed() {
+			allowed++
+		}
+	}
+	if !f.sends[0].Half {
+		return owed, allowed
+	}
+	// A commit of an acknowledged half is rightly refused only if an earlier commit stands.
+	answered := slices.ContainsFunc(f.decisions, func(d Decision) bool { return d.Commit && (d.Outcome == OK || d.Outcome == Refused) })
+	if !slices.ContainsFunc(f.decisions, func(d Decision) bool { return d.Commit && d.mayHaveActed() }) {
+		allowed = 0
+	}
+	return owed && answered, min(allowed, 1)
+}
+
+// judgeOrder leaves out attempts with an unknown outcome, which may land at any later time.
+func (r *Report) judgeOrder(sends []Send) {
+	latest := map[int]Send{}
+	for _, s := range sends {
+		if !s.plain() || s.Outcome != OK {
+			continue
+		}
+		if before, known := latest[s.Message.Producer]; known && s.Offset < before.Offset {
+			r.Violate(Reordered, before, s)
+		}
+		latest[s.Message.Producer] = s
+	}
+	if len(latest) == 0 {
+		r.Violate(Idle, fmt.Sprint(len(sends), " were tried"))
+	}
+}

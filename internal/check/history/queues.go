@@ -1,0 +1,99 @@
+package history
+
+import (
+	"fmt"
+	"time"
+)
+
+// place is one offset of one queue.
+type place struct {
+	queue  Queue
+	offset int64
+}
+
+// claim says that a place holds a message, by an acknowledgement or by a pull.
+type claim struct {
+	place
+	message Message
+	at      time.Duration
+	by      fmt.Stringer
+}
+
+func (c claim) String() string {
+	return fmt.Sprintf("%v at offset %d, by the %v", c.message, c.offset, c.by)
+}
+
+// judgeQueues checks that all answers describe one gapless sequence for each queue. It returns the
+// first sighting of each stored copy.
+func (r *Report) judgeQueues(h *History) (sightings []claim) {
+	held := map[place]claim{}
+	agree := func(c claim) {
+		if first, known := held[c.place]; !known {
+			held[c.place] = c
+		} else if first.message != c.message {
+			r.Violate(Conflict, first, c)
+		}
+	}
+	for i, s := range h.Sends {
+		if s.plain() && s.Outcome == OK {
+			agree(claim{place{s.Queue, s.Offset}, s.Message, s.End, &h.Sends[i]})
+		}
+	}
+	sighted := map[claim]bool{}
+	for i, p := range h.Pulls {
+		r.judgePull(p)
+		for _, seen := range p.Messages {
+			c := claim{place{p.Queue, seen.Offset}, seen.Message, p.End, &h.Pulls[i]}
+			if !seen.Intact {
+				r.Violate(Corrupt, c)
+			} else if same := (claim{place: c.place, message: c.message}); !sighted[same] {
+				sighted[same], sightings = true, append(sightings, c)
+				agree(c)
+			}
+		}
+	}
+	r.judgeScans(h.Scans, held)
+	return sightings
+}
+
+func (r *Report) judgePull(p Pull) {
+	if p.Outcome != OK {
+		return
+	}
+	if p.Moved && p.Next < p.From { // readers ask only for offsets that they were led to
+		r.Violate(Vanished, p)
+	}
+	for i, seen := range p.Messages {
+		if seen.Offset != p.From+int64(i) {
+			r.Violate(Gap, p, fmt.Sprintf("its message %d has offset %d", i+1, seen.Offset))
+			return
+		}
+	}
+	if !p.Moved && p.Next != p.From+int64(len(p.Messages)) {
+		r.Violate(Gap, p)
+	}
+}
+
+// judgeScans checks that every replica's queue reaches as far as anyone was ever told.
+func (r *Report) judgeScans(scans []Scan, held map[place]claim) {
+	for _, scan := range scans {
+		if scan.Outcome != OK {
+			r.Violate(Unreadable, scan, scan.Error)
+			continue
+		}
+		var first *claim
+		for _, c := range held {
+			if c.queue == scan.Queue && c.offset >= scan.Max && c.at < scan.Start && (first == nil || c.offset < first.offset) {
+				first = &c
+			}
+		}
+		if first == nil {
+			continue
+		}
+		if _, acknowledged := first.by.(*Send); acknowledged {
+			r.Violate(Lost, first.by, scan)
+		} else {
+			r.Violate(Vanished, *first, scan)
+		}
+	}
+}

@@ -1,0 +1,90 @@
+package cli
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/raftmq/raftmq/internal/chaos"
+	"github.com/raftmq/raftmq/internal/check"
+	"github.com/raftmq/raftmq/internal/check/history"
+)
+
+type chaosOptions struct {
+	chaos.Options
+	verdictOutput
+}
+
+func chaosCommand() *cobra.Command {
+	var o chaosOptions
+	cmd := &cobra.Command{
+		Use:   "chaos",
+		Short: "Start a cluster, break it on a seeded schedule, and check it",
+		Long: `Start nodes on 127.0.0.1 and run 'raftmq check' against them while killing, pausing,
+partitioning and damaging them. Then heal, read every replica and verify.
+It needs neither root nor Docker, and touches no other cluster.
+
+It exits 6 if a guarantee was broken, and then keeps the nodes' logs and data.`,
+		Example: `  raftmq chaos
+  raftmq chaos --seed 7 --nodes 5 --faults isolate,kill-leader --html report.html`,
+		Args: arguments(0),
+		RunE: o.run,
+	}
+	f := cmd.Flags()
+	f.SortFlags = false
+	f.Uint64Var(&o.Seed, "seed", 0, "fixes the schedule of faults (default: a random one)")
+	durationFlag(cmd, &o.Duration, "duration", time.Minute, "how long to go on making faults")
+	f.IntVar(&o.Nodes, "nodes", 3, "size of the cluster: 3 or 5")
+	f.StringSliceVar(&o.Faults, "faults", chaos.FaultNames(), "kinds of fault")
+	o.addFlags(cmd)
+	return cmd
+}
+
+func (o *chaosOptions) complete(cmd *cobra.Command) (err error) {
+	if o.Nodes != 3 && o.Nodes != 5 {
+		return usageError("--nodes must be 3 or 5")
+	}
+	if len(o.Faults) == 0 {
+		return usageError("--faults is empty; choose from %s", strings.Join(chaos.FaultNames(), ", "))
+	}
+	if err := checkChoices("faults", o.Faults, chaos.FaultNames()); err != nil {
+		return err
+	}
+	if err := checkDuration(o.Duration); err != nil {
+		return err
+	}
+	if !cmd.Flags().Changed("seed") {
+		o.Seed = rand.Uint64N(1_000_000)
+	}
+	if o.Binary, err = os.Executable(); err != nil {
+		return err
+	}
+	return o.checkPage()
+}
+
+func (o *chaosOptions) run(cmd *cobra.Command, _ []string) error {
+	if err := o.complete(cmd); err != nil {
+		return err
+	}
+	title := fmt.Sprintf("raftmq chaos --seed %d --nodes %d --duration %v", o.Seed, o.Nodes, o.Duration)
+	if cmd.Flags().Changed("faults") {
+		title += " --faults " + strings.Join(o.Faults, ",")
+	}
+	cmd.PrintErrln(title)
+	o.OnFault = func(fault history.Event, sends check.Progress) {
+		cmd.PrintErrf("%6.1fs %7d acknowledged %5d failed   %s, for %.1fs\n",
+			fault.Start.Seconds(), sends.Acknowledged, sends.Failed, fault.Text, fault.Length().Seconds())
+	}
+	result, err := chaos.Run(cmd.Context(), o.Options)
+	if err != nil {
+		return exitWith(exitFailed, "%w", err)
+	}
+	if err = o.deliver(cmd, title, result.Report, result); result.Kept != "" {
+		return fmt.Errorf("%w with seed %d; the nodes' logs and data are in %s", err, o.Seed, result.Kept)
+	}
+	return err
+}
