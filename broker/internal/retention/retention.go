@@ -20,7 +20,7 @@ type Limits struct {
 const (
 	// A search of all queues runs at a tenth of the shortest age, within these bounds, and at
 	// every tick while the CommitLog is too large.
-	tick            = 500 * time.Millisecond
+	tick            = 400 * time.Millisecond
 	longestInterval = time.Minute
 	// longestRest is the longest that copying waiting messages pauses after it has freed little.
 	longestRest = time.Hour

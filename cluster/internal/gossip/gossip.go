@@ -23,7 +23,7 @@ const (
 	probeTimeout  = 250 * time.Millisecond
 	suspicionMult = 3
 
-	gossipInterval   = 100 * time.Millisecond
+	gossipInterval   = 200 * time.Millisecond
 	pushPullInterval = 5 * time.Second
 	streamTimeout    = 2 * time.Second
 	leaveTimeout     = 300 * time.Millisecond

@@ -13,7 +13,7 @@ import (
 const (
 	// silentTicks of a leader's silence make it lost. Ticks, unlike the clock, stand still while
 	// this process does.
-	silentTicks = 8
+	silentTicks = 5
 	// electionGrace leaves an election that is under way to finish.
 	electionGrace = 500 * time.Millisecond
 	// stragglerWait is how long a canvass that has a majority waits for an objection.
@@ -67,7 +67,7 @@ func (el *elector) leaderless() bool {
 		return false
 	}
 	contact := e.raft.LastContact()
-	return el.hungUp.Load().After(contact) || el.silence.Load() >= silentTicks && time.Since(contact) > 2*tick
+	return el.hungUp.Load().After(contact) || el.silence.Load() >= silentTicks && time.Since(contact) > beatInterval
 }
 
 // ready reports whether this replica wants an election now.
@@ -80,9 +80,9 @@ func (el *elector) run() {
 	ctx := el.r.ctx
 	for {
 		// The first retries are quick, since the others notice a closed connection a moment apart.
-		for delay := 5 * time.Millisecond; el.leaderless() && slices.Contains(el.r.voters(), el.r.id); delay = min(delay*3/2, 5*tick) {
+		for delay := 5 * time.Millisecond; el.leaderless() && slices.Contains(el.r.voters(), el.r.id); delay = min(delay*3/2, electionGrace) {
 			if el.ready() && el.canvass() && el.ready() && el.r.engine.Load().campaign() == nil {
-				pause(ctx, tick, nil) // by then the new term is stored, and ready is false
+				pause(ctx, tick/2, nil) // by then the new term is stored, and ready is false
 			}
 			if !pause(ctx, delay, el.wake) {
 				return

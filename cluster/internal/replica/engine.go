@@ -19,7 +19,7 @@ const (
 	defaultRaftTimeout = 2 * time.Second
 	// idleAppendInterval only has to carry what a commit notice does not: the commit index to a
 	// follower that has restarted.
-	idleAppendInterval = 500 * time.Millisecond
+	idleAppendInterval = time.Second
 	// maxAppendEntries is a count of headers. The follower type bounds the bytes.
 	maxAppendEntries = 128
 )

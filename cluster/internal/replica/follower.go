@@ -19,8 +19,8 @@ const (
 	// bulkTimeout allows for a slow disk. A dead peer is found sooner, by its heartbeats.
 	bulkTimeout = 30 * time.Second
 	callTimeout = 2 * time.Second
-	// beatInterval is a quarter of the silence after which followers give a leader up.
-	beatInterval = silentTicks * tick / 4
+	// beatInterval is a fifth of the silence after which followers give a leader up.
+	beatInterval = silentTicks * tick / 5
 	// contactTimeout is how long after its last answer a follower still counts as caught up.
 	contactTimeout = time.Second
 )

@@ -92,7 +92,7 @@ func (r *Replica) Transfer(to ID) error {
 	e := r.engine.Load()
 	err = e.await(e.raft.LeadershipTransferToServer(raft.ServerID(to), raft.ServerAddress(to)))
 	for err != nil && errors.Is(e.await(e.raft.Barrier(0)), raft.ErrLeadershipTransferInProgress) {
-		pause(l.ctx, tick/10, nil) // the refusals outlast the future by a moment
+		pause(l.ctx, tick/20, nil) // the refusals outlast the future by a moment
 	}
 	r.refreshView()
 	return err

@@ -11,7 +11,7 @@ import (
 )
 
 // tick paces deadlines and the count of a leader's silence. No request waits for it.
-const tick = 100 * time.Millisecond
+const tick = 200 * time.Millisecond
 
 // view is who leads, as this replica sees it. Its ctx ends when that changes.
 type view struct {

@@ -52,6 +52,9 @@ type band struct {
 	X, Width float64
 }
 
+// LabelY puts neighbours' numbers on different rows.
+func (b band) LabelY() int { return 26 - b.Number%2*13 }
+
 // Render returns the page.
 func Render(title string, r *history.Report) ([]byte, error) {
 	end, fastest, slowest := time.Second, 1.0, 10.0
