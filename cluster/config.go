@@ -58,8 +58,10 @@ type Config struct {
 	// Secret encrypts gossip and the peer port, and shuts out whoever lacks it.
 	Secret string
 	// Meta is gossiped to the other nodes, which see it in Peers.
-	Meta   []byte
-	Logger *slog.Logger
+	Meta []byte
+	// Serving, if set, tells Status whether the node has opened its client ports.
+	Serving func() bool
+	Logger  *slog.Logger
 }
 
 // complete returns c with its defaults filled in, or what is wrong with it.

@@ -2,9 +2,11 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -216,5 +218,20 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		c.DataDir = t.TempDir()
 		_, err := Start(t.Context(), c)
 		require.ErrorContains(t, err, want)
+	}
+}
+
+func TestANodeIsNotReadyUntilItServesClients(t *testing.T) {
+	t.Parallel()
+	var serving atomic.Bool
+	n := startCluster(t, 1, func(c *Config) { c.Serving = serving.Load })[0]
+	for _, state := range []string{StateStarting, StateReady} {
+		eventually(t, state, func() error {
+			if got := n.Node.Status(bounded(t)).Nodes[0].State; got != state {
+				return errors.New(got)
+			}
+			return nil
+		})
+		serving.Store(true)
 	}
 }

@@ -21,6 +21,7 @@ type report struct {
 	Level    int
 	Draining bool
 	Full     bool
+	Starting bool
 	Replicas []ReplicaStatus // by group
 	// Followers has, for each group that the node leads, its view of the other servers.
 	Followers map[int][]followerReport
@@ -35,6 +36,7 @@ type followerReport struct {
 
 func (n *Node) report() report {
 	r := report{Node: n.Name(), Seed: n.dir.State().Seed, Level: fsm.Level, Draining: n.isDraining(), Full: n.space.full.Load(), Followers: map[int][]followerReport{}}
+	r.Starting = n.config.Serving != nil && !n.config.Serving()
 	for _, g := range n.Groups() {
 		status := g.replica().Status()
 		r.Replicas = append(r.Replicas, g.describe(status))

@@ -12,6 +12,7 @@ import (
 const (
 	StateReady       = "ready"
 	StateCatchingUp  = "catching up" // in some group it is behind, has no vote yet, or knows no leader
+	StateStarting    = "starting"    // it has caught up, and does not serve clients yet
 	StateFailed      = "failed"      // one of its replicas has stopped
 	StateFull        = "disk full"   // the cluster refuses sends for its sake
 	StateDraining    = "draining"
@@ -156,6 +157,8 @@ func nodeStatus(member fsm.RosterNode, r report, position int, groups []GroupSta
 		node.State = StateDraining
 	case r.Full:
 		node.State = StateFull
+	case r.Starting && node.State == StateReady:
+		node.State = StateStarting
 	}
 	return node
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/raftmq/raftmq/internal/faultfs"
 	"github.com/raftmq/raftmq/store"
 )
 
@@ -91,8 +92,8 @@ func TestACrashAtAnyChangeLosesNothingDurable(t *testing.T) {
 	snapshot, trim := leader.Checkpoint(), leader.plan(before(60)).Trim
 
 	for crashAt, crashed := 0, true; crashed; crashAt++ {
-		fsys, changes := newFaultFS(), 0
-		fsys.failWhen(func(string) bool { changes++; return changes > crashAt })
+		fsys, changes := faultfs.New(), 0
+		fsys.FailWhen(func(string) bool { changes++; return changes > crashAt })
 		l := life{leader: leader, snapshot: snapshot, trim: trim}
 		l.options = store.Options{Dir: t.TempDir(), SegmentBytes: segmentBytes, KeyIndex: true, FS: fsys}
 		err := l.run()
@@ -102,8 +103,8 @@ func TestACrashAtAnyChangeLosesNothingDurable(t *testing.T) {
 		}
 
 		synced, torn := t.TempDir(), t.TempDir()
-		require.NoError(t, fsys.powerCut(l.options.Dir, synced, nil))
-		require.NoError(t, fsys.powerCut(l.options.Dir, torn, rand.New(rand.NewPCG(1, uint64(crashAt)))))
+		require.NoError(t, fsys.PowerCut(l.options.Dir, synced, nil))
+		require.NoError(t, fsys.PowerCut(l.options.Dir, torn, rand.New(rand.NewPCG(1, uint64(crashAt)))))
 		for crash, dir := range map[string]string{"kill": l.options.Dir, "power cut": synced, "torn power cut": torn} {
 			t.Run(fmt.Sprint(crash, " at change ", crashAt), func(t *testing.T) {
 				n := openNode(t, dir, l.durable)
@@ -119,25 +120,25 @@ func TestACrashAtAnyChangeLosesNothingDurable(t *testing.T) {
 func TestAFailedWriteOrSyncIsLatched(t *testing.T) {
 	for _, failing := range []string{"write", "sync"} {
 		t.Run(failing, func(t *testing.T) {
-			fsys := newFaultFS()
+			fsys := faultfs.New()
 			n := newNode(t, withFS(fsys))
 			n.fill(0, 10)
-			fsys.failWhen(func(path string) bool { return strings.Contains(path, "commitlog") })
+			fsys.FailWhen(func(path string) bool { return strings.Contains(path, "commitlog") })
 			if failing == "write" {
 				n.add(message("t", 0, "lost"))
 				_, err := n.Flush()
-				require.ErrorIs(t, err, errInjected)
+				require.ErrorIs(t, err, faultfs.ErrInjected)
 			} else {
-				require.ErrorIs(t, n.Sync(n.ConfirmOffset()), errInjected)
+				require.ErrorIs(t, n.Sync(n.ConfirmOffset()), faultfs.ErrInjected)
 			}
 
-			fsys.failWhen(nil)
+			fsys.FailWhen(nil)
 			n.add(message("t", 0, "refused"))
 			end, err := n.Flush()
-			require.ErrorIs(t, err, errInjected)
+			require.ErrorIs(t, err, faultfs.ErrInjected)
 			n.Confirm(end)
-			require.ErrorIs(t, n.Sync(n.ConfirmOffset()), errInjected)
-			require.ErrorIs(t, n.SyncStaged(), errInjected)
+			require.ErrorIs(t, n.Sync(n.ConfirmOffset()), faultfs.ErrInjected)
+			require.ErrorIs(t, n.SyncStaged(), faultfs.ErrInjected)
 			n.requireFilled(0, 10)
 		})
 	}
@@ -145,10 +146,10 @@ func TestAFailedWriteOrSyncIsLatched(t *testing.T) {
 
 func TestQueuesAreServedFromMemoryUntilTheirDiskRecovers(t *testing.T) {
 	t.Parallel()
-	fsys := newFaultFS()
+	fsys := faultfs.New()
 	n := newNode(t, withFS(fsys))
 	var refused atomic.Bool
-	fsys.failWhen(func(path string) bool {
+	fsys.FailWhen(func(path string) bool {
 		fails := strings.Contains(path, "consumequeue")
 		refused.CompareAndSwap(false, fails)
 		return fails
@@ -158,7 +159,7 @@ func TestQueuesAreServedFromMemoryUntilTheirDiskRecovers(t *testing.T) {
 	n.fill(10, 20)
 	n.requireFilled(0, 20)
 
-	fsys.failWhen(nil)
+	fsys.FailWhen(nil)
 	require.Eventually(t, func() bool { return len(n.files("consumequeue")[firstQueueFile]) == 10*20 }, patience, tick)
 	n.requireFilled(0, 20)
 }

@@ -19,8 +19,8 @@ import (
 const groups = 2
 
 // smallFiles make a segment roll about every second, a checkpoint come as often, and retention begin
-// after a quarter of a minute. A replica that is away for a few seconds needs a catch-up.
-const smallFiles = "--segment-size 256KiB --max-message-size 64KiB --checkpoint-size 2MiB --retention-size 3MiB --min-free-disk 16MiB"
+// after ten seconds. A replica that is away for a few seconds needs a catch-up.
+const smallFiles = "--segment-size 256KiB --max-message-size 64KiB --checkpoint-size 2MiB --retention-size 2MiB --min-free-disk 16MiB"
 
 // testbed is the cluster of a run. Only one goroutine uses it.
 type testbed struct {

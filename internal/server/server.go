@@ -52,6 +52,7 @@ func Start(ctx context.Context, settings config.Settings, log *slog.Logger) (*Se
 	}
 
 	s := &Server{log: log, nameServer: nameServerAddress(brokerConfig.Listeners[0])}
+	clusterConfig.Serving = s.started.Load
 	httpAddress := config.HostPort(bind, settings.HTTPPort)
 	if err := s.serveHTTP(httpAddress); err != nil {
 		return nil, err

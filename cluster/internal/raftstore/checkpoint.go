@@ -6,6 +6,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftmq/raftmq/internal/codec"
+	"github.com/raftmq/raftmq/store"
 )
 
 const checkpointFile = "checkpoint"
@@ -55,6 +56,6 @@ func ReadCheckpoint(dir string) (Checkpoint, error) {
 }
 
 // WriteCheckpoint replaces the checkpoint in dir, atomically and durably.
-func WriteCheckpoint(dir string, k Checkpoint) error {
-	return writeRecord(filepath.Join(dir, checkpointFile), &k)
+func WriteCheckpoint(fsys store.FS, dir string, k Checkpoint) error {
+	return writeRecord(fsys, filepath.Join(dir, checkpointFile), &k)
 }

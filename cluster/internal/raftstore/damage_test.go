@@ -8,6 +8,8 @@ import (
 
 	"github.com/hashicorp/raft"
 	"github.com/stretchr/testify/require"
+
+	"github.com/raftmq/raftmq/store"
 )
 
 // populate returns a folder with a vote, a checkpoint, a sealed segment and a tail.
@@ -20,7 +22,7 @@ func populate(t testing.TB) string {
 	require.NoError(t, s.Votes.SetUint64([]byte(termKey), 7))
 	require.NoError(t, s.Votes.SetUint64([]byte(voteTermKey), 7))
 	require.NoError(t, s.Votes.Set([]byte(candidateKey), []byte("n2/other")))
-	require.NoError(t, WriteCheckpoint(dir, Checkpoint{Position: Position{Index: 2, Term: 1, Configuration: members}, State: []byte("state")}))
+	require.NoError(t, WriteCheckpoint(store.OS{}, dir, Checkpoint{Position: Position{Index: 2, Term: 1, Configuration: members}, State: []byte("state")}))
 	require.NoError(t, s.Close())
 	return dir
 }
@@ -41,7 +43,7 @@ func TestAFlipInAnyByteIsReported(t *testing.T) {
 				flipped[i] ^= bit
 				overwrite(t, path, flipped)
 				// These are Open's checks, without its syncs.
-				_, err := newSegmentFiles(filepath.Join(dir, logDir)).scan(func(*raft.Log) {})
+				_, err := newSegmentFiles(store.OS{}, filepath.Join(dir, logDir)).scan(func(*raft.Log) {})
 				if err == nil {
 					_, err = ReadCheckpoint(dir)
 				}
@@ -114,7 +116,7 @@ func TestDamageAtRunTimeIsReported(t *testing.T) {
 	t.Parallel()
 	dir := populate(t)
 	var failure error
-	s, _, err := Open(Options{Dir: dir, Fail: func(err error) { failure = err }})
+	s, _, err := Open(Options{FS: store.OS{}, Dir: dir, Fail: func(err error) { failure = err }})
 	require.NoError(t, err)
 	defer s.Close()
 	s.Log.Uncache(5)
@@ -139,7 +141,7 @@ func TestDamageAtRunTimeIsReported(t *testing.T) {
 func TestAFailedTermIsLatchedNotReturned(t *testing.T) {
 	t.Parallel()
 	var failure error
-	s, _, err := Open(Options{Dir: create(t), Fail: func(err error) { failure = err }})
+	s, _, err := Open(Options{FS: store.OS{}, Dir: create(t), Fail: func(err error) { failure = err }})
 	require.NoError(t, err)
 	require.NoError(t, s.Close())
 	require.NoError(t, s.Votes.SetUint64([]byte(termKey), 9), "Raft would panic")

@@ -10,6 +10,8 @@ import (
 
 	"github.com/hashicorp/raft"
 	"github.com/hashicorp/raft-wal/types"
+
+	"github.com/raftmq/raftmq/store"
 )
 
 // Owns reports whether a name is that of one of the files in a Raft folder.
@@ -73,7 +75,7 @@ func (d *dumper) manifest(dir string) error {
 		return err
 	}
 	for _, s := range m.Segments {
-		if path := newSegmentFiles("").path(s); s.SealTime.IsZero() {
+		if path := newSegmentFiles(store.OS{}, "").path(s); s.SealTime.IsZero() {
 			d.line("segment file=%s first=%d tail", path, s.MinIndex)
 		} else {
 			d.line("segment file=%s first=%d last=%d", path, s.MinIndex, s.MaxIndex)
@@ -88,7 +90,7 @@ func (d *dumper) segment(dir, name string) error {
 		return fmt.Errorf("%s is not named like a segment of a Raft log", name)
 	}
 	s.MinIndex = s.BaseIndex
-	_, err := newSegmentFiles(dir).scanSegment(s, new(bytes.Buffer), d.entry)
+	_, err := newSegmentFiles(store.OS{}, dir).scanSegment(s, new(bytes.Buffer), d.entry)
 	return err
 }
 

@@ -9,9 +9,9 @@ import (
 	"hash/crc32"
 	"os"
 	"path/filepath"
-	"runtime"
 
 	"github.com/raftmq/raftmq/internal/codec"
+	"github.com/raftmq/raftmq/store"
 )
 
 // ErrDamaged reports a file that is missing or does not hold what was written to it.
@@ -71,34 +71,23 @@ func missingIsDamaged(path string, err error) error {
 }
 
 // writeRecord replaces the file at path, atomically and durably.
-func writeRecord(path string, v codec.Value) error {
-	f, err := os.Create(path + ".new")
+func writeRecord(fsys store.FS, path string, v codec.Value) error {
+	draft := path + ".new"
+	f, err := fsys.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_TRUNC)
 	if err != nil {
 		return err
 	}
-	_, err = f.Write(seal(v))
+	_, err = f.WriteAt(seal(v), 0)
 	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
 		return err
 	}
-	return Rename(f.Name(), path)
+	return Rename(fsys, draft, path)
 }
 
 // Rename renames a file or folder within its folder, durably.
-func Rename(from, to string) error {
-	if err := os.Rename(from, to); err != nil {
+func Rename(fsys store.FS, from, to string) error {
+	if err := fsys.Rename(from, to); err != nil {
 		return err
 	}
-	return SyncDir(filepath.Dir(to))
-}
-
-// SyncDir makes the names in a folder durable.
-func SyncDir(dir string) error {
-	if runtime.GOOS == "windows" { // which cannot sync a folder
-		return nil
-	}
-	f, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	return errors.Join(f.Sync(), f.Close())
+	return fsys.SyncDir(filepath.Dir(to))
 }

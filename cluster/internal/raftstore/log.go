@@ -56,7 +56,7 @@ type header struct {
 func (h *header) after() int64 { return h.before + Weight(int(h.size)) }
 
 func openLog(o Options) (*Log, error) {
-	l := &Log{files: newSegmentFiles(filepath.Join(o.Dir, logDir)), fail: o.Fail}
+	l := &Log{files: newSegmentFiles(o.FS, filepath.Join(o.Dir, logDir)), fail: o.Fail}
 	tail, err := l.files.scan(l.remember)
 	if err != nil {
 		return nil, err
@@ -66,6 +66,7 @@ func openLog(o Options) (*Log, error) {
 	}
 	l.wal, err = wal.Open(l.files.dir, wal.WithMetaStore(l.files), wal.WithSegmentFiler(l.files),
 		wal.WithSegmentSize(o.SegmentBytes), wal.WithLogger(hclog.NewNullLogger()))
+	l.files.deleting.Wait() // a segment that a crash left unlisted has the name of the next one
 	return l, err
 }
 

@@ -139,7 +139,7 @@ func (f *segmentFiles) repair(contents segmentContents) error {
 		return nil
 	}
 	tail := &m.Segments[len(m.Segments)-1]
-	file, err := os.OpenFile(f.path(*tail), os.O_WRONLY, 0)
+	file, err := f.fsys.OpenFile(f.path(*tail), os.O_WRONLY)
 	if err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/hashicorp/raft-wal/types"
 
 	"github.com/raftmq/raftmq/internal/codec"
+	"github.com/raftmq/raftmq/store"
 )
 
 const (
@@ -44,6 +45,7 @@ func (m *manifest) Fields(c *codec.Coder) {
 // disk to close the gaps of v0.4.0, each named at the method that closes it.
 type segmentFiles struct {
 	*segment.Filer
+	fsys     store.FS
 	dir      string
 	current  atomic.Pointer[manifest] // set by scan
 	deleting sync.WaitGroup
@@ -52,8 +54,8 @@ type segmentFiles struct {
 	rotating chan struct{}
 }
 
-func newSegmentFiles(dir string) *segmentFiles {
-	return &segmentFiles{Filer: segment.NewFiler(dir, growingFiles{fs.New()}), dir: dir, rotating: make(chan struct{}, 1)}
+func newSegmentFiles(fsys store.FS, dir string) *segmentFiles {
+	return &segmentFiles{Filer: segment.NewFiler(dir, growingFiles{fs.New(), fsys}), fsys: fsys, dir: dir, rotating: make(chan struct{}, 1)}
 }
 
 func (f *segmentFiles) path(s types.SegmentInfo) string {
@@ -80,15 +82,15 @@ func (f *segmentFiles) CommitState(state types.PersistentState) error {
 	case <-f.rotating:
 	default:
 	}
-	tail, err := os.OpenFile(f.path(state.Segments[len(state.Segments)-1]), os.O_CREATE|os.O_WRONLY, 0o644)
+	tail, err := f.fsys.OpenFile(f.path(state.Segments[len(state.Segments)-1]), os.O_CREATE|os.O_WRONLY)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(tail.Close(), SyncDir(f.dir)); err != nil {
+	if err := errors.Join(tail.Close(), f.fsys.SyncDir(f.dir)); err != nil {
 		return err
 	}
 	f.current.Store((*manifest)(&state))
-	return writeRecord(filepath.Join(f.dir, manifestFile), (*manifest)(&state))
+	return writeRecord(f.fsys, filepath.Join(f.dir, manifestFile), (*manifest)(&state))
 }
 
 func (f *segmentFiles) awaitRotation() {
@@ -125,7 +127,7 @@ func (f *segmentFiles) Open(s types.SegmentInfo) (types.SegmentReader, error) {
 
 // Delete unlinks in the background, since appends wait for it. The next start removes leftovers.
 func (f *segmentFiles) Delete(baseIndex, id uint64) error {
-	f.deleting.Go(func() { _ = os.Remove(f.path(types.SegmentInfo{BaseIndex: baseIndex, ID: id})) })
+	f.deleting.Go(func() { _ = f.fsys.RemoveAll(f.path(types.SegmentInfo{BaseIndex: baseIndex, ID: id})) })
 	return nil
 }
 
@@ -144,9 +146,16 @@ func (w tailWriter) Sealed() (bool, uint64, error) {
 }
 
 // growingFiles preallocates nothing. A file's length then tells a torn write from a damaged one.
-type growingFiles struct{ types.VFS }
+type growingFiles struct {
+	types.VFS
+	fsys store.FS
+}
 
 // Create opens the file that CommitState has made.
 func (g growingFiles) Create(dir, name string, _ uint64) (types.WritableFile, error) {
 	return g.OpenWriter(dir, name)
+}
+
+func (g growingFiles) OpenWriter(dir, name string) (types.WritableFile, error) {
+	return g.fsys.OpenFile(filepath.Join(dir, name), os.O_RDWR)
 }

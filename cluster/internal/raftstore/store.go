@@ -3,10 +3,11 @@ package raftstore
 import (
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/raftmq/raftmq/store"
 )
 
 // MinSegmentBytes is the size of a log's first segment, and the least that is worth a rotation.
@@ -15,6 +16,8 @@ const MinSegmentBytes = 64 << 10
 // Options configures Open.
 type Options struct {
 	Dir string
+	// FS takes every change to the log. The votes are Bolt's, and bypass it.
+	FS store.FS
 	// SegmentBytes is the size at which the log starts a new file.
 	SegmentBytes int
 	// Fail is told of each failed write and each damaged read, before the caller is.
@@ -29,8 +32,8 @@ type Store struct {
 
 // Create fills the new folder dir with the state of a server. Unless members is empty, the log
 // starts with that configuration. A crash leaves a partial folder, so publish it by a rename.
-func Create(dir, server string, members raft.Configuration) error {
-	if err := os.MkdirAll(filepath.Join(dir, logDir), 0o755); err != nil {
+func Create(fsys store.FS, dir, server string, members raft.Configuration) error {
+	if err := fsys.MkdirAll(filepath.Join(dir, logDir)); err != nil {
 		return err
 	}
 	ballot := Ballot{Server: server}
@@ -39,13 +42,13 @@ func Create(dir, server string, members raft.Configuration) error {
 	}
 	err := errors.Join(
 		createVotes(dir, ballot),
-		writeRecord(filepath.Join(dir, logDir, manifestFile), &manifest{}),
-		WriteCheckpoint(dir, Checkpoint{}),
+		writeRecord(fsys, filepath.Join(dir, logDir, manifestFile), &manifest{}),
+		WriteCheckpoint(fsys, dir, Checkpoint{}),
 	)
 	if err != nil || len(members.Servers) == 0 {
 		return err
 	}
-	log, err := openLog(Options{Dir: dir, SegmentBytes: MinSegmentBytes, Fail: func(error) {}})
+	log, err := openLog(Options{Dir: dir, FS: fsys, SegmentBytes: MinSegmentBytes, Fail: func(error) {}})
 	if err != nil {
 		return err
 	}

@@ -136,7 +136,7 @@ func (r *Replica) jumpTo(k raftstore.Checkpoint, target store.Checkpoint) error 
 	if err := messages.SyncStaged(); err != nil {
 		return err
 	}
-	if err := raftstore.WriteCheckpoint(r.config.raftDir(), k); err != nil {
+	if err := raftstore.WriteCheckpoint(store.OS{}, r.config.raftDir(), k); err != nil {
 		return err
 	}
 	r.checkpoint.Store(new(k.Position))

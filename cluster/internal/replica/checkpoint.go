@@ -95,7 +95,7 @@ func (r *Replica) rewriteCheckpoint() error {
 		state, err = captured.Persist()
 	}
 	if err == nil {
-		err = raftstore.WriteCheckpoint(r.config.raftDir(), raftstore.Checkpoint{Position: at, State: state})
+		err = raftstore.WriteCheckpoint(store.OS{}, r.config.raftDir(), raftstore.Checkpoint{Position: at, State: state})
 	}
 	if err != nil {
 		return fmt.Errorf("write a checkpoint: %w", err)

@@ -129,7 +129,7 @@ func (c Config) raftDir() string { return filepath.Join(c.Dir, raftDir) }
 
 func (c Config) storeOptions(fail func(error)) raftstore.Options {
 	segmentBytes := min(max(c.CheckpointBytes/8, raftstore.MinSegmentBytes), 32<<20)
-	return raftstore.Options{Dir: c.raftDir(), SegmentBytes: int(segmentBytes), Fail: fail}
+	return raftstore.Options{FS: store.OS{}, Dir: c.raftDir(), SegmentBytes: int(segmentBytes), Fail: fail}
 }
 
 func newReplica(config Config) *Replica {

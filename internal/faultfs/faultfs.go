@@ -1,4 +1,5 @@
-package store_test
+// Package faultfs is a store.FS for tests of crashes.
+package faultfs
 
 import (
 	"errors"
@@ -15,13 +16,15 @@ import (
 	"github.com/raftmq/raftmq/store"
 )
 
-var errInjected = errors.New("injected disk failure")
+// ErrInjected is the failure of a change that was told to fail.
+var ErrInjected = errors.New("injected disk failure")
 
-// faultFS works on real files. It fails the changes that it is told to, and
+// FS works on real files. It fails the changes that it is told to, and
 // remembers what was synced, so that it can show the disk after a power cut.
-type faultFS struct {
+type FS struct {
 	store.OS
-	maps, mapped atomic.Int64
+	// Maps counts the mappings ever made, and Mapped those that exist.
+	Maps, Mapped atomic.Int64
 
 	mu             sync.Mutex
 	fails          func(path string) bool // asked before each change
@@ -31,27 +34,36 @@ type faultFS struct {
 
 type inode struct{ synced []byte }
 
-func newFaultFS() *faultFS { return &faultFS{names: map[string]*inode{}, durable: map[string]*inode{}} }
+// New returns an FS that fails nothing yet.
+func New() *FS { return &FS{names: map[string]*inode{}, durable: map[string]*inode{}} }
 
-func (f *faultFS) failWhen(fails func(path string) bool) {
+// FailWhen has fails decide on each change from now on.
+func (f *FS) FailWhen(fails func(path string) bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.fails = fails
 }
 
-func (f *faultFS) change(path string, do func() error) error {
+// OpenFiles returns how many files are open, and the most that ever were.
+func (f *FS) OpenFiles() (now, most int) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.open, f.mostOpen
+}
+
+func (f *FS) change(path string, do func() error) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.fails != nil && f.fails(path) {
-		return errInjected
+		return ErrInjected
 	}
 	return do()
 }
 
-func (f *faultFS) OpenFile(path string, flag int) (store.File, error) {
+func (f *FS) OpenFile(path string, flag int) (store.File, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	file, err := f.OS.OpenFile(path, flag)
+	opened, err := f.OS.OpenFile(path, flag)
 	if err != nil {
 		return nil, err
 	}
@@ -60,20 +72,20 @@ func (f *faultFS) OpenFile(path string, flag int) (store.File, error) {
 	}
 	f.open++
 	f.mostOpen = max(f.mostOpen, f.open)
-	return &faultFile{file, f, path, f.names[path]}, nil
+	return &file{opened, f, path, f.names[path]}, nil
 }
 
-func (f *faultFS) Map(path string) ([]byte, func() error, error) {
+func (f *FS) Map(path string) ([]byte, func() error, error) {
 	data, unmap, err := f.OS.Map(path)
 	if err != nil {
 		return nil, nil, err
 	}
-	f.maps.Add(1)
-	f.mapped.Add(1)
-	return data, func() error { f.mapped.Add(-1); return unmap() }, nil
+	f.Maps.Add(1)
+	f.Mapped.Add(1)
+	return data, func() error { f.Mapped.Add(-1); return unmap() }, nil
 }
 
-func (f *faultFS) Rename(from, to string) error {
+func (f *FS) Rename(from, to string) error {
 	return f.change(to, func() error {
 		f.names[to] = f.names[from]
 		delete(f.names, from)
@@ -81,7 +93,7 @@ func (f *faultFS) Rename(from, to string) error {
 	})
 }
 
-func (f *faultFS) RemoveAll(path string) error {
+func (f *FS) RemoveAll(path string) error {
 	return f.change(path, func() error {
 		maps.DeleteFunc(f.names, func(name string, _ *inode) bool {
 			return name == path || strings.HasPrefix(name, path+string(filepath.Separator))
@@ -90,7 +102,7 @@ func (f *faultFS) RemoveAll(path string) error {
 	})
 }
 
-func (f *faultFS) SyncDir(dir string) error {
+func (f *FS) SyncDir(dir string) error {
 	return f.change(dir, func() error {
 		maps.DeleteFunc(f.durable, func(name string, _ *inode) bool { return filepath.Dir(name) == dir })
 		for name, node := range f.names {
@@ -102,9 +114,9 @@ func (f *faultFS) SyncDir(dir string) error {
 	})
 }
 
-// powerCut writes to a new folder what may be left of the one at from: all that
+// PowerCut writes to a new folder what may be left of the one at from: all that
 // was synced, and of the rest nothing, or with random a share.
-func (f *faultFS) powerCut(from, to string, random *rand.Rand) (err error) {
+func (f *FS) PowerCut(from, to string, random *rand.Rand) (err error) {
 	left := map[string][]byte{}
 	for name, node := range f.durable {
 		left[name] = node.synced
@@ -128,27 +140,27 @@ func (f *faultFS) powerCut(from, to string, random *rand.Rand) (err error) {
 	return err
 }
 
-type faultFile struct {
+type file struct {
 	store.File
-	fs    *faultFS
+	fs    *FS
 	path  string
 	inode *inode
 }
 
 // WriteAt tears a write that fails.
-func (f *faultFile) WriteAt(p []byte, at int64) (n int, err error) {
+func (f *file) WriteAt(p []byte, at int64) (n int, err error) {
 	err = f.fs.change(f.path, func() (err error) { n, err = f.File.WriteAt(p, at); return err })
-	if errors.Is(err, errInjected) {
+	if errors.Is(err, ErrInjected) {
 		n, _ = f.File.WriteAt(p[:len(p)/2], at)
 	}
 	return n, err
 }
 
-func (f *faultFile) Truncate(size int64) error {
+func (f *file) Truncate(size int64) error {
 	return f.fs.change(f.path, func() error { return f.File.Truncate(size) })
 }
 
-func (f *faultFile) Sync() error {
+func (f *file) Sync() error {
 	return f.fs.change(f.path, func() (err error) {
 		if f.inode.synced, err = os.ReadFile(f.path); errors.Is(err, fs.ErrNotExist) {
 			return nil
@@ -157,7 +169,7 @@ func (f *faultFile) Sync() error {
 	})
 }
 
-func (f *faultFile) Close() error {
+func (f *file) Close() error {
 	f.fs.mu.Lock()
 	defer f.fs.mu.Unlock()
 	f.fs.open--

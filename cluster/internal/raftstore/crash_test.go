@@ -1,0 +1,130 @@
+package raftstore
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/hashicorp/raft"
+	"github.com/stretchr/testify/require"
+
+	"github.com/raftmq/raftmq/internal/faultfs"
+)
+
+const lifeEntryBytes = 700
+
+// life takes a store through appends, rotations, a conflict, a compaction and a received checkpoint,
+// and stops at the first error. It keeps what it was promised.
+type life struct {
+	fsys *faultfs.FS
+	dir  string
+	s    *Store
+
+	checkpoint uint64
+	promised   map[uint64]uint64 // the term of each entry that must survive
+}
+
+func (l *life) run() (err error) {
+	if l.s, _, err = Open(Options{FS: l.fsys, Dir: l.dir, SegmentBytes: 4 << 10, Fail: func(error) {}}); err != nil {
+		return err
+	}
+	defer l.s.Close()
+	for _, step := range []func() error{
+		l.append(1, 4), l.append(1, 3), l.append(1, 1), l.append(1, 6), l.cut(12, 15), l.append(2, 5),
+		l.write(Position{Index: 10, Term: 1}, false), l.cut(1, 9), l.append(2, 2),
+		l.write(Position{Index: 40, Term: 2}, true), func() error { return l.s.Log.Reset(40, 2) }, l.append(2, 7),
+	} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *life) append(term uint64, count int) func() error {
+	return func() error {
+		last, _ := l.s.Log.Last()
+		var batch []*raft.Log
+		for i := range uint64(count) {
+			batch = append(batch, command(last+1+i, term, lifeEntryBytes))
+		}
+		if err := l.s.Log.StoreLogs(batch); err != nil {
+			return err
+		}
+		for _, e := range batch {
+			l.promised[e.Index] = term
+		}
+		return nil
+	}
+}
+
+func (l *life) release(from, to uint64) {
+	for index := from; index <= to; index++ {
+		delete(l.promised, index)
+	}
+}
+
+func (l *life) cut(from, to uint64) func() error {
+	return func() error {
+		l.release(from, to)
+		return l.s.Log.DeleteRange(from, to)
+	}
+}
+
+func (l *life) write(at Position, received bool) func() error {
+	return func() error {
+		if received {
+			l.release(1, at.Index)
+		}
+		err := WriteCheckpoint(l.fsys, l.dir, Checkpoint{Position: at, Received: received})
+		if err == nil {
+			l.checkpoint = at.Index
+		}
+		return err
+	}
+}
+
+func TestACrashAtAnyChangeKeepsEveryPromise(t *testing.T) {
+	t.Parallel()
+	for crashAt, crashed := 0, true; crashed; crashAt++ {
+		l := life{fsys: faultfs.New(), dir: t.TempDir(), promised: map[uint64]uint64{}}
+		require.NoError(t, Create(l.fsys, l.dir, server, members))
+		s := mustOpen(t, l.dir)
+		require.NoError(t, s.Votes.SetTerm(2))
+		require.NoError(t, s.Close())
+		changes := 0
+		l.fsys.FailWhen(func(string) bool { changes++; return changes > crashAt })
+		err := l.run()
+		if crashed = changes > crashAt; !crashed {
+			require.NoError(t, err)
+			require.Greater(t, crashAt, 50)
+		}
+
+		votes, err := os.ReadFile(filepath.Join(l.dir, votesFile))
+		require.NoError(t, err)
+		synced, torn := t.TempDir(), t.TempDir()
+		require.NoError(t, l.fsys.PowerCut(l.dir, synced, nil))
+		require.NoError(t, l.fsys.PowerCut(l.dir, torn, rand.New(rand.NewPCG(1, uint64(crashAt)))))
+		for crash, dir := range map[string]string{"kill": l.dir, "power cut": synced, "torn power cut": torn} {
+			t.Run(fmt.Sprint(crash, " at change ", crashAt), func(t *testing.T) {
+				require.NoError(t, os.WriteFile(filepath.Join(dir, votesFile), votes, 0o600))
+				l.requireKept(t, dir)
+			})
+		}
+	}
+}
+
+func (l *life) requireKept(t *testing.T, dir string) {
+	s, checkpoint, err := open(dir)
+	require.NoError(t, err, "a crash is not damage")
+	defer s.Close()
+	require.GreaterOrEqual(t, checkpoint.Index, l.checkpoint)
+	for index, term := range l.promised {
+		data, err := s.Log.Data(index, term)
+		require.NoError(t, err, "entry %d", index)
+		require.Equal(t, command(index, term, lifeEntryBytes).Data, data)
+	}
+	appendCommands(t, s.Log, 2, 3000)
+}
