@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [haproxy, java, root]
+  build-tags: [clock, haproxy, java, root]
 
 linters:
   default: standard

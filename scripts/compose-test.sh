@@ -84,4 +84,9 @@ echo "n1 moved from $old_address to $(address n1)"
 from_both send WHERE-again
 from_both expect host container host-degraded container-degraded host-again container-again
 
+step "the failover demonstration passes, and heals the cluster"
+scripts/failover.sh --duration 25s | tee "$work/failover"
+grep -q '^>>> Killing n[1-3]' "$work/failover" || fail "it killed no node"
+grep -q '^PASS' "$work/failover" || fail "it gave no verdict"
+
 step "passed"

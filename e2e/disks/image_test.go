@@ -66,20 +66,16 @@ func (i *image) exhaust() string {
 	return file.Name()
 }
 
-func TestImagePowerCutLosesNothingAcknowledged(t *testing.T) {
-	c := prepare(t, "--checkpoint-size", "4MiB")
+// startOnImages gives each node a disk of its own, and returns a function that cuts the power to all.
+func startOnImages(t *testing.T) (c *harness.Cluster, cutPower func()) {
+	c = prepare(t, "--checkpoint-size", "4MiB")
 	var disks []*image
 	for i, n := range c.Nodes {
 		disks = append(disks, newImage(t, "256M"))
 		n.Dir = filepath.Join(disks[i].mount, "data")
 	}
 	c.Start()
-	var loads []*goclient.Load
-	for round := range 3 {
-		load := goclient.StartLoad(t, c.NameServers(), goclient.LoadOptions{Topic: "t", Senders: 16, Size: 4 << 10})
-		loads = append(loads, load)
-		load.Await(700)
-		c.Nodes[round].Broker(0).CommitOffset("g", "t", 0, int64(100+round))
+	return c, func() {
 		unsynced := filepath.Join(disks[0].mount, "unsynced")
 		require.NoError(t, os.WriteFile(unsynced, []byte("only in the page cache"), 0o644))
 		for _, n := range c.Nodes {
@@ -89,10 +85,33 @@ func TestImagePowerCutLosesNothingAcknowledged(t *testing.T) {
 			require.Error(t, n.Wait())
 			disks[i].cutPower()
 		}
-		load.Stop()
 		left, _ := os.ReadFile(unsynced) // it may be missing or empty
 		require.Empty(t, left, "the cut must lose what was not synced")
+	}
+}
 
+func TestImagePowerCutPassesTheCheck(t *testing.T) {
+	c, cutPower := startOnImages(t)
+	check := harness.StartCheck(t, c.NameServers(), nil)
+	for range 2 {
+		check.AwaitMore(500)
+		cutPower()
+		c.Start()
+	}
+	check.AwaitMore(200)
+	check.RequirePass()
+}
+
+func TestImagePowerCutLosesNothingAcknowledged(t *testing.T) {
+	c, cutPower := startOnImages(t)
+	var loads []*goclient.Load
+	for round := range 3 {
+		load := goclient.StartLoad(t, c.NameServers(), goclient.LoadOptions{Topic: "t", Senders: 16, Size: 4 << 10})
+		loads = append(loads, load)
+		load.Await(700)
+		c.Nodes[round].Broker(0).CommitOffset("g", "t", 0, int64(100+round))
+		cutPower()
+		load.Stop()
 		c.Start()
 		require.EqualValues(t, 100+round, c.Nodes[0].Broker(0).Offset("g", "t", 0))
 		for _, load := range loads {

@@ -3,7 +3,6 @@ package figures
 import (
 	"fmt"
 	"os"
-	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -20,16 +19,17 @@ func BenchmarkIdle(b *testing.B) {
 		b.Run(fmt.Sprint("nodes=", nodes), func(b *testing.B) {
 			c := harness.Start(b, harness.Options{Nodes: nodes})
 			c.AwaitHealthy()
-			mean := func(of func(*testing.B, int) float64) (sum float64) {
+			mean := func(of func(*harness.Node) float64) (sum float64) {
 				for _, n := range c.Nodes {
-					sum += of(b, n.PID())
+					sum += of(n)
 				}
 				return sum / float64(nodes)
 			}
-			before, window := mean(cpuSeconds), sized(30*time.Second, 2*time.Second)
+			cpu := func(n *harness.Node) float64 { return cpuSeconds(b, n.PID()) }
+			before, window := mean(cpu), sized(30*time.Second, 2*time.Second)
 			time.Sleep(window)
-			report(b, 100*(mean(cpuSeconds)-before)/window.Seconds(), "cpu-%/node")
-			report(b, mean(anonymousBytes)/mb, "anon-MB/node")
+			report(b, 100*(mean(cpu)-before)/window.Seconds(), "cpu-%/node")
+			report(b, mean(func(n *harness.Node) float64 { return float64(n.AnonymousBytes()) })/mb, "anon-MB/node")
 		})
 	}
 }
@@ -50,8 +50,4 @@ func cpuSeconds(b *testing.B, pid int) float64 {
 	const user, system, ticksPerSecond = 13, 14, 100 // see proc(5)
 	fields := strings.Fields(readProc(b, pid, "stat"))
 	return (number(b, fields[user]) + number(b, fields[system])) / ticksPerSecond
-}
-
-func anonymousBytes(b *testing.B, pid int) float64 {
-	return 1024 * number(b, regexp.MustCompile(`RssAnon:\s*(\d+) kB`).FindStringSubmatch(readProc(b, pid, "status"))[1])
 }

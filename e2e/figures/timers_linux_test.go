@@ -53,7 +53,7 @@ func BenchmarkMillionTimers(b *testing.B) {
 	c, count := startForTimers(b), sized[int64](1_000_000, 5000)
 	mostMemory := func() (most float64) {
 		for _, n := range c.Nodes {
-			most = max(most, anonymousBytes(b, n.PID()))
+			most = max(most, float64(n.AnonymousBytes()))
 		}
 		return most
 	}
