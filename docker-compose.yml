@@ -1,7 +1,7 @@
 # Three nodes: docker compose up --build
 #
 #   clients on the host                NAMESRV_ADDR=127.0.0.1:9876;127.0.0.1:9877;127.0.0.1:9878
-#   clients on network raftmq_default  NAMESRV_ADDR=n1:9876;n2:9876;n3:9876
+#   clients on network raftmq_default  NAMESRV_ADDR=n1:9876;n2:9876;n3:9876 (for Go, each as http://n1:9876)
 #
 # Each node has two client listeners. The first gives out service names, and the
 # external one gives out the ports that are published below.
@@ -101,6 +101,16 @@ services:
       - 127.0.0.1:11121:20921
       - 127.0.0.1:11129:20929
       - 127.0.0.1:11131:20931
+
+  # A client that no node's death can take with it: docker compose run --rm cli status
+  cli:
+    image: raftmq:local
+    pull_policy: never
+    profiles: [cli]
+    environment:
+      NAMESRV_ADDR: n1:9876;n2:9876;n3:9876
+    healthcheck:
+      disable: true
 
 volumes:
   secret:

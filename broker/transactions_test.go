@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"strconv"
 	"testing"
 	"time"
 
@@ -23,8 +22,7 @@ func checksAfter(timeout time.Duration, maxChecks int) func(*Config) {
 func (c *client) prepare(body string, properties ...string) int64 {
 	c.t.Helper()
 	sent := c.must(sendRequest("T", body, append(properties, record.PropTransaction, "true", record.PropProducerGroup, "p")...))
-	id := sent.Fields.Get("msgId")
-	offset, err := strconv.ParseInt(id[len(id)-16:], 16, 64)
+	_, offset, err := record.ParseOffsetID(sent.Fields.Get("msgId"))
 	require.NoError(c.t, err)
 	return offset
 }

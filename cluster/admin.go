@@ -29,12 +29,6 @@ func (n *Node) offerAdmin() {
 	n.admin.Handle(adminVerify, peer.JSON(n.verify))
 }
 
-// HandleAdmin offers a management service to Admin.Call, and so only to holders of the secret.
-// h must return when ctx ends, which it does with the caller's deadline or connection.
-func (n *Node) HandleAdmin(service string, h func(ctx context.Context, request []byte) ([]byte, error)) {
-	n.admin.Handle(service, func(ctx context.Context, _ string, request []byte) ([]byte, error) { return h(ctx, request) })
-}
-
 // Admin manages a cluster through the peer port of any one member. A change that has been committed
 // is completed by the cluster even if its call is cut short, and the call can be made again to wait for it.
 type Admin struct{ client *peer.Client }
@@ -55,51 +49,46 @@ func DialAdmin(ctx context.Context, address, sharedSecret string) (*Admin, error
 // Close closes the connection.
 func (a *Admin) Close() { a.client.Close() }
 
-// Call runs a service that the node offers with HandleAdmin.
-func (a *Admin) Call(ctx context.Context, service string, request []byte) ([]byte, error) {
-	return a.client.Call(ctx, service, request)
-}
-
 // Status returns the node's Status.
 func (a *Admin) Status(ctx context.Context) (Status, error) {
-	return peer.Ask[Status](ctx, a.Call, adminStatus, none{})
+	return peer.Ask[Status](ctx, a.client.Call, adminStatus, none{})
 }
 
 // AddNode admits a node that is running and waiting, and returns once it votes in every group.
 func (a *Admin) AddNode(ctx context.Context, node string) error {
-	return order(ctx, a.Call, adminAdd, node)
+	return order(ctx, a.client.Call, adminAdd, node)
 }
 
 // RemoveNode takes a node out of the cluster, unless that would lose a majority. A running node is
 // drained first unless now is set, and stops with ErrRemoved.
 func (a *Admin) RemoveNode(ctx context.Context, node string, now bool) error {
-	return order(ctx, a.Call, adminRemove, removeRequest{Node: node, Now: now})
+	return order(ctx, a.client.Call, adminRemove, removeRequest{Node: node, Now: now})
 }
 
 // Drain returns once a node leads nothing and its clients have moved. It is refused if stopping the
 // node would lose a majority. The node stays draining until it restarts, or until CancelDrain.
 func (a *Admin) Drain(ctx context.Context, node string) error {
-	return order(ctx, a.Call, adminDrain, drainRequest{Node: node})
+	return order(ctx, a.client.Call, adminDrain, drainRequest{Node: node})
 }
 
 // CancelDrain puts a draining node back into service.
 func (a *Admin) CancelDrain(ctx context.Context, node string) error {
-	return order(ctx, a.Call, adminDrain, drainRequest{Node: node, Cancel: true})
+	return order(ctx, a.client.Call, adminDrain, drainRequest{Node: node, Cancel: true})
 }
 
 // TransferLeader moves a group's leadership to a node, or for "" to the best placed one, and returns
 // the new leader. The spreading of leaders respects the choice until the next election.
 func (a *Admin) TransferLeader(ctx context.Context, group, node string) (string, error) {
-	return peer.Ask[string](ctx, a.Call, adminTransfer, transferRequest{Group: group, To: node})
+	return peer.Ask[string](ctx, a.client.Call, adminTransfer, transferRequest{Group: group, To: node})
 }
 
 // AddGroup adds a group, for "" under the next default name, and returns its name once every node serves it.
 // Unlike the other changes it is not to be repeated blindly with "": each call would add a group.
 func (a *Admin) AddGroup(ctx context.Context, name string) (string, error) {
-	return peer.Ask[string](ctx, a.Call, adminAddGroup, name)
+	return peer.Ask[string](ctx, a.client.Call, adminAddGroup, name)
 }
 
 // Upgrade raises the feature level to the one that every member supports. Older binaries cannot run afterwards.
 func (a *Admin) Upgrade(ctx context.Context) (Upgrade, error) {
-	return peer.Ask[Upgrade](ctx, a.Call, adminUpgrade, none{})
+	return peer.Ask[Upgrade](ctx, a.client.Call, adminUpgrade, none{})
 }

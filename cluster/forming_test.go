@@ -180,13 +180,6 @@ func TestCallsReachEveryNode(t *testing.T) {
 	}
 	_, err := nodes[0].Call(t.Context(), "n3", "greet", nil)
 	require.ErrorContains(t, err, `no running node named "n3"`)
-
-	nodes[0].HandleAdmin("upper", func(_ context.Context, request []byte) ([]byte, error) {
-		return []byte(strings.ToUpper(string(request))), nil
-	})
-	answer, err := nodes[0].operator().Call(t.Context(), "upper", []byte("hello"))
-	require.NoError(t, err)
-	require.Equal(t, "HELLO", string(answer))
 }
 
 func TestAWildcardBindAdvertisesARealAddress(t *testing.T) {

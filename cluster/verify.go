@@ -75,7 +75,7 @@ func (v Verification) Err() error {
 // Verify has every member read all its messages, queues and state as of one Raft index in each
 // group, and compares them. The cluster goes on serving. Findings are in the result, not the error.
 func (a *Admin) Verify(ctx context.Context) (Verification, error) {
-	return peer.Ask[Verification](ctx, a.Call, adminVerify, none{})
+	return peer.Ask[Verification](ctx, a.client.Call, adminVerify, none{})
 }
 
 // verify takes the groups in turn, so that each disk has one reader.

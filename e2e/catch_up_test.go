@@ -2,10 +2,12 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/raftmq/raftmq/cluster"
 	"github.com/raftmq/raftmq/e2e/internal/goclient"
 	"github.com/raftmq/raftmq/e2e/internal/harness"
 )
@@ -44,4 +46,31 @@ func TestReplicaBehindTheCompactedLogCopiesOnlyWhatItLacks(t *testing.T) {
 		load.RequireStored(behind)
 	}
 	c.RequireIdenticalReplicas()
+}
+
+func TestWipedNodeHasNoVoteWhileItCopies(t *testing.T) {
+	c := startOneGroup(t, harness.Options{Proxied: true, Flags: []string{"--segment-size", "8MiB", "--checkpoint-size", "1MiB"}})
+	load := goclient.StartLoad(t, c.NameServers(), goclient.LoadOptions{Topic: "t", Count: 600, Size: 32 << 10})
+	load.Await(600)
+	c.AwaitHealthy()
+	wiped := c.Others(c.Leader(0))[0]
+	wiped.Kill()
+	wiped.Wipe()
+	wiped.Throttle()
+	wiped.Launch()
+	for _, copied := range []int64{1, 3 << 20} {
+		c.AwaitStatus("the copy", func(s cluster.Status) error {
+			replica := s.Groups[0].Replicas[slices.Index(c.Nodes, wiped)]
+			if replica.CatchUp == nil || replica.CatchUp.DoneBytes < copied {
+				return fmt.Errorf("it has %+v", replica)
+			}
+			require.False(t, replica.Voter)
+			return nil
+		})
+	}
+	require.NotContains(t, c.Leader(0).Log(), "now votes")
+	c.Heal()
+	c.AwaitHealthy()
+	c.Leader(0).AwaitLog("now votes")
+	load.RequireStored(wiped)
 }

@@ -31,6 +31,9 @@ func TestKilledLeaderLosesNothing(t *testing.T) {
 			require.Less(t, len(load.Acks()), 10_000, "the kill came too late to test anything")
 
 			load.Await(10_000)
+			if groups > 1 {
+				require.Empty(t, load.Failures(), "the client's own retries must reach another group")
+			}
 			billing.Await(load.Bodies("created", "paid")...)
 			shipping.Await(load.Bodies("shipped")...)
 			requireTags(t, billing, "created", "paid")

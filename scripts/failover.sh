@@ -9,8 +9,7 @@ set -euo pipefail
 [[ ${1:-} != -h && ${1:-} != --help ]] || { sed -n '2,7s/^# \{0,1\}//p' "$0" && exit; }
 cd "$(dirname "$0")/.."
 
-# Commands run in a container of their own, which no kill can take.
-raftmq() { docker compose --progress quiet run --rm --no-deps -T n1 "$@"; }
+raftmq() { docker compose --progress quiet run --rm -T cli "$@"; }
 
 [[ $(docker compose ps --quiet --status running | wc -l) -eq 3 ]] || docker compose up --build --detach --wait
 leader=$(raftmq status --wait 2m | awk '$1 == "broker-a" && $3 == "leader" { print $2 }')
@@ -27,6 +26,6 @@ faults=$!
 # However this ends, the node runs again.
 trap 'kill "$faults" 2>/dev/null || true; docker compose --progress quiet start "$leader"' EXIT
 
-raftmq check --duration 35s "$@"
+raftmq check --replicas 3 --duration 35s "$@"
 wait "$faults"
 raftmq status --wait 2m

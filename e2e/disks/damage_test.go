@@ -26,7 +26,8 @@ func TestVerifyNamesAFlippedBitAndTheNodeRepairsIt(t *testing.T) {
 	segment := files(t, leader, "commitlog/0*")[1]
 	flipBit(t, segment, 100_000)
 	output, err := c.Nodes[0].Admin("verify")
-	exit, _ := errors.AsType[*exec.ExitError](err)
+	var exit *exec.ExitError
+	require.ErrorAs(t, err, &exit, output)
 	require.Equal(t, 5, exit.ExitCode(), output)
 	require.Regexp(t, leader.Name+` +damaged .*`+filepath.Base(segment), output)
 	leader.AwaitLog("repaired the CommitLog")

@@ -60,6 +60,13 @@ func TestSizeLimitDropsTheOldestAndWarnsOfUnreadMessages(t *testing.T) {
 	awaitVerified(t, c)
 }
 
+func TestOldSegmentsGoByAge(t *testing.T) {
+	c := start(t, "--retention", "1s")
+	fill(t, c, 6)
+	awaitShrunk(t, c, 1)
+	awaitVerified(t, c)
+}
+
 func TestTopicWithAShorterAgeExpiresAlone(t *testing.T) {
 	c := start(t, "--topics", "brief:1:1s")
 	broker := c.Nodes[0].Broker(0)
@@ -78,18 +85,16 @@ func TestTopicWithAShorterAgeExpiresAlone(t *testing.T) {
 }
 
 func TestTimerOutlivesItsSegmentAndARestart(t *testing.T) {
-	c := start(t, "--retention", "1s", "--topics", "later:1")
+	c := start(t, "--retention-size", fmt.Sprint(2*segmentBytes), "--topics", "later:1")
 	delayed := harness.SendRequest("later", 0, "", "still here")
-	delayed.Fields.Add("properties", string(record.Properties("").With(record.PropTimerDelaySec, "15")))
+	delayed.Fields.Add("properties", string(record.Properties("").With(record.PropTimerDelaySec, "30")))
 	c.Nodes[0].Broker(0).Do(delayed)
 	fill(t, c, 6)
 	awaitShrunk(t, c, 2)
+	require.Empty(t, c.Nodes[0].Broker(0).ReadQueue("later", 0), "it fired before the restart")
 	for _, n := range c.Nodes {
 		require.Empty(t, files(t, n, "commitlog/"+strings.Repeat("0", 20)))
 		n.Kill()
-	}
-	for _, n := range c.Nodes {
-		n.Flags = append(n.Flags, "--retention", "1h")
 	}
 	c.Start()
 	harness.Eventually(t, "the timer", func() error {

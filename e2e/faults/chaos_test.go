@@ -36,20 +36,27 @@ func TestFixedSeedsFindNothing(t *testing.T) {
 	t.Parallel()
 	for seed, nodes := range map[string]string{"1": "3", "2": "3", "3": "5"} {
 		t.Run("seed "+seed, func(t *testing.T) {
-			dir, page := t.TempDir(), filepath.Join(t.TempDir(), "report.html")
+			dir, err := os.MkdirTemp("", "raftmq-seed-") // which a failure leaves, with its evidence
+			require.NoError(t, err)
+			page := filepath.Join(t.TempDir(), "report.html")
 			cmd := chaosIn(t, dir, "--seed", seed, "--nodes", nodes, "--duration", "20s", "--json", "--html", page)
 			var progress strings.Builder
 			cmd.Stderr = &progress
 			output, err := cmd.Output()
 			var result chaos.Result
 			require.NoError(t, json.Unmarshal(output, &result), progress.String())
-			require.Empty(t, result.Violations, progress.String())
+			require.Empty(t, result.Violations, "%sThe evidence is in %s", &progress, result.Kept)
 			require.NoError(t, err)
 			require.NotEmpty(t, result.Faults)
+			require.True(t, result.Timers > 0 && result.Tenures > 0, result.Summary())
+			for _, calls := range result.Calls {
+				require.Positive(t, calls.OK, calls.Kind)
+			}
 			html, err := os.ReadFile(page)
 			require.NoError(t, err)
 			require.Contains(t, string(html), result.Faults[0].Text)
 			requireNothingLeft(t, dir)
+			require.NoError(t, os.Remove(dir))
 		})
 	}
 }

@@ -62,7 +62,7 @@ func TestClockJumpsOfAnHour(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			c := harness.New(t, harness.Options{Groups: 1, Flags: []string{"--topics", "t:1,timed:1", "--retention", "2h"}})
+			c := harness.New(t, harness.Options{Groups: 1, Flags: []string{"--topics", "t:1,timed:1"}})
 			for _, n := range c.Nodes {
 				n.Binary = binary
 			}

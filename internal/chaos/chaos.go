@@ -84,7 +84,8 @@ func runIn(ctx context.Context, dir string, o Options) (*history.Report, error) 
 		return nil, err
 	}
 	load, err := check.Start(ctx, check.Options{
-		Client: client.Options{NameServers: c.nameServers(), Timeout: clientTimeout}, Rate: rate, AnyNode: true, Settle: patience / 4,
+		Client: client.Options{NameServers: c.nameServers(), Timeout: clientTimeout},
+		Rate:   rate, AnyNode: true, Expiring: true, Replicas: o.Nodes, Settle: patience / 4,
 	})
 	if err != nil {
 		return nil, err

@@ -119,6 +119,7 @@ func wipe(_ context.Context, c *testbed, s step) (string, func() error, error) {
 func flip(_ context.Context, c *testbed, s step) (string, func() error, error) {
 	n, who, _ := s.victim()
 	n.kill()
+	n.flipped = true
 	file, err := flipBit(n.dir, s.dice)
 	return fmt.Sprintf("flip a bit in %s of %s", file, who), c.startAll, err
 }

@@ -28,6 +28,7 @@ type node struct {
 
 	process *os.Process // nil while the run means it to be down
 	exited  chan error
+	flipped bool     // so it may report damage
 	removed bool     // so it may exit by itself
 	ends    []string // those that the run did not cause
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/raftmq/raftmq/cluster"
@@ -70,13 +71,15 @@ func (c *testbed) awaitHealthy(ctx context.Context) error {
 	})
 }
 
-// verify gives the nodes time to repair damage, but none to explain a difference.
+// verify gives the nodes time to repair a flipped bit, but none to explain other damage or a difference.
 func (c *testbed) verify(ctx context.Context) error {
 	return c.manage(ctx, c.nodes[0], func(ctx context.Context, admin *cluster.Admin) error {
 		outcome, err := admin.Verify(ctx)
 		for _, g := range outcome.Groups {
 			for _, p := range g.Problems {
-				if err = fmt.Errorf("%s on %s: %s: %s", g.Name, p.Node, p.Kind, p.Detail); p.Kind == cluster.ProblemDiffers {
+				err = fmt.Errorf("%s on %s: %s: %s", g.Name, p.Node, p.Kind, p.Detail)
+				excused := slices.ContainsFunc(c.nodes, func(n *node) bool { return n.name == p.Node && n.flipped })
+				if p.Kind == cluster.ProblemDiffers || p.Kind == cluster.ProblemDamaged && !excused {
 					return fmt.Errorf("%w, %w", err, errFinal)
 				}
 			}

@@ -41,7 +41,10 @@ type Options struct {
 	// AnyNode spreads requests over all replicas. Otherwise only pulls go beyond the one in the routes.
 	AnyNode bool
 	Skip    []string
-	// Settle bounds the wait at the end for timers to fire, and again that for replicas to be read.
+	// Expiring and Replicas are as in history.History.
+	Expiring bool
+	Replicas int
+	// Settle bounds each wait for the cluster: to make the topic, to fire the last timers, and to be read.
 	Settle time.Duration
 }
 
@@ -91,10 +94,14 @@ func pause(ctx context.Context, d time.Duration) bool {
 // with Finish or Abandon.
 func Start(ctx context.Context, options Options) (*Run, error) {
 	r := &Run{recorder: newRecorder(), options: options, name: "raftmq-check-" + strings.ToLower(rand.Text()[:8]), client: client.New(options.Client)}
+	r.history.Expiring, r.history.Replicas = options.Expiring, options.Replicas
 	r.routes = newRoutes(options.Client, r.noteLeader)
 	r.writers, r.readers = newCrew(), newCrew()
 	if err := r.prepare(ctx); err != nil {
 		r.Abandon()
+		if len(r.queues) > 0 {
+			_ = r.Remove(context.WithoutCancel(ctx)) // the cluster is not well, so it may stay
+		}
 		return nil, err
 	}
 	r.readers.Go(r.followReplicas)
@@ -123,18 +130,34 @@ func (r *Run) prepare(ctx context.Context) error {
 		return fmt.Errorf("the name server lists %d broker names; a check needs 1 to %d", len(brokers), maxBrokers)
 	}
 	for _, broker := range brokers {
-		address := r.routes.replicas(broker)[0]
-		if err := r.client.PutTopic(ctx, address, r.name, queuesPerBroker); err != nil {
-			return fmt.Errorf("create topic %s on %q: %w", r.name, broker, err)
-		}
-		if err := r.client.PutGroup(ctx, address, r.name); err != nil {
-			return fmt.Errorf("create consumer group %s on %q: %w", r.name, broker, err)
+		if err := r.persist(ctx, func() error { return r.create(ctx, broker) }); err != nil {
+			return fmt.Errorf("create topic and group %s on %q: %w", r.name, broker, err)
 		}
 		for id := range queuesPerBroker {
 			r.queues = append(r.queues, history.Queue{Broker: broker, ID: id})
 		}
 	}
 	return nil
+}
+
+func (r *Run) create(ctx context.Context, broker string) error {
+	if err := r.routes.refresh(ctx); err != nil {
+		return err
+	}
+	address := r.routes.replicas(broker)[0]
+	if err := r.client.PutTopic(ctx, address, r.name, queuesPerBroker); err != nil {
+		return err
+	}
+	return r.client.PutGroup(ctx, address, r.name)
+}
+
+// persist repeats an attempt until it succeeds, or the time to settle is up.
+func (r *Run) persist(ctx context.Context, attempt func() error) error {
+	for began := time.Now(); ; {
+		if err := attempt(); err == nil || time.Since(began) > r.options.Settle || !pause(ctx, errorPause) {
+			return err
+		}
+	}
 }
 
 // Topic returns the name of the run's topic and consumer group.
@@ -144,7 +167,7 @@ func (r *Run) Topic() string { return r.name }
 func (r *Run) Finish(ctx context.Context) *history.History {
 	defer r.Abandon()
 	r.writers.stop()
-	for began := time.Now(); r.awaitsTimers() && time.Since(began) < r.options.Settle && pause(ctx, errorPause); {
+	for began := time.Now(); r.awaitsTimers() && time.Since(began) < longestDelay+r.options.Settle && pause(ctx, errorPause); {
 	}
 	r.readers.stop()
 	r.scanAll(ctx)

@@ -87,8 +87,7 @@ func (r *Run) decide(half history.Send, receipt client.Receipt, commit bool) {
 	if commit {
 		state = record.TransactionCommit
 	}
-	// An offset id ends in the record's offset. A malformed one gives 0, which the broker will refuse.
-	offset, _ := strconv.ParseInt(receipt.OffsetID[max(0, len(receipt.OffsetID)-16):], 16, 64)
+	_, offset, _ := record.ParseOffsetID(receipt.OffsetID) // a malformed one gives 0, which the broker refuses
 	for range attempts {
 		call := r.ask(half.Queue, func(ctx context.Context, q client.Queue) error {
 			_, err := r.client.Call(ctx, q.Address, client.NewRequest(protocol.EndTransaction,

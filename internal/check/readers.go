@@ -3,6 +3,7 @@ package check
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/raftmq/raftmq/internal/check/history"
 	"github.com/raftmq/raftmq/internal/client"
+	"github.com/raftmq/raftmq/internal/record"
 )
 
 const (
@@ -18,6 +20,8 @@ const (
 	// pullPause lets messages gather for a reader that has caught up.
 	pullPause = 40 * time.Millisecond
 	fullPull  = 32
+	// rewind is how far a reader goes back after a failure, to see what its replica kept through it.
+	rewind = 1000
 )
 
 // followReplicas keeps the routes fresh, and gives every replica of every queue a reader of its own.
@@ -38,15 +42,19 @@ func (r *Run) followReplicas() {
 }
 
 func (r *Run) follow(q history.Queue, address string) {
-	for offset, wait := int64(0), time.Duration(0); pause(r.readers, wait); {
-		wait = routeInterval
-		if !slices.Contains(r.routes.replicas(q.Broker), address) {
-			continue
+	var offset, furthest int64
+	for wait := time.Duration(0); pause(r.readers, wait); {
+		var pull history.Pull
+		if slices.Contains(r.routes.replicas(q.Broker), address) {
+			pull, _ = r.pull(r.readers, q, address, offset)
 		}
-		if pull, _ := r.pull(r.readers, q, address, offset); pull.Outcome == history.OK {
-			if offset, wait = pull.Next, pullPause; len(pull.Messages) >= fullPull {
-				wait = 0
-			}
+		switch furthest = max(furthest, pull.Next); {
+		case pull.Outcome != history.OK:
+			offset, wait = max(0, furthest-rewind), routeInterval
+		case len(pull.Messages) < fullPull:
+			offset, wait = pull.Next, pullPause
+		default:
+			offset, wait = pull.Next, 0
 		}
 	}
 }
@@ -57,10 +65,10 @@ func (r *Run) pull(ctx context.Context, q history.Queue, address string, from in
 		pulled, err = r.client.Pull(ctx, r.name, "*", r.at(q, address), from, pullHold)
 		return err
 	})
-	pull = history.Pull{Call: call, Queue: q, From: from, Next: pulled.Next, Moved: pulled.Moved}
+	pull = history.Pull{Call: call, Queue: q, From: from, Next: pulled.Next, Moved: pulled.Moved, Min: pulled.Min, Garbled: errors.Is(err, record.ErrMalformed)}
 	for _, m := range pulled.Messages {
 		message, intact := recognize(m.Body())
-		pull.Messages = append(pull.Messages, history.Seen{Offset: m.QueueOffset(), Message: message, Intact: intact})
+		pull.Messages = append(pull.Messages, history.Seen{Offset: m.QueueOffset(), Message: message, Intact: intact && m.VerifyBody() == nil})
 	}
 	r.update(func(h *history.History) {
 		h.Pulls = append(h.Pulls, pull)
@@ -73,7 +81,15 @@ func (r *Run) pull(ctx context.Context, q history.Queue, address string, from in
 
 // scanAll reads each queue afresh from every replica that the name server lists now.
 func (r *Run) scanAll(ctx context.Context) {
-	_ = r.routes.refresh(ctx) // if the cluster is down, the scans will say so
+	_ = r.persist(ctx, func() error { // the scans will show what is missing
+		if err := r.routes.refresh(ctx); err != nil {
+			return err
+		}
+		if slices.ContainsFunc(r.queues, func(q history.Queue) bool { return len(r.routes.replicas(q.Broker)) < r.options.Replicas }) {
+			return errors.New("some replicas are not listed")
+		}
+		return nil
+	})
 	var scans sync.WaitGroup
 	for _, q := range r.queues {
 		for _, address := range r.routes.replicas(q.Broker) {

@@ -23,8 +23,8 @@ nodes can be started again with their data, do that instead.
 Stop every surviving node, and run this on each without --yes: it only shows how
 far their logs go. Choose the one with the longest logs, and run it there with
 --yes. Start that node, then empty the others and admit them with 'raftmq node add'.`,
-		Example: `  raftmq recover --data /var/lib/raftmq
-  raftmq recover --data /var/lib/raftmq --yes`,
+		Example: `  raftmq recover --data /var/lib/raftmq/data
+  raftmq recover --data /var/lib/raftmq/data --yes`,
 		Args: arguments(0),
 	}
 	cmd.Flags().BoolVar(&confirmed, "yes", false, "carry it out, accepting the loss")

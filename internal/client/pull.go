@@ -49,9 +49,10 @@ func (m Message) PlainBody() ([]byte, error) {
 // Pulled is the answer to a pull.
 type Pulled struct {
 	Messages []Message
-	// Next is the offset to ask for next. Moved says that the one asked for is outside the queue.
-	Next  int64
-	Moved bool
+	// Next is the offset to ask for next. Moved says that the one asked for is outside the queue,
+	// which starts at Min.
+	Next, Min int64
+	Moved     bool
 }
 
 // Pull returns the messages from an offset. If there are none yet, the broker waits for one for up to hold.
@@ -73,6 +74,8 @@ func (c *Client) Pull(ctx context.Context, group, tags string, q Queue, offset i
 		}
 		pulled.Messages = append(pulled.Messages, Message{Record: r, Queue: q})
 	}
-	pulled.Next, err = intField(response, "nextBeginOffset")
+	if pulled.Next, err = intField(response, "nextBeginOffset"); err == nil && pulled.Moved {
+		pulled.Min, err = intField(response, "minOffset")
+	}
 	return pulled, err
 }

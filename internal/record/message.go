@@ -34,8 +34,6 @@ const (
 	FlagMultiTags   int32 = 0x2
 	FlagBornHostV6  int32 = 0x10
 	FlagStoreHostV6 int32 = 0x20
-	FlagNeedUnwrap  int32 = 0x40
-	FlagInnerBatch  int32 = 0x80
 	CompressionMask int32 = 0x700
 
 	TransactionMask     int32 = 0xC

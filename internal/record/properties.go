@@ -34,7 +34,6 @@ const (
 
 	PropTransaction           = "TRAN_MSG"
 	PropProducerGroup         = "PGROUP"
-	PropTransactionID         = "__transactionId__"
 	PropCheckImmunitySeconds  = "CHECK_IMMUNITY_TIME_IN_SECONDS"
 	PropTransactionCheckTimes = "TRANSACTION_CHECK_TIMES"
 

@@ -60,6 +60,7 @@ func newKeeper(g *core.Group, limits Limits) *keeper {
 }
 
 func (k *keeper) tend(ctx context.Context) {
+	k.unread.warn()
 	if !k.group.IsLeader() || !k.due() {
 		return
 	}
@@ -125,7 +126,8 @@ func (k *keeper) expire(ctx context.Context) error {
 		if err := k.group.Do(&fsm.Expire{Trim: plan.Trim}, nil); err != nil {
 			return err
 		}
-		k.unread.warn(lost)
+		k.unread.add(lost)
+		k.unread.warn()
 	}
 	if plan.Unfloored > plan.Trim.MinOffset && !k.resting() {
 		return k.unpin(ctx, plan.Trim.MinOffset)

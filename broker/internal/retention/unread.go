@@ -40,14 +40,17 @@ func (w *unreadWarner) find(plan store.Plan) map[reader]int64 {
 	return lost
 }
 
-// warn adds to what was lost, and logs it unless it has done so lately.
-func (w *unreadWarner) warn(lost map[reader]int64) {
+func (w *unreadWarner) add(lost map[reader]int64) {
 	if w.lost == nil {
 		w.lost = map[reader]int64{}
 	}
 	for r, count := range lost {
 		w.lost[r] += count
 	}
+}
+
+// warn logs what was lost, unless it has done so lately.
+func (w *unreadWarner) warn() {
 	if len(w.lost) == 0 || time.Since(w.warned) < warningPeriod {
 		return
 	}

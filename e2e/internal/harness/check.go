@@ -22,6 +22,7 @@ type Check struct {
 	cmd          *exec.Cmd
 	report       strings.Builder
 	acknowledged atomic.Int64
+	stale        atomic.Bool // the next count began before the wait did
 	ended        chan string // gets what it printed, progress aside
 }
 
@@ -40,8 +41,9 @@ func StartCheck(t testing.TB, nameServers, flags []string, wrapper ...string) *C
 			var count int64
 			if _, err := fmt.Sscanf(lines.Text(), "%s %d acknowledged", new(string), &count); err != nil {
 				fmt.Fprintln(&rest, lines.Text())
+			} else if !c.stale.Swap(false) {
+				c.acknowledged.Add(count)
 			}
-			c.acknowledged.Add(count)
 		}
 		c.ended <- rest.String()
 	}()
@@ -52,6 +54,7 @@ func StartCheck(t testing.TB, nameServers, flags []string, wrapper ...string) *C
 // AwaitMore waits until the check has reported n acknowledgements more.
 func (c *Check) AwaitMore(n int64) {
 	c.t.Helper()
+	c.stale.Store(true)
 	n += c.acknowledged.Load()
 	Eventually(c.t, "the check's sends", func() error {
 		if len(c.ended) > 0 {

@@ -1,6 +1,8 @@
 package harness
 
 import (
+	"time"
+
 	"github.com/stretchr/testify/require"
 
 	"github.com/raftmq/raftmq/internal/faultnet"
@@ -26,7 +28,14 @@ func (n *Node) Isolate() {
 	n.isolated = true
 }
 
-// Heal undoes every Isolate.
+// Throttle lets about a megabyte a second reach the node on each connection.
+func (n *Node) Throttle() {
+	for _, other := range n.cluster.Others(n) {
+		n.cluster.network.Slow(other.Name, n.Name, 60*time.Millisecond)
+	}
+}
+
+// Heal undoes every Isolate and Throttle.
 func (c *Cluster) Heal() {
 	c.network.Heal()
 	for _, n := range c.Nodes {

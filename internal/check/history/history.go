@@ -9,7 +9,11 @@ import (
 
 // History is a whole run.
 type History struct {
-	Began     time.Time
+	Began time.Time
+	// Expiring says that retention may remove messages within the run.
+	Expiring bool
+	// Replicas, unless 0, is how many of each queue must be read at the end.
+	Replicas  int
 	Sends     []Send
 	Decisions []Decision
 	Pulls     []Pull
@@ -113,8 +117,11 @@ type Pull struct {
 	Call
 	Queue      Queue
 	From, Next int64
-	// Moved says that From was outside the queue.
-	Moved    bool
+	// Moved says that From was outside the queue, whose first offset was Min.
+	Moved bool
+	Min   int64
+	// Garbled says that the answer was not a series of records.
+	Garbled  bool
 	Messages []Seen
 }
 

@@ -80,10 +80,18 @@ func TestEachBreachIsCaught(t *testing.T) {
 		"timer never fires":      {Lost, stores(1, 2, 2, 5)},
 		"commit has no effect":   {Lost, stores(1, 2, 2, 4)},
 		"expired unread": {Undelivered, func(h *History) {
+			h.Expiring = true
 			for i := range h.Pulls {
 				h.Pulls[i].From, h.Pulls[i].Messages, h.Scans[i].Min = 1, h.Pulls[i].Messages[1:], 1
 			}
 		}},
+		"no records":    {Corrupt, func(h *History) { h.Pulls[1] = Pull{Call: call(70, 71, Unknown), Queue: queue, Garbled: true} }},
+		"start is gone": {Vanished, func(h *History) { h.Scans[1].Min = 2 }},
+		"hole is jumped": {Gap, func(h *History) {
+			h.Pulls[1] = Pull{Call: call(70, 71, OK), Queue: queue, From: 1, Next: 3, Moved: true}
+		}},
+		"too few replicas":     {Unreadable, func(h *History) { h.Replicas = 3 }},
+		"cluster is down":      {Unreadable, func(h *History) { h.Pulls, h.Scans[0].Outcome, h.Scans[1].Outcome = nil, Unsent, Unsent }},
 		"wrong body":           {Corrupt, func(h *History) { h.Pulls[1].Messages[0].Intact = false }},
 		"refused appears":      {Phantom, stores(1, 2, 2, 5, 4, 3)},
 		"rolled back appears":  {Phantom, stores(1, 2, 2, 5, 4, 6)},

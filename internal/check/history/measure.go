@@ -60,9 +60,6 @@ func (r *Report) measure(h *History) {
 	}
 	slices.SortFunc(r.Outages, func(a, b Event) int { return cmp.Compare(a.Start, b.Start) })
 	r.Timeline = timeline(calls["send"])
-	for _, scans := range groupBy(h.Scans, func(s Scan) Queue { return s.Queue }) {
-		r.Replicas = max(r.Replicas, len(scans))
-	}
 }
 
 func sumUp(kind string, calls []Call) CallStats {

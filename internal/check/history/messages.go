@@ -30,15 +30,19 @@ func (r *Report) judgeMessages(h *History, sightings []claim) {
 			r.Violate(Phantom, c, "nobody sent it to that queue")
 		}
 	}
-	expiredBelow := map[Queue]int64{}
+	expiredBelow := map[Queue]int64{} // of the queues that were read to their end
 	for _, scan := range h.Scans {
-		expiredBelow[scan.Queue] = max(expiredBelow[scan.Queue], scan.Min)
+		if scan.Outcome == OK {
+			expiredBelow[scan.Queue] = max(expiredBelow[scan.Queue], scan.Min)
+		}
 	}
 	for _, offset := range expiredBelow {
 		r.Expired += offset
 	}
 	for _, f := range inOrder {
-		r.judgeFate(f, expiredBelow[f.sends[0].Queue])
+		if first, read := expiredBelow[f.sends[0].Queue]; read || len(f.copies) > 0 {
+			r.judgeFate(f, first)
+		}
 	}
 	r.judgeOrder(h.Sends)
 }

@@ -52,11 +52,14 @@ func (r *Report) judgeQueues(h *History) (sightings []claim) {
 			}
 		}
 	}
-	r.judgeScans(h.Scans, held)
+	r.judgeScans(h, held)
 	return sightings
 }
 
 func (r *Report) judgePull(p Pull) {
+	if p.Garbled {
+		r.Violate(Corrupt, p, "its answer was not a series of records")
+	}
 	if p.Outcome != OK {
 		return
 	}
@@ -69,17 +72,28 @@ func (r *Report) judgePull(p Pull) {
 			return
 		}
 	}
-	if !p.Moved && p.Next != p.From+int64(len(p.Messages)) {
+	if p.Moved && p.Next > max(p.From, p.Min) || !p.Moved && p.Next != p.From+int64(len(p.Messages)) {
 		r.Violate(Gap, p)
 	}
 }
 
 // judgeScans checks that every replica's queue reaches as far as anyone was ever told.
-func (r *Report) judgeScans(scans []Scan, held map[place]claim) {
-	for _, scan := range scans {
+func (r *Report) judgeScans(h *History, held map[place]claim) {
+	for i, scans := range groupBy(h.Scans, func(s Scan) Queue { return s.Queue }) {
+		if i == 0 || len(scans) < r.Replicas {
+			r.Replicas = len(scans)
+		}
+		if len(scans) < h.Replicas {
+			r.Violate(Unreadable, fmt.Sprintf("the name server lists %d replicas of %v instead of %d", len(scans), scans[0].Queue, h.Replicas))
+		}
+	}
+	for _, scan := range h.Scans {
 		if scan.Outcome != OK {
 			r.Violate(Unreadable, scan, scan.Error)
 			continue
+		}
+		if scan.Min > 0 && !h.Expiring {
+			r.Violate(Vanished, scan, "the start of the queue is gone; if that is retention, say --expiring")
 		}
 		var first *claim
 		for _, c := range held {
