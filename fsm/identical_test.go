@@ -58,7 +58,7 @@ func TestReplicasAreIdentical(t *testing.T) {
 		first := openReplica(t, filepath.Join(dir, "first"))
 		var steps []step
 		var images [][]byte // after each step
-		expired := false // a replica need not write the entries of messages that have gone
+		expired := false    // a replica need not write the entries of messages that have gone
 		run := func(command Command) {
 			if e, ok := command.(*Expire); ok && (e.MinOffset > 0 || len(e.Queues) > 0) {
 				expired = true
