@@ -101,7 +101,7 @@ func timeline(sends []Call) (intervals []Interval) {
 	if len(sends) == 0 {
 		return nil
 	}
-	step := shortestInterval * (sends[len(sends)-1].End/shortestInterval/mostIntervals + 1)
+	step := (sends[len(sends)-1].End / mostIntervals).Truncate(shortestInterval) + shortestInterval
 	for span := (Span{0, step}); len(sends) > 0; span = (Span{span.End, span.End + step}) {
 		n := 0
 		for n < len(sends) && sends[n].End < span.End {
