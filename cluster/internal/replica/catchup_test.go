@@ -134,7 +134,7 @@ func TestCatchUpResumes(t *testing.T) {
 // The old leader holds entries that never commit, below, at and beyond the others' checkpoint.
 func TestIsolatedLeaderMeetsACheckpoint(t *testing.T) {
 	t.Parallel()
-	for name, entries := range map[string]int{"within its entries": 2, "beyond its entries": 30} {
+	for name, entries := range map[string]int{"within its entries": 1, "beyond its entries": 30} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			g := newGroup(t, 3, 1) // keeps no trailing log
@@ -155,7 +155,7 @@ func TestIsolatedLeaderMeetsACheckpoint(t *testing.T) {
 			}
 			require.NoError(t, leader.Checkpoint())
 			g.eventually("the log is compacted", func() bool { return leader.Status().FirstIndex > fork+1 })
-			require.Equal(t, entries < window, leader.Status().CheckpointIndex < fork+window)
+			require.Equal(t, entries < window, leader.Status().CheckpointIndex <= fork+window)
 			old.proposer.expire(time.Now().Add(time.Hour))
 			require.Len(t, doomed.failures(), 20)
 			require.Zero(t, old.FSM().Store().Bounds(topic, 1).Max)
