@@ -137,7 +137,7 @@ func TestIsolatedLeaderMeetsACheckpoint(t *testing.T) {
 	for name, entries := range map[string]int{"within its entries": 1, "beyond its entries": 30} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			g := newGroup(t, 3, 1) // keeps no trailing log
+			g := (&group{t: t, checkpointBytes: 1, timeouts: time.Hour}).found(3) // no trailing log, and nothing ends by a time-out
 			old, _ := g.roles()
 			shared := g.fill(old, 0, 10, 100)
 			g.verify(shared)
@@ -156,7 +156,7 @@ func TestIsolatedLeaderMeetsACheckpoint(t *testing.T) {
 			require.NoError(t, leader.Checkpoint())
 			g.eventually("the log is compacted", func() bool { return leader.Status().FirstIndex > fork+1 })
 			require.Equal(t, entries < window, leader.Status().CheckpointIndex <= fork+window)
-			old.proposer.expire(time.Now().Add(time.Hour))
+			old.proposer.expire(time.Now().Add(2 * time.Hour))
 			require.Len(t, doomed.failures(), 20)
 			require.Zero(t, old.FSM().Store().Bounds(topic, 1).Max)
 

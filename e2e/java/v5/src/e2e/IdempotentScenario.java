@@ -18,7 +18,7 @@ final class IdempotentScenario extends Scenario {
         Message once = message("once");
         SendResult first = send(producer(), once, queues.get(0));
         failover();
-        Check.equal(first.getOffsetMsgId(), send(producer(), once, queues.get(0)).getOffsetMsgId(), "second answer");
+        Check.equal(first.getQueueOffset(), send(producer(), once, queues.get(0)).getQueueOffset(), "offset in the second answer");
         Check.equal(List.of("once"), Cluster.read(topic).stream().map(Inbox::body).toList(), "stored");
     }
 }
