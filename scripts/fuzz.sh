@@ -16,5 +16,7 @@ fuzz() {
 }
 export -f fuzz
 
-git grep -o '^func Fuzz[A-Za-z]*' -- '*_test.go' | sed 's|/[^/]*:func | |' |
-	xargs -L 1 -P "${2:-$(getconf _NPROCESSORS_ONLN)}" bash -c 'fuzz "$@"' fuzz "${1:-10m}" || exit 1
+targets=$(git grep -o '^func Fuzz[A-Za-z]*' -- '*_test.go' | sed 's|/[^/]*:func | |')
+# One after another, so that the instrumented libraries are compiled once.
+for package in $(cut -d ' ' -f 1 <<<"$targets" | sort -u); do go test -c -fuzz . -o /dev/null "./$package"; done
+xargs -L 1 -P "${2:-$(getconf _NPROCESSORS_ONLN)}" bash -c 'fuzz "$@"' fuzz "${1:-10m}" <<<"$targets" || exit 1

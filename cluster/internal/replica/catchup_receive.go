@@ -147,7 +147,6 @@ func (r *Replica) jumpTo(k raftstore.Checkpoint, target store.Checkpoint) error 
 	if err := r.machine.restore(k); err != nil {
 		return err
 	}
-	r.proposer.reachTerm(k.Term) // no entry may follow to say so
 	messages.Checkpointed(target)
 	r.receiver.installed.Add(1)
 	r.logger.Info("installed the leader's checkpoint", "index", k.Index)

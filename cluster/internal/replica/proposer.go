@@ -48,8 +48,6 @@ type flight struct {
 	term      uint64
 	proposals []proposal // one for each command
 	expired   int        // so many of them, from the front, have been told ErrUnknown
-	// blind is set when entries were skipped for a checkpoint, since they may have held the batch.
-	blind bool
 }
 
 // proposer turns this replica's proposals into batches, and learns what became of them.
@@ -165,30 +163,30 @@ func (p *proposer) resolve(o outcome) {
 // reachTerm is told the term of each applied entry, and settles the batches of earlier terms.
 func (p *proposer) reachTerm(term uint64) {
 	p.mu.Lock()
-	var again, unknown []proposal
+	defer p.mu.Unlock()
+	var again []proposal
 	p.appliedTerm = max(p.appliedTerm, term)
 	if len(p.flights) > 0 && p.flights[0].term < term {
 		for _, f := range p.flights {
-			if f.blind {
-				unknown = append(unknown, f.proposals[f.expired:]...)
-			} else {
-				again = append(again, f.proposals[f.expired:]...)
-			}
+			again = append(again, f.proposals[f.expired:]...)
 		}
 		p.flights, p.queue = nil, append(again, p.queue...)
 		p.wake.raise()
 	}
-	p.mu.Unlock()
-	finish(unknown, ErrUnknown)
 }
 
-// skipEntries is told that the machine is about to jump to a checkpoint.
+// skipEntries is told that the machine is about to jump to a checkpoint. The entries that it will
+// never see may hold any batch that is in flight.
 func (p *proposer) skipEntries() {
 	p.mu.Lock()
-	defer p.mu.Unlock()
+	var unknown []proposal
 	for _, f := range p.flights {
-		f.blind = true
+		unknown = append(unknown, f.proposals[f.expired:]...)
 	}
+	p.flights = nil
+	p.mu.Unlock()
+	p.wake.raise()
+	finish(unknown, ErrUnknown)
 }
 
 // expire ends the proposals that have run out of patience.
