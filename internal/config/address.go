@@ -56,17 +56,23 @@ var (
 
 var hostNamePattern = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9._-]{0,252}$`)
 
+// parseIP also checks an IPv6 zone, for which netip takes any text.
+func parseIP(s string) (ip netip.Addr, ok bool) {
+	ip, err := netip.ParseAddr(s)
+	return ip, err == nil && (ip.Zone() == "" || hostNamePattern.MatchString(ip.Zone()))
+}
+
 // splitAddress reads a host and up to maxPorts ports; those left out are zero.
 // An IPv6 address needs brackets when a port follows it.
 func splitAddress(s string, maxPorts int, form string) (h string, ports [2]int, err error) {
 	malformed := fmt.Errorf("%q is not %s", s, form)
-	if ip, err := netip.ParseAddr(s); err == nil {
+	if ip, ok := parseIP(s); ok {
 		return ip.String(), ports, nil
 	}
 	fields := strings.Split(s, ":")
 	if inside, after, closed := strings.Cut(s, "]"); closed && s[0] == '[' {
-		ip, err := netip.ParseAddr(inside[1:])
-		if fields = strings.Split(after, ":"); err != nil || fields[0] != "" {
+		ip, ok := parseIP(inside[1:])
+		if fields = strings.Split(after, ":"); !ok || fields[0] != "" {
 			return "", ports, malformed
 		}
 		fields[0] = ip.String()

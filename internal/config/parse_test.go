@@ -55,7 +55,7 @@ func TestAddresses(t *testing.T) {
 }
 
 func FuzzValues(f *testing.F) {
-	for _, text := range []string{"[::1]:1", "mq:9876", "1d12h", "1.5GiB", "orders:8:7d"} {
+	for _, text := range []string{"[::1]:1", "::%[0", "mq:9876", "1d12h", "1.5GiB", "orders:8:7d"} {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
