@@ -11,8 +11,8 @@ import (
 	"github.com/raftmq/raftmq/internal/bench"
 )
 
-// The second and the last of six spells at full load, through which the Raft log is cut about once a
-// second and retention runs. Memory and disk are the leader's.
+// The second and the last of six spells at full load, through which the Raft log is cut every few
+// seconds and retention runs. Memory and disk are the leader's.
 func BenchmarkSoak(b *testing.B) {
 	c := harness.Start(b, harness.Options{Groups: 1, Flags: strings.Fields("--checkpoint-size 32MiB --segment-size 32MiB --retention-size 256MiB")})
 	for _, spell := range []string{"", "early", "", "", "", "late"} {
