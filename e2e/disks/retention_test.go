@@ -86,8 +86,7 @@ func TestTopicWithAShorterAgeExpiresAlone(t *testing.T) {
 
 func TestTimerOutlivesItsSegmentAndARestart(t *testing.T) {
 	c := start(t, "--retention-size", fmt.Sprint(2*segmentBytes), "--topics", "later:1")
-	delayed := harness.SendRequest("later", 0, "", "still here")
-	delayed.Fields.Add("properties", string(record.Properties("").With(record.PropTimerDelaySec, "30")))
+	delayed := harness.TimerRequest("later", "still here", record.PropTimerDelaySec, "30")
 	c.Nodes[0].Broker(0).Do(delayed)
 	fill(t, c, 6)
 	awaitShrunk(t, c, 2)

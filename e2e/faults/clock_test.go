@@ -75,8 +75,7 @@ func TestClockJumpsOfAnHour(t *testing.T) {
 			load := goclient.StartLoad(t, c.NameServers(), goclient.LoadOptions{Topic: "t"})
 			broker := leader.Broker(0)
 			for body, delay := range map[string]string{"in seconds": "3", "in half an hour": "1800", "in two hours": "7200"} {
-				timer := harness.SendRequest("timed", 0, "", body)
-				timer.Fields.Add("properties", string(record.Properties("").With(record.PropTimerDelaySec, delay)))
+				timer := harness.TimerRequest("timed", body, record.PropTimerDelaySec, delay)
 				broker.Do(timer)
 			}
 			require.True(t, locks(broker, "holder"))
@@ -96,8 +95,7 @@ func TestClockJumpsOfAnHour(t *testing.T) {
 			load.AwaitMore(300)
 			load.Stop()
 
-			timer := harness.SendRequest("timed", 0, "", "afterwards")
-			timer.Fields.Add("properties", string(record.Properties("").With(record.PropTimerDelaySec, "1")))
+			timer := harness.TimerRequest("timed", "afterwards", record.PropTimerDelaySec, "1")
 			sent := time.Now()
 			broker.Do(timer)
 			due = append(due, "afterwards")

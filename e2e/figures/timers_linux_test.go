@@ -20,8 +20,7 @@ func startForTimers(b *testing.B) *harness.Cluster {
 }
 
 func schedule(conn *harness.Conn, due time.Time) error {
-	request := harness.SendRequest(timed, 0, "", "a short reminder")
-	request.Fields.Add("properties", string(record.Properties("").With(record.PropTimerDeliverMs, strconv.FormatInt(due.UnixMilli(), 10))))
+	request := harness.TimerRequest(timed, "a short reminder", record.PropTimerDeliverMs, strconv.FormatInt(due.UnixMilli(), 10))
 	return do(conn, request)
 }
 

@@ -70,10 +70,7 @@ func pause(_ context.Context, _ *testbed, s step) (string, func() error, error) 
 
 func isolate(_ context.Context, c *testbed, s step) (string, func() error, error) {
 	n, who, others := s.victim()
-	for _, other := range others {
-		c.network.Cut(n.name, other.name)
-		c.network.Cut(other.name, n.name)
-	}
+	c.sever(n, others)
 	return "isolate " + who, c.heal, nil
 }
 
@@ -93,10 +90,7 @@ func cutOneWay(_ context.Context, c *testbed, s step) (string, func() error, err
 // cutPartly leaves the victim one node, which still reaches all.
 func cutPartly(_ context.Context, c *testbed, s step) (string, func() error, error) {
 	n, who, others := s.victim()
-	for _, other := range others[1:] {
-		c.network.Cut(n.name, other.name)
-		c.network.Cut(other.name, n.name)
-	}
+	c.sever(n, others[1:])
 	return fmt.Sprintf("let %s reach only %s", who, others[0].name), c.heal, nil
 }
 

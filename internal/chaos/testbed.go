@@ -113,6 +113,14 @@ func (c *testbed) killAll() {
 	}
 }
 
+// sever cuts the links between a node and others, both ways.
+func (c *testbed) sever(n *node, others []*node) {
+	for _, other := range others {
+		c.network.Cut(n.name, other.name)
+		c.network.Cut(other.name, n.name)
+	}
+}
+
 func (c *testbed) heal() error {
 	c.network.Heal()
 	return nil

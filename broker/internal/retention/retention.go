@@ -37,7 +37,7 @@ type keeper struct {
 	unread unreadWarner
 
 	searched time.Time
-	ages     map[string]time.Duration // of the topics that have one; nil when topics have changed
+	ages     map[string]time.Duration // of the topics that have one; read again when stale has a token
 	stale    chan struct{}
 	warned   time.Time
 	// No waiting message is copied until the CommitLog reaches restOffset, or it is restEnd.
@@ -91,8 +91,10 @@ func (k *keeper) oversize() bool {
 	f := k.group.FSM()
 	first := f.Store().MinOffset()
 	end := f.Store().SegmentEnd(first)
-	pinned := f.Floor() < end && k.resting()
-	return k.limits.Bytes > 0 && int64(f.ConfirmOffset()-first) > k.limits.Bytes && f.ConfirmOffset() >= end && !pinned
+	if k.limits.Bytes <= 0 || int64(f.ConfirmOffset()-first) <= k.limits.Bytes || f.ConfirmOffset() < end {
+		return false
+	}
+	return !k.resting() || f.Floor() >= end
 }
 
 func (k *keeper) topicAges() map[string]time.Duration {

@@ -25,6 +25,13 @@ func SendRequest(topic string, queue int, tag, body string) *transport.Command {
 	}, []byte(body))
 }
 
+// TimerRequest builds a send to queue 0 that a property, such as record.PropTimerDelaySec, delays.
+func TimerRequest(topic, body, property, value string) *transport.Command {
+	request := SendRequest(topic, 0, "", body)
+	request.Fields.Add("properties", string(record.Properties("").With(property, value)))
+	return request
+}
+
 // PullRequest builds a pull of every tag that is answered at once. Fields in more replace its own.
 func PullRequest(topic string, queue int, offset int64, more Fields) *transport.Command {
 	fields := Fields{
