@@ -21,10 +21,12 @@ func TestCrowdOfIdleStalledAndDeafClientsCostsOthersNothing(t *testing.T) {
 	const idle, stalled, deaf = 2500, 2500, 50
 	c := harness.Start(t, harness.Options{Nodes: 1, Flags: []string{"--topics", "large:1,t:1"}})
 	n := c.Nodes[0]
-	for range 8 {
+	// A pull that creates its group, or reaches the queue's end, waits for Raft and may time out in such a crowd.
+	for range 16 {
 		n.Broker(0).Send("large", 0, "", strings.Repeat("x", 30<<10))
 	}
-	pull := `{"code":11,"extFields":{"consumerGroup":"g","topic":"large","queueId":0,"queueOffset":0,"maxMsgNums":32,"sysFlag":4,"subscription":"*"}}`
+	require.Len(t, n.Broker(0).ReadQueue("large", 0), 16)
+	pull := `{"code":11,"extFields":{"consumerGroup":"` + harness.Reader + `","topic":"large","queueId":0,"queueOffset":0,"maxMsgNums":32,"sysFlag":4,"subscription":"*"}}`
 	connect := func(count int, says []byte) (conn net.Conn) {
 		for range count {
 			opened, err := net.Dial("tcp", n.BrokerAddr(0))
