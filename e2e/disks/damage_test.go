@@ -73,7 +73,7 @@ func TestNodeStartsWithADamagedFileAndHeals(t *testing.T) {
 		{"index/0*", cut, false},
 		{"commitlog/0*", flip(5000), true},
 		{"commitlog/0*", remove, true},
-		{"raft/log/*.wal", flip(-12), true},
+		{"raft/log/*.wal", flip(100), true},
 		{"raft/checkpoint", flip(-12), true},
 	} {
 		c.AwaitHealthy()

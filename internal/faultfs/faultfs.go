@@ -2,6 +2,7 @@
 package faultfs
 
 import (
+	"bytes"
 	"errors"
 	"io/fs"
 	"maps"
@@ -25,6 +26,8 @@ type FS struct {
 	store.OS
 	// Maps counts the mappings ever made, and Mapped those that exist.
 	Maps, Mapped atomic.Int64
+	// SectorBytes, unless 0, is a unit that is written whole or not at all. Sectors land in any order.
+	SectorBytes int
 
 	mu             sync.Mutex
 	fails          func(path string) bool // asked before each change
@@ -128,9 +131,18 @@ func (f *FS) PowerCut(from, to string, random *rand.Rand) (err error) {
 		}
 		data, readErr := os.ReadFile(name)
 		err = errors.Join(err, readErr)
-		torn := data[random.IntN(len(data)+1):]
-		clear(torn)
-		copy(torn, node.synced[min(len(data)-len(torn), len(node.synced)):])
+		revert := func(from, to int) {
+			clear(data[from:to])
+			copy(data[from:to], node.synced[min(from, len(node.synced)):])
+		}
+		if f.SectorBytes == 0 {
+			revert(random.IntN(len(data)+1), len(data))
+		}
+		for at := 0; f.SectorBytes > 0 && at < len(data); at += f.SectorBytes {
+			if random.IntN(4) == 0 {
+				revert(at, min(at+f.SectorBytes, len(data)))
+			}
+		}
 		left[name] = data
 	}
 	for name, data := range left {
@@ -151,7 +163,8 @@ type file struct {
 func (f *file) WriteAt(p []byte, at int64) (n int, err error) {
 	err = f.fs.change(f.path, func() (err error) { n, err = f.File.WriteAt(p, at); return err })
 	if errors.Is(err, ErrInjected) {
-		n, _ = f.File.WriteAt(p[:len(p)/2], at)
+		half := len(bytes.TrimRight(p, "\x00")) / 2
+		n, _ = f.File.WriteAt(p[:half-half%max(1, f.fs.SectorBytes)], at)
 	}
 	return n, err
 }

@@ -1,6 +1,7 @@
 package raftstore
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -15,8 +16,8 @@ import (
 
 const lifeEntryBytes = 700
 
-// life takes a store through appends, rotations, a conflict, a compaction and a received checkpoint,
-// and stops at the first error. It keeps what it was promised.
+// life takes a store through appends, rotations, a conflict, a compaction, the reuse of files and a received
+// checkpoint, and stops at the first error. It keeps what it was promised.
 type life struct {
 	fsys *faultfs.FS
 	dir  string
@@ -33,7 +34,7 @@ func (l *life) run() (err error) {
 	defer l.s.Close()
 	for _, step := range []func() error{
 		l.append(1, 4), l.append(1, 3), l.append(1, 1), l.append(1, 6), l.cut(12, 15), l.append(2, 5),
-		l.write(Position{Index: 10, Term: 1}, false), l.cut(1, 9), l.append(2, 2),
+		l.write(Position{Index: 10, Term: 1}, false), l.cut(1, 9), l.append(2, 2), l.append(2, 5), l.append(2, 3),
 		l.write(Position{Index: 40, Term: 2}, true), func() error { return l.s.Log.Reset(40, 2) }, l.append(2, 7),
 	} {
 		if err := step(); err != nil {
@@ -50,7 +51,7 @@ func (l *life) append(term uint64, count int) func() error {
 		for i := range uint64(count) {
 			batch = append(batch, command(last+1+i, term, lifeEntryBytes))
 		}
-		if err := l.s.Log.StoreLogs(batch); err != nil {
+		if err := errors.Join(l.s.Log.StoreLogs(batch), l.s.Log.Sync()); err != nil {
 			return err
 		}
 		for _, e := range batch {
@@ -90,6 +91,7 @@ func TestACrashAtAnyChangeKeepsEveryPromise(t *testing.T) {
 	t.Parallel()
 	for crashAt, crashed := 0, true; crashed; crashAt++ {
 		l := life{fsys: faultfs.New(), dir: t.TempDir(), promised: map[uint64]uint64{}}
+		l.fsys.SectorBytes = sectorBytes
 		require.NoError(t, Create(l.fsys, l.dir, server, members))
 		s := mustOpen(t, l.dir)
 		require.NoError(t, s.Votes.SetTerm(2))

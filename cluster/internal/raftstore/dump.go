@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/hashicorp/raft"
-	"github.com/hashicorp/raft-wal/types"
 
 	"github.com/raftmq/raftmq/store"
 )
@@ -85,12 +84,11 @@ func (d *dumper) manifest(dir string) error {
 }
 
 func (d *dumper) segment(dir, name string) error {
-	var s types.SegmentInfo
-	if _, err := fmt.Sscanf(name, "%d-%x.wal", &s.BaseIndex, &s.ID); err != nil || s.BaseIndex == 0 {
-		return fmt.Errorf("%s is not named like a segment of a Raft log", name)
+	s, err := segmentNamed(name)
+	if err != nil {
+		return err
 	}
-	s.MinIndex = s.BaseIndex
-	_, err := newSegmentFiles(store.OS{}, dir).scanSegment(s, new(bytes.Buffer), d.entry)
+	_, err = newSegmentFiles(store.OS{}, dir).scanSegment(s, new(bytes.Buffer), d.entry)
 	return err
 }
 

@@ -2,7 +2,6 @@ package raftstore
 
 import (
 	"errors"
-	"fmt"
 	"path/filepath"
 	"slices"
 	"sort"
@@ -33,6 +32,7 @@ type Log struct {
 	files *segmentFiles
 	fail  func(error)
 
+	writer  writer
 	writing sync.Mutex
 	reading sync.RWMutex // excludes readers of the files from a truncation
 
@@ -57,36 +57,41 @@ func (h *header) after() int64 { return h.before + Weight(int(h.size)) }
 
 func openLog(o Options) (*Log, error) {
 	l := &Log{files: newSegmentFiles(o.FS, filepath.Join(o.Dir, logDir)), fail: o.Fail}
-	tail, err := l.files.scan(l.remember)
+	l.writer.progress.L = &l.writer.mu
+	tail, err := l.files.scan(func(entry *raft.Log) { l.remember(entry) })
 	if err != nil {
 		return nil, err
 	}
-	if err := l.files.repair(tail); err != nil {
+	if err := errors.Join(l.files.spares.adopt(l.files.dir, o.SegmentBytes), l.files.repair(tail)); err != nil {
 		return nil, err
 	}
 	l.wal, err = wal.Open(l.files.dir, wal.WithMetaStore(l.files), wal.WithSegmentFiler(l.files),
 		wal.WithSegmentSize(o.SegmentBytes), wal.WithLogger(hclog.NewNullLogger()))
-	l.files.deleting.Wait() // a segment that a crash left unlisted has the name of the next one
 	return l, err
 }
 
 func (l *Log) close() error {
+	_ = l.Sync() // a failure has been reported
 	l.writing.Lock()
 	defer l.writing.Unlock()
 	l.files.awaitRotation()
 	return errors.Join(l.wal.Close(), l.files.Close())
 }
 
-func (l *Log) remember(entry *raft.Log) {
-	h := header{term: entry.Term, data: entry.Data, size: uint32(len(entry.Data)), kind: entry.Type}
-	if n := len(l.headers); n > 0 {
-		h.before = l.headers[n-1].after()
-	} else {
-		l.first = entry.Index
-	}
-	l.headers = append(l.headers, h)
-	if h.kind == raft.LogCommand {
-		l.cached += len(h.data)
+func (l *Log) remember(entries ...*raft.Log) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, entry := range entries {
+		h := header{term: entry.Term, data: entry.Data, size: uint32(len(entry.Data)), kind: entry.Type}
+		if n := len(l.headers); n > 0 {
+			h.before = l.headers[n-1].after()
+		} else {
+			l.first = entry.Index
+		}
+		l.headers = append(l.headers, h)
+		if h.kind == raft.LogCommand {
+			l.cached += len(h.data)
+		}
 	}
 	for l.cached > cacheBytes && l.uncached < len(l.headers)-1 {
 		l.evict()
@@ -191,14 +196,16 @@ func (l *Log) getBase(index uint64, entry *raft.Log) error {
 // Data returns the verified data of an entry, which must not be modified. It gives
 // raft.ErrLogNotFound if the entry has been compacted or replaced.
 func (l *Log) Data(index, term uint64) ([]byte, error) {
+	if h, ok := l.header(index); ok && h.term == term && len(h.data) == int(h.size) {
+		return h.data, nil
+	}
+	if err := l.AwaitStored(index); err != nil {
+		return nil, err
+	}
 	l.reading.RLock()
 	defer l.reading.RUnlock()
-	h, ok := l.header(index)
-	if !ok || h.term != term {
+	if !l.Holds(index, term) {
 		return nil, raft.ErrLogNotFound
-	}
-	if len(h.data) == int(h.size) {
-		return h.data, nil
 	}
 	entry, err := readEntry(l.files.find(index), index, func(entry *raft.Log) error { return l.wal.GetLog(index, entry) })
 	if err != nil {
@@ -208,36 +215,11 @@ func (l *Log) Data(index, term uint64) ([]byte, error) {
 	return entry.Data, nil
 }
 
-// StoreLog implements raft.LogStore.
-func (l *Log) StoreLog(entry *raft.Log) error { return l.StoreLogs([]*raft.Log{entry}) }
-
-// StoreLogs implements raft.LogStore. It keeps the entries' data, which must not change.
-func (l *Log) StoreLogs(entries []*raft.Log) error {
-	sealed := make([]*raft.Log, len(entries))
-	for i, e := range entries {
-		sealed[i] = &raft.Log{Index: e.Index, Term: e.Term, Type: e.Type, Data: e.Data, Extensions: entrySeal(formatVersion, e)}
-	}
-	l.writing.Lock()
-	defer l.writing.Unlock()
-	if err := l.wal.StoreLogs(sealed); err != nil {
-		return l.failWrite(err)
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for _, e := range entries {
-		l.remember(e)
-	}
-	return nil
-}
-
-func (l *Log) failWrite(err error) error {
-	err = fmt.Errorf("write the Raft log in %s: %w", l.files.dir, err)
-	l.fail(err)
-	return err
-}
-
 // DeleteRange implements raft.LogStore, for a range that reaches either end of the log.
 func (l *Log) DeleteRange(from, to uint64) error {
+	if err := l.AwaitStored(to); err != nil {
+		return err
+	}
 	l.writing.Lock()
 	defer l.writing.Unlock()
 	first, last := l.bounds()

@@ -42,6 +42,7 @@ func appendCommands(t require.TestingT, l *Log, count, size int) {
 	for range count {
 		last, _ := l.Last()
 		require.NoError(t, l.StoreLog(command(last+1, 1, size)))
+		require.NoError(t, l.Sync())
 	}
 }
 

@@ -16,7 +16,8 @@ import (
 	"github.com/hashicorp/raft-wal/types"
 )
 
-// A raft-wal segment is a header and then batches, each written and synced as one:
+// A segment's data, once out of its sectors, is raft-wal's header and then batches, each
+// written and synced as one:
 //
 //	batch = entry frames | index frame, if the segment is now full | commit frame
 //	frame = type (1) | zero (3) | payload length, or a commit's CRC-32C of its batch (4) | payload | padding to 8
@@ -35,16 +36,14 @@ type segmentContents struct {
 	indexStart uint64 // not 0 if the segment is full
 }
 
-// parseSegment fails unless whatever follows the whole batches is a write that never finished.
-func parseSegment(data []byte) (segmentContents, error) {
+// parseSegment reads a segment's file, whose memory it takes over. All finished writes must be whole batches.
+func parseSegment(file []byte, id uint64) (segmentContents, error) {
+	data, err := unpackSectors(file, uint32(id))
 	var whole, open segmentContents
 	for at := segmentHeaderBytes; at+frameHeaderBytes <= len(data); {
 		kind, value := binary.LittleEndian.Uint32(data[at:]), binary.LittleEndian.Uint32(data[at+4:])
 		payload := at + frameHeaderBytes
-		if kind == uint32(segment.FrameCommit) {
-			if crc32.Checksum(data[whole.end:at], castagnoli) != value {
-				return whole, fmt.Errorf("checksum mismatch in the batch at byte %d", whole.end)
-			}
+		if kind == uint32(segment.FrameCommit) && crc32.Checksum(data[whole.end:at], castagnoli) == value {
 			open.end, at = payload, payload
 			whole = open
 			continue
@@ -59,19 +58,12 @@ func parseSegment(data []byte) (segmentContents, error) {
 		} else {
 			break
 		}
-		at = payload + (int(value)+7)&^7
+		at = payload + roundUp(int(value), 8)
 	}
-	if endsInCommit(data[whole.end:]) {
-		return whole, fmt.Errorf("broken frame in the batch at byte %d", whole.end)
+	if err == nil && whole.end < len(data) {
+		err = fmt.Errorf("the batch after entry %d of the file is broken", len(whole.entries))
 	}
-	return whole, nil
-}
-
-// endsInCommit recognises a commit frame by either of its halves, since one may be the damage.
-func endsInCommit(rest []byte) bool {
-	at := len(rest) - frameHeaderBytes
-	return at > 0 && (binary.LittleEndian.Uint32(rest[at:]) == uint32(segment.FrameCommit) ||
-		binary.LittleEndian.Uint32(rest[at+4:]) == crc32.Checksum(rest[:at], castagnoli))
+	return whole, err
 }
 
 // scan reads the manifest and passes each live entry to visit. It changes no file.
@@ -95,7 +87,7 @@ func (f *segmentFiles) scanSegment(s types.SegmentInfo, buffer *bytes.Buffer, vi
 	if err := readInto(buffer, path); err != nil {
 		return segmentContents{}, missingIsDamaged(path, err)
 	}
-	contents, err := parseSegment(buffer.Bytes())
+	contents, err := parseSegment(buffer.Bytes(), s.ID)
 	if err != nil {
 		return contents, damaged(path, err)
 	}
@@ -139,11 +131,11 @@ func (f *segmentFiles) repair(contents segmentContents) error {
 		return nil
 	}
 	tail := &m.Segments[len(m.Segments)-1]
-	file, err := f.fsys.OpenFile(f.path(*tail), os.O_WRONLY)
+	file, err := openSegment(f.fsys, f.path(*tail), os.O_RDWR)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(file.Truncate(int64(contents.end)), file.Sync(), file.Close()); err != nil || contents.indexStart == 0 {
+	if err := errors.Join(file.truncate(int64(contents.end)), file.Close()); err != nil || contents.indexStart == 0 {
 		return err
 	}
 	next := tail.BaseIndex + uint64(len(contents.entries))

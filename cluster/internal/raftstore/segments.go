@@ -2,10 +2,10 @@ package raftstore
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -45,17 +45,21 @@ func (m *manifest) Fields(c *codec.Coder) {
 // disk to close the gaps of v0.4.0, each named at the method that closes it.
 type segmentFiles struct {
 	*segment.Filer
-	fsys     store.FS
-	dir      string
-	current  atomic.Pointer[manifest] // set by scan
-	deleting sync.WaitGroup
+	fsys    store.FS
+	dir     string
+	current atomic.Pointer[manifest] // set by scan
+	spares  spares
+	staged  stagedEntries
 	// rotating holds a token from the append that fills a segment until its rotation has the
 	// library's write lock. A truncation in between would have the wrong segment sealed.
 	rotating chan struct{}
 }
 
 func newSegmentFiles(fsys store.FS, dir string) *segmentFiles {
-	return &segmentFiles{Filer: segment.NewFiler(dir, growingFiles{fs.New(), fsys}), fsys: fsys, dir: dir, rotating: make(chan struct{}, 1)}
+	return &segmentFiles{
+		Filer: segment.NewFiler(dir, sectorFiles{fs.New(), fsys}), fsys: fsys, dir: dir,
+		spares: spares{fsys: fsys}, rotating: make(chan struct{}, 1),
+	}
 }
 
 func (f *segmentFiles) path(s types.SegmentInfo) string {
@@ -82,11 +86,12 @@ func (f *segmentFiles) CommitState(state types.PersistentState) error {
 	case <-f.rotating:
 	default:
 	}
-	tail, err := f.fsys.OpenFile(f.path(state.Segments[len(state.Segments)-1]), os.O_CREATE|os.O_WRONLY)
-	if err != nil {
-		return err
+	tail := f.path(state.Segments[len(state.Segments)-1])
+	_, err := os.Stat(tail)
+	if errors.Is(err, os.ErrNotExist) {
+		err = f.spares.create(tail)
 	}
-	if err := errors.Join(tail.Close(), f.fsys.SyncDir(f.dir)); err != nil {
+	if err := errors.Join(err, f.fsys.SyncDir(f.dir)); err != nil {
 		return err
 	}
 	f.current.Store((*manifest)(&state))
@@ -102,18 +107,18 @@ func (f *segmentFiles) GetStable([]byte) ([]byte, error) { return nil, errors.Er
 func (f *segmentFiles) SetStable(_, _ []byte) error      { return errors.ErrUnsupported }
 
 func (f *segmentFiles) Close() error {
-	f.deleting.Wait()
+	f.spares.deleting.Wait()
 	return nil
 }
 
 func (f *segmentFiles) Create(s types.SegmentInfo) (types.SegmentWriter, error) {
 	w, err := f.Filer.Create(s)
-	return tailWriter{w, f.rotating}, err
+	return tailWriter{w, f}, err
 }
 
 func (f *segmentFiles) RecoverTail(s types.SegmentInfo) (types.SegmentWriter, error) {
 	w, err := f.Filer.RecoverTail(s)
-	return tailWriter{w, f.rotating}, err
+	return tailWriter{w, f}, err
 }
 
 // Open scans a segment that has no index block. The library leaves one so when it cuts off the
@@ -125,37 +130,57 @@ func (f *segmentFiles) Open(s types.SegmentInfo) (types.SegmentReader, error) {
 	return f.Filer.Open(s)
 }
 
-// Delete unlinks in the background, since appends wait for it. The next start removes leftovers.
+// Delete is repeated at the next start if it fails.
 func (f *segmentFiles) Delete(baseIndex, id uint64) error {
-	f.deleting.Go(func() { _ = f.fsys.RemoveAll(f.path(types.SegmentInfo{BaseIndex: baseIndex, ID: id})) })
-	return nil
+	return f.spares.retire(f.path(types.SegmentInfo{BaseIndex: baseIndex, ID: id}))
 }
 
 type tailWriter struct {
 	types.SegmentWriter
-	rotating chan struct{}
+	files *segmentFiles
 }
 
 // Sealed is asked after each append, and a yes starts a rotation.
 func (w tailWriter) Sealed() (bool, uint64, error) {
 	sealed, indexStart, err := w.SegmentWriter.Sealed()
 	if sealed && err == nil {
-		w.rotating <- struct{}{}
+		w.files.rotating <- struct{}{}
 	}
 	return sealed, indexStart, err
 }
 
-// growingFiles preallocates nothing. A file's length then tells a torn write from a damaged one.
-type growingFiles struct {
+// sectorFiles opens segments as sectorFiles.
+type sectorFiles struct {
 	types.VFS
 	fsys store.FS
 }
 
 // Create opens the file that CommitState has made.
-func (g growingFiles) Create(dir, name string, _ uint64) (types.WritableFile, error) {
-	return g.OpenWriter(dir, name)
+func (s sectorFiles) Create(dir, name string, _ uint64) (types.WritableFile, error) {
+	return s.OpenWriter(dir, name)
 }
 
-func (g growingFiles) OpenWriter(dir, name string) (types.WritableFile, error) {
-	return g.fsys.OpenFile(filepath.Join(dir, name), os.O_RDWR)
+func (s sectorFiles) OpenWriter(dir, name string) (types.WritableFile, error) {
+	return openSegment(s.fsys, filepath.Join(dir, name), os.O_RDWR)
+}
+
+func (s sectorFiles) OpenReader(dir, name string) (types.ReadableFile, error) {
+	return openSegment(s.fsys, filepath.Join(dir, name), os.O_RDONLY)
+}
+
+func openSegment(fsys store.FS, path string, flag int) (*sectorFile, error) {
+	s, err := segmentNamed(filepath.Base(path))
+	if err != nil {
+		return nil, err
+	}
+	file, err := fsys.OpenFile(path, flag)
+	return &sectorFile{file: file, segment: uint32(s.ID)}, err
+}
+
+func segmentNamed(name string) (s types.SegmentInfo, err error) {
+	if _, err := fmt.Sscanf(name, "%d-%x.wal", &s.BaseIndex, &s.ID); err != nil || s.BaseIndex == 0 {
+		return s, fmt.Errorf("%s is not named like a segment of a Raft log", name)
+	}
+	s.MinIndex = s.BaseIndex
+	return s, nil
 }

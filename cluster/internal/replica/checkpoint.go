@@ -15,6 +15,9 @@ const (
 	holdBytes = 1 << 30
 	// holdTimeout is how long a follower's silence may last before its hold lapses.
 	holdTimeout = 5 * time.Second
+	// writeBackBytes is how much of the CommitLog is synced at a time. Left for the checkpoint, it
+	// would reach the disk all at once and hold up the Raft log.
+	writeBackBytes = 8 << 20
 )
 
 // Checkpoint stores a checkpoint of all that is applied, and compacts the Raft log behind it.
@@ -51,6 +54,8 @@ func (r *Replica) maintain() {
 		case <-r.machine.due:
 			if r.machine.weight.Load() >= r.config.CheckpointBytes {
 				_ = r.Checkpoint() // a failure is latched
+			} else {
+				_ = r.whileRunning(func() error { return r.FSM().Store().Sync(r.FSM().ConfirmOffset()) })
 			}
 		case <-ticker.C:
 			r.log.Uncache(applied) // a second late, for the sake of a slower follower

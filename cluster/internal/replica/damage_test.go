@@ -21,12 +21,12 @@ func TestOpenNamesADamagedFile(t *testing.T) {
 	g.stop(n)
 	for _, pattern := range []string{"raft/checkpoint", "raft/log/manifest", "raft/log/*.wal"} {
 		path := g.files(n, pattern)[0]
-		flipBit(t, path, -12)
+		flipBit(t, path, 5)
 		_, err := Open(g.config(n))
 		require.ErrorIs(t, err, ErrDamaged)
 		require.ErrorContains(t, err, path)
 		require.ErrorIs(t, Dump(new(bytes.Buffer), path), ErrDamaged)
-		flipBit(t, path, -12)
+		flipBit(t, path, 5)
 	}
 	g.start(n)
 	g.verify(s)
@@ -41,7 +41,7 @@ func TestALeaderHaltsRatherThanSendADamagedEntry(t *testing.T) {
 	s := g.fill(leader, 0, 100, 4096)
 	g.barrier(followers[1])
 	path := g.files(leader, "raft/log/*.wal")[0]
-	flipBit(t, path, -2000)
+	flipBit(t, path, 20_000)
 	leader.Replica.log.Uncache(leader.Status().LastIndex)
 
 	g.start(followers[0])

@@ -204,7 +204,7 @@ func (f *follower) sendPart(conn *link.Conn, part *appendRequest, payload [][]by
 	}
 	// The library's follower would apply up to Commit even beyond what this request has matched.
 	last := part.PrevIndex + uint64(len(part.Entries))
-	part.Commit = min(committed, last)
+	part.Commit = f.l.r.log.Stored(min(committed, last))
 	if err := conn.Call(bulkTimeout, kindAppend, part, answer, payload...); err != nil {
 		return err
 	}

@@ -45,6 +45,7 @@ type node struct {
 	id       ID
 	dir      string
 	log      logBuffer
+	disk     slowDisk
 }
 
 type logBuffer struct {
@@ -109,7 +110,7 @@ func (g *group) create(id ID, voters []ID) *node {
 func (g *group) config(n *node) Config {
 	return Config{
 		Dir: n.dir, Group: "broker-a", SegmentBytes: 8 << 20, CheckpointBytes: g.checkpointBytes, KeyIndex: true,
-		raftTimeout: g.timeouts, patience: g.timeouts,
+		raftTimeout: g.timeouts, patience: g.timeouts, logFS: &n.disk,
 		Logger: slog.New(slog.NewTextHandler(&n.log, &slog.HandlerOptions{Level: slog.LevelDebug})),
 		Dial:   func(ctx context.Context, to ID) (net.Conn, error) { return g.net.dial(ctx, n.id, to) },
 	}

@@ -23,7 +23,7 @@ type machine struct {
 	applied  atomic.Uint64 // position.Index
 	applying atomic.Uint64 // the entry that the FSM was last given
 	weight   atomic.Int64  // of the entries applied since the last checkpoint
-	due      signal        // weight has reached CheckpointBytes
+	due      signal        // weight has reached CheckpointBytes, or a multiple of writeBackBytes
 	waiting  sync.Mutex
 	advanced chan struct{} // closed when applied next rises; nil while nobody waits
 }
@@ -35,6 +35,10 @@ func newMachine(r *Replica, state *fsm.FSM, at raftstore.Position) *machine {
 }
 
 func (m *machine) apply(log *raft.Log) {
+	// Raft's majority counts this replica's copy, which may still be on its way to the disk.
+	if m.r.log.AwaitStored(log.Index) != nil {
+		return // the replica has failed
+	}
 	leading := m.r.view.Load().leading
 	if leading != nil && leading.term == log.Term {
 		leading.announce(log.Index)
@@ -86,7 +90,8 @@ func (m *machine) execute(log *raft.Log) (e entry, results [][]byte, err error) 
 		}
 	}
 	m.advance(log.Index, log.Term)
-	if m.weight.Add(raftstore.Weight(len(data))) >= m.r.config.CheckpointBytes {
+	added := raftstore.Weight(len(data))
+	if weight := m.weight.Add(added); weight >= m.r.config.CheckpointBytes || weight%writeBackBytes < added {
 		m.due.raise()
 	}
 	return e, results, nil

@@ -60,6 +60,8 @@ type Config struct {
 
 	// Tests lengthen these, so that a stall of the machine decides nothing.
 	raftTimeout, patience time.Duration
+	// logFS lets tests hold up the Raft log's disk.
+	logFS store.FS
 }
 
 // Replica is one member of a Raft group. Its methods are safe for concurrent use.
@@ -129,7 +131,7 @@ func (c Config) raftDir() string { return filepath.Join(c.Dir, raftDir) }
 
 func (c Config) storeOptions(fail func(error)) raftstore.Options {
 	segmentBytes := min(max(c.CheckpointBytes/8, raftstore.MinSegmentBytes), 32<<20)
-	return raftstore.Options{FS: store.OS{}, Dir: c.raftDir(), SegmentBytes: int(segmentBytes), Fail: fail}
+	return raftstore.Options{FS: cmp.Or[store.FS](c.logFS, store.OS{}), Dir: c.raftDir(), SegmentBytes: int(segmentBytes), Fail: fail}
 }
 
 func newReplica(config Config) *Replica {

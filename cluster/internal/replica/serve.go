@@ -85,6 +85,9 @@ func (s *session) append(frame link.Frame) (*appendAnswer, error) {
 	}
 	s.r.skipCheckpointed(request)
 	response, err := s.r.engine.Load().call(request)
+	if err == nil {
+		err = s.r.log.AwaitStored(m.PrevIndex + uint64(len(m.Entries)))
+	}
 	if err != nil {
 		return nil, err
 	}

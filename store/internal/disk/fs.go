@@ -43,8 +43,10 @@ func (OS) OpenFile(path string, flag int) (File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return f, nil
+	return osFile{f}, nil
 }
+
+type osFile struct{ *os.File }
 
 // Map implements FS. The mapping holds no file descriptor.
 func (OS) Map(path string) ([]byte, func() error, error) {

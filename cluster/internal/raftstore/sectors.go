@@ -1,0 +1,178 @@
+package raftstore
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"slices"
+	"sync"
+
+	"github.com/raftmq/raftmq/store"
+)
+
+// A segment overwrites the file of a compacted one, since a sync that allocates nothing is several
+// times cheaper. So a file's length says nothing. Instead each sector, which a disk writes whole or
+// not at all, ends in a stamp:
+//
+//	data (496) | segment id (4) | start of the write (4) | its end (4) | CRC-32C of all that (4)
+//
+// A write that never finished leaves sectors that are blank or another segment's. Damage breaks a checksum.
+const (
+	sectorBytes = 512
+	sectorData  = sectorBytes - 16
+
+	// A write is padded with blank sectors to a whole page, which the kernel need not read first,
+	// and further where the file grows, so that the next small ones allocate nothing.
+	pageBytes   = 4 << 10
+	growthBytes = 64 << 10
+	// maxScratchBytes keeps the buffer of a rare huge write from staying.
+	maxScratchBytes = 4 << 20
+)
+
+// stamp names the write that last filled a sector. Its offsets count a segment's data alone.
+type stamp struct{ segment, from, to uint32 }
+
+func stampOf(sector []byte) stamp {
+	be, s := binary.BigEndian, sector[sectorData:sectorBytes]
+	return stamp{be.Uint32(s), be.Uint32(s[4:]), be.Uint32(s[8:])}
+}
+
+func (s stamp) put(sector []byte) {
+	be := binary.BigEndian
+	stamped := be.AppendUint32(be.AppendUint32(be.AppendUint32(sector[:sectorData], s.segment), s.from), s.to)
+	be.AppendUint32(stamped, crc32.Checksum(stamped, castagnoli))
+}
+
+func intact(sector []byte) bool {
+	const at = sectorBytes - crc32.Size
+	return crc32.Checksum(sector[:at], castagnoli) == binary.BigEndian.Uint32(sector[at:])
+}
+
+// unpackSectors returns the data of a segment's finished writes, in the memory of its file's contents.
+func unpackSectors(file []byte, segment uint32) ([]byte, error) {
+	data, finished, ended := file[:0], 0, false
+	for at := 0; at+sectorBytes <= len(file); at += sectorBytes {
+		sector := file[at : at+sectorBytes]
+		s, sound := stampOf(sector), intact(sector)
+		switch own := sound && s.segment == segment; {
+		case own && int(s.from) > len(data)+sectorData, own && ended && int(s.from) > finished:
+			return data[:finished], fmt.Errorf("a synced write is missing before byte %d", at)
+		case ended:
+		case own:
+			data = append(data, sector[:sectorData]...)
+			if finished = int(s.from); int(s.to) <= len(data) {
+				finished, ended = int(s.to), int(s.to) < len(data)
+			}
+		case sound || bytes.Count(sector, []byte{0}) == sectorBytes:
+			ended = true
+		default:
+			return data[:finished], fmt.Errorf("checksum mismatch in the sector at byte %d", at)
+		}
+	}
+	return data[:finished], nil
+}
+
+// sectorFile shows raft-wal a segment's data as a file that it appends to.
+type sectorFile struct {
+	file    store.File
+	segment uint32
+
+	mu      sync.RWMutex // keeps readers off a sector that is being stamped again
+	end     int64        // of the last write, whose last sector is at the start of scratch
+	size    int64        // of the file, once end is not 0
+	scratch []byte
+}
+
+func (f *sectorFile) Sync() error  { return f.file.Sync() }
+func (f *sectorFile) Close() error { return f.file.Close() }
+
+// ReadAt checks no checksum, since each entry has its own.
+func (f *sectorFile) ReadAt(p []byte, at int64) (n int, err error) {
+	first, skip := at/sectorData, int(at%sectorData)
+	sectors := make([]byte, roundUp(skip+len(p), sectorData)/sectorData*sectorBytes)
+	f.mu.RLock()
+	got, err := f.file.ReadAt(sectors, first*sectorBytes)
+	f.mu.RUnlock()
+	if err != nil && !errors.Is(err, io.EOF) {
+		return 0, err
+	}
+	for sector := range slices.Chunk(sectors[:got-got%sectorBytes], sectorBytes) {
+		s := stampOf(sector)
+		held := min(int64(s.to)-at-int64(n), int64(sectorData-skip))
+		if s.segment != f.segment || held <= 0 {
+			break
+		}
+		n, skip = n+copy(p[n:], sector[skip:skip+int(held)]), 0
+	}
+	if n < len(p) {
+		return n, io.EOF
+	}
+	return n, nil
+}
+
+// WriteAt ends the data with p. at must not lie beyond the present end.
+func (f *sectorFile) WriteAt(p []byte, at int64) (int, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	start, kept := at/sectorData*sectorBytes, int(at%sectorData)
+	if at != f.end || at == 0 {
+		if err := f.seek(start, kept); err != nil {
+			return 0, err
+		}
+	}
+	used := roundUp(kept+len(p), sectorData) / sectorData * sectorBytes
+	end := roundUp(start+int64(used), pageBytes)
+	if end > f.size {
+		end = roundUp(end, growthBytes)
+	}
+	out := slices.Grow(f.scratch[:kept], int(end-start)-kept)[:end-start]
+	s, rest := stamp{f.segment, uint32(at), uint32(at) + uint32(len(p))}, p
+	for sector := range slices.Chunk(out[:used], sectorBytes) {
+		n := copy(sector[kept:sectorData], rest)
+		clear(sector[kept+n : sectorData])
+		s.put(sector)
+		rest, kept = rest[n:], 0
+	}
+	clear(out[used:])
+	f.end = 0
+	if _, err := f.file.WriteAt(out, start); err != nil {
+		return 0, err
+	}
+	last := out[max(0, used-sectorBytes):used]
+	if f.scratch = out[:0]; cap(out) > maxScratchBytes {
+		f.scratch = nil
+	}
+	f.scratch, f.end, f.size = append(f.scratch, last...), at+int64(len(p)), max(f.size, end)
+	return len(p), nil
+}
+
+// seek loads what a write keeps of its first sector.
+func (f *sectorFile) seek(start int64, kept int) error {
+	info, err := f.file.Stat()
+	if err != nil {
+		return err
+	}
+	f.size, f.scratch = info.Size(), make([]byte, kept)
+	_, err = f.file.ReadAt(f.scratch, start)
+	return err
+}
+
+// truncate durably drops the data from end on, with any sector of an unfinished write. Those go
+// first, so that no later write can be taken for their start.
+func (f *sectorFile) truncate(end int64) error {
+	if err := f.file.Truncate(roundUp(end, sectorData) / sectorData * sectorBytes); err != nil {
+		return err
+	}
+	if err := f.Sync(); err != nil || end%sectorData == 0 {
+		return err
+	}
+	if _, err := f.WriteAt(nil, end); err != nil {
+		return err
+	}
+	return f.Sync()
+}
+
+func roundUp[T int | int64](n, unit T) T { return (n + unit - 1) / unit * unit }

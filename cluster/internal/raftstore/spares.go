@@ -1,0 +1,80 @@
+package raftstore
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+
+	"github.com/raftmq/raftmq/store"
+)
+
+const (
+	spareSuffix = ".spare"
+	// spareSegments covers the eight between two checkpoints, and what each has beyond its size.
+	spareSegments = 10
+)
+
+// spares are the files of compacted segments, which later segments overwrite.
+type spares struct {
+	fsys     store.FS
+	mu       sync.Mutex
+	room     int64 // for more of them, in bytes
+	files    []spare
+	deleting sync.WaitGroup
+}
+
+type spare struct {
+	path  string
+	bytes int64
+}
+
+// adopt takes up those that an earlier run left in dir.
+func (s *spares) adopt(dir string, segmentBytes int) error {
+	s.room = spareSegments * int64(max(segmentBytes, MinSegmentBytes))
+	entries, err := s.fsys.ReadDir(dir)
+	for _, entry := range entries {
+		if strings.HasSuffix(entry.Name(), spareSuffix) {
+			s.keep(filepath.Join(dir, entry.Name()))
+		}
+	}
+	return err
+}
+
+// retire takes the file of a segment that the manifest no longer lists.
+func (s *spares) retire(path string) error {
+	err := s.fsys.Rename(path, path+spareSuffix)
+	if err == nil {
+		s.keep(path + spareSuffix)
+	}
+	return err
+}
+
+// keep unlinks a file that does not fit in the background, since appends wait.
+func (s *spares) keep(path string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if info, err := os.Stat(path); err == nil && info.Size() <= s.room {
+		s.files, s.room = append(s.files, spare{path, info.Size()}), s.room-info.Size()
+	} else {
+		s.deleting.Go(func() { _ = s.fsys.RemoveAll(path) }) // or the next run does
+	}
+}
+
+// create makes the file of a new segment, from a spare if there is one.
+func (s *spares) create(path string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.files) > 0 {
+		oldest := s.files[0]
+		s.files, s.room = s.files[1:], s.room+oldest.bytes
+		if s.fsys.Rename(oldest.path, path) == nil {
+			return nil
+		}
+	}
+	file, err := s.fsys.OpenFile(path, os.O_CREATE|os.O_WRONLY)
+	if err != nil {
+		return err
+	}
+	return file.Close()
+}
