@@ -18,10 +18,18 @@ var (
 type Append struct {
 	// Records are one or more records of one queue, back to back, as record.Append writes them.
 	Records []byte
+	// Message, if set by a proposer, is encoded as the only record.
+	Message *record.Message
 }
 
 // Fields implements codec.Value.
-func (a *Append) Fields(c *codec.Coder) { codec.Bytes(c, &a.Records) }
+func (a *Append) Fields(c *codec.Coder) {
+	if a.Message == nil {
+		codec.Bytes(c, &a.Records)
+		return
+	}
+	codec.BytesInPlace(c, record.Size(a.Message), func(dst []byte) []byte { return record.Append(dst, a.Message) })
+}
 
 // Appended says where records were stored.
 type Appended struct {

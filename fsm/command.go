@@ -53,7 +53,7 @@ func Encode(command Command) []byte {
 
 var errUnknownCommand = errors.New("the Raft log holds a command that this version does not know; run a newer raftmq on this node")
 
-func decodeCommand(data []byte) (Command, error) {
+func decodeCommand(c *codec.Coder, data []byte) (Command, error) {
 	if len(data) < commandHeaderBytes {
 		return nil, fmt.Errorf("command header: %w", codec.ErrMalformed)
 	}
@@ -62,7 +62,7 @@ func decodeCommand(data []byte) (Command, error) {
 		return nil, fmt.Errorf("%w (version %d, kind %d)", errUnknownCommand, data[0], data[1])
 	}
 	command := blank()
-	if err := codec.Decode(data[commandHeaderBytes:], command); err != nil {
+	if err := c.Decode(data[commandHeaderBytes:], command); err != nil {
 		return nil, fmt.Errorf("command of kind %d: %w", data[1], err)
 	}
 	return command, nil
@@ -70,7 +70,7 @@ func decodeCommand(data []byte) (Command, error) {
 
 // run applies one encoded command and appends its result to dst.
 func (s *state) run(dst, data []byte) ([]byte, error) {
-	command, err := decodeCommand(data)
+	command, err := decodeCommand(&s.coder, data)
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +84,7 @@ func (s *state) run(dst, data []byte) ([]byte, error) {
 	}
 	dst = append(dst, 0)
 	if result != nil {
-		dst = codec.Append(dst, result)
+		dst = s.coder.Append(dst, result)
 	}
 	return dst, nil
 }

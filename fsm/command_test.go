@@ -50,8 +50,8 @@ func FuzzDecodeCommand(f *testing.F) {
 		f.Add(Encode(blank()))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if command, err := decodeCommand(data); err == nil {
-			again, err := decodeCommand(Encode(command))
+		if command, err := decodeCommand(new(codec.Coder), data); err == nil {
+			again, err := decodeCommand(new(codec.Coder), Encode(command))
 			require.NoError(t, err)
 			require.Equal(t, command, again)
 		}

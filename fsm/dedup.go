@@ -122,7 +122,7 @@ func (o *StoreOnce) apply(s *state) (codec.Value, error) {
 	if first := s.dedup.byID[id]; first != nil && s.now < first.expires && topic.DedupWindow > 0 {
 		return &StoredOnce{Appended{first.at.QueueOffset, []store.LogOffset{first.at.LogOffset}}, first.note}, nil
 	}
-	command, err := decodeCommand(o.Command)
+	command, err := decodeCommand(&s.coder, o.Command)
 	if err != nil {
 		return nil, err
 	}

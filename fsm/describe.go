@@ -6,6 +6,8 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+
+	"github.com/raftmq/raftmq/internal/codec"
 )
 
 // describedBytes is the size up to which a command's fields are worth printing. Larger ones hold messages.
@@ -16,7 +18,7 @@ func DescribeCommand(data []byte) string {
 	if len(data) == 0 {
 		return "Barrier"
 	}
-	command, err := decodeCommand(data)
+	command, err := decodeCommand(new(codec.Coder), data)
 	if err != nil {
 		return fmt.Sprintf("error=%q", err)
 	}

@@ -10,6 +10,7 @@ type state struct {
 	store        *store.Store
 	segmentBytes int64   // fixed at founding, so the same on every replica
 	events       []Event // of the entry being applied
+	coder        codec.Coder
 
 	now            int64 // the log's clock, Unix ms; it never runs backwards
 	topics         topicTable

@@ -36,16 +36,22 @@ type Coder struct {
 }
 
 // Append appends the encoding of v to dst.
-func Append(dst []byte, v Value) []byte {
-	c := Coder{buf: dst}
-	v.Fields(&c)
+func Append(dst []byte, v Value) []byte { return new(Coder).Append(dst, v) }
+
+// Decode fills v from the whole of data. Byte slices in v alias data.
+func Decode(data []byte, v Value) error { return new(Coder).Decode(data, v) }
+
+// Append is the package's Append for a caller that reuses its Coder.
+func (c *Coder) Append(dst []byte, v Value) []byte {
+	*c = Coder{buf: dst}
+	v.Fields(c)
 	return c.buf
 }
 
-// Decode fills v from the whole of data. Byte slices in v alias data.
-func Decode(data []byte, v Value) error {
-	c := Coder{buf: data, decoding: true}
-	v.Fields(&c)
+// Decode is the package's Decode for a caller that reuses its Coder.
+func (c *Coder) Decode(data []byte, v Value) error {
+	*c = Coder{buf: data, decoding: true}
+	v.Fields(c)
 	if len(c.buf) > 0 {
 		c.Fail("%d bytes follow the last field", len(c.buf))
 	}
@@ -126,6 +132,13 @@ func Bytes(c *Coder, p *[]byte) {
 	} else {
 		c.buf = append(c.buf, *p...)
 	}
+}
+
+// BytesInPlace encodes as Bytes would the n bytes that build appends, and so saves their copy.
+func BytesInPlace(c *Coder, n int, build func(dst []byte) []byte) {
+	c.Grow(binary.MaxVarintLen32 + n)
+	c.count(n)
+	c.buf = build(c.buf)
 }
 
 // String codes a string.

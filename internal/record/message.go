@@ -26,6 +26,7 @@ import (
 	"hash/crc32"
 	"math"
 	"net/netip"
+	"slices"
 )
 
 // Bits of a record's sysFlag.
@@ -101,7 +102,7 @@ func Append(dst []byte, m *Message) []byte {
 		magic = magicV2
 	}
 	start, total := len(dst), size(m, props)
-	dst = append(dst, make([]byte, total)...)[:start]
+	dst = slices.Grow(dst, total)
 
 	dst = be.AppendUint32(dst, uint32(total))
 	dst = be.AppendUint32(dst, magic)

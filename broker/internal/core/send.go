@@ -123,7 +123,7 @@ func (g *Group) plan(send *Send, receipt *Receipt) (fsm.Command, error) {
 			return command, err
 		}
 	}
-	return &fsm.Append{Records: record.Append(nil, &send.Message)}, nil
+	return &fsm.Append{Message: &send.Message}, nil
 }
 
 func (g *Group) planBatch(send *Send) (fsm.Command, error) {
