@@ -1,10 +1,9 @@
-// Command benchmark compares sends to three raftmq nodes with sends to three NATS JetStream
-// replicas, on loopback. It is a module of its own, so that raftmq does not depend on its peers.
+// Command benchmark compares three raftmq nodes with three replicas of RocketMQ and of NATS
+// JetStream, on loopback. It is a module of its own, so that raftmq does not depend on its peers.
 // scripts/bench.sh runs it.
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -12,101 +11,120 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"regexp"
 	"slices"
 	"syscall"
-	"text/tabwriter"
 	"time"
 )
 
 const (
 	messageBytes = 1 << 10
-	warmup       = time.Second
-	patience     = time.Minute
+	// leadIn precedes each measurement.
+	leadIn   = time.Second
+	patience = 2 * time.Minute
 )
 
 var (
-	binaries = flag.String("binaries", "", "folder that holds raftmq and nats-server")
-	rounds   = flag.Int("rounds", 5, "runs of each system")
-	duration = flag.Duration("duration", 5*time.Second, "length of a run, after a second of warm-up")
-	inFlight = flag.Int("in-flight", 512, "sends awaiting an answer at any time")
+	binaries  = flag.String("binaries", "", "folder that holds raftmq, nats-server and RocketMQ's class paths")
+	only      = flag.String("systems", "", "run only the systems whose names match this `regexp`")
+	rounds    = flag.Int("rounds", 3, "fresh clusters of each system")
+	repeats   = flag.Int("repeats", 1, "runs of each workload on a cluster")
+	duration  = flag.Duration("duration", 4*time.Second, "length of a run")
+	jvmWarmup = flag.Duration("jvm-warmup", 2*time.Minute, "full load on a Java broker before it is measured")
+	plotFile  = flag.String("plot", "", "draw latency against throughput in this SVG or PNG `file`")
 )
 
 // figures are those of one run. Latencies are in milliseconds.
 type figures struct{ rate, p50, p99 float64 }
 
-// A system starts a cluster with the fleet, measures it, and checks that it holds what it acknowledged.
-type system struct {
-	name    string
-	fsync   bool
-	measure func(context.Context, *fleet) (figures, error)
+// A cluster runs workloads, and checks after each that it holds what it acknowledged.
+type cluster interface {
+	// run gives errors.ErrUnsupported for a workload that does not apply.
+	run(ctx context.Context, w workload) (figures, error)
 }
 
-// The first is the one that the others are compared with.
+type system struct {
+	name   string
+	fsync  string // before an acknowledgement
+	start  func(context.Context, *fleet) (cluster, error)
+	isJava bool
+}
+
+const dledger = "RocketMQ DLedger"
+
+// DLedger is first, because its peak sets the rate at which deliveries are timed.
 var systems = []system{
-	{"NATS, sync_interval always", true, natsCluster{syncAlways: true}.measure},
-	{"NATS, default", false, natsCluster{}.measure},
-	{"raftmq, 1 group", true, raftmqCluster{groups: 1}.measure},
-	{"raftmq, 3 groups", true, raftmqCluster{groups: 3}.measure},
+	{dledger, "none", startDLedger, true},
+	{"raftmq, 1 group", "majority", raftmqNodes{groups: 1}.start, false},
+	{"NATS, sync always", "majority", natsServers{syncAlways: true}.start, false},
+	{"NATS, default", "none", natsServers{}.start, false},
+	{"raftmq, 3 groups", "majority", raftmqNodes{groups: 3}.start, false},
+	{"RocketMQ Controller", "master only", startController, true},
 }
 
 func main() {
 	flag.Parse()
-	log.SetFlags(0)
-	if *binaries == "" || *rounds < 1 || *inFlight < 1 || *duration <= 0 {
-		log.Fatal("run this through scripts/bench.sh, with positive numbers")
+	log.SetFlags(log.Ltime)
+	chosen, err := regexp.Compile(*only)
+	if err != nil || *binaries == "" || *rounds < 1 || *repeats < 1 || *duration <= 0 {
+		log.Fatal("run this through scripts/bench.sh, with positive numbers and a valid regular expression")
 	}
+	systems = slices.DeleteFunc(systems, func(s system) bool { return !chosen.MatchString(s.name) })
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	runs, err := alternate(ctx)
+	all := newResults()
+	err = alternate(ctx, all)
 	stop()
-	if err == nil {
-		err = report(runs)
-	}
-	if err != nil {
+	if err := errors.Join(err, all.print(os.Stdout), all.plot(*plotFile)); err != nil {
 		log.Fatal(err)
 	}
 }
 
-// alternate takes the systems in turn, so that a slow minute of the machine falls on all of them.
-func alternate(ctx context.Context) ([][]figures, error) {
-	runs := make([][]figures, len(systems))
+// alternate takes the systems in turn, so that a slow spell of the machine falls on all of them.
+// One that fails does not stop the others.
+func alternate(ctx context.Context, all *results) (failures error) {
 	for round := range *rounds {
-		for i, s := range systems {
+		for _, s := range systems {
 			processes, err := newFleet()
-			if err != nil {
-				return nil, err
+			if err != nil || ctx.Err() != nil {
+				return errors.Join(failures, err, ctx.Err(), processes.close())
 			}
-			run, err := s.measure(ctx, processes)
-			if err = errors.Join(err, ctx.Err(), processes.close()); err != nil {
-				return nil, fmt.Errorf("%s: %w", s.name, err)
+			if err = measure(ctx, s, processes, all); err != nil {
+				log.Printf("%s failed: %v\n%s", s.name, err, processes.output())
+				failures = errors.Join(failures, fmt.Errorf("round %d, %s: %w", round+1, s.name, err))
 			}
-			log.Printf("round %d, %s: %.0f messages/s", round+1, s.name, run.rate)
-			runs[i] = append(runs[i], run)
+			failures = errors.Join(failures, processes.close())
 		}
 	}
-	return runs, nil
+	return failures
 }
 
-func report(runs [][]figures) error {
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintf(table, "%d IN FLIGHT\tFSYNC\tMESSAGES/S\tRANGE\tRATIO\tP50 MS\tP99 MS\n", *inFlight)
-	base := 0.0
-	for i, s := range systems {
-		rates := sorted(runs[i], func(f figures) float64 { return f.rate })
-		base = cmp.Or(base, median(rates))
-		fmt.Fprintf(table, "%s\t%t\t%.0f\t%.0f to %.0f\t%.2f\t%.2f\t%.2f\n", s.name, s.fsync,
-			median(rates), rates[0], rates[len(rates)-1], median(rates)/base,
-			median(sorted(runs[i], func(f figures) float64 { return f.p50 })),
-			median(sorted(runs[i], func(f figures) float64 { return f.p99 })))
+func measure(ctx context.Context, s system, processes *fleet, all *results) error {
+	c, err := s.start(ctx, processes)
+	if err != nil {
+		return err
 	}
-	return table.Flush()
-}
-
-func sorted(runs []figures, of func(figures) float64) (values []float64) {
-	for _, run := range runs {
-		values = append(values, of(run))
+	warmup := workload{inFlight: peakInFlight, duration: 15 * time.Second}
+	if s.isJava {
+		warmup.duration = *jvmWarmup
 	}
-	slices.Sort(values)
-	return values
+	if _, err := c.run(ctx, warmup); err != nil {
+		log.Printf("%s, while warming up: %v", s.name, err) // a cold JVM sheds load
+	}
+	all.memory[s.name] = append(all.memory[s.name], processes.mostAnonymousMiB())
+	for range *repeats {
+		for _, w := range workloads {
+			if w.duration = *duration; w.delivery {
+				w.rate = all.deliveryRate()
+			}
+			switch run, err := c.run(ctx, w); {
+			case errors.Is(err, errors.ErrUnsupported):
+			case err != nil:
+				return fmt.Errorf("%s: %w", w.name, err)
+			default:
+				log.Printf("%s, %s: %.0f messages/s, p99 %.1f ms", s.name, w.name, run.rate, run.p99)
+				all.add(w.name, s.name, run)
+			}
+		}
+	}
+	return nil
 }
-
-func median(sorted []float64) float64 { return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2 }

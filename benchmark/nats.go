@@ -4,9 +4,8 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,61 +16,63 @@ import (
 
 const stream = "bench"
 
-// natsCluster is three JetStream servers with one file-backed stream on all of them.
-type natsCluster struct{ syncAlways bool }
+// natsServers is three JetStream servers with one file-backed stream on all of them.
+type natsServers struct{ syncAlways bool }
 
-func (c natsCluster) measure(ctx context.Context, f *fleet) (figures, error) {
-	if err := c.start(f); err != nil {
-		return figures{}, err
+func (s natsServers) start(ctx context.Context, f *fleet) (cluster, error) {
+	sync := ""
+	if s.syncAlways {
+		sync = ", sync_interval: always"
 	}
-	var info *nats.StreamInfo
-	err := eventually(ctx, func() (err error) {
-		info, err = onJetStream(func(js nats.JetStreamContext) (*nats.StreamInfo, error) {
+	for node := range 3 {
+		file, err := f.write(fmt.Sprint(node, ".conf"), fmt.Sprintf("server_name: n%d\nlisten: %q\njetstream {store_dir: n%[1]d%[3]s}\n"+
+			"cluster {name: bench, listen: %q, routes: [\"nats://%s\", \"nats://%s\", \"nats://%s\"]}\n",
+			node, address(node), sync, address(10+node), address(10), address(11), address(12)))
+		if err == nil {
+			err = f.start(built("nats-server"), "--config", file)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	return s, eventually(ctx, func() error {
+		_, err := onJetStream(func(js nats.JetStreamContext) (*nats.StreamInfo, error) {
 			return js.AddStream(&nats.StreamConfig{Name: stream, Replicas: 3, Storage: nats.FileStorage})
 		})
 		return err
 	})
+}
+
+func (natsServers) run(ctx context.Context, w workload) (figures, error) {
+	if !w.plainSends() {
+		return figures{}, errors.ErrUnsupported
+	}
+	before, err := streamInfo()
 	if err != nil {
 		return figures{}, err
 	}
-	leader, err := strconv.Atoi(strings.TrimPrefix(info.Cluster.Leader, "n"))
+	leader, err := strconv.Atoi(strings.TrimPrefix(before.Cluster.Leader, "n"))
 	if err != nil {
 		return figures{}, fmt.Errorf("the stream has no leader: %w", err)
 	}
-	latencies, acknowledged, err := publish(ctx, address(leader))
+	latencies, acknowledged, err := publish(ctx, address(leader), w)
 	if err != nil {
 		return figures{}, err
 	}
-	info, err = onJetStream(func(js nats.JetStreamContext) (*nats.StreamInfo, error) { return js.StreamInfo(stream) })
+	after, err := streamInfo()
 	if err != nil {
 		return figures{}, err
 	}
-	if info.State.Msgs != acknowledged || len(latencies) == 0 {
-		return figures{}, fmt.Errorf("the stream holds %d messages, and %d were acknowledged", info.State.Msgs, acknowledged)
+	if grown := after.State.Msgs - before.State.Msgs; grown != acknowledged || len(latencies) == 0 {
+		return figures{}, fmt.Errorf("the stream grew by %d messages, and %d were acknowledged", grown, acknowledged)
 	}
 	slices.Sort(latencies)
 	percentile := func(p int) float64 { return latencies[len(latencies)*p/100].Seconds() * 1000 }
-	return figures{float64(len(latencies)) / duration.Seconds(), percentile(50), percentile(99)}, nil
+	return figures{float64(len(latencies)) / w.duration.Seconds(), percentile(50), percentile(99)}, nil
 }
 
-func (c natsCluster) start(f *fleet) error {
-	sync := ""
-	if c.syncAlways {
-		sync = ", sync_interval: always"
-	}
-	for node := range 3 {
-		file := filepath.Join(f.dir, fmt.Sprint(node, ".conf"))
-		config := fmt.Sprintf("server_name: n%d\nlisten: %q\njetstream {store_dir: n%[1]d%[3]s}\n"+
-			"cluster {name: bench, listen: %q, routes: [\"nats://%s\", \"nats://%s\", \"nats://%s\"]}\n",
-			node, address(node), sync, address(10+node), address(10), address(11), address(12))
-		if err := os.WriteFile(file, []byte(config), 0o600); err != nil {
-			return err
-		}
-		if err := f.start("nats-server", "--config", file); err != nil {
-			return err
-		}
-	}
-	return nil
+func streamInfo() (*nats.StreamInfo, error) {
+	return onJetStream(func(js nats.JetStreamContext) (*nats.StreamInfo, error) { return js.StreamInfo(stream) })
 }
 
 func onJetStream(call func(nats.JetStreamContext) (*nats.StreamInfo, error)) (*nats.StreamInfo, error) {
@@ -89,13 +90,13 @@ func onJetStream(call func(nats.JetStreamContext) (*nats.StreamInfo, error)) (*n
 
 // publish is the closed loop of `raftmq bench`: each answer starts the next send, on one connection
 // to the leader. It bypasses the client's futures, which would cost NATS some CPU.
-func publish(ctx context.Context, leader string) (latencies []time.Duration, acknowledged uint64, err error) {
+func publish(ctx context.Context, leader string, w workload) (latencies []time.Duration, acknowledged uint64, err error) {
 	conn, err := nats.Connect(leader)
 	if err != nil {
 		return nil, 0, err
 	}
 	defer conn.Close()
-	answers := make(chan *nats.Msg, *inFlight)
+	answers := make(chan *nats.Msg, w.inFlight)
 	if _, err := conn.ChanSubscribe("ack.*", answers); err != nil {
 		return nil, 0, err
 	}
@@ -106,11 +107,11 @@ func publish(ctx context.Context, leader string) (latencies []time.Duration, ack
 		sent[inbox] = time.Now()
 		return conn.PublishRequest(stream, inbox, body)
 	}
-	for i := 0; i < *inFlight && err == nil; i++ {
+	for i := 0; i < w.inFlight && err == nil; i++ {
 		err = send(fmt.Sprint("ack.", i))
 	}
-	opens := time.Now().Add(warmup)
-	closes := opens.Add(*duration)
+	opens := time.Now().Add(leadIn)
+	closes := opens.Add(w.duration)
 	ctx, cancel := context.WithDeadline(ctx, closes.Add(patience))
 	defer cancel()
 	for len(sent) > 0 && err == nil {

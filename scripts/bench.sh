@@ -1,14 +1,19 @@
 #!/usr/bin/env bash
-# Compares raftmq's send rate with NATS JetStream's, on loopback ports 18000 to 18299.
+# Compares raftmq with RocketMQ and NATS JetStream, on ports 18000 to 18299. It takes about half an
+# hour and 15 GB, and RocketMQ needs Java 17 and Maven. -h lists the flags.
 #
-#   scripts/bench.sh [-in-flight 512] [-rounds 5] [-duration 5s]
+#   scripts/bench.sh [-systems 'raftmq|NATS'] [-rounds 3] [-plot latency.svg]
 #
 # The data goes under TMPDIR, so point that at the disk that you want to measure.
 set -euo pipefail
-cd "$(dirname "$0")/.."
+root=$(cd "$(dirname "$0")/.." && pwd)
 
 binaries=$(mktemp -d)
 trap 'rm -rf "$binaries"' EXIT
-go build -o "$binaries" ./cmd/raftmq
-go build -C benchmark -o "$binaries" . github.com/nats-io/nats-server/v2
+go build -C "$root" -o "$binaries" ./cmd/raftmq
+go build -C "$root/benchmark" -o "$binaries" . github.com/nats-io/nats-server/v2
+for release in dledger controller; do
+	mvn -q -B -f "$root/benchmark/rocketmq/$release" dependency:build-classpath -Dmdep.outputFile="$binaries/$release.classpath" ||
+		echo "cannot fetch RocketMQ for $release; the other systems still run" >&2
+done
 "$binaries/benchmark" -binaries "$binaries" "$@"

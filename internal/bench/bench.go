@@ -1,5 +1,5 @@
-// Package bench measures how fast a Remoting broker stores messages, and checks
-// afterwards that it has what it acknowledged.
+// Package bench measures how fast a Remoting broker stores and delivers messages, and
+// checks afterwards that it has what it acknowledged.
 package bench
 
 import (
@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/raftmq/raftmq/internal/client"
 )
@@ -24,6 +26,14 @@ type Options struct {
 	Queues int
 
 	InFlight int
+	// Rate, unless 0, is the sends to start each second, as far as InFlight allows. Latency then
+	// counts from the time at which a send was due.
+	Rate int
+	// Batch, if above 1, is the messages in each send.
+	Batch int
+	// Consume has a consumer follow every queue, at ConsumeAt if that is set.
+	Consume   bool
+	ConsumeAt string
 	// Connections is the number to each broker address.
 	Connections  int
 	MessageBytes int
@@ -36,21 +46,24 @@ type Options struct {
 // Result is the outcome of a run.
 type Result struct {
 	Queues int `json:"queues"`
-	// Seconds and the figures down to Latency leave out the warm-up.
+	// Seconds and the figures down to Delivery leave out the warm-up.
 	Seconds           float64 `json:"seconds"`
 	MessagesPerSecond float64 `json:"messagesPerSecond"`
 	Latency           Latency `json:"latencyMs"`
+	// Delivery is the time from a send until the consumer has it.
+	Delivery *Latency `json:"deliveryMs,omitempty"`
 
 	Acknowledged int64            `json:"acknowledged"`
 	Failed       int64            `json:"failed"`
 	Errors       map[string]int64 `json:"errors,omitempty"`
 	// Stored is how much the queues grew.
 	Stored int64 `json:"stored"`
-	// Mismatches names each queue that grew by less than was acknowledged, or by more than was sent.
+	// Mismatches names each queue that grew by less than was acknowledged, or by more than was sent,
+	// or whose consumer did not get all of that.
 	Mismatches []string `json:"mismatches,omitempty"`
 }
 
-// Latency is the time from a send to its acknowledgement, in milliseconds, to within 1%.
+// Latency is the time that requests took, in milliseconds, to within 1%.
 type Latency struct {
 	P50  float64 `json:"p50"`
 	P90  float64 `json:"p90"`
@@ -64,20 +77,51 @@ type Latency struct {
 func Run(ctx context.Context, o Options) (Result, error) {
 	admin := client.New(o.Client)
 	defer admin.Close()
-	queues, err := findQueues(ctx, admin, o)
+	targets, err := findTargets(ctx, admin, o)
 	if err != nil {
 		return Result{}, err
 	}
-	targets := make([]*target, len(queues))
-	for i, q := range queues {
-		targets[i] = &target{Queue: q}
-		if targets[i].before, err = admin.MaxOffset(ctx, q); err != nil {
-			return Result{}, fmt.Errorf("queue %s: %w", q, err)
-		}
+	l := newLoad(o, targets)
+	var following *followers
+	if o.Consume {
+		following = follow(o, l)
+		defer following.stop()
 	}
-	result := generate(ctx, o, targets)
+	result := l.generate(ctx)
 	err = check(context.WithoutCancel(ctx), admin, o, targets, &result)
+	if following != nil {
+		following.finish(&result)
+	}
 	return result, err
+}
+
+func findTargets(ctx context.Context, admin *client.Client, o Options) (targets []*target, err error) {
+	queues, err := findQueues(ctx, admin, o)
+	if err != nil {
+		return nil, err
+	}
+	for _, q := range queues {
+		targets = append(targets, &target{Queue: q})
+	}
+	return targets, each(targets, func(t *target) (err error) {
+		t.before, err = admin.MaxOffset(ctx, t.Queue)
+		return err
+	})
+}
+
+// each overlaps the requests for many queues.
+func each(targets []*target, do func(*target) error) error {
+	var running errgroup.Group
+	running.SetLimit(64)
+	for _, t := range targets {
+		running.Go(func() error {
+			if err := do(t); err != nil {
+				return fmt.Errorf("queue %s: %w", t.Queue, err)
+			}
+			return nil
+		})
+	}
+	return running.Wait()
 }
 
 // findQueues creates the topic if it is missing, and never changes one that exists.
@@ -133,20 +177,22 @@ func ensureTopic(ctx context.Context, admin *client.Client, o Options, address s
 // broker one timeout in all, since RocketMQ fills its queues after it acknowledges.
 func check(ctx context.Context, admin *client.Client, o Options, targets []*target, result *Result) error {
 	deadline := time.Now().Add(o.Client.Timeout)
-	for _, t := range targets {
-		acknowledged, failed := t.acknowledged.Load(), t.failed.Load()
-		grown, err := growth(ctx, admin, o, t)
-		for (err != nil || grown < acknowledged) && time.Now().Before(deadline) {
+	err := each(targets, func(t *target) (err error) {
+		t.grown, err = growth(ctx, admin, o, t)
+		for (err != nil || t.grown < t.acknowledged.Load()) && time.Now().Before(deadline) {
 			time.Sleep(pollInterval)
-			grown, err = growth(ctx, admin, o, t)
+			t.grown, err = growth(ctx, admin, o, t)
 		}
-		if err != nil {
-			return fmt.Errorf("check queue %s: %w", t.Queue, err)
-		}
-		result.Stored += grown
-		if grown < acknowledged || grown > acknowledged+failed {
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("check %w", err)
+	}
+	for _, t := range targets {
+		result.Stored += t.grown
+		if acknowledged, failed := t.acknowledged.Load(), t.failed.Load(); t.grown < acknowledged || t.grown > acknowledged+failed {
 			result.Mismatches = append(result.Mismatches,
-				fmt.Sprintf("queue %s grew by %d, but %d sends were acknowledged and %d failed", t.Queue, grown, acknowledged, failed))
+				fmt.Sprintf("queue %s grew by %d, but %d sends were acknowledged and %d failed", t.Queue, t.grown, acknowledged, failed))
 		}
 	}
 	return nil

@@ -54,6 +54,28 @@ func TestEveryAcknowledgedMessageIsThereWithItsOwnKey(t *testing.T) {
 	require.Len(t, keys, int(routed.Acknowledged+direct.Acknowledged))
 }
 
+func TestFixedRateBatchesReachAConsumerAndCanBeReadAgain(t *testing.T) {
+	t.Parallel()
+	node := servertest.Start(t, servertest.Settings(t))
+	o := Options{
+		Client: client.Options{NameServers: []string{node.NameServer}, Timeout: servertest.Patience},
+		Topic:  "bench", Queues: 2, InFlight: 8, Connections: 1, MessageBytes: 100, Duration: 300 * time.Millisecond,
+		Rate: 20, Batch: 5, Consume: true,
+	}
+	_, err := Read(t.Context(), o)
+	require.ErrorContains(t, err, "holds no message")
+	began := time.Now()
+	sent, err := Run(t.Context(), o)
+	require.NoError(t, err)
+	require.Empty(t, sent.Mismatches)
+	require.Equal(t, sent.Acknowledged, sent.Stored)
+	require.LessOrEqual(t, float64(sent.Stored), 5*(1+20*time.Since(began).Seconds()))
+	require.Positive(t, sent.Delivery.P50)
+	read, err := Read(t.Context(), o)
+	require.NoError(t, err)
+	require.Positive(t, read.MessagesPerSecond)
+}
+
 // faultyBroker has one queue. It mistreats its fifth send, and ends the run at its twentieth.
 type faultyBroker struct {
 	mistreat func(*transport.Request) (stored int64)

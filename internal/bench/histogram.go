@@ -44,3 +44,8 @@ func (h *histogram) quantile(q float64) time.Duration {
 	}
 	return 0
 }
+
+func (h *histogram) summary() Latency {
+	milliseconds := func(q float64) float64 { return float64(h.quantile(q).Microseconds()) / 1000 }
+	return Latency{P50: milliseconds(0.5), P90: milliseconds(0.9), P99: milliseconds(0.99), P999: milliseconds(0.999), Max: milliseconds(1)}
+}

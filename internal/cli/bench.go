@@ -20,21 +20,22 @@ import (
 const (
 	maxBenchInFlight      = 100_000
 	maxBenchInFlightBytes = 1 << 30
+	maxBenchBatch         = 4096
 	maxBenchQueues        = 1 << 16
 )
 
 type benchOptions struct {
 	bench.Options
-	connection           *connection
-	size                 int64
-	binaryHeader, asJSON bool
+	connection                 *connection
+	size                       int64
+	binaryHeader, read, asJSON bool
 }
 
 func benchCommand() *cobra.Command {
 	o := benchOptions{size: 1 << 10}
 	cmd := &cobra.Command{
 		Use:   "bench",
-		Short: "Measure how fast a broker stores messages",
+		Short: "Measure how fast a broker stores and delivers messages",
 		Long: `Send messages singly, with the Java client's headers, keeping a fixed number in
 flight. Then check that the queues grew by what was acknowledged, so give it a
 topic that nothing else sends to. It works with any Remoting broker.
@@ -42,12 +43,19 @@ topic that nothing else sends to. It works with any Remoting broker.
 It exits 1 if a send failed or the check did.`,
 		Example: `  raftmq bench
   raftmq bench --in-flight 1 --size 128 --duration 30s
+  raftmq bench --rate 5000 --consume        # the time from a send to a consumer
+  raftmq bench --read                       # catch up on what earlier runs stored
   raftmq bench --broker 10.0.0.12:10911     # through one node, such as a follower`,
 		Args: arguments(0),
 		RunE: o.run,
 	}
 	f := cmd.Flags()
 	f.IntVar(&o.InFlight, "in-flight", 512, "sends awaiting an answer at any time")
+	f.IntVar(&o.Rate, "rate", 0, "start this many sends a second, and time each from when it was due")
+	f.IntVar(&o.Batch, "batch", 1, "messages in each send")
+	f.BoolVar(&o.Consume, "consume", false, "follow the queues with a consumer, and time each message's way to it")
+	f.StringVar(&o.ConsumeAt, "consume-at", "", "as --consume, but pull from this `HOST:PORT`")
+	f.BoolVar(&o.read, "read", false, "send nothing; read the topic from its start, 32 messages a pull, over and over")
 	f.Var(&parsedFlag[int64]{target: &o.size, kind: "size", text: "1KiB", parse: config.ParseSize}, "size", "size of each body")
 	durationFlag(cmd, &o.Duration, "duration", 10*time.Second, "how long to measure")
 	durationFlag(cmd, &o.Warmup, "warmup", time.Second, "how long to send before measuring")
@@ -67,8 +75,12 @@ func (o *benchOptions) complete() (err error) {
 		return usageError("--in-flight must be from 1 to %d", maxBenchInFlight)
 	case o.size < 1 || o.size > config.MaxMessageBytes:
 		return usageError("--size must be from 1 byte to %d MiB", config.MaxMessageBytes>>20)
-	case o.size*int64(o.InFlight) > maxBenchInFlightBytes:
-		return usageError("--size times --in-flight is over 1 GiB; lower one of them")
+	case o.Batch < 1 || o.Batch > maxBenchBatch || o.size*int64(o.Batch) > config.MaxMessageBytes:
+		return usageError("--batch must be from 1 to %d, and hold at most %d MiB", maxBenchBatch, config.MaxMessageBytes>>20)
+	case o.size*int64(o.Batch)*int64(o.InFlight) > maxBenchInFlightBytes:
+		return usageError("--size times --in-flight is over 1 GiB, with --batch; lower one of them")
+	case o.Rate < 0:
+		return usageError("--rate must be above zero, or 0 for as fast as answers come")
 	case o.Connections < 1 || o.Connections > o.InFlight:
 		return usageError("--connections must be from 1 to --in-flight")
 	case o.Queues < 1 || o.Queues > maxBenchQueues:
@@ -76,12 +88,15 @@ func (o *benchOptions) complete() (err error) {
 	case o.Duration == 0:
 		return usageError("--duration must be above zero")
 	}
-	if o.Broker != "" {
-		if o.Broker, err = config.WithPort(o.Broker, config.Default().BrokerPort); err != nil {
-			return usageError("--broker: %w", err)
+	for flag, address := range map[string]*string{"--broker": &o.Broker, "--consume-at": &o.ConsumeAt} {
+		if *address == "" {
+			continue
+		}
+		if *address, err = config.WithPort(*address, config.Default().BrokerPort); err != nil {
+			return usageError("%s: %w", flag, err)
 		}
 	}
-	o.MessageBytes = int(o.size)
+	o.MessageBytes, o.Consume = int(o.size), o.Consume || o.ConsumeAt != ""
 	o.Client, err = o.connection.options()
 	if o.binaryHeader {
 		o.Client.Encoding = transport.Binary
@@ -96,7 +111,11 @@ func (o *benchOptions) run(cmd *cobra.Command, _ []string) error {
 	o.Progress = func(elapsed time.Duration, acknowledged int64) {
 		cmd.PrintErrf("%6s %10s messages/s\n", elapsed.Round(time.Second), humanize.Comma(acknowledged))
 	}
-	result, err := bench.Run(cmd.Context(), o.Options)
+	run := bench.Run
+	if o.read {
+		run = bench.Read
+	}
+	result, err := run(cmd.Context(), o.Options)
 	if err != nil {
 		return err
 	}
@@ -107,7 +126,7 @@ func (o *benchOptions) run(cmd *cobra.Command, _ []string) error {
 	}
 	switch {
 	case len(result.Mismatches) > 0:
-		return errors.New("the queues did not grow by what was acknowledged")
+		return errors.New("the queues do not hold what was acknowledged")
 	case result.Failed > 0:
 		return fmt.Errorf("%d sends failed", result.Failed)
 	}
@@ -115,12 +134,23 @@ func (o *benchOptions) run(cmd *cobra.Command, _ []string) error {
 }
 
 func (o *benchOptions) print(w io.Writer, r bench.Result) error {
-	l := r.Latency
+	percentiles := func(l bench.Latency) string {
+		return fmt.Sprintf("p50 %.2f, p90 %.2f, p99 %.2f, p99.9 %.2f, max %.2f", l.P50, l.P90, l.P99, l.P999, l.Max)
+	}
+	rate := humanize.Comma(int64(r.MessagesPerSecond)) + " messages/s"
+	if o.read {
+		return printTable(w, [][]any{
+			{"load", fmt.Sprintf("a reader on each of %d queues, %.1f s", r.Queues, r.Seconds)}, {"rate", rate}, {"pull ms", percentiles(r.Latency)},
+		})
+	}
 	rows := [][]any{
 		{"load", fmt.Sprintf("%s messages, %d in flight, %d queues, %.1f s", humanize.IBytes(uint64(o.size)), o.InFlight, r.Queues, r.Seconds)},
-		{"rate", fmt.Sprintf("%s messages/s, %s/s", humanize.Comma(int64(r.MessagesPerSecond)), humanize.IBytes(uint64(r.MessagesPerSecond*float64(o.size))))},
-		{"latency ms", fmt.Sprintf("p50 %.2f, p90 %.2f, p99 %.2f, p99.9 %.2f, max %.2f", l.P50, l.P90, l.P99, l.P999, l.Max)},
+		{"rate", fmt.Sprintf("%s, %s/s", rate, humanize.IBytes(uint64(r.MessagesPerSecond*float64(o.size))))},
+		{"latency ms", percentiles(r.Latency)},
 		{"messages", fmt.Sprintf("%s acknowledged, %s failed, %s stored", humanize.Comma(r.Acknowledged), humanize.Comma(r.Failed), humanize.Comma(r.Stored))},
+	}
+	if r.Delivery != nil {
+		rows = append(rows, []any{"delivery ms", percentiles(*r.Delivery)})
 	}
 	for _, kind := range slices.Sorted(maps.Keys(r.Errors)) {
 		rows = append(rows, []any{"error", fmt.Sprintf("%d times: %s", r.Errors[kind], kind)})

@@ -59,7 +59,7 @@ func FillSend(request *transport.Command, q Queue, properties record.Properties,
 	f.Add("f", "0")
 	f.AddInt("g", now.UnixMilli())
 	f.Add("h", "0")
-	f.Add("i", record.PropUniqueKey+"\x01"+id+"\x02"+record.PropWait+"\x01true\x02"+string(properties))
+	f.Add("i", string(stockProperties(id, properties)))
 	f.Add("j", "0")
 	f.Add("k", "false")
 	f.Add("m", "false")
@@ -67,6 +67,22 @@ func FillSend(request *transport.Command, q Queue, properties record.Properties,
 		f.Add("n", q.Broker)
 	}
 	return id
+}
+
+func stockProperties(id string, own record.Properties) record.Properties {
+	return record.PropUniqueKey + "\x01" + record.Properties(id) + "\x02" + record.PropWait + "\x01true\x02" + own
+}
+
+// AppendToBatch adds a message to the body of a batch.
+func AppendToBatch(batch []byte, properties record.Properties, body []byte, now time.Time) []byte {
+	return record.AppendBatchEntry(batch, record.BatchEntry{Body: body, Properties: stockProperties(uniqueKey(now), properties)})
+}
+
+// FillBatch is FillSend for what AppendToBatch has built.
+func FillBatch(request *transport.Command, q Queue, batch []byte, now time.Time) {
+	FillSend(request, q, "", batch, now)
+	request.Code = protocol.SendBatchMessage
+	request.Fields[slices.IndexFunc(request.Fields, func(f transport.Field) bool { return f.Key == "m" })].Value = "true"
 }
 
 // Receipt says where a message was stored.

@@ -1,0 +1,67 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os/exec"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const nameServerPort = 1
+
+// remoting is a cluster that `raftmq bench` drives.
+type remoting struct {
+	// follower, if set, finds the broker address of a node that does not lead.
+	follower func(context.Context) (string, error)
+}
+
+// awaitSends returns once the cluster takes messages.
+func (c remoting) awaitSends(ctx context.Context) error {
+	return eventually(ctx, func() error {
+		_, err := c.run(ctx, workload{inFlight: 1, duration: 100 * time.Millisecond})
+		return err
+	})
+}
+
+func (c remoting) run(ctx context.Context, w workload) (figures, error) {
+	args := []string{
+		"bench", "--json", "--size", strconv.Itoa(messageBytes), "--in-flight", strconv.Itoa(w.inFlight), "--rate", strconv.Itoa(w.rate),
+		"--warmup", leadIn.String(), "--duration", w.duration.String(), fmt.Sprint("--consume=", w.delivery), fmt.Sprint("--read=", w.read),
+	}
+	if w.follower {
+		if c.follower == nil {
+			return figures{}, errors.ErrUnsupported
+		}
+		follower, err := c.follower(ctx)
+		if err != nil {
+			return figures{}, err
+		}
+		args = append(args, map[bool]string{false: "--broker", true: "--consume-at"}[w.delivery], follower)
+	}
+	var result struct {
+		MessagesPerSecond     float64
+		LatencyMs, DeliveryMs struct{ P50, P99 float64 }
+	}
+	err := raftmq(ctx, &result, args...)
+	if w.delivery {
+		result.LatencyMs = result.DeliveryMs
+	}
+	return figures{result.MessagesPerSecond, result.LatencyMs.P50, result.LatencyMs.P99}, err
+}
+
+// raftmq runs a command against the cluster, and decodes the JSON that it prints.
+func raftmq(ctx context.Context, into any, args ...string) error {
+	var complaints strings.Builder
+	command := exec.CommandContext(ctx, built("raftmq"), append(args, "--namesrv", address(nameServerPort))...)
+	command.Stderr = &complaints
+	output, err := command.Output()
+	if err != nil {
+		text := complaints.String()
+		return fmt.Errorf("raftmq %s: %w\n%s%s", args[0], err, output, text[max(0, len(text)-500):])
+	}
+	return json.Unmarshal(output, into)
+}

@@ -1,0 +1,73 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// javaFlags are those of RocketMQ's own start script, with a heap that fits three times.
+var javaFlags = strings.Fields(`-server -XX:+UseG1GC -XX:G1HeapRegionSize=16m -XX:G1ReservePercent=25
+	-XX:InitiatingHeapOccupancyPercent=30 -XX:SoftRefLRUPolicyMSPerMB=0
+	--add-opens=java.base/java.nio=ALL-UNNAMED --add-opens=java.base/sun.nio.ch=ALL-UNNAMED --add-opens=java.base/jdk.internal.ref=ALL-UNNAMED`)
+
+// brokerSettings keep a loaded broker from refusing sends that have waited.
+const brokerSettings = `brokerClusterName=bench
+brokerName=broker-a
+brokerIP1=127.0.0.1
+brokerIP2=127.0.0.1
+bindAddress=127.0.0.1
+waitTimeMillsInSendQueue=10000
+osPageCacheBusyTimeOutMills=10000
+diskMaxUsedSpaceRatio=90
+`
+
+// startDLedger starts RocketMQ 4.9 as three DLedger nodes, which acknowledge from memory.
+func startDLedger(ctx context.Context, f *fleet) (cluster, error) {
+	peers := fmt.Sprintf("n0-%s;n1-%s;n2-%s", address(20), address(120), address(220))
+	return startRocketMQ(ctx, f, "dledger", "", func(node int) string {
+		return fmt.Sprintf("enableDLegerCommitLog=true\nenableBatchPush=true\ndLegerGroup=bench\ndLegerPeers=%s\ndLegerSelfId=n%d\n", peers, node)
+	})
+}
+
+// startController starts RocketMQ 5 as three replicas under a controller. A send waits for the
+// master's fsync, and for one slave to have the message in memory.
+func startController(ctx context.Context, f *fleet) (cluster, error) {
+	controller := fmt.Sprintf("enableControllerInNamesrv=true\ncontrollerDLegerGroup=controller\ncontrollerDLegerPeers=n0-%s\n"+
+		"controllerDLegerSelfId=n0\ncontrollerStorePath=controller\n", address(2))
+	return startRocketMQ(ctx, f, "controller", controller, func(node int) string {
+		return fmt.Sprintf("enableControllerMode=true\ncontrollerAddr=%s\nbrokerId=-1\nbrokerRole=SLAVE\nflushDiskType=SYNC_FLUSH\n"+
+			"inSyncReplicas=2\nminInSyncReplicas=2\nhaListenPort=%d\n", address(2), basePort+100*node+11)
+	})
+}
+
+func startRocketMQ(ctx context.Context, f *fleet, release, nameServerSettings string, nodeSettings func(node int) string) (cluster, error) {
+	classPath, err := os.ReadFile(built(release + ".classpath"))
+	if err != nil {
+		return nil, fmt.Errorf("RocketMQ was not fetched, which takes Java and Maven: %w", err)
+	}
+	start := func(name, class, heap, settings string) error {
+		file, err := f.write(name+".conf", settings)
+		if err != nil {
+			return err
+		}
+		return f.start("java", append(javaFlags, "-Xms"+heap, "-Xmx"+heap, "-Duser.home="+filepath.Join(f.dir, name),
+			"-Drocketmq.home.dir="+f.dir, "-cp", string(classPath), "org.apache.rocketmq."+class, "-c", file)...)
+	}
+	for _, name := range []string{"conf/logback_namesrv.xml", "conf/logback_broker.xml"} {
+		if _, err := f.write(name, `<configuration><root level="OFF"/></configuration>`); err != nil {
+			return nil, err
+		}
+	}
+	err = start("namesrv", "namesrv.NamesrvStartup", "256m", fmt.Sprintf("listenPort=%d\nbindAddress=127.0.0.1\n%s", basePort+nameServerPort, nameServerSettings))
+	for node := 0; node < 3 && err == nil; node++ {
+		err = start(fmt.Sprint("n", node), "broker.BrokerStartup", "2g",
+			fmt.Sprintf("%snamesrvAddr=%s\nlistenPort=%d\n%s", brokerSettings, address(nameServerPort), basePort+100*node+10, nodeSettings(node)))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return remoting{}, remoting{}.awaitSends(ctx)
+}
