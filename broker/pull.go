@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"sync"
 	"time"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
@@ -14,6 +15,8 @@ func servePulls(b *Broker) {
 	b.brokerRequests.inOrder(protocol.PullMessage, pull)
 	b.brokerRequests.inOrder(protocol.LitePullMessage, pull)
 }
+
+var pullBuffers = sync.Pool{New: func() any { return new([core.MaxSelectedBytes]byte) }}
 
 func pull(c *call) {
 	request, commit := decodePull(c)
@@ -34,7 +37,12 @@ func pull(c *call) {
 			c.answer(nil, err)
 			return
 		}
-		c.ReplyLazily(func() *transport.Command { return pullResponse(pulled) })
+		c.ReplyLazily(func() *transport.Command {
+			buffer := pullBuffers.Get().(*[core.MaxSelectedBytes]byte)
+			defer pullBuffers.Put(buffer)
+			c.Reply(pullResponse(pulled, buffer[:0]))
+			return nil
+		})
 	})
 }
 
@@ -60,7 +68,7 @@ func decodePull(c *call) (request *core.Pull, commit *fsm.CommitOffset) {
 	return request, commit
 }
 
-func pullResponse(pulled *core.Pulled) *transport.Command {
+func pullResponse(pulled *core.Pulled, buffer []byte) *transport.Command {
 	response := &transport.Command{Code: protocol.PullNotFound, Remark: string(pulled.Status)}
 	switch {
 	case pulled.Moved:
@@ -68,7 +76,7 @@ func pullResponse(pulled *core.Pulled) *transport.Command {
 	case pulled.Status == core.NoMatch:
 		response.Code = protocol.PullRetryImmediately
 	case pulled.Status == core.Found:
-		body, err := pulled.AppendRecords(nil)
+		body, err := pulled.AppendRecords(buffer)
 		if err != nil {
 			return failure(err)
 		}

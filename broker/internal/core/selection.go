@@ -11,7 +11,7 @@ import (
 // Limits of one read. Its first match is taken whatever its size.
 const (
 	maxSelectedMessages = 32
-	maxSelectedBytes    = 256 << 10
+	MaxSelectedBytes    = 256 << 10
 	maxScannedEntries   = 800
 )
 
@@ -54,7 +54,7 @@ func (g *Group) Select(topic string, queue int32, from store.QueueOffset, limit 
 				matches = match.Match(record.Record(scratch).Properties())
 			}
 			if matches {
-				if len(s.Messages) > 0 && s.bytes+int(entry.Size) > maxSelectedBytes {
+				if len(s.Messages) > 0 && s.bytes+int(entry.Size) > MaxSelectedBytes {
 					return s, nil
 				}
 				s.Messages, s.bytes = append(s.Messages, Selected{s.Next, entry}), s.bytes+int(entry.Size)
