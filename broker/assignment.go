@@ -14,8 +14,8 @@ const (
 )
 
 func serveAssignments(b *Broker) {
-	b.brokerRequests.add(protocol.QueryAssignment, b.queryAssignment)
-	b.brokerRequests.add(protocol.SetRequestMode, setRequestMode)
+	b.brokerRequests.add(protocol.QueryAssignment, byHandler, b.queryAssignment)
+	b.brokerRequests.add(protocol.SetRequestMode, adminChange, setRequestMode)
 }
 
 type assignedQueue struct {
@@ -36,6 +36,9 @@ func (b *Broker) queryAssignment(c *call) (*transport.Command, error) {
 		Model    protocol.Enum `json:"messageModel"`
 	}
 	if err := c.decodeBody(&body); err != nil {
+		return nil, err
+	}
+	if err := c.mayConsume(body.Group, body.Topic); err != nil {
 		return nil, err
 	}
 	assigned, err := assignment.Assign(c.ctx, b.core, assignment.Query{
@@ -66,6 +69,7 @@ func setRequestMode(c *call) (*transport.Command, error) {
 	if err := c.decodeBody(&body); err != nil {
 		return nil, err
 	}
+	c.subject = []string{body.Topic, body.Group, body.Mode}
 	if body.Mode != modePull && body.Mode != modePop {
 		return nil, core.Invalid.Errorf("the mode is %.40q; give %s or %s", body.Mode, modePull, modePop)
 	}

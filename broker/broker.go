@@ -3,6 +3,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +11,14 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/raftmq/raftmq/broker/internal/access"
+	"github.com/raftmq/raftmq/broker/internal/admin"
 	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/broker/internal/metrics"
+	"github.com/raftmq/raftmq/broker/internal/reset"
+	"github.com/raftmq/raftmq/broker/internal/stats"
 	"github.com/raftmq/raftmq/cluster"
 	"github.com/raftmq/raftmq/transport"
 )
@@ -35,6 +43,10 @@ var features = []func(*Broker){
 	serveTimers,
 	serveReplies,
 	serveRetention,
+	serveRuntimeInfo,
+	serveInquiries,
+	serveUsers,
+	serveAPI,
 }
 
 // Broker is one node's service to clients.
@@ -42,9 +54,15 @@ type Broker struct {
 	config Config
 	core   *core.Core
 	server *transport.Server
+	access *access.Control
+	stats  *stats.Service
+	resets *reset.Service
+	api    *admin.API
 
 	nameServerRequests, brokerRequests requestTable
-	unsupported                        unsupportedLog
+	unsupported                        *handler
+	countIn, countOut                  func(messages, bytes int)
+	lastDenial                         atomic.Int64 // when one was logged, in Unix ns
 
 	sessions       sync.Map     // *transport.Conn to *session
 	brokerSessions atomic.Int64 // those on a group's port
@@ -55,6 +73,8 @@ type Broker struct {
 
 // Start opens the client ports and returns when every group can serve.
 func Start(ctx context.Context, node *cluster.Node, config Config) (*Broker, error) {
+	config.Metrics = cmp.Or(config.Metrics, prometheus.NewRegistry())
+	counts := metrics.NewRequests(config.Metrics)
 	b := &Broker{
 		config: config,
 		core: core.New(node, core.Config{
@@ -64,9 +84,13 @@ func Start(ctx context.Context, node *cluster.Node, config Config) (*Broker, err
 			Logger:           config.Logger,
 		}),
 		server:             transport.NewServer(transport.Options{Logger: config.Logger}),
-		nameServerRequests: requestTable{},
-		brokerRequests:     requestTable{},
+		nameServerRequests: requestTable{map[int16]*handler{}, counts},
+		brokerRequests:     requestTable{map[int16]*handler{}, counts},
+		unsupported:        unsupportedHandler(counts),
+		countIn:            counts.Traffic("in"),
+		countOut:           counts.Traffic("out"),
 	}
+	b.access, b.stats = &access.Control{Core: b.core, Enforced: config.ACL, Secret: config.Secret}, stats.New(b.core)
 	for _, feature := range features {
 		feature(b)
 	}
@@ -103,6 +127,8 @@ func (b *Broker) start(ctx context.Context) error {
 			return ctx.Err()
 		}
 	}
+	b.stats.Start()
+	b.config.Metrics.MustRegister(metrics.State{Core: b.core, Connections: b.brokerSessions.Load})
 	b.core.Go(b.expelWhileCutOff)
 	b.core.Node.OnDrain(b.awaitClientsGone)
 	return b.listenAsNameServer()
@@ -130,7 +156,8 @@ func (b *Broker) openGroup(ctx context.Context, g *core.Group) error {
 }
 
 func (b *Broker) prepareGroup(ctx context.Context, g *core.Group) error {
-	if err := g.Refresh(ctx); err != nil {
+	// The first group has the users, of whom an old replica may know a wrong password.
+	if err := cmp.Or(g.Refresh(ctx), b.core.First().Refresh(ctx)); err != nil {
 		return err
 	}
 	return b.createDeclaredTopics(g)

@@ -2,10 +2,14 @@ package broker
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
+	"time"
 
+	"github.com/raftmq/raftmq/broker/internal/access"
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/protocol"
@@ -17,8 +21,14 @@ import (
 type call struct {
 	*transport.Request
 	*session
+	handler *handler
+	arrived time.Time
+	caller  access.Caller
 	invalid error
 	parked  bool
+	// audited has the outcome logged, with the names in the request's fields and any in subject.
+	audited bool
+	subject []string
 }
 
 func (c *call) reject(format string, args ...any) {
@@ -92,6 +102,47 @@ func (c *call) decodeBody(into any) error {
 	return c.invalid
 }
 
+// Reply finishes the call, and accounts for it.
+func (c *call) Reply(response *transport.Command) {
+	c.finished(response.Code, response.Remark)
+	c.Request.Reply(response)
+}
+
+// Drop finishes the call with a silence that stands for an unknown outcome.
+func (c *call) Drop() {
+	c.finished(protocol.ServiceNotAvailable, "no answer")
+	c.Request.Drop()
+}
+
+// replyLazily calls reply, which must finish the call, once the client is ready for more output.
+func (c *call) replyLazily(reply func()) {
+	c.ReplyLazily(func() *transport.Command {
+		reply()
+		return nil
+	})
+}
+
+// ordinaryCodes are the answers that are no refusal.
+var ordinaryCodes = []int{
+	protocol.Success, protocol.PullNotFound, protocol.PullRetryImmediately, protocol.PullOffsetMoved, protocol.QueryNotFound, protocol.PollingTimeout,
+}
+
+func (c *call) finished(code int, remark string) {
+	c.handler.counts.Finished(c.arrived, c.parked)
+	var err error
+	if !slices.Contains(ordinaryCodes, code) {
+		c.handler.counts.Refused(code)
+		err = errors.New(remark)
+	}
+	if c.audited {
+		action := append([]string{c.handler.name}, c.subject...)
+		for _, field := range []string{"topic", "group", "groupName", "srcGroup", "destGroup", "username", "subject"} {
+			action = append(action, c.Fields.Get(field))
+		}
+		c.broker.access.Audit(c.caller, fmt.Sprintf("%.500s", strings.Join(strings.Fields(strings.Join(action, " ")), " ")), err)
+	}
+}
+
 // answer finishes the call with err if there is one, else with response, where nil is a bare success.
 func (c *call) answer(response *transport.Command, err error) {
 	if err != nil {
@@ -127,6 +178,8 @@ var responseCodes = map[core.Kind]int{
 	core.StaleSubscription: protocol.SubscriptionNotLatest,
 	core.BadFilter:         protocol.SubscriptionParseFailed,
 	core.NoMessage:         protocol.NoMessage,
+	core.Unauthenticated:   protocol.NoPermission,
+	core.Conflict:          protocol.SystemError,
 	core.NotOnline:         protocol.ConsumerNotOnline,
 }
 

@@ -1,10 +1,13 @@
 package broker
 
 import (
+	"crypto/tls"
 	"log/slog"
 	"net"
 	"strconv"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/raftmq/raftmq/internal/codec"
 )
@@ -24,7 +27,18 @@ type Config struct {
 	RetentionBytes int64
 	// Topics are created at start, in each group that lacks them.
 	Topics []Topic
-	Logger *slog.Logger
+	// ACL denies whatever no user's rights allow. Secret, unless empty, is the built-in administrator's password.
+	ACL    bool
+	Secret string
+	// TLS, if set, is offered on the client ports, and RequireTLS refuses requests without it.
+	TLS        *tls.Config
+	RequireTLS bool
+	// HTTPHosts are further names by which Handler may be reached. Pprof adds Go's profiles to it.
+	HTTPHosts []string
+	Pprof     bool
+	// Metrics, if set, gains the broker's, and is what Handler serves.
+	Metrics *prometheus.Registry
+	Logger  *slog.Logger
 }
 
 // Transactions says when producers are asked about undecided transactions.

@@ -1,6 +1,9 @@
 package broker
 
 import (
+	"cmp"
+	"encoding/json"
+
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/protocol"
@@ -9,9 +12,11 @@ import (
 
 // Unlike in RocketMQ, a consumer group's settings are the same under every broker name.
 func serveConsumerGroups(b *Broker) {
-	b.brokerRequests.add(protocol.PutConsumerGroup, b.putConsumerGroup)
-	b.brokerRequests.add(protocol.GetConsumerGroups, b.consumerGroups)
-	b.brokerRequests.add(protocol.DeleteConsumerGroup, b.deleteConsumerGroup)
+	b.brokerRequests.add(protocol.PutConsumerGroup, adminChange, b.putConsumerGroup)
+	b.brokerRequests.add(protocol.PutConsumerGroups, adminChange, b.putConsumerGroups)
+	b.brokerRequests.add(protocol.GetConsumerGroup, adminRead, b.consumerGroup)
+	b.brokerRequests.add(protocol.GetConsumerGroups, adminRead, b.consumerGroups)
+	b.brokerRequests.add(protocol.DeleteConsumerGroup, adminChange, b.deleteConsumerGroup)
 }
 
 // consumerGroupBody is RocketMQ's SubscriptionGroupConfig. It converts to and from fsm.ConsumerGroup.
@@ -28,7 +33,36 @@ func (b *Broker) putConsumerGroup(c *call) (*transport.Command, error) {
 	if err := c.decodeBody(&body); err != nil {
 		return nil, err
 	}
+	c.subject = append(c.subject, body.Name)
 	return nil, b.core.PutConsumerGroup(fsm.ConsumerGroup(body))
+}
+
+// putConsumerGroups stops at the first group that is refused.
+func (b *Broker) putConsumerGroups(c *call) (*transport.Command, error) {
+	var body struct {
+		Groups []json.RawMessage `json:"groupConfigList"`
+	}
+	if err := c.decodeBody(&body); err != nil {
+		return nil, err
+	}
+	for _, c.Body = range body.Groups {
+		if _, err := b.putConsumerGroup(c); err != nil {
+			return nil, err
+		}
+	}
+	return nil, nil
+}
+
+func (b *Broker) consumerGroup(c *call) (*transport.Command, error) {
+	name := c.text("group")
+	if err := cmp.Or(c.invalid, b.core.First().Refresh(c.ctx)); err != nil {
+		return nil, err
+	}
+	group, exists := b.core.First().FSM().ConsumerGroup(name)
+	if !exists {
+		return nil, core.NoConsumerGroup.Errorf("consumer group %.127q does not exist", name)
+	}
+	return withJSON(consumerGroupBody(group))
 }
 
 func (b *Broker) consumerGroups(c *call) (*transport.Command, error) {

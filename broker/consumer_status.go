@@ -1,13 +1,18 @@
 package broker
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/broker/internal/stats"
+	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/store"
 	"github.com/raftmq/raftmq/transport"
@@ -17,8 +22,10 @@ import (
 const maxTopicListBytes = 64 << 10
 
 func serveConsumerStatus(b *Broker) {
-	b.brokerRequests.add(protocol.GetConsumeStats, consumeStats)
-	b.brokerRequests.add(protocol.GetConsumerConns, b.consumerConnections)
+	b.brokerRequests.add(protocol.GetConsumeStats, adminRead, consumeStats)
+	b.brokerRequests.add(protocol.GetConsumerConns, adminRead, b.consumerConnections)
+	b.brokerRequests.add(protocol.GetAllConsumeStats, adminRead, allConsumeStats)
+	b.brokerRequests.add(protocol.GetTopicConsumers, adminRead, topicConsumers)
 }
 
 type queueProgress struct {
@@ -28,7 +35,6 @@ type queueProgress struct {
 	Popped        store.QueueOffset `json:"pullOffset"`
 }
 
-// consumeStats reports no rate, which tools show as 0.
 func consumeStats(c *call) (*transport.Command, error) {
 	group, topics := c.text("consumerGroup"), c.Fields.Get("topicList")
 	if topics == "" {
@@ -44,12 +50,63 @@ func consumeStats(c *call) (*transport.Command, error) {
 	if err != nil {
 		return nil, err
 	}
-	rows := make([]protocol.QueueRow[queueProgress], len(all))
+	body, err := c.progressTable(group, all)
+	return &transport.Command{Body: body}, err
+}
+
+// progressTable is RocketMQ's ConsumeStats. Progress comes sorted by topic.
+func (c *call) progressTable(group string, all []core.Progress) ([]byte, error) {
+	rows, rate := make([]protocol.QueueRow[queueProgress], len(all)), 0.0
 	for i, p := range all {
 		rows[i].Queue, rows[i].Value = c.queue(p.Topic, p.Queue), queueProgress{p.End, p.Committed, p.LastStoreTime, p.Popped}
+		if i == 0 || p.Topic != all[i-1].Topic {
+			rate += c.broker.stats.Rise(c.group, stats.Key{Topic: p.Topic, Group: group}, stats.Minute).PerSecond
+		}
 	}
-	body, err := protocol.OffsetTable(rows)
-	return &transport.Command{Body: body}, err
+	table, err := protocol.OffsetTable(rows)
+	return fmt.Appendf(nil, `{"consumeTps":%.2f,%s`, rate, bytes.TrimPrefix(table, []byte("{"))), err
+}
+
+// allConsumeStats is RocketMQ's ConsumeStatsList. No topic here has the order flag that isOrder asks for.
+func allConsumeStats(c *call) (*transport.Command, error) {
+	ordered := c.text("isOrder") == "true"
+	if err := cmp.Or(c.invalid, c.group.RefreshQueues(c.ctx)); err != nil {
+		return nil, err
+	}
+	byGroup, lag := map[string][]core.Progress{}, int64(0)
+	for _, p := range stats.Positions(c.group) {
+		if p.Committed && !ordered {
+			progress, err := c.group.QueueProgress(p.GroupQueue)
+			if err != nil {
+				return nil, err
+			}
+			byGroup[p.Group], lag = append(byGroup[p.Group], progress), lag+int64(progress.End-progress.Committed)
+		}
+	}
+	var tables [][]byte
+	for _, group := range slices.Sorted(maps.Keys(byGroup)) {
+		slices.SortFunc(byGroup[group], func(a, b core.Progress) int { return cmp.Compare(a.Topic, b.Topic) })
+		table, err := c.progressTable(group, byGroup[group])
+		if err != nil {
+			return nil, err
+		}
+		tables = append(tables, fmt.Appendf(nil, `{%q:[%s]}`, group, table))
+	}
+	return &transport.Command{Body: fmt.Appendf(nil, `{"consumeStatsList":[%s],"totalDiff":%d}`, bytes.Join(tables, []byte(",")), lag)}, nil
+}
+
+func topicConsumers(c *call) (*transport.Command, error) {
+	topic := c.text("topic")
+	if err := cmp.Or(c.invalid, core.CheckTopicName(topic), c.broker.refreshAll(c.ctx)); err != nil {
+		return nil, err
+	}
+	// Tools ask only one broker name.
+	groups := []string{}
+	for _, g := range c.broker.core.Groups() {
+		groups = append(groups, stats.Consumers(g, topic)...)
+	}
+	slices.Sort(groups)
+	return withJSON(map[string]any{"groupList": slices.Compact(groups)})
 }
 
 type clientConnection struct {
@@ -82,12 +139,17 @@ func (b *Broker) consumerConnections(c *call) (*transport.Command, error) {
 	}
 	how := b.core.First().FSM().Consumption(group)
 	body := consumerConnectionsBody{Subscriptions: map[string]protocol.Subscription{}, Type: how.Type, Model: how.Model, From: how.From}
-	for _, member := range members {
-		conn := member.Nodes[slices.Min(slices.Collect(maps.Keys(member.Nodes)))]
-		body.Connections = append(body.Connections, clientConnection{member.Client, conn.Address, conn.Language, conn.Version})
-	}
+	body.Connections = connectionsOf(members)
 	for topic, s := range how.Subscriptions {
 		body.Subscriptions[topic] = protocol.Subscription{Topic: topic, Expression: s.Expression, Kind: s.Kind, Version: json.Number(strconv.FormatInt(s.Version, 10))}
 	}
 	return withJSON(body)
+}
+
+func connectionsOf(members []fsm.Member) (all []clientConnection) {
+	for _, member := range members {
+		conn := member.Connection()
+		all = append(all, clientConnection{member.Client, conn.Address, conn.Language, conn.Version})
+	}
+	return all
 }

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -21,7 +22,7 @@ func TestConsumeStatsShowCommittedAndPoppedOffsets(t *testing.T) {
 	want := n.offsetTableOfT(fmt.Sprintf(`{"brokerOffset":3,"consumerOffset":1,"lastTimestamp":%d,"pullOffset":2}`, stored))
 	stats := request(protocol.GetConsumeStats, fields{"consumerGroup": "g"}, nil)
 	for _, given := range []fields{nil, {"topic": "T"}, {"topicList": "T;missing;T"}} {
-		require.Equal(t, want, string(p.must(with(stats, given)).Body), given)
+		require.Regexp(t, `^{"consumeTps":[\d.]+,`+regexp.QuoteMeta(want[1:]), string(p.must(with(stats, given)).Body), given)
 	}
 	p.expect(protocol.InvalidParameter, with(stats, fields{"topicList": strings.Repeat("T;", maxTopicListBytes)}))
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/fsm"
-	"github.com/raftmq/raftmq/internal/protocol"
 )
 
 func (t Topic) settings(defaultQueues int32) fsm.Topic {
@@ -30,20 +29,17 @@ func (b *Broker) checkDeclaredTopics() error {
 // createDeclaredTopics gives a group the topics that clients take for granted, and the configured
 // ones. It changes none that exists, or a node with an old file would undo an operator's work.
 func (b *Broker) createDeclaredTopics(g *core.Group) error {
-	cluster := b.core.Node.ClusterName()
-	for _, name := range []string{protocol.TraceTopic, cluster + protocol.ReplyTopicSuffix, cluster, g.Name()} {
+	for _, name := range g.StandardTopics() {
 		if topic := core.NewTopic(name, 1); core.CheckTopic(topic) == nil {
 			if err := g.EnsureTopic(topic); err != nil {
 				return err
 			}
 		}
 	}
-	template, _ := b.core.Template()
 	for _, declared := range b.config.Topics {
-		const clientDefaultQueues = 4
-		topic := declared.settings(min(template.WriteQueues, clientDefaultQueues))
+		topic := declared.settings(b.core.DefaultQueues())
 		if stored, exists := g.FSM().Topic(topic.Name); exists && stored != topic {
-			b.config.Logger.Warn("a declared topic exists with other settings, which stay; change it with mqadmin updateTopic",
+			b.config.Logger.Warn("a declared topic exists with other settings, which stay; change it with `raftmq topic update`",
 				"group", g.Name(), "topic", topic.Name)
 		}
 		if err := g.EnsureTopic(topic); err != nil {

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/raftmq/raftmq/fsm"
@@ -9,8 +10,8 @@ import (
 
 // serveLocks keeps the two requests in order, since a one-way unlock may be followed by a lock at once.
 func serveLocks(b *Broker) {
-	b.brokerRequests.inOrder(protocol.LockQueues, lockQueues)
-	b.brokerRequests.inOrder(protocol.UnlockQueues, func(c *call) {
+	b.brokerRequests.inOrder(protocol.LockQueues, byHandler, lockQueues)
+	b.brokerRequests.inOrder(protocol.UnlockQueues, byHandler, func(c *call) {
 		if locks := decodeLocks(c); c.invalid != nil {
 			c.answer(nil, c.invalid)
 		} else {
@@ -25,8 +26,10 @@ func decodeLocks(c *call) *fsm.LockQueues {
 	if c.decodeBody(&body) != nil {
 		return nil
 	}
+	c.invalid = c.caller.MayUseGroup(body.Group)
 	locks := &fsm.LockQueues{Group: body.Group, Client: body.Client}
 	for _, queue := range slices.DeleteFunc(body.Queues, func(q protocol.Queue) bool { return q.Broker != c.group.Name() }) {
+		c.invalid = cmp.Or(c.invalid, c.caller.MayUseTopic(queue.Topic, fsm.Subscribe))
 		locks.Queues = append(locks.Queues, fsm.TopicQueue{Topic: queue.Topic, Queue: queue.ID})
 	}
 	return locks

@@ -2,14 +2,15 @@ package broker
 
 import (
 	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/store"
 	"github.com/raftmq/raftmq/transport"
 )
 
 func serveLookups(b *Broker) {
-	b.brokerRequests.inOrder(protocol.ViewMessage, func(c *call) { c.detach(func() { readLazily(c, viewMessage) }) })
-	b.brokerRequests.inOrder(protocol.QueryMessage, func(c *call) { c.detach(func() { readLazily(c, queryMessages) }) })
+	b.brokerRequests.inOrder(protocol.ViewMessage, byHandler, func(c *call) { c.detach(func() { readLazily(c, viewMessage) }) })
+	b.brokerRequests.inOrder(protocol.QueryMessage, subscribes, func(c *call) { c.detach(func() { readLazily(c, queryMessages) }) })
 }
 
 // readLazily refreshes the replica, then reads only once the client is ready for the answer, so
@@ -19,13 +20,7 @@ func readLazily(c *call, read func(*call) (*transport.Command, error)) {
 		c.answer(nil, err)
 		return
 	}
-	c.ReplyLazily(func() *transport.Command {
-		response, err := read(c)
-		if err != nil {
-			return failure(err)
-		}
-		return response
-	})
+	c.replyLazily(func() { c.answer(read(c)) })
 }
 
 func viewMessage(c *call) (*transport.Command, error) {
@@ -36,6 +31,9 @@ func viewMessage(c *call) (*transport.Command, error) {
 	r, err := c.group.Message(offset)
 	if err != nil {
 		return nil, err
+	}
+	if c.caller.MayUseTopic(r.Topic(), fsm.Subscribe) != nil { // whose remark would name the topic
+		return nil, core.Forbidden.Errorf("user %q lacks the right sub on the topic of the message at offset %d", c.caller.User.Name, offset)
 	}
 	if topic := c.Fields.Get("topic"); topic != "" && topic != r.Topic() {
 		return nil, core.Failed.Errorf("the message at offset %d is not in topic %.127q", offset, topic)

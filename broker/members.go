@@ -1,7 +1,9 @@
 package broker
 
 import (
+	"cmp"
 	"errors"
+	"strings"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/fsm"
@@ -10,10 +12,10 @@ import (
 )
 
 func serveMembers(b *Broker) {
-	b.brokerRequests.add(protocol.Heartbeat, b.heartbeat)
-	b.brokerRequests.add(protocol.UnregisterClient, b.unregister)
-	b.brokerRequests.add(protocol.CheckClientConfig, b.checkSubscription)
-	b.brokerRequests.inOrder(protocol.GetConsumerList, func(c *call) {
+	b.brokerRequests.add(protocol.Heartbeat, byHandler, b.heartbeat)
+	b.brokerRequests.add(protocol.UnregisterClient, byHandler, b.unregister)
+	b.brokerRequests.add(protocol.CheckClientConfig, anyUser, b.checkSubscription)
+	b.brokerRequests.inOrder(protocol.GetConsumerList, inGroup("consumerGroup"), func(c *call) {
 		c.detach(func() { c.answerUnlessUnavailable(b.consumerList(c)) })
 	})
 }
@@ -32,10 +34,25 @@ func (b *Broker) heartbeat(c *call) (*transport.Command, error) {
 	for _, producer := range body.Producers {
 		beat.Producers = append(beat.Producers, producer.Group)
 	}
+	var denials []error
 	for _, consumer := range body.Consumers {
-		beat.Consumers[consumer.Group] = consumption(consumer)
+		if err := c.mayJoin(consumer); err != nil {
+			denials = append(denials, err)
+		} else {
+			beat.Consumers[consumer.Group] = consumption(consumer)
+		}
 	}
-	return nil, b.core.Heartbeat(c.ctx, c.session, beat)
+	c.heartbeater.Store(new(c.caller))
+	return nil, errors.Join(append(denials, b.core.Heartbeat(c.ctx, c.session, beat))...)
+}
+
+func (c *call) mayJoin(consumer protocol.ConsumerData) error {
+	err := c.caller.MayUseGroup(consumer.Group)
+	for _, s := range consumer.Subscriptions {
+		// A client that is assigned queues adds %RETRY%<group>_<topic>.
+		err = cmp.Or(err, c.caller.MayUseTopic(strings.TrimPrefix(s.Topic, protocol.RetryTopicPrefix+consumer.Group+"_"), fsm.Subscribe))
+	}
+	return err
 }
 
 func consumption(consumer protocol.ConsumerData) fsm.Consumption {
@@ -56,6 +73,11 @@ func (b *Broker) unregister(c *call) (*transport.Command, error) {
 	client := c.text("clientID")
 	if c.invalid != nil {
 		return nil, c.invalid
+	}
+	if group := c.Fields.Get("consumerGroup"); group != "" {
+		if err := c.caller.MayUseGroup(group); err != nil {
+			return nil, err
+		}
 	}
 	var errs []error
 	for _, party := range []fsm.Party{{Name: c.Fields.Get("consumerGroup")}, {Name: c.Fields.Get("producerGroup"), Producer: true}} {

@@ -11,15 +11,15 @@ import (
 )
 
 func serveOffsets(b *Broker) {
-	b.brokerRequests.inOrder(protocol.UpdateConsumerOffset, commitOffset)
-	b.brokerRequests.add(protocol.QueryConsumerOffset, queryOffset)
-	b.brokerRequests.add(protocol.SearchOffsetByTime, searchOffset)
-	b.brokerRequests.add(protocol.GetEarliestStoreTime, earliestStoreTime)
-	b.brokerRequests.add(protocol.GetMinOffset, func(c *call) (*transport.Command, error) {
+	b.brokerRequests.inOrder(protocol.UpdateConsumerOffset, consumes, commitOffset)
+	b.brokerRequests.add(protocol.QueryConsumerOffset, consumes, queryOffset)
+	b.brokerRequests.add(protocol.SearchOffsetByTime, usesTopic, searchOffset)
+	b.brokerRequests.add(protocol.GetEarliestStoreTime, usesTopic, earliestStoreTime)
+	b.brokerRequests.add(protocol.GetMinOffset, usesTopic, func(c *call) (*transport.Command, error) {
 		bounds, err := queueBounds(c)
 		return withNumber("offset", bounds.Min, err)
 	})
-	b.brokerRequests.add(protocol.GetMaxOffset, func(c *call) (*transport.Command, error) {
+	b.brokerRequests.add(protocol.GetMaxOffset, usesTopic, func(c *call) (*transport.Command, error) {
 		bounds, err := queueBounds(c)
 		return withNumber("offset", bounds.Max, err)
 	})

@@ -22,10 +22,10 @@ const (
 
 func servePops(b *Broker) {
 	service := &pop.Service{}
-	b.brokerRequests.inOrder(protocol.PopMessage, func(c *call) { c.detach(func() { popMessages(c, service) }) })
-	b.brokerRequests.add(protocol.AckMessage, acknowledge)
-	b.brokerRequests.add(protocol.BatchAckMessage, acknowledgeBatch)
-	b.brokerRequests.add(protocol.ChangeInvisibleTime, changeInvisibleTime)
+	b.brokerRequests.inOrder(protocol.PopMessage, consumes, func(c *call) { c.detach(func() { popMessages(c, service) }) })
+	b.brokerRequests.add(protocol.AckMessage, consumes, acknowledge)
+	b.brokerRequests.add(protocol.BatchAckMessage, byHandler, acknowledgeBatch)
+	b.brokerRequests.add(protocol.ChangeInvisibleTime, consumes, changeInvisibleTime)
 }
 
 func popMessages(c *call, service *pop.Service) {
@@ -42,7 +42,11 @@ func popMessages(c *call, service *pop.Service) {
 	case batch == nil:
 		c.Reply(noPop(protocol.PollingTimeout, "no message"))
 	default:
-		c.ReplyLazily(func() *transport.Command { return popResponse(request, batch) })
+		c.replyLazily(func() {
+			response := popResponse(request, batch)
+			c.broker.countOut(len(batch.Deliveries), len(response.Body))
+			c.Reply(response)
+		})
 	}
 }
 

@@ -108,6 +108,11 @@ func acknowledgeBatch(c *call) (*transport.Command, error) {
 	if body.Broker != "" && body.Broker != c.group.Name() {
 		return nil, core.NoMessage.Errorf("the receipts are from %.127q and this is %s; send them there", body.Broker, c.group.Name())
 	}
+	for _, ack := range body.Acks {
+		if err := c.mayConsume(ack.Group, ack.Topic); err != nil {
+			return nil, err
+		}
+	}
 	receipts, err := batchReceipts(body.Acks)
 	if err != nil {
 		return nil, err

@@ -52,6 +52,9 @@ func (p *port) listen(address string) error {
 	if err != nil {
 		return err
 	}
+	if p.broker.config.TLS != nil {
+		listener = transport.OfferTLS(listener, p.broker.config.TLS)
+	}
 	go func() {
 		if err := p.broker.server.Serve(listener, p); err != nil {
 			p.broker.config.Logger.Error("a client port closed", "address", address, "error", err)
@@ -69,16 +72,6 @@ func (p *port) storeHost(conn *transport.Conn) netip.AddrPort {
 		ip = conn.LocalAddr().Addr()
 	}
 	return netip.AddrPortFrom(ip, uint16(advertised.groupPort(p.group.Index())))
-}
-
-// Handle implements transport.Handler.
-func (p *port) Handle(request *transport.Request) {
-	c := &call{Request: request, session: p.sessionOf(request.Conn)}
-	if serve := p.requests[int16(request.Code)]; serve != nil {
-		serve(c)
-	} else {
-		p.broker.refuseUnsupported(c)
-	}
 }
 
 // expelWhileCutOff ends all connections while no majority is in reach, so that clients try other nodes.

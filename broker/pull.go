@@ -12,8 +12,8 @@ import (
 )
 
 func servePulls(b *Broker) {
-	b.brokerRequests.inOrder(protocol.PullMessage, pull)
-	b.brokerRequests.inOrder(protocol.LitePullMessage, pull)
+	b.brokerRequests.inOrder(protocol.PullMessage, consumes, pull)
+	b.brokerRequests.inOrder(protocol.LitePullMessage, consumes, pull)
 }
 
 var pullBuffers = sync.Pool{New: func() any { return new([core.MaxSelectedBytes]byte) }}
@@ -37,11 +37,12 @@ func pull(c *call) {
 			c.answer(nil, err)
 			return
 		}
-		c.ReplyLazily(func() *transport.Command {
+		c.replyLazily(func() {
 			buffer := pullBuffers.Get().(*[core.MaxSelectedBytes]byte)
 			defer pullBuffers.Put(buffer)
-			c.Reply(pullResponse(pulled, buffer[:0]))
-			return nil
+			response := pullResponse(pulled, buffer[:0])
+			c.broker.countOut(len(pulled.Messages), len(response.Body))
+			c.Reply(response)
 		})
 	})
 }

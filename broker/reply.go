@@ -18,7 +18,7 @@ import (
 func serveReplies(b *Broker) {
 	router := reply.New(b.core)
 	for code, names := range map[int]*sendFields{protocol.SendReplyMessage: &longSendFields, protocol.SendReplyMessageV2: &shortSendFields} {
-		b.brokerRequests.add(code, func(c *call) (*transport.Command, error) {
+		b.brokerRequests.add(code, publishes(names.topic), func(c *call) (*transport.Command, error) {
 			request, err := decodeSend(c, names)
 			if err != nil {
 				return nil, err

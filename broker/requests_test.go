@@ -87,8 +87,14 @@ func TestEveryRequestSurvivesEmptyAndHostileFields(t *testing.T) {
 		hostile[key] = "../\n-99999999999999999999"
 	}
 	needNothing := map[int16]bool{protocol.GetClusterInfo: true, protocol.GetTopicList: true, protocol.ClusterStatus: true, protocol.GetConsumerGroups: true}
+	for _, code := range []int16{
+		protocol.GetTopicsOfCluster, protocol.GetSystemTopics, protocol.GetBrokerSystemTopics, protocol.GetTopicConfigs, protocol.GetBrokerConfig,
+		protocol.GetNameServerConfig, protocol.GetRuntimeInfo, protocol.GetProducers, protocol.ListUsers, protocol.ListACLs,
+	} {
+		needNothing[code] = true
+	}
 	for c, table := range map[*client]requestTable{n.client(): n.brokerRequests, n.nameServer(): n.nameServerRequests} {
-		for code := range table {
+		for code := range table.handlers {
 			for _, given := range []fields{nil, hostile} {
 				response := c.begin(request(int(code), given, []byte("{")))()
 				require.Equal(t, needNothing[code], response.Code == protocol.Success, "request %d: %s", code, response.Remark)

@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"cmp"
+
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/reset"
 	"github.com/raftmq/raftmq/fsm"
@@ -13,13 +15,14 @@ import (
 const noOffset = -1
 
 func serveResets(b *Broker) {
-	service := reset.New(b.core)
-	b.brokerRequests.add(protocol.ResetOffset, func(c *call) (*transport.Command, error) {
+	b.resets = reset.New(b.core)
+	b.brokerRequests.add(protocol.CloneOffsets, adminChange, cloneOffsets)
+	b.brokerRequests.add(protocol.ResetOffset, adminChange, func(c *call) (*transport.Command, error) {
 		request := decodeReset(c)
 		if c.invalid != nil {
 			return nil, c.invalid
 		}
-		positions, err := service.Reset(c.ctx, c.group, request)
+		positions, err := b.resets.Reset(c.ctx, c.group, request)
 		if err != nil {
 			return nil, err
 		}
@@ -39,6 +42,32 @@ func decodeReset(c *call) *reset.Request {
 	// The admin API cannot set isForce when it names a queue.
 	request.OnlyBack = request.Queue == core.AnyQueue && c.has("isForce") && !c.isSet("isForce")
 	return request
+}
+
+// cloneOffsets resets one consumer group to where another is, on a topic or on all of them.
+func cloneOffsets(c *call) (*transport.Command, error) {
+	from, to, only := c.text("srcGroup"), c.text("destGroup"), c.Fields.Get("topic")
+	if c.invalid != nil {
+		return nil, c.invalid
+	}
+	if _, err := c.broker.core.ConsumerGroup(c.ctx, to); err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(core.CheckGroupName(from), c.group.Refresh(c.ctx)); err != nil {
+		return nil, err
+	}
+	targets := map[string][]fsm.Position{}
+	for q, offset := range c.group.FSM().Offsets() {
+		if q.Group == from && (only == "" || only == q.Topic) {
+			targets[q.Topic] = append(targets[q.Topic], fsm.Position{Queue: q.Queue, Offset: offset})
+		}
+	}
+	for topic, positions := range targets {
+		if err := c.group.Do(&fsm.ResetOffsets{Topic: topic, Group: to, Targets: positions}, nil); err != nil {
+			return nil, err
+		}
+	}
+	return nil, nil
 }
 
 func positionTable(broker, topic string, positions []fsm.Position) ([]byte, error) {

@@ -5,13 +5,14 @@ import (
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/retry"
+	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/store"
 )
 
 func serveRetries(b *Broker) {
 	retries := retry.Serve(b.core, b.config.DelayLevels)
-	b.brokerRequests.inOrder(protocol.SendMessageBack, func(c *call) { c.detach(func() { sendBack(c, retries) }) })
+	b.brokerRequests.inOrder(protocol.SendMessageBack, inGroup("group"), func(c *call) { c.detach(func() { sendBack(c, retries) }) })
 }
 
 // sendBack is silent about a failure that may pass. The Go client v2.1.2 takes any answer for a
@@ -23,6 +24,7 @@ func sendBack(c *call, retries *retry.Service) {
 		Offset:     store.LogOffset(c.int64("offset")),
 		Level:      c.int32("delayLevel"),
 		MaxRetries: c.int32Or("maxReconsumeTimes", -1),
+		MayRead:    func(topic string) error { return c.caller.MayUseTopic(topic, fsm.Subscribe) },
 	}
 	err := c.invalid
 	if err == nil {

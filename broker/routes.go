@@ -17,10 +17,17 @@ import (
 const routePatience = 1500 * time.Millisecond
 
 func serveRoutes(b *Broker) {
-	b.nameServerRequests.add(protocol.GetRoute, b.route)
-	b.nameServerRequests.add(protocol.GetClusterInfo, b.clusterInfo)
-	b.nameServerRequests.add(protocol.GetTopicList, b.topicList)
-	b.nameServerRequests.add(protocol.ClusterStatus, func(c *call) (*transport.Command, error) {
+	b.nameServerRequests.add(protocol.GetRoute, anyUser, b.route)
+	b.nameServerRequests.add(protocol.GetClusterInfo, anyUser, b.clusterInfo)
+	b.nameServerRequests.add(protocol.GetTopicList, adminRead, b.topicList)
+	b.nameServerRequests.add(protocol.GetTopicsOfCluster, adminRead, b.topicList)
+	b.nameServerRequests.add(protocol.GetSystemTopics, adminRead, b.systemTopics)
+	b.brokerRequests.add(protocol.GetBrokerSystemTopics, adminRead, b.systemTopics)
+	b.nameServerRequests.refuse("raftmq keeps no key-value settings, which served RocketMQ's ordered topics; its routes stay the same through a failover",
+		protocol.PutKVConfig, protocol.GetKVConfig, protocol.DeleteKVConfig, protocol.ListKVConfig)
+	b.nameServerRequests.refuse("a broker name is served by every node, so none needs closing; use `raftmq node drain`, or `raftmq topic update --writable=false`",
+		protocol.WipeWritePerm, protocol.AddWritePerm)
+	b.nameServerRequests.add(protocol.ClusterStatus, adminRead, func(c *call) (*transport.Command, error) {
 		return withJSON(b.core.Node.Status(c.ctx))
 	})
 }
@@ -109,6 +116,21 @@ func (b *Broker) clusterInfo(c *call) (*transport.Command, error) {
 }
 
 func (b *Broker) topicList(c *call) (*transport.Command, error) {
+	if cluster := c.Fields.Get("cluster"); cluster != "" && cluster != b.core.Node.ClusterName() {
+		return withJSON(protocol.TopicList{Topics: []string{}})
+	}
+	return b.listTopics(c, func(*core.Group, string) bool { return true })
+}
+
+// systemTopics leaves retry and dead-letter topics out, as RocketMQ does.
+func (b *Broker) systemTopics(c *call) (*transport.Command, error) {
+	return b.listTopics(c, func(g *core.Group, name string) bool {
+		_, owned := core.OwningGroup(name)
+		return !owned && g.IsSystemTopic(name)
+	})
+}
+
+func (b *Broker) listTopics(c *call, wanted func(*core.Group, string) bool) (*transport.Command, error) {
 	if err := b.refreshAll(c.ctx); err != nil {
 		return nil, err
 	}
@@ -118,7 +140,9 @@ func (b *Broker) topicList(c *call) (*transport.Command, error) {
 	}
 	for _, g := range b.core.Groups() {
 		for _, topic := range g.FSM().Topics() {
-			names = append(names, topic.Name)
+			if wanted(g, topic.Name) {
+				names = append(names, topic.Name)
+			}
 		}
 	}
 	slices.Sort(names)

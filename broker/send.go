@@ -11,9 +11,9 @@ import (
 )
 
 func serveSends(b *Broker) {
-	b.brokerRequests.inOrder(protocol.SendMessage, func(c *call) { send(c, &longSendFields) })
-	b.brokerRequests.inOrder(protocol.SendMessageV2, func(c *call) { send(c, &shortSendFields) })
-	b.brokerRequests.inOrder(protocol.SendBatchMessage, func(c *call) { send(c, &shortSendFields) })
+	b.brokerRequests.inOrder(protocol.SendMessage, publishes(longSendFields.topic), func(c *call) { send(c, &longSendFields) })
+	b.brokerRequests.inOrder(protocol.SendMessageV2, publishes(shortSendFields.topic), func(c *call) { send(c, &shortSendFields) })
+	b.brokerRequests.inOrder(protocol.SendBatchMessage, publishes(shortSendFields.topic), func(c *call) { send(c, &shortSendFields) })
 }
 
 // sendFields are the names of a send's fields, of which the protocol has two sets.
@@ -41,6 +41,7 @@ func send(c *call, names *sendFields) {
 			c.answer(nil, err)
 			return
 		}
+		c.broker.countIn(len(receipt.LogOffsets), len(c.Body))
 		c.Reply(sendResponse(c, receipt))
 	})
 }

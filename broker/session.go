@@ -3,7 +3,9 @@ package broker
 import (
 	"context"
 	"net/netip"
+	"sync/atomic"
 
+	"github.com/raftmq/raftmq/broker/internal/access"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/transport"
 )
@@ -16,6 +18,8 @@ type session struct {
 	// ctx ends with the connection.
 	ctx context.Context
 	end context.CancelFunc
+	// heartbeater made the latest heartbeat, so it is set in every session that has a seat.
+	heartbeater atomic.Pointer[access.Caller]
 	// lastVerdict closes once the latest verdict on a transaction is submitted. Only the read goroutine uses it.
 	lastVerdict chan struct{}
 }

@@ -8,7 +8,7 @@ import (
 
 func serveTimers(b *Broker) {
 	timer.Serve(b.core, b.config.DelayLevels)
-	b.brokerRequests.add(protocol.RecallMessage, recall)
+	b.brokerRequests.add(protocol.RecallMessage, publishes("topic"), recall)
 }
 
 // recall succeeds only if it withdrew a message, where RocketMQ does for any well-formed handle.

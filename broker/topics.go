@@ -1,10 +1,13 @@
 package broker
 
 import (
+	"strings"
+
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/retention"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/store"
 	"github.com/raftmq/raftmq/transport"
 )
 
@@ -13,27 +16,54 @@ func serveRetention(b *Broker) {
 }
 
 func serveTopics(b *Broker) {
-	b.brokerRequests.add(protocol.PutTopic, putTopic)
-	b.brokerRequests.add(protocol.DeleteTopic, deleteTopic)
-	b.brokerRequests.add(protocol.GetTopicConfig, topicConfig)
-	b.brokerRequests.add(protocol.GetTopicStats, topicStats)
-	b.nameServerRequests.add(protocol.DeleteTopicInNameServer, b.deleteTopicEverywhere)
+	b.brokerRequests.add(protocol.PutTopic, adminChange, putTopic)
+	b.brokerRequests.add(protocol.DeleteTopic, adminChange, deleteTopic)
+	b.brokerRequests.add(protocol.GetTopicConfig, usesTopic, topicConfig)
+	b.brokerRequests.add(protocol.GetTopicStats, usesTopic, topicStats)
+	b.brokerRequests.add(protocol.PutTopics, adminChange, putTopics)
+	b.brokerRequests.add(protocol.GetTopicConfigs, adminRead, topicConfigs)
+	b.brokerRequests.add(protocol.QueryConsumeQueue, adminRead, consumeQueue)
+	b.nameServerRequests.add(protocol.DeleteTopicInNameServer, adminChange, b.deleteTopicEverywhere)
 }
 
 // putTopic acts on the group that it was sent to, as on one RocketMQ broker.
 func putTopic(c *call) (*transport.Command, error) {
-	name := c.text("topic")
+	body := topicBody{
+		Name: c.text("topic"), ReadQueues: c.int32("readQueueNums"), WriteQueues: c.int32("writeQueueNums"),
+		Perm: c.int32("perm"), SysFlag: c.int32Or("topicSysFlag", 0),
+	}
 	if c.invalid != nil {
 		return nil, c.invalid
 	}
-	return nil, c.group.PutTopic(c.ctx, name, func(topic *fsm.Topic) error {
-		topic.ReadQueues, topic.WriteQueues = c.int32("readQueueNums"), c.int32("writeQueueNums")
-		topic.Perm, topic.SysFlag = c.int32("perm"), c.int32Or("topicSysFlag", 0)
-		if c.invalid != nil {
-			return c.invalid
-		}
-		return setAttributes(topic, c.Fields.Get("attributes"))
+	return nil, body.put(c, c.Fields.Get("attributes"))
+}
+
+func (t topicBody) put(c *call, attributeChanges string) error {
+	return c.group.PutTopic(c.ctx, t.Name, func(topic *fsm.Topic) error {
+		topic.ReadQueues, topic.WriteQueues, topic.Perm, topic.SysFlag = t.ReadQueues, t.WriteQueues, t.Perm, t.SysFlag
+		return setAttributes(topic, attributeChanges)
 	})
+}
+
+// putTopics stops at the first topic that is refused.
+func putTopics(c *call) (*transport.Command, error) {
+	var body struct {
+		Topics []topicBody `json:"topicConfigList"`
+	}
+	if err := c.decodeBody(&body); err != nil {
+		return nil, err
+	}
+	for _, topic := range body.Topics {
+		var changes []string
+		for name, value := range topic.Attributes {
+			changes = append(changes, name+"="+value)
+		}
+		c.subject = append(c.subject, topic.Name)
+		if err := topic.put(c, strings.Join(changes, ",")); err != nil {
+			return nil, err
+		}
+	}
+	return nil, nil
 }
 
 // topicBody is RocketMQ's TopicConfig.
@@ -55,7 +85,22 @@ func topicConfig(c *call) (*transport.Command, error) {
 	if err != nil {
 		return nil, err
 	}
-	return withJSON(topicBody{t.Name, t.ReadQueues, t.WriteQueues, t.Perm, t.SysFlag, attributesOf(t)})
+	return withJSON(bodyOf(t))
+}
+
+func bodyOf(t fsm.Topic) topicBody {
+	return topicBody{t.Name, t.ReadQueues, t.WriteQueues, t.Perm, t.SysFlag, attributesOf(t)}
+}
+
+func topicConfigs(c *call) (*transport.Command, error) {
+	if err := c.group.Refresh(c.ctx); err != nil {
+		return nil, err
+	}
+	topics := map[string]topicBody{}
+	for _, topic := range c.group.FSM().Topics() {
+		topics[topic.Name] = bodyOf(topic)
+	}
+	return withJSON(map[string]any{"topicConfigTable": topics})
 }
 
 func deleteTopic(c *call) (*transport.Command, error) {
@@ -94,4 +139,27 @@ func topicStats(c *call) (*transport.Command, error) {
 	}
 	body, err := protocol.OffsetTable(rows)
 	return &transport.Command{Body: body}, err
+}
+
+// maxQueueEntries bounds the entries that one request shows.
+const maxQueueEntries = 10_000
+
+func consumeQueue(c *call) (*transport.Command, error) {
+	topic, queue, from, count := c.text("topic"), c.int32("queueId"), c.int64("index"), c.int32("count")
+	bounds, err := queueBounds(c)
+	if err != nil {
+		return nil, err
+	}
+	if store.QueueOffset(from) < bounds.Min || store.QueueOffset(from) >= bounds.Max {
+		return nil, core.Invalid.Errorf("queue %d of %q has no entry %d; it holds those from %d up to %d", queue, topic, from, bounds.Min, bounds.Max)
+	}
+	entries, err := c.group.Store().Entries(nil, topic, queue, store.QueueOffset(from), int(min(count, maxQueueEntries)))
+	if err != nil {
+		return nil, err
+	}
+	rows := make([]map[string]int64, len(entries))
+	for i, e := range entries {
+		rows[i] = map[string]int64{"physicOffset": int64(e.LogOffset), "physicSize": int64(e.Size), "tagsCode": e.TagHash}
+	}
+	return withJSON(map[string]any{"minQueueIndex": bounds.Min, "maxQueueIndex": bounds.Max, "queueData": rows})
 }

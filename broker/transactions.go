@@ -5,6 +5,7 @@ import (
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/transaction"
+	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/internal/record"
 	"github.com/raftmq/raftmq/store"
@@ -18,7 +19,7 @@ const halfGroupField = "tranStateTableOffset"
 
 func serveTransactions(b *Broker) {
 	transactions := transaction.Serve(b.core, transaction.Config(b.config.Transactions), b.config.DelayLevels)
-	b.brokerRequests.inOrder(protocol.EndTransaction, func(c *call) { endTransaction(c, transactions) })
+	b.brokerRequests.inOrder(protocol.EndTransaction, byHandler, func(c *call) { endTransaction(c, transactions) })
 }
 
 // endTransaction submits a connection's verdicts in the order of their arrival, so that the first
@@ -32,6 +33,7 @@ func endTransaction(c *call, transactions *transaction.Service) {
 		Producer: c.text("producerGroup"),
 		Half:     store.LogOffset(c.int64("commitLogOffset")),
 		Commit:   state == record.TransactionCommit,
+		MaySend:  func(topic string) error { return c.caller.MayUseTopic(topic, fsm.Publish) },
 	}
 	g := halfGroup(c)
 	if c.invalid != nil || state == record.TransactionNone {
@@ -61,6 +63,10 @@ func halfGroup(c *call) *core.Group {
 
 // CheckTransaction implements transaction.Session.
 func (s *session) CheckTransaction(check *transaction.Check, half record.Record) error {
+	// Anyone may join a producer group, so the check goes only to whoever could have sent the message.
+	if err := s.broker.access.Again(*s.heartbeater.Load()).MayUseTopic(half.Topic(), fsm.Publish); err != nil {
+		return err
+	}
 	key := string(half.Property(record.PropUniqueKey))
 	var fields transport.Fields
 	fields.AddInt("commitLogOffset", int64(check.Half))

@@ -2,9 +2,11 @@ package cluster
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/raftmq/raftmq/cluster/internal/peer"
 	"github.com/raftmq/raftmq/cluster/internal/secret"
+	"github.com/raftmq/raftmq/internal/protocol"
 )
 
 // The services that an Admin calls.
@@ -20,13 +22,28 @@ const (
 
 func (n *Node) offerAdmin() {
 	n.admin.Handle(adminStatus, peer.JSON(func(ctx context.Context, _ none) (Status, error) { return n.Status(ctx), nil }))
-	n.admin.Handle(adminAdd, action(n.addNode))
-	n.admin.Handle(adminRemove, action(n.removeNode))
-	n.admin.Handle(adminDrain, action(n.drain))
-	n.admin.Handle(adminTransfer, peer.JSON(n.transferLeader))
-	n.admin.Handle(adminAddGroup, peer.JSON(n.addGroup))
-	n.admin.Handle(adminUpgrade, peer.JSON(n.upgrade))
+	n.offerChange(adminAdd, action(n.addNode))
+	n.offerChange(adminRemove, action(n.removeNode))
+	n.offerChange(adminDrain, action(n.drain))
+	n.offerChange(adminTransfer, peer.JSON(n.transferLeader))
+	n.offerChange(adminAddGroup, peer.JSON(n.addGroup))
+	n.offerChange(adminUpgrade, peer.JSON(n.upgrade))
 	n.admin.Handle(adminVerify, peer.JSON(n.verify))
+	n.offerBackups()
+}
+
+// offerChange offers a service whose calls are logged. They come from whoever has the cluster secret.
+func (n *Node) offerChange(service string, change peer.Handler) {
+	n.admin.Handle(service, func(ctx context.Context, from string, request []byte) ([]byte, error) {
+		answer, err := change(ctx, from, request)
+		facts := []any{"action", fmt.Sprintf("%s %.200s", service, request), "user", map[bool]string{true: protocol.ClusterUser}[n.config.Secret != ""], "from", from}
+		if err != nil {
+			n.log.Warn("administrative change refused", append(facts, "error", err)...)
+		} else {
+			n.log.Info("administrative change", facts...)
+		}
+		return answer, err
+	})
 }
 
 // Admin manages a cluster through the peer port of any one member. A change that has been committed

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // Default ports.
@@ -61,7 +62,9 @@ type Config struct {
 	Meta []byte
 	// Serving, if set, tells Status whether the node has opened its client ports.
 	Serving func() bool
-	Logger  *slog.Logger
+	// OnSync, if set, hears how long each write of a Raft log took, with its sync. It must not block.
+	OnSync func(group string, took time.Duration)
+	Logger *slog.Logger
 }
 
 // complete returns c with its defaults filled in, or what is wrong with it.
@@ -72,6 +75,9 @@ func (c Config) complete() (Config, error) {
 	c.ClusterName = cmp.Or(c.ClusterName, defaultClusterName)
 	c.SegmentBytes = cmp.Or(c.SegmentBytes, defaultSegmentBytes)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
+	if c.OnSync == nil {
+		c.OnSync = func(string, time.Duration) {}
+	}
 	c.Join = withPort(c.Join, c.GossipPort)
 	if len(c.Join) == 0 {
 		c.Expect = cmp.Or(c.Expect, 1)

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/raftmq/raftmq/cluster/internal/datadir"
 	"github.com/raftmq/raftmq/cluster/internal/replica"
@@ -192,7 +193,7 @@ func (g *Group) createEmpty() error {
 
 func (g *Group) checkRefillable(loss error) error {
 	if len(g.node.roster().Nodes) == 1 {
-		return fmt.Errorf("%w; no other node has a copy, so restore the data directory from a backup", loss)
+		return fmt.Errorf("%w; no other node has a copy, so see `raftmq restore --help`", loss)
 	}
 	return nil
 }
@@ -247,6 +248,7 @@ func (g *Group) replicaConfig() replica.Config {
 	return replica.Config{
 		Dir: n.dir.Group(g.index), Group: g.name, Logger: n.log, OnChange: n.announceChange,
 		SegmentBytes: n.roster().SegmentBytes, CheckpointBytes: n.config.CheckpointBytes, KeyIndex: n.config.KeyIndex,
+		OnSync: func(took time.Duration) { n.config.OnSync(g.name, took) },
 		Dial: func(ctx context.Context, target replica.ID) (net.Conn, error) {
 			return n.dialServer(ctx, g.index, target)
 		},

@@ -43,6 +43,7 @@ type Node struct {
 	groups    atomic.Pointer[[]*Group]
 	view      atomic.Pointer[view]
 	space     space
+	backups   backupSources
 	draining  atomic.Bool
 	drainHook atomic.Pointer[func(context.Context) error]
 	changed   signal // what Changed reports

@@ -70,7 +70,7 @@ func (n *Node) admit(hello peer.Hello) (peer.Taker, error) {
 		if len(n.Groups()) == 0 {
 			return nil, fmt.Errorf("%s is in no cluster yet; its log says what it waits for", n.Name())
 		}
-		return n.admin.Taker(""), nil
+		return func(ctx context.Context, conn net.Conn) { n.admin.Taker(conn.RemoteAddr().String())(ctx, conn) }, nil
 	case peer.Lobby:
 		return n.lobby.Taker(hello.From), n.checkInstance(hello)
 	}

@@ -110,9 +110,7 @@ func (s survivor) inspectGroup(index int) (RecoveredGroup, error) {
 // secede changes the cluster id first, so that no former peer ever meets a group that has been rewritten.
 func (s survivor) secede(r Recovery) error {
 	err := s.dir.Update(func(state *datadir.State) error {
-		roster := &state.Roster
-		roster.ClusterID, roster.Nodes, roster.Removed = r.NewID, []fsm.RosterNode{{Name: r.Node}}, nil
-		state.Built = len(roster.Groups)
+		standAlone(state, r.NewID)
 		return nil
 	})
 	if err != nil {
@@ -129,6 +127,13 @@ func (s survivor) secede(r Recovery) error {
 		}
 	}
 	return nil
+}
+
+// standAlone makes a node the only member of a new cluster, with the groups that it has.
+func standAlone(state *datadir.State, clusterID string) {
+	roster := &state.Roster
+	roster.ClusterID, roster.Nodes, roster.Removed = clusterID, []fsm.RosterNode{{Name: state.Name}}, nil
+	state.Built = len(roster.Groups)
 }
 
 func (s survivor) startEmpty(index int, id replica.ID) error {

@@ -84,3 +84,21 @@ func (g *Group) inContact(id replica.ID) bool {
 		return f.ID == id && time.Since(f.LastContact) < contactWithin
 	})
 }
+
+// Vitals is what a node knows of its replica without asking another.
+type Vitals struct {
+	Term   uint64
+	Failed bool
+	// Behind has, on the leader, how many entries each other node lacks.
+	Behind map[string]uint64
+}
+
+// Vitals waits for no disk and no peer.
+func (g *Group) Vitals() Vitals {
+	status := g.replica().Status()
+	vitals := Vitals{Term: status.Term, Failed: status.Failure != "", Behind: map[string]uint64{}}
+	for _, f := range status.Followers {
+		vitals.Behind[f.ID.Node()] = status.LastIndex - min(f.MatchIndex, status.LastIndex)
+	}
+	return vitals
+}

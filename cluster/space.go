@@ -24,6 +24,9 @@ type space struct {
 // fullest running node decides.
 func (n *Node) CheckRoom() error { return n.view.Load().noRoom }
 
+// Disk returns the free space and the size of the disk that holds the data directory.
+func (n *Node) Disk() (free, size int64, err error) { return n.dir.Space() }
+
 func noRoom(peers []Peer) error {
 	if at := slices.IndexFunc(peers, func(p Peer) bool { return p.Full }); at >= 0 {
 		return fmt.Errorf("the disk of node %s is nearly full (--min-free-disk); free some space there or shorten the retention, and sending resumes", peers[at].Name)
@@ -33,7 +36,7 @@ func noRoom(peers []Peer) error {
 
 // hasSpaceToRun reports whether the disk could take a group's offset commits for a while.
 func (n *Node) hasSpaceToRun() bool {
-	free, err := n.dir.Free()
+	free, _, err := n.Disk()
 	return err == nil && free >= max(n.config.MinFreeBytes/16, 1<<20)
 }
 
@@ -42,7 +45,7 @@ func (n *Node) watchSpace() {
 }
 
 func (n *Node) measureSpace() error {
-	free, err := n.dir.Free()
+	free, _, err := n.Disk()
 	if err != nil {
 		return err
 	}

@@ -22,6 +22,9 @@ func DescribeCommand(data []byte) string {
 	if err != nil {
 		return fmt.Sprintf("error=%q", err)
 	}
+	if user, ok := command.(*PutUser); ok {
+		user.Password = "(hidden)"
+	}
 	value := reflect.ValueOf(command).Elem()
 	if _, isAppend := command.(*Append); isAppend || len(data) > describedBytes {
 		return fmt.Sprintf("%s bytes=%d", value.Type().Name(), len(data))

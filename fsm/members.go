@@ -177,6 +177,11 @@ type Member struct {
 	Nodes map[string]Connection
 }
 
+// Connection returns one of the member's connections, the same each time.
+func (m Member) Connection() Connection {
+	return m.Nodes[slices.Min(slices.Collect(maps.Keys(m.Nodes)))]
+}
+
 // Members returns a party's members, ordered by client id.
 func (f *FSM) Members(party Party) []Member {
 	f.mu.RLock()

@@ -59,6 +59,28 @@ func (f *FSM) Offset(q GroupQueue) (store.QueueOffset, bool) {
 	return f.state.offsets.get(q)
 }
 
+// Offsets returns a copy of every committed offset.
+func (f *FSM) Offsets() map[GroupQueue]store.QueueOffset {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	all := map[GroupQueue]store.QueueOffset{}
+	for topic, groups := range f.state.offsets.rows {
+		for group, queues := range groups {
+			for queue, offset := range queues {
+				all[GroupQueue{topic, group, queue}] = offset
+			}
+		}
+	}
+	return all
+}
+
+// HasOffsets reports whether a consumer group has an offset on a topic.
+func (f *FSM) HasOffsets(topic, group string) bool {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	return len(f.state.offsets.rows[topic][group]) > 0
+}
+
 // TopicsOf returns the topics on which a consumer group has an offset, in no order.
 func (f *FSM) TopicsOf(group string) []string {
 	f.mu.RLock()

@@ -26,6 +26,7 @@ type state struct {
 	resets         resetTable
 	roster         Roster
 	level          levelTable
+	users          userTable
 }
 
 // tables lists what a checkpoint holds, under the names that it has there. A table's zero value
@@ -45,6 +46,7 @@ func (s *state) tables() []namedTable {
 		{"resets", &s.resets},
 		{"roster", &s.roster},
 		{"level", &s.level},
+		{"users", &s.users},
 	}
 }
 

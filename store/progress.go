@@ -34,6 +34,9 @@ func (s *Store) Watch(grew func(topic string, queue int32)) {
 	p.watchers = append(slices.Clip(p.watchers), grew)
 }
 
+// Dispatched returns how far the dispatcher has followed the CommitLog.
+func (s *Store) Dispatched() LogOffset { return s.progress.scannedOffset() }
+
 // AwaitDispatched waits until all that was confirmed at the call is in the
 // queues and the index. That includes any rebuild, and a Repair that it needs.
 func (s *Store) AwaitDispatched(ctx context.Context) error {

@@ -2,6 +2,7 @@ package transport
 
 import (
 	"context"
+	"crypto/tls"
 	"log/slog"
 	"net"
 )
@@ -9,6 +10,8 @@ import (
 // DialOptions configures a dialled connection.
 type DialOptions struct {
 	Encoding Encoding
+	// TLS, if set, encrypts the connection.
+	TLS *tls.Config
 	// OnRequest serves the peer's requests, as Handler.Handle does.
 	// Without it they are answered "not supported".
 	OnRequest func(*Request)
@@ -22,7 +25,11 @@ type DialOptions struct {
 // connection has no time-outs and queues whatever it is given, so the caller
 // bounds what it keeps in flight.
 func Dial(ctx context.Context, addr string, options DialOptions) (*Conn, error) {
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	dial := new(net.Dialer).DialContext
+	if options.TLS != nil {
+		dial = (&tls.Dialer{Config: options.TLS}).DialContext
+	}
+	socket, err := dial(ctx, "tcp", addr)
 	if err != nil {
 		return nil, err
 	}

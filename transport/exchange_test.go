@@ -158,13 +158,13 @@ func TestCallEndsWithItsContextOrItsConnection(t *testing.T) {
 func TestFlushedOneWayRequestsSurviveClose(t *testing.T) {
 	r := newRig(t, Options{})
 	c := r.dial(DialOptions{})
-	for range 40 {
+	for range 24 {
 		require.NoError(t, c.Notify(&Command{Code: codeHold, Body: bulkBody}))
 	}
 	require.NoError(t, c.Flush(deadline(t)))
 	c.Close()
 	next(t, r.closed)
-	require.Len(t, r.held, 40)
+	require.Len(t, r.held, 24)
 }
 
 func TestOversizedOutputIsAnErrorNotALostConnection(t *testing.T) {

@@ -47,7 +47,7 @@ func frameLength(b [4]byte, limit int) (int, error) {
 // otherProtocol explains the opening bytes of protocols that reach a broker's port by mistake.
 func otherProtocol(b [4]byte) string {
 	if b[0] == 0x16 && b[1] == 0x03 {
-		return "this is a TLS handshake; turn TLS off in the client"
+		return "this is a TLS handshake; turn TLS off in the client, or give this node a certificate"
 	}
 	switch string(b[:]) {
 	case "PRI ":

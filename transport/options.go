@@ -17,9 +17,9 @@ type Options struct {
 
 	// A request is in flight from its arrival until it is finished or parked.
 	MaxConnRequests int // 4,096 for each connection
-	MaxConnBytes    int // 16 MiB for each connection
-	MaxRequests     int // 32,768 in total
-	MaxBytes        int // 32 MiB in total
+	MaxConnBytes    int // 8 MiB for each connection
+	MaxRequests     int // 16,384 in total
+	MaxBytes        int // 16 MiB in total
 
 	// Memory that is freed at the peers' pace, in total.
 	MaxArrivingBytes int // 32 MiB of frames that have partly arrived
@@ -50,9 +50,9 @@ func (o Options) withDefaults() Options {
 	o.MaxConnections = cmp.Or(o.MaxConnections, 10_000)
 	o.MaxFrameBytes = cmp.Or(o.MaxFrameBytes, 16<<20)
 	o.MaxConnRequests = cmp.Or(o.MaxConnRequests, 4096)
-	o.MaxConnBytes = cmp.Or(o.MaxConnBytes, 16<<20)
-	o.MaxRequests = cmp.Or(o.MaxRequests, 32_768)
-	o.MaxBytes = cmp.Or(o.MaxBytes, 32<<20)
+	o.MaxConnBytes = cmp.Or(o.MaxConnBytes, 8<<20)
+	o.MaxRequests = cmp.Or(o.MaxRequests, 16_384)
+	o.MaxBytes = cmp.Or(o.MaxBytes, 16<<20)
 	o.MaxArrivingBytes = cmp.Or(o.MaxArrivingBytes, 32<<20)
 	o.MaxUnsentBytes = cmp.Or(o.MaxUnsentBytes, 64<<20)
 	o.IdleTimeout = cmp.Or(o.IdleTimeout, 120*time.Second)

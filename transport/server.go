@@ -130,6 +130,13 @@ func setLinger(socket net.Conn, seconds int) {
 	}
 }
 
+func closeWrite(socket net.Conn) error {
+	if tcp, ok := socket.(interface{ CloseWrite() error }); ok {
+		return tcp.CloseWrite()
+	}
+	return errors.ErrUnsupported
+}
+
 func (s *Server) connections() []*Conn {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -190,7 +197,7 @@ func (c *Conn) drain(ctx context.Context) bool {
 	}
 
 	setLinger(c.socket, -1)
-	if tcp, ok := c.socket.(interface{ CloseWrite() error }); ok && tcp.CloseWrite() == nil {
+	if closeWrite(c.socket) == nil {
 		select {
 		case <-c.done:
 		case <-ctx.Done():

@@ -43,7 +43,9 @@ func classPath(t *testing.T, module string) string {
 	require.NoError(t, build())
 	libraries, err := os.ReadFile(filepath.Join(module, "target", "classpath"))
 	require.NoError(t, err)
-	return filepath.Join(module, "target", "classes") + string(os.PathListSeparator) + string(libraries)
+	classes, err := filepath.Abs(filepath.Join(module, "target", "classes"))
+	require.NoError(t, err)
+	return classes + string(os.PathListSeparator) + string(libraries)
 }
 
 // java prepares a JVM whose clients use the cluster, and keep their logs and offsets in its folder.

@@ -157,7 +157,7 @@ func (s *sender) send(due time.Time) {
 	switch {
 	case err == nil:
 		s.fill()
-		conn.Go(&s.request, s.onAnswer)
+		conn.Go(s.client.Signed(&s.request), s.onAnswer)
 	case s.ctx.Err() != nil:
 		s.next()
 	default:

@@ -31,7 +31,9 @@ type routes struct {
 func newRoutes(options client.Options, moved func(broker, address string)) *routes {
 	r := &routes{moved: moved, table: map[string][]string{}, shunned: map[string]time.Time{}}
 	for _, address := range options.NameServers {
-		r.nameServers = append(r.nameServers, client.New(client.Options{NameServers: []string{address}, Timeout: options.Timeout}))
+		one := options
+		one.NameServers = []string{address}
+		r.nameServers = append(r.nameServers, client.New(one))
 	}
 	return r
 }

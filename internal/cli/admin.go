@@ -21,13 +21,17 @@ type adminRun func(ctx context.Context, admin *cluster.Admin, args []string) err
 
 // withAdmin gives cmd the flags that lead to a node's peer port, and has it run there.
 func withAdmin(cmd *cobra.Command, run adminRun) *cobra.Command {
+	return withAdminFor(cmd, changeTimeout, run)
+}
+
+func withAdminFor(cmd *cobra.Command, patience time.Duration, run adminRun) *cobra.Command {
 	var (
 		node    string
 		timeout time.Duration
 	)
 	cmd.Flags().SortFlags = false
 	cmd.Flags().StringVar(&node, "node", "", "any member's peer port, as `HOST[:PORT]` (default: the node of --config or RAFTMQ_BIND, else 127.0.0.1:9870)")
-	durationFlag(cmd, &timeout, "timeout", changeTimeout, "how long to wait for the outcome")
+	durationFlag(cmd, &timeout, "timeout", patience, "how long to wait for the outcome")
 	readSettings := nodeFlags(cmd, "secret", "secret-file")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		settings, err := readSettings()

@@ -4,19 +4,21 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"maps"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
+	"github.com/raftmq/raftmq/internal/api"
 	"github.com/raftmq/raftmq/internal/client"
 	"github.com/raftmq/raftmq/internal/config"
-	"github.com/raftmq/raftmq/internal/record"
 )
 
-const timeLayout = "2006-01-02T15:04:05.000Z07:00"
+const (
+	timeLayout = "2006-01-02T15:04:05.000Z07:00"
+	// maxInflatedBytes is far above the 4 MiB that clients allow before they compress.
+	maxInflatedBytes = 64 << 20
+)
 
 func consumeCommand() *cobra.Command {
 	var (
@@ -54,17 +56,16 @@ offsets and commits what it has printed, so leave out a group that is in use.`,
 		s.OnRetry = func(q client.Queue, err error) { cmd.PrintErrf("queue %s: %v; trying again\n", q, err) }
 		write := printLine
 		if asJSON {
-			write = printObject
+			write = func(w io.Writer, m api.Message) error { return printJSON(w, m) }
 		} else if raw {
 			write = printRaw
 		}
-		return remote.Consume(cmd.Context(), s, func(m client.Message) error {
-			body, err := m.PlainBody()
-			if err != nil {
-				cmd.PrintErrf("queue %s, offset %d is shown as stored: %v\n", m.Queue, m.QueueOffset(), err)
-				body = m.Body()
+		return remote.Consume(cmd.Context(), s, func(stored client.Message) error {
+			m := api.NewMessage(stored.Queue.Broker, stored.Record, maxInflatedBytes)
+			if m.Note != "" {
+				cmd.PrintErrf("%s: %s\n", printable(placeOf(m)), m.Note)
 			}
-			return write(cmd.OutOrStdout(), m, body)
+			return write(cmd.OutOrStdout(), m)
 		})
 	})
 	return cmd
@@ -84,59 +85,40 @@ func splitTags(expressions []string) (tags []string) {
 }
 
 func parseStart(text string) (client.Start, error) {
+	at, err := parsePlace(text)
+	switch {
+	case at.IsZero():
+		return client.FromEnd, err
+	case at.UnixMilli() == 0:
+		return client.FromStart, nil
+	}
+	return client.FromTime(at), nil
+}
+
+// parsePlace reads a place in a topic as a time, which is zero for the end.
+func parsePlace(text string) (time.Time, error) {
 	switch text {
 	case "start":
-		return client.FromStart, nil
+		return time.UnixMilli(0), nil
 	case "end":
-		return client.FromEnd, nil
+		return time.Time{}, nil
 	}
 	if age, err := config.ParseDuration(text); err == nil && text != "0" {
-		return client.FromTime(time.Now().Add(-age)), nil
+		return time.Now().Add(-age), nil
 	}
-	if at, err := time.Parse(time.RFC3339, text); err == nil {
-		return client.FromTime(at), nil
+	if at, err := time.Parse(time.RFC3339, text); err == nil && !at.IsZero() {
+		return at, nil
 	}
-	return nil, fmt.Errorf("use start, end, an age such as 15m, or a time with its zone such as %s", time.Now().Format(time.RFC3339))
+	return time.Time{}, fmt.Errorf("use start, end, an age such as 15m, or a time with its zone such as %s", time.Now().Format(time.RFC3339))
 }
 
-func printLine(w io.Writer, m client.Message, body []byte) error {
-	_, err := fmt.Fprintf(w, "%s\t%s\t%d\t%s\t%s\n", time.UnixMilli(m.StoreTime()).Format(timeLayout), printable(m.Queue.String()),
-		m.QueueOffset(), printable(cmp.Or(string(m.Property(record.PropTags)), "-")), printable(string(body)))
+func printLine(w io.Writer, m api.Message) error {
+	_, err := fmt.Fprintf(w, "%s\t%s/%d\t%d\t%s\t%s\n", m.Time.Format(timeLayout), printable(m.Broker), m.Queue, m.Offset,
+		printable(cmp.Or(m.Tag, "-")), printable(string(m.Bytes())))
 	return err
 }
 
-func printRaw(w io.Writer, _ client.Message, body []byte) error {
-	_, err := fmt.Fprintf(w, "%s\n", body)
+func printRaw(w io.Writer, m api.Message) error {
+	_, err := fmt.Fprintf(w, "%s\n", m.Bytes())
 	return err
-}
-
-// messageJSON has Body if the body is UTF-8, and BodyBase64 otherwise.
-type messageJSON struct {
-	client.Receipt
-	Time       string            `json:"time"`
-	Tag        string            `json:"tag,omitempty"`
-	Keys       []string          `json:"keys,omitempty"`
-	Properties map[string]string `json:"properties"`
-	Body       string            `json:"body,omitempty"`
-	BodyBase64 []byte            `json:"bodyBase64,omitempty"`
-}
-
-func printObject(w io.Writer, m client.Message, body []byte) error {
-	properties := maps.Collect(m.Properties().All())
-	object := messageJSON{
-		Receipt: client.Receipt{
-			ID: properties[record.PropUniqueKey], OffsetID: record.OffsetID(m.Message().StoreHost, m.LogOffset()),
-			Topic: m.Topic(), Broker: m.Queue.Broker, Queue: m.Queue.ID, Offset: m.QueueOffset(),
-		},
-		Time:       time.UnixMilli(m.StoreTime()).Format(timeLayout),
-		Tag:        properties[record.PropTags],
-		Keys:       strings.Fields(properties[record.PropKeys]),
-		Properties: properties,
-	}
-	if utf8.Valid(body) {
-		object.Body = string(body)
-	} else {
-		object.BodyBase64 = body
-	}
-	return printJSON(w, object)
 }

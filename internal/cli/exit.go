@@ -1,10 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"net/http"
 
 	"github.com/raftmq/raftmq/internal/client"
+	"github.com/raftmq/raftmq/internal/protocol"
 )
 
 // Exit codes, which docs/commands.md lists.
@@ -16,6 +19,7 @@ const (
 	exitNotFound    = 4
 	exitUnhealthy   = 5
 	exitViolation   = 6
+	exitDenied      = 7
 )
 
 // exitError gives an error its exit code.
@@ -37,7 +41,15 @@ func exitCode(err error) int {
 	if coded, ok := errors.AsType[*exitError](err); ok {
 		return coded.code
 	}
+	if refusal, ok := errors.AsType[*client.APIError](err); ok {
+		return cmp.Or(map[int]int{
+			http.StatusBadRequest: exitUsage, http.StatusUnauthorized: exitDenied, http.StatusNotFound: exitNotFound, http.StatusServiceUnavailable: exitUnreachable,
+		}[refusal.Status], exitFailed)
+	}
+	refusal, refused := errors.AsType[*client.Refusal](err)
 	switch {
+	case refused && refusal.Code == protocol.NoPermission:
+		return exitDenied
 	case errors.Is(err, client.ErrUnreachable), errors.Is(err, client.ErrNoAnswer):
 		return exitUnreachable
 	case errors.Is(err, client.ErrNoTopic):

@@ -1,62 +1,13 @@
 package cli
 
 import (
-	"cmp"
 	"os"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/raftmq/raftmq/internal/client"
 	"github.com/raftmq/raftmq/internal/config"
 )
-
-const (
-	nameServerFlag = "namesrv"
-	defaultTimeout = 10 * time.Second
-)
-
-// connection is the flags of a command that talks to a cluster as a client.
-type connection struct {
-	nameServers string
-	timeout     time.Duration
-}
-
-func connectionFlags(cmd *cobra.Command) *connection { return connectionFlagsWith(cmd, defaultTimeout) }
-
-func connectionFlagsWith(cmd *cobra.Command, timeout time.Duration) *connection {
-	c := &connection{}
-	cmd.Flags().SortFlags = false
-	cmd.Flags().StringVarP(&c.nameServers, nameServerFlag, "n", "",
-		"name servers, as `HOST:PORT` separated by ';' or ',' (default $NAMESRV_ADDR, else 127.0.0.1:9876)")
-	durationFlag(cmd, &c.timeout, "timeout", timeout, "how long to wait for each answer")
-	return c
-}
-
-func (c *connection) options() (client.Options, error) {
-	options := client.Options{Timeout: cmp.Or(c.timeout, defaultTimeout)}
-	for _, entry := range config.SplitList(cmp.Or(c.nameServers, os.Getenv("NAMESRV_ADDR"), "127.0.0.1")) {
-		address, err := config.WithPort(entry, config.DefaultNameServerPort)
-		if err != nil {
-			return options, usageError("--namesrv or NAMESRV_ADDR: %w", err)
-		}
-		options.NameServers = append(options.NameServers, address)
-	}
-	return options, nil
-}
-
-// withClient returns a cobra RunE that gives run a client, and closes it afterwards.
-func (c *connection) withClient(run func(*cobra.Command, *client.Client, []string) error) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) error {
-		options, err := c.options()
-		if err != nil {
-			return err
-		}
-		remote := client.New(options)
-		defer remote.Close()
-		return run(cmd, remote, args)
-	}
-}
 
 // nodeFlags adds some of serve's settings to a command that works beside a
 // node. The function returned reads them as serve does: from flags, variables

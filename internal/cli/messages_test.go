@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/raftmq/raftmq/internal/api"
 	"github.com/raftmq/raftmq/internal/bench"
 	"github.com/raftmq/raftmq/internal/client"
 	"github.com/raftmq/raftmq/internal/config"
@@ -74,9 +75,9 @@ func TestFileAndPropertiesSurviveAsJSON(t *testing.T) {
 	var receipt client.Receipt
 	sent := raftmq(exitOK, "send", "files", "--file", file, "--key", "a", "--key", "b", "--property", "sum=1+1=2", "--json")
 	require.NoError(t, json.Unmarshal([]byte(sent), &receipt))
-	var message messageJSON
+	var message api.Message
 	require.NoError(t, json.Unmarshal([]byte(raftmq(exitOK, "consume", "files", "--json")), &message))
-	require.Equal(t, receipt, message.Receipt)
+	require.Equal(t, []string{receipt.ID, receipt.OffsetID}, []string{message.ID, message.OffsetID})
 	require.Equal(t, body, message.BodyBase64)
 	require.Equal(t, []string{"a", "b"}, message.Keys)
 	require.Equal(t, "1+1=2", message.Properties["sum"])

@@ -27,12 +27,19 @@ func newRoot() *cobra.Command {
 		serveCommand(),
 		sendCommand(),
 		consumeCommand(),
+		topicCommand(),
+		groupCommand(),
+		messageCommand(),
+		dlqCommand(),
+		userCommand(),
 		statusCommand(),
 		nodeCommand(),
 		leaderCommand(),
 		clusterCommand(),
 		verifyCommand(),
 		dumpCommand(),
+		backupCommand(),
+		restoreCommand(),
 		recoverCommand(),
 		benchCommand(),
 		checkCommand(),
@@ -68,6 +75,8 @@ func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	switch {
 	case code == exitUsage:
 		_, _ = fmt.Fprintf(stderr, "See '%s --help'.\n", cmd.CommandPath())
+	case code == exitDenied:
+		_, _ = fmt.Fprintln(stderr, "If this cluster asks for them: --user or --secret-file signs in, and --tls or --tls-ca encrypts.")
 	case code == exitUnreachable && cmd.Flags().Lookup(nameServerFlag) != nil:
 		_, _ = fmt.Fprintln(stderr, "Is a node running? Start one with 'raftmq serve', or name one with --namesrv or NAMESRV_ADDR.")
 	}

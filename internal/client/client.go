@@ -1,9 +1,10 @@
 // Package client is the small Remoting client behind the command line. It uses
-// only RocketMQ's own requests, Status aside, so it works with any broker.
+// only RocketMQ's own requests, Status and API aside, so it works with any broker.
 package client
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"slices"
@@ -32,7 +33,8 @@ type Refusal struct {
 }
 
 func (r *Refusal) Error() string {
-	return fmt.Sprintf("refused with code %d: %s", r.Code, strings.Trim(strconv.Quote(r.Remark), `"`))
+	quoted := strconv.Quote(r.Remark) // so that it cannot steer a terminal
+	return fmt.Sprintf("refused with code %d: %s", r.Code, strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`))
 }
 
 // Is makes the code for a missing topic match ErrNoTopic.
@@ -51,6 +53,9 @@ type Options struct {
 	// Timeout bounds each connection attempt and each request.
 	Timeout  time.Duration
 	Encoding transport.Encoding
+	TLS      *tls.Config
+	// User, if set, signs every request with Password.
+	User, Password string
 }
 
 // Client keeps one connection to each address. It is safe for concurrent use.
@@ -108,12 +113,23 @@ func (c *Client) Conn(ctx context.Context, address string) (*transport.Conn, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.options.Timeout)
 	defer cancel()
-	conn, err := transport.Dial(ctx, address, transport.DialOptions{Encoding: c.options.Encoding})
+	conn, err := transport.Dial(ctx, address, transport.DialOptions{Encoding: c.options.Encoding, TLS: c.options.TLS})
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
 	l.conn = conn
 	return conn, nil
+}
+
+// Signed returns a request as it is to be sent on a Conn.
+func (c *Client) Signed(request *transport.Command) *transport.Command {
+	if c.options.User == "" {
+		return request
+	}
+	signed := *request
+	signed.Fields = slices.Clip(signed.Fields)
+	protocol.Sign(&signed, c.options.User, c.options.Password)
+	return &signed
 }
 
 // NewRequest returns a request with fields given as alternating names and values.
@@ -137,7 +153,7 @@ func (c *Client) call(ctx context.Context, address string, request *transport.Co
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("waited %s", timeout))
 	defer cancel()
-	response, err := conn.Call(ctx, request)
+	response, err := conn.Call(ctx, c.Signed(request))
 	if err != nil {
 		if ctx.Err() != nil {
 			err = context.Cause(ctx)
@@ -152,10 +168,14 @@ func (c *Client) call(ctx context.Context, address string, request *transport.Co
 
 // AskNameServer sends a request to each name server in turn, until one answers.
 func (c *Client) AskNameServer(ctx context.Context, request *transport.Command) (*transport.Command, error) {
+	return c.askNameServer(ctx, request, true)
+}
+
+func (c *Client) askNameServer(ctx context.Context, request *transport.Command, repeatable bool) (*transport.Command, error) {
 	failures := []error{}
 	for _, address := range c.options.NameServers {
 		response, err := c.Call(ctx, address, request)
-		if response != nil {
+		if response != nil || !repeatable && errors.Is(err, ErrNoAnswer) {
 			return response, err
 		}
 		failures = append(failures, err)

@@ -1,11 +1,7 @@
 package client
 
 import (
-	"bytes"
-	"compress/zlib"
 	"context"
-	"fmt"
-	"io"
 	"slices"
 	"time"
 
@@ -13,37 +9,12 @@ import (
 	"github.com/raftmq/raftmq/internal/record"
 )
 
-const (
-	pullBatch = 32
-	// maxInflatedBytes is far above the 4 MiB that clients allow before they compress.
-	maxInflatedBytes = 64 << 20
-	flagZlib         = 0x300
-)
+const pullBatch = 32
 
 // Message is a stored message and the queue that it came from.
 type Message struct {
 	record.Record
 	Queue Queue
-}
-
-// PlainBody returns the body as the application wrote it. Of the compressions
-// that producers apply it undoes the default, zlib.
-func (m Message) PlainBody() ([]byte, error) {
-	if m.SysFlag()&record.FlagCompressed == 0 {
-		return m.Body(), nil
-	}
-	if kind := m.SysFlag() & record.CompressionMask; kind != 0 && kind != flagZlib {
-		return nil, fmt.Errorf("its body is compressed with LZ4 or zstd (sysFlag %#x), and only zlib can be read here", m.SysFlag())
-	}
-	inflater, err := zlib.NewReader(bytes.NewReader(m.Body()))
-	if err != nil {
-		return nil, err
-	}
-	body, err := io.ReadAll(io.LimitReader(inflater, maxInflatedBytes+1))
-	if len(body) > maxInflatedBytes {
-		return nil, fmt.Errorf("its body inflates to more than %d bytes", maxInflatedBytes)
-	}
-	return body, err
 }
 
 // Pulled is the answer to a pull.

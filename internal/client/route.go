@@ -129,11 +129,8 @@ func (c *Client) Replicas(ctx context.Context) (map[string][]string, error) {
 // Status returns a raftmq cluster's status, as JSON.
 func (c *Client) Status(ctx context.Context) ([]byte, error) {
 	response, err := c.AskNameServer(ctx, NewRequest(protocol.ClusterStatus))
-	if refusedWith(err, protocol.NotSupported) {
-		return nil, fmt.Errorf("this is not the name-server port of a raftmq node: %w", err)
-	}
 	if err != nil {
-		return nil, err
+		return nil, ownRequestFailure(err)
 	}
 	return response.Body, nil
 }

@@ -2,14 +2,12 @@ package client
 
 import (
 	"bytes"
-	"compress/zlib"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/raftmq/raftmq/internal/protocol"
-	"github.com/raftmq/raftmq/internal/record"
 )
 
 // rocketMQRoute has bare keys, a slave, a broker without a master and a read-only one.
@@ -41,27 +39,4 @@ func TestUniqueKeyHasTheJavaClientsForm(t *testing.T) {
 	key := uniqueKey(now)
 	require.Regexp(t, `^[0-9A-F]{20}000003E8[0-9A-F]{4}$`, key)
 	require.NotEqual(t, key, uniqueKey(now))
-}
-
-func TestCompressedBodies(t *testing.T) {
-	stored := func(sysFlag int32, body []byte) Message {
-		return Message{Record: record.Append(nil, &record.Message{Topic: "T", SysFlag: sysFlag, Body: body})}
-	}
-	deflate := func(body []byte) []byte {
-		var packed bytes.Buffer
-		w, _ := zlib.NewWriterLevel(&packed, zlib.BestSpeed)
-		_, err := w.Write(body)
-		require.NoError(t, err)
-		require.NoError(t, w.Close())
-		return packed.Bytes()
-	}
-	for _, sysFlag := range []int32{record.FlagCompressed, record.FlagCompressed | flagZlib} {
-		body, err := stored(sysFlag, deflate([]byte("hello"))).PlainBody()
-		require.NoError(t, err)
-		require.Equal(t, "hello", string(body))
-	}
-	_, err := stored(record.FlagCompressed|0x100, []byte("x")).PlainBody()
-	require.ErrorContains(t, err, "LZ4")
-	_, err = stored(record.FlagCompressed, deflate(make([]byte, maxInflatedBytes+1))).PlainBody()
-	require.ErrorContains(t, err, "inflates to more than")
 }

@@ -40,7 +40,11 @@ func loadFile(flags *pflag.FlagSet, file string, from origins) error {
 	if err != nil {
 		return fmt.Errorf("cannot read the configuration: %w", err)
 	}
-	err = loadYAML(flags, data, func(key string, line int) { from[key] = fmt.Sprintf("%s:%d: %s", file, line, key) })
+	return inFile(file, loadYAML(flags, data, func(key string, line int) { from[key] = fmt.Sprintf("%s:%d: %s", file, line, key) }))
+}
+
+// inFile adds the file, and the line if that is known, to a mistake.
+func inFile(file string, err error) error {
 	if placed, ok := errors.AsType[*lineError](err); ok {
 		return fmt.Errorf("%s:%d: %w", file, placed.line, err)
 	}

@@ -97,7 +97,7 @@ func Nearest(word string, candidates []string) (best string) {
 	word = fold.Replace(strings.ToLower(word))
 	least := min(len(word)/3, 3) + 1
 	for _, candidate := range candidates {
-		folded := fold.Replace(candidate)
+		folded := fold.Replace(strings.ToLower(candidate))
 		distance := editDistance(word, folded)
 		if len(folded) > 3 && strings.HasPrefix(word, folded) { // data-dir for data
 			distance = min(distance, 2)

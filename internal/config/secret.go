@@ -3,6 +3,7 @@ package config
 import (
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -24,17 +25,25 @@ func ResolveSecret(secret, file string) (string, error) {
 	if secret != "" {
 		return "", invalid("secret-file", "a secret is given as well; keep one of the two")
 	}
-	data, err := readFile(file)
-	if err != nil {
+	secret, err := ReadSecret(file)
+	if errors.Is(err, fs.ErrNotExist) {
 		return "", invalid("secret-file", "%w; `raftmq secret FILE` makes one", err)
+	} else if err != nil {
+		return "", invalid("secret-file", "%w", err)
 	}
-	if !utf8.Valid(data) {
-		return "", invalid("secret-file", "%s is not UTF-8 text; save it as UTF-8", file)
-	}
-	if secret = strings.TrimSpace(strings.TrimPrefix(string(data), "\uFEFF")); len(secret) < minSecretBytes {
+	if len(secret) < minSecretBytes {
 		return "", invalid("secret-file", "%s holds fewer than %d characters; remove it and run `raftmq secret FILE`", file, minSecretBytes)
 	}
 	return secret, nil
+}
+
+// ReadSecret returns the text of a file, without the white space or byte-order mark around it.
+func ReadSecret(file string) (string, error) {
+	data, err := readFile(file)
+	if err == nil && !utf8.Valid(data) {
+		err = fmt.Errorf("%s is not UTF-8 text; save it as UTF-8", file)
+	}
+	return strings.TrimSpace(strings.TrimPrefix(string(data), "\uFEFF")), err
 }
 
 // NewSecret returns a random secret of at least 128 bits.

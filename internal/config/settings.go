@@ -26,6 +26,9 @@ const (
 // MaxMessageBytes is the highest max-message-size. It leaves room for headers in the 16 MiB frame that clients accept.
 const MaxMessageBytes = 15 << 20
 
+// EnforcedTLS is the tls-mode that refuses plain connections.
+const EnforcedTLS = "enforced"
+
 // Settings is everything that a node can be told.
 type Settings struct {
 	File string
@@ -74,6 +77,13 @@ type Settings struct {
 	SecretFile string
 	Insecure   bool
 
+	ACL       bool
+	TLSCert   string
+	TLSKey    string
+	TLSMode   string
+	HTTPHosts []string
+	Pprof     bool
+
 	LogLevel  slog.Level
 	LogFormat string
 }
@@ -106,7 +116,7 @@ func (s *Settings) Flags() *pflag.FlagSet {
 	define(f, &s.BrokerPort, "broker-port", 10911, port, "port of the first group; each further group adds 10, and each also takes its port minus 2")
 	define(f, &s.PeerPort, "peer-port", DefaultPeerPort, port, "port for Raft and other traffic between nodes")
 	define(f, &s.GossipPort, "gossip-port", cluster.DefaultGossipPort, port, "TCP and UDP port on which nodes find each other")
-	define(f, &s.HTTPPort, "http-port", DefaultHTTPPort, port, "port of /healthz and /readyz")
+	define(f, &s.HTTPPort, "http-port", DefaultHTTPPort, port, "port of the console, the API, the metrics and the health checks")
 
 	define(f, &s.Advertise, "advertise", "", address, "where clients reach this node, as HOST[:NAMESRV_PORT[:BROKER_PORT]]; the bound address unless set")
 	define(f, &s.AdvertisePeer, "advertise-peer", "", hostPort, "where other nodes reach the peer port; the bound address unless set")
@@ -136,6 +146,13 @@ func (s *Settings) Flags() *pflag.FlagSet {
 	define(f, &s.Secret, "secret", "", text, "cluster secret, the same on every node; other users of a machine can read flags, so prefer the file")
 	define(f, &s.SecretFile, "secret-file", "", path, "file that holds the cluster secret")
 	define(f, &s.Insecure, "insecure", false, boolean, "let a cluster run beyond loopback with no secret")
+
+	define(f, &s.ACL, "acl", false, boolean, "deny whatever no user's rights allow; needs the cluster secret, which is the first administrator's password")
+	define(f, &s.TLSCert, "tls-cert", "", path, "PEM certificate for the client and HTTP ports; read again when it changes")
+	define(f, &s.TLSKey, "tls-key", "", path, "PEM key of that certificate")
+	define(f, &s.TLSMode, "tls-mode", "permissive", oneOf("permissive", EnforcedTLS), "with a certificate, whether plain connections are still served: permissive or enforced")
+	define(f, &s.HTTPHosts, "http-hosts", "", listOf(host), "further host names by which the HTTP port is reached without a password")
+	define(f, &s.Pprof, "pprof", false, boolean, "serve Go's profiles under /debug/pprof/")
 
 	define(f, &s.LogLevel, "log-level", "info", level, "least level to log: debug, info, warn or error")
 	define(f, &s.LogFormat, "log-format", "text", oneOf("text", "json"), "form of the log on standard error: text or json")

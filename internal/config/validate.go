@@ -26,7 +26,7 @@ func invalid(setting, format string, args ...any) error {
 
 // Validate checks the rules that span settings.
 func (s *Settings) Validate() error {
-	return cmp.Or(s.checkStorage(), s.checkFounding(), s.checkTopics(), s.checkListeners(), s.checkPorts(), s.checkExposure())
+	return cmp.Or(s.checkStorage(), s.checkFounding(), s.checkTopics(), s.checkListeners(), s.checkPorts(), s.checkExposure(), s.checkSecurity())
 }
 
 // Solitary reports whether the node keeps its peer and gossip ports on
@@ -118,6 +118,20 @@ func (s *Settings) checkListeners() error {
 func (s *Settings) checkExposure() error {
 	if len(s.Join) > 0 && !isLoopback(s.Bind) && !s.mayBeExposed() {
 		return invalid("bind", "anyone who reaches %s could join this cluster; make a secret with `raftmq secret FILE` and give every node --secret-file FILE, or accept the risk with --insecure", s.Bind)
+	}
+	return nil
+}
+
+func (s *Settings) checkSecurity() error {
+	switch {
+	case s.ACL && s.Secret == "" && s.SecretFile == "":
+		return invalid("acl", "it needs the cluster secret, which guards the peer port and lets you create the first user; make one with `raftmq secret FILE` and add --secret-file FILE")
+	case s.TLSCert != "" && s.TLSKey == "":
+		return invalid("tls-cert", "a certificate also needs --tls-key")
+	case s.TLSKey != "" && s.TLSCert == "":
+		return invalid("tls-key", "a key also needs --tls-cert")
+	case s.TLSMode == EnforcedTLS && s.TLSCert == "":
+		return invalid("tls-mode", "TLS cannot be enforced without --tls-cert and --tls-key")
 	}
 	return nil
 }

@@ -4,12 +4,25 @@ package protocol
 
 // Requests to a name server.
 const (
+	PutKVConfig             = 100
+	GetKVConfig             = 101
+	DeleteKVConfig          = 102
 	GetRoute                = 105
 	GetClusterInfo          = 106
+	WipeWritePerm           = 205
 	GetTopicList            = 206
 	DeleteTopicInNameServer = 216
+	ListKVConfig            = 219
+	GetTopicsOfCluster      = 224
+	GetSystemTopics         = 304
+	UpdateNameServerConfig  = 318
+	GetNameServerConfig     = 319
+	AddWritePerm            = 327
 	// ClusterStatus is raftmq's own. The answer's body is the cluster's status as JSON.
 	ClusterStatus = 9001
+	// CallAPI is raftmq's own. It carries a request to the HTTP API, in the fields method and uri.
+	// The answer has the field status.
+	CallAPI = 9002
 )
 
 // Requests to a broker.
@@ -56,11 +69,52 @@ const (
 	BatchAckMessage      = 200151
 )
 
+// Requests that only tools make to a broker.
+const (
+	PutTopics              = 18
+	GetTopicConfigs        = 21
+	UpdateBrokerConfig     = 25
+	GetBrokerConfig        = 26
+	GetRuntimeInfo         = 28
+	PutPlainAccount        = 50
+	DeletePlainAccount     = 51
+	GetPlainACLVersion     = 52
+	PutPlainAllowList      = 53
+	GetPlainACL            = 54
+	GetProducerConns       = 204
+	GetConsumerOffsets     = 223
+	PutConsumerGroups      = 225
+	GetTopicConsumers      = 300
+	GetBrokerSystemTopics  = 305
+	CleanExpiredQueues     = 306
+	GetConsumerRunningInfo = 307
+	ConsumeDirectly        = 309
+	CloneOffsets           = 314
+	GetStats               = 315
+	CleanUnusedTopics      = 316
+	GetAllConsumeStats     = 317
+	QueryConsumeQueue      = 321
+	GetProducers           = 328
+	DeleteExpiredCommitLog = 329
+	GetConsumerGroup       = 352
+	CreateUser             = 3001
+	UpdateUser             = 3002
+	DeleteUser             = 3003
+	GetUser                = 3004
+	ListUsers              = 3005
+	CreateACL              = 3006
+	UpdateACL              = 3007
+	DeleteACL              = 3008
+	GetACL                 = 3009
+	ListACLs               = 3010
+)
+
 // Requests from a broker to a client.
 const (
 	CheckTransactionState = 39
 	NotifyConsumersChange = 40
 	ResetClientOffset     = 220
+	GetClientOffsets      = 221
 	PushReplyMessage      = 326
 )
 

@@ -1,6 +1,8 @@
 package server
 
 import (
+	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -10,6 +12,7 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/cluster"
+	"github.com/raftmq/raftmq/transport"
 )
 
 // readiness is the body of /readyz.
@@ -23,20 +26,40 @@ const (
 	stopping readiness = "stopping"
 )
 
-func (s *Server) serveHTTP(address string) error {
+type connKey struct{}
+
+func (s *Server) serveHTTP(address string, offered *tls.Config, requireTLS bool) error {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
 		return fmt.Errorf("%w; if another node runs here, give this one its own --bind address or ports, starting with --http-port", err)
 	}
+	if offered != nil {
+		listener = transport.OfferTLS(listener, offered)
+	}
 	mux := http.NewServeMux()
+	// Health checks stay open to plain connections, for balancers.
+	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		switch conn, _ := r.Context().Value(connKey{}).(net.Conn); {
+		case requireTLS && !transport.IsTLS(conn):
+			reply(w, http.StatusForbidden, "this node takes only TLS; use https://")
+		case !s.started.Load():
+			reply(w, http.StatusServiceUnavailable, "this node is starting; its log says what it waits for")
+		default:
+			s.site.ServeHTTP(w, r)
+		}
+	})
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { reply(w, http.StatusOK, "ok") })
 	mux.HandleFunc("GET /readyz", s.handleReady)
 	s.http = &http.Server{
-		Handler:           mux,
-		ReadHeaderTimeout: 10 * time.Second,
-		IdleTimeout:       2 * time.Minute,
-		MaxHeaderBytes:    64 << 10,
-		ErrorLog:          slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
+		Handler: mux,
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			return context.WithValue(ctx, connKey{}, conn)
+		},
+		ReadTimeout:    30 * time.Second,
+		WriteTimeout:   2 * time.Minute,
+		IdleTimeout:    2 * time.Minute,
+		MaxHeaderBytes: 64 << 10,
+		ErrorLog:       slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
 	}
 	go func() {
 		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {

@@ -1,5 +1,5 @@
 // Package server runs one node: it starts the cluster and the broker from a
-// node's settings, answers health checks, and stops them in order.
+// node's settings, serves HTTP, and stops them in order.
 package server
 
 import (
@@ -30,7 +30,8 @@ type Server struct {
 	http       *http.Server
 	node       *cluster.Node
 	broker     *broker.Broker
-	started    atomic.Bool // node and broker are set
+	site       http.Handler
+	started    atomic.Bool // node, broker and site are set
 	stopping   atomic.Bool
 }
 
@@ -47,6 +48,10 @@ func Start(ctx context.Context, settings config.Settings, log *slog.Logger) (*Se
 	}
 	brokerConfig := newBrokerConfig(settings, bind, log)
 	clusterConfig := newClusterConfig(settings, bind, brokerConfig.Meta(), log)
+	brokerConfig.Metrics, clusterConfig.OnSync = newMetrics()
+	if brokerConfig.TLS, err = newTLSConfig(settings.TLSCert, settings.TLSKey, log); err != nil {
+		return nil, err
+	}
 	if settings.Solitary() {
 		log.Info("the peer and gossip ports stay on loopback; to let other nodes join, give this one a secret")
 	}
@@ -54,7 +59,7 @@ func Start(ctx context.Context, settings config.Settings, log *slog.Logger) (*Se
 	s := &Server{log: log, nameServer: nameServerAddress(brokerConfig.Listeners[0])}
 	clusterConfig.Serving = s.started.Load
 	httpAddress := config.HostPort(bind, settings.HTTPPort)
-	if err := s.serveHTTP(httpAddress); err != nil {
+	if err := s.serveHTTP(httpAddress, brokerConfig.TLS, brokerConfig.RequireTLS); err != nil {
 		return nil, err
 	}
 	if s.node, err = cluster.Start(ctx, clusterConfig); err != nil {
@@ -63,6 +68,7 @@ func Start(ctx context.Context, settings config.Settings, log *slog.Logger) (*Se
 	if s.broker, err = startBroker(ctx, s.node, brokerConfig); err != nil {
 		return nil, errors.Join(err, s.node.Close(), s.http.Close())
 	}
+	s.site = s.broker.Handler()
 	s.started.Store(true)
 
 	facts := []any{"namesrv", s.nameServer}
@@ -125,4 +131,16 @@ func (s *Server) Stop() error {
 	}
 	s.log.Info("stopped", "took", time.Since(began).Round(time.Millisecond))
 	return nil
+}
+
+// Leads reports whether the node believes that it leads the first group.
+func (s *Server) Leads() bool { return s.node.Groups()[0].IsLeader() }
+
+// Kill stops the node as a crash would look from outside: it hands nothing over, and resets its connections.
+func (s *Server) Kill() error {
+	err := errors.Join(s.node.Close(), s.http.Close())
+	over, cancel := context.WithCancel(context.Background())
+	cancel()
+	_ = s.broker.Shutdown(over) // it leaves requests unanswered
+	return err
 }

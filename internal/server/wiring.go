@@ -82,6 +82,11 @@ func newBrokerConfig(s config.Settings, bind string, log *slog.Logger) broker.Co
 		RetentionBytes:   s.RetentionBytes,
 		DelayLevels:      s.DelayLevels,
 		Transactions:     broker.Transactions{Timeout: s.TransactionTimeout, CheckInterval: s.TransactionCheckInterval, MaxChecks: s.TransactionMaxChecks},
+		ACL:              s.ACL,
+		Secret:           s.Secret,
+		RequireTLS:       s.TLSMode == config.EnforcedTLS,
+		HTTPHosts:        append([]string{s.Bind}, s.HTTPHosts...),
+		Pprof:            s.Pprof,
 		Logger:           log,
 	}
 	if s.HasExternalListener() {

@@ -6,8 +6,8 @@ import (
 	"github.com/raftmq/raftmq/fsm"
 )
 
-// toolsGroup is the consumer group of RocketMQ's own tools, which expect it to exist.
-const toolsGroup = "TOOLS_CONSUMER"
+// ToolsGroup is the consumer group of RocketMQ's own tools, which expect it to exist.
+const ToolsGroup = "TOOLS_CONSUMER"
 
 // NewConsumerGroup returns the default settings of a consumer group.
 func NewConsumerGroup(name string) fsm.ConsumerGroup {
@@ -42,7 +42,7 @@ func (c *Core) ConsumerGroupNow(name string) (fsm.ConsumerGroup, bool) {
 	if group, ok := first.FSM().ConsumerGroup(name); ok {
 		return group, true
 	}
-	if !c.AutoCreateGroups && name != toolsGroup || CheckGroupName(name) != nil || first.FSM().ConsumerGroupCount() >= fsm.MaxConsumerGroups {
+	if !c.AutoCreateGroups && name != ToolsGroup || CheckGroupName(name) != nil || first.FSM().ConsumerGroupCount() >= fsm.MaxConsumerGroups {
 		return fsm.ConsumerGroup{}, false
 	}
 	group := NewConsumerGroup(name)

@@ -30,6 +30,9 @@ const (
 	// NoMessage refuses a receipt for a popped message.
 	NoMessage
 	NotOnline
+	// Unauthenticated is Forbidden for a caller who may yet prove a name.
+	Unauthenticated
+	Conflict
 )
 
 type kindError struct {
@@ -53,6 +56,9 @@ var refusalKinds = map[fsm.Refusal]Kind{
 	fsm.ErrTooManyTimers:  Busy,
 	fsm.ErrNoTimer:        IllegalOperation,
 	fsm.ErrTooManyHalves:  Busy,
+	fsm.ErrNoUser:         NotFound,
+	fsm.ErrUserChanged:    Conflict,
+	fsm.ErrRedriven:       Conflict,
 	fsm.ErrNoHalf:         IllegalOperation,
 }
 

@@ -58,3 +58,11 @@ func checkOrdinaryTopic(name string) error {
 
 // IsRetryTopic reports whether a topic holds a consumer group's retries.
 func IsRetryTopic(topic string) bool { return strings.HasPrefix(topic, protocol.RetryTopicPrefix) }
+
+// OwningGroup returns the consumer group whose retries or dead letters a topic holds.
+func OwningGroup(topic string) (group string, owned bool) {
+	if group, owned = strings.CutPrefix(topic, protocol.RetryTopicPrefix); owned {
+		return group, true
+	}
+	return strings.CutPrefix(topic, protocol.DeadLetterPrefix)
+}

@@ -35,7 +35,7 @@ func (g *Group) Progress(ctx context.Context, group string, topics []string) ([]
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(topics))) {
 		topic, _ := g.FSM().Topic(name)
 		for queue := range topic.ReadQueues {
-			progress, err := g.queueProgress(fsm.GroupQueue{Topic: name, Group: group, Queue: queue})
+			progress, err := g.QueueProgress(fsm.GroupQueue{Topic: name, Group: group, Queue: queue})
 			if err != nil {
 				return nil, err
 			}
@@ -45,7 +45,8 @@ func (g *Group) Progress(ctx context.Context, group string, topics []string) ([]
 	return all, nil
 }
 
-func (g *Group) queueProgress(q fsm.GroupQueue) (Progress, error) {
+// QueueProgress reads the local replica as it is.
+func (g *Group) QueueProgress(q fsm.GroupQueue) (Progress, error) {
 	view, bounds := g.FSM().PopView(&fsm.Pop{Topic: q.Topic, Group: q.Group}, q.Queue), g.Store().Bounds(q.Topic, q.Queue)
 	progress := Progress{TopicQueue: fsm.TopicQueue{Topic: q.Topic, Queue: q.Queue}, Committed: view.Committed, Popped: view.Next, End: bounds.Max}
 	if view.Committed <= bounds.Min || view.Committed > bounds.Dispatched {

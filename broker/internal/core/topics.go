@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/raftmq/raftmq/fsm"
@@ -116,6 +117,25 @@ func (g *Group) explain(err error, topic string, queue int32) error {
 		return fmt.Errorf("queue %d of %q on %s: %w; use the queues in its route", queue, topic, g.Name(), err)
 	}
 	return err
+}
+
+// StandardTopics returns the names of those that clients take for granted in a group.
+func (g *Group) StandardTopics() []string {
+	cluster := g.Core.Node.ClusterName()
+	return []string{protocol.TraceTopic, cluster + protocol.ReplyTopicSuffix, cluster, g.Name()}
+}
+
+// IsSystemTopic reports whether the broker made a topic, rather than a user.
+func (g *Group) IsSystemTopic(name string) bool {
+	_, owned := OwningGroup(name)
+	return owned || slices.Contains(g.StandardTopics(), name) || KindOf(checkOrdinaryTopic(name)) == Forbidden
+}
+
+// DefaultQueues is how many queues a topic gets in each group, if nobody says.
+func (c *Core) DefaultQueues() int32 {
+	const clientDefault = 4
+	template, _ := c.Template()
+	return min(template.WriteQueues, clientDefault)
 }
 
 // Template returns the topic that auto-created ones take their settings from, if that is on.

@@ -73,6 +73,8 @@ type Failure struct {
 	Level int32
 	// MaxRetries replaces the group's, unless it is negative.
 	MaxRetries int32
+	// MayRead refuses a topic that the consumer has no right to.
+	MayRead func(topic string) error
 }
 
 // SendBack schedules a failed message for its group's retry topic, or makes it a dead letter.
@@ -121,7 +123,7 @@ func failedRecord(ctx context.Context, g *core.Group, failure Failure) (record.R
 		return nil, core.Forbidden.Errorf("the message at offset %d of %s is in no topic that group %q consumes; check the offset",
 			failure.Offset, g.Name(), failure.Group)
 	}
-	return r, nil
+	return r, failure.MayRead(r.Topic())
 }
 
 // exhausted reports whether a retry with this number is one too many.

@@ -79,6 +79,8 @@ type Verdict struct {
 	Producer string
 	Half     store.LogOffset
 	Commit   bool
+	// MaySend refuses a topic that the producer has no right to.
+	MaySend func(topic string) error
 }
 
 // End submits a verdict and returns, so that verdicts take effect in the order of the calls. It calls
@@ -102,6 +104,9 @@ func (s *Service) decision(ctx context.Context, g *core.Group, verdict Verdict) 
 	}
 	if !ok || half.Producer != verdict.Producer {
 		return nil, fsm.ErrNoHalf
+	}
+	if err := verdict.MaySend(half.Topic); err != nil {
+		return nil, err
 	}
 	if !verdict.Commit {
 		return &fsm.Decide{Half: half.ID}, nil

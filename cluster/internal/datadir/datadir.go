@@ -24,6 +24,7 @@ import (
 
 const (
 	stateFile   = "node.db"
+	groupsDir   = "groups"
 	lockFile    = "lock"
 	ballastFile = "ballast"
 	stateKey    = "state"
@@ -155,7 +156,7 @@ func (d *Dir) Update(change func(*State) error) error {
 	return nil
 }
 
-func (d *Dir) groups() string { return filepath.Join(d.path, "groups") }
+func (d *Dir) groups() string { return filepath.Join(d.path, groupsDir) }
 
 // Group returns the folder of a group's replica.
 func (d *Dir) Group(index int) string { return filepath.Join(d.groups(), strconv.Itoa(index)) }

@@ -10,13 +10,13 @@ import (
 	"github.com/shirou/gopsutil/v4/disk"
 )
 
-// Free returns the bytes that the directory's disk can still take.
-func (d *Dir) Free() (int64, error) {
+// Space returns the bytes that the directory's disk can still take, and those with what it holds.
+func (d *Dir) Space() (free, size int64, err error) {
 	usage, err := disk.Usage(d.path)
 	if err != nil {
-		return 0, err
+		return 0, 0, err
 	}
-	return int64(usage.Free), nil
+	return int64(usage.Free), int64(usage.Free + usage.Used), nil
 }
 
 func (d *Dir) ballast() string { return filepath.Join(d.path, ballastFile) }

@@ -70,14 +70,18 @@ func missingIsDamaged(path string, err error) error {
 	return err
 }
 
-// writeRecord replaces the file at path, atomically and durably.
 func writeRecord(fsys store.FS, path string, v codec.Value) error {
+	return ReplaceFile(fsys, path, seal(v))
+}
+
+// ReplaceFile replaces the file at path, atomically and durably.
+func ReplaceFile(fsys store.FS, path string, data []byte) error {
 	draft := path + ".new"
 	f, err := fsys.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_TRUNC)
 	if err != nil {
 		return err
 	}
-	_, err = f.WriteAt(seal(v), 0)
+	_, err = f.WriteAt(data, 0)
 	if err := errors.Join(err, f.Sync(), f.Close()); err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sort"
 	"sync"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
@@ -28,9 +29,10 @@ func Weight(dataBytes int) int64 { return int64(dataBytes) + entryOverhead }
 // or applied. Raft bounds its queues in entries and panics on a failed read; this way those queues
 // hold no bytes and its reads cannot fail.
 type Log struct {
-	wal   *wal.WAL
-	files *segmentFiles
-	fail  func(error)
+	wal    *wal.WAL
+	files  *segmentFiles
+	fail   func(error)
+	onSync func(time.Duration)
 
 	writer  writer
 	writing sync.Mutex
@@ -56,7 +58,7 @@ type header struct {
 func (h *header) after() int64 { return h.before + Weight(int(h.size)) }
 
 func openLog(o Options) (*Log, error) {
-	l := &Log{files: newSegmentFiles(o.FS, filepath.Join(o.Dir, logDir)), fail: o.Fail}
+	l := &Log{files: newSegmentFiles(o.FS, filepath.Join(o.Dir, logDir)), fail: o.Fail, onSync: o.OnSync}
 	l.writer.progress.L = &l.writer.mu
 	tail, err := l.files.scan(func(entry *raft.Log) { l.remember(entry) })
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"time"
 
 	"github.com/hashicorp/raft"
 
@@ -22,6 +23,8 @@ type Options struct {
 	SegmentBytes int
 	// Fail is told of each failed write and each damaged read, before the caller is.
 	Fail func(error)
+	// OnSync, if set, hears how long each write of the log took, with its sync.
+	OnSync func(time.Duration)
 }
 
 // Store is the open files of one replica.

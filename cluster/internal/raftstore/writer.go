@@ -6,6 +6,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/hashicorp/raft"
 	wal "github.com/hashicorp/raft-wal"
@@ -73,8 +74,12 @@ func (l *Log) store(batch []*raft.Log) error {
 	l.writing.Lock()
 	defer l.writing.Unlock()
 	l.files.staged.set(batch)
+	began := time.Now()
 	if err := l.wal.StoreLogs(batch); err != nil {
 		return l.failWrite(err)
+	}
+	if l.onSync != nil {
+		l.onSync(time.Since(began))
 	}
 	return nil
 }

@@ -57,6 +57,8 @@ type Config struct {
 	Logger          *slog.Logger
 	// OnChange is called when the leader, the configuration or Err has changed. It must not block.
 	OnChange func()
+	// OnSync, if set, hears how long each write of the Raft log took.
+	OnSync func(time.Duration)
 
 	// Tests lengthen these, so that a stall of the machine decides nothing.
 	raftTimeout, patience time.Duration
@@ -131,7 +133,7 @@ func (c Config) raftDir() string { return filepath.Join(c.Dir, raftDir) }
 
 func (c Config) storeOptions(fail func(error)) raftstore.Options {
 	segmentBytes := min(max(c.CheckpointBytes/8, raftstore.MinSegmentBytes), 32<<20)
-	return raftstore.Options{FS: cmp.Or[store.FS](c.logFS, store.OS{}), Dir: c.raftDir(), SegmentBytes: int(segmentBytes), Fail: fail}
+	return raftstore.Options{FS: cmp.Or[store.FS](c.logFS, store.OS{}), Dir: c.raftDir(), SegmentBytes: int(segmentBytes), Fail: fail, OnSync: c.OnSync}
 }
 
 func newReplica(config Config) *Replica {

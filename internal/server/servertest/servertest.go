@@ -9,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/raftmq/raftmq/internal/config"
@@ -22,8 +21,10 @@ const Patience = time.Minute
 
 // Settings returns the settings of a lone node with a new data directory and
 // free ports, enough for three groups.
-func Settings(t testing.TB) config.Settings {
-	s, first := config.Default(), freeport.Block(t, 30)
+func Settings(t testing.TB) config.Settings { return settingsFor(t, 3) }
+
+func settingsFor(t testing.TB, groups int) config.Settings {
+	s, first := config.Default(), freeport.Block(t, 10*groups)
 	s.DataDir, s.MinFreeBytes = t.TempDir(), 0
 	s.NameServerPort, s.PeerPort, s.GossipPort, s.HTTPPort, s.BrokerPort = first, first+1, first+2, first+3, first+6
 	return s
@@ -33,7 +34,7 @@ func Settings(t testing.TB) config.Settings {
 func ClusterSettings(t testing.TB, nodes int) []config.Settings {
 	all, join := make([]config.Settings, nodes), make([]string, nodes)
 	for i := range all {
-		all[i] = Settings(t)
+		all[i] = settingsFor(t, max(3, nodes))
 		all[i].ID, all[i].Join, all[i].Expect = fmt.Sprintf("n%d", i+1), join, nodes
 		join[i] = config.HostPort(all[i].Bind, all[i].GossipPort)
 	}
@@ -44,7 +45,9 @@ func ClusterSettings(t testing.TB, nodes int) []config.Settings {
 type Node struct {
 	config.Settings
 	NameServer string
-	Stop       func() error
+	// Only the first call of Stop or Kill counts.
+	Stop, Kill func() error
+	Leads      func() bool
 }
 
 // Start starts one node and waits until it is ready.
@@ -67,12 +70,26 @@ func StartAll(t testing.TB, all []config.Settings) []*Node {
 				cancel()
 				return err
 			}
-			nodes[i] = &Node{Settings: settings, NameServer: s.NameServer(), Stop: sync.OnceValue(s.Stop)}
-			t.Cleanup(func() { require.NoError(t, nodes[i].Stop()) })
+			var once sync.Once
+			ending := func(end func() error) func() error {
+				return func() (err error) {
+					once.Do(func() { err = end() })
+					return err
+				}
+			}
+			n := &Node{Settings: settings, NameServer: s.NameServer(), Stop: ending(s.Stop), Kill: ending(s.Kill), Leads: s.Leads}
+			t.Cleanup(func() {
+				if err := n.Stop(); err != nil {
+					t.Error(err)
+				}
+			})
+			nodes[i] = n
 			return nil
 		})
 	}
-	require.NoError(t, starting.Wait())
+	if err := starting.Wait(); err != nil {
+		t.Fatal(err)
+	}
 	return nodes
 }
 

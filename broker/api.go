@@ -1,0 +1,51 @@
+package broker
+
+import (
+	"bytes"
+	"cmp"
+	"net/http"
+	"slices"
+
+	"github.com/raftmq/raftmq/broker/internal/admin"
+	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/broker/internal/web"
+	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/transport"
+)
+
+// serveAPI also offers the API on the name server's port, so that the command line needs no other address.
+func serveAPI(b *Broker) {
+	b.api = admin.New(b.access, b.stats, b.resets)
+	b.nameServerRequests.add(protocol.CallAPI, adminRead, func(c *call) (*transport.Command, error) {
+		request, err := http.NewRequestWithContext(c.ctx, c.text("method"), c.text("uri"), bytes.NewReader(c.Body))
+		if err != nil || c.invalid != nil {
+			return nil, cmp.Or(c.invalid, core.Invalid.Errorf("the method or the uri is malformed"))
+		}
+		answer := &apiAnswer{header: http.Header{}}
+		b.api.Serve(answer, request, c.caller)
+		return &answer.Command, nil
+	})
+}
+
+// apiAnswer is an http.ResponseWriter that builds a response.
+type apiAnswer struct {
+	transport.Command
+	header http.Header
+}
+
+func (a *apiAnswer) Header() http.Header    { return a.header }
+func (a *apiAnswer) WriteHeader(status int) { a.Fields.AddInt("status", int64(status)) }
+
+func (a *apiAnswer) Write(p []byte) (int, error) {
+	a.Body = append(a.Body, p...)
+	return len(p), nil
+}
+
+// Handler returns the console, the API under /api/v1 and /metrics, behind access control.
+func (b *Broker) Handler() http.Handler {
+	site := web.Site{Access: b.access, API: b.api, Metrics: b.config.Metrics, Hosts: slices.Clone(b.config.HTTPHosts), Pprof: b.config.Pprof}
+	for _, listener := range b.config.Listeners {
+		site.Hosts = append(site.Hosts, listener.Advertise.Host)
+	}
+	return site.Handler()
+}

@@ -1,0 +1,79 @@
+package broker
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/raftmq/raftmq/broker/internal/access"
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/protocol"
+)
+
+// denialLogInterval spaces out the log lines about denied requests.
+const denialLogInterval = 10 * time.Second
+
+// A guard refuses a call that its caller has no right to. It must not block.
+type guard func(*call) error
+
+func (b *Broker) identify(c *call) access.Caller {
+	// A signature costs a pass over the body, so it is ignored where it can decide nothing.
+	if b.access.Enforced || len(c.Body) < 1<<20 && (c.Code == protocol.CallAPI || c.Code >= protocol.CreateUser && c.Code <= protocol.ListACLs) {
+		return b.access.SignIn(c.conn.RemoteAddr(), c.Fields.Get(protocol.UserField), func(password string) bool {
+			return protocol.SignedWith(&c.Command, password)
+		})
+	}
+	return b.access.Anonymous(c.conn.RemoteAddr())
+}
+
+func (c *call) deny(err error) {
+	last := &c.broker.lastDenial
+	if before := last.Load(); time.Since(time.Unix(0, before)) >= denialLogInterval && last.CompareAndSwap(before, time.Now().UnixNano()) {
+		c.broker.config.Logger.Warn("denied a request; more are counted, not logged, for a while",
+			"request", c.handler.name, "from", c.conn.RemoteAddr(), "reason", err)
+	}
+	c.answer(nil, err)
+}
+
+func anyUser(c *call) error { return c.caller.Known() }
+
+// byHandler marks a request whose topics or groups are known only once its handler has read more.
+func byHandler(c *call) error { return c.caller.Known() }
+
+func adminRead(c *call) error { return c.caller.MayAdminister() }
+
+// adminChange also has the outcome logged.
+func adminChange(c *call) error {
+	err := c.caller.MayAdminister()
+	c.audited = err == nil
+	return err
+}
+
+func usersRead(c *call) error { return c.caller.Trusted() }
+
+func usersChange(c *call) error { return cmp.Or(adminChange(c), usersRead(c)) }
+
+func publishes(topicField string) guard {
+	return func(c *call) error { return c.caller.MayUseTopic(c.Fields.Get(topicField), fsm.Publish) }
+}
+
+func subscribes(c *call) error { return c.caller.MayUseTopic(c.Fields.Get("topic"), fsm.Subscribe) }
+
+// usesTopic admits either right, to requests that show only offsets.
+func usesTopic(c *call) error {
+	if publishes("topic")(c) == nil {
+		return nil
+	}
+	return subscribes(c)
+}
+
+func inGroup(groupField string) guard {
+	return func(c *call) error { return c.caller.MayUseGroup(c.Fields.Get(groupField)) }
+}
+
+func consumes(c *call) error {
+	return c.mayConsume(c.Fields.Get("consumerGroup"), c.Fields.Get("topic"))
+}
+
+func (c *call) mayConsume(group, topic string) error {
+	return cmp.Or(c.caller.MayUseGroup(group), c.caller.MayUseTopic(topic, fsm.Subscribe))
+}

@@ -1,0 +1,175 @@
+package broker
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/cluster"
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/internal/record"
+	"github.com/raftmq/raftmq/store"
+	"github.com/raftmq/raftmq/transport"
+)
+
+const (
+	inquiryService = "inquiry/1"
+	inquiryTimeout = 10 * time.Second
+)
+
+// serveInquiries answers tools' questions about clients, and passes on those that only a client can answer.
+func serveInquiries(b *Broker) {
+	b.core.Node.Handle(inquiryService, b.inquireLocally)
+	b.brokerRequests.add(protocol.GetProducerConns, adminRead, b.producerConnections)
+	b.brokerRequests.add(protocol.GetProducers, adminRead, b.producers)
+	b.brokerRequests.add(protocol.GetConsumerOffsets, adminRead, b.clientOffsets)
+	b.brokerRequests.add(protocol.ConsumeDirectly, adminChange, b.consumeDirectly)
+	b.brokerRequests.add(protocol.GetConsumerRunningInfo, adminRead, func(c *call) (*transport.Command, error) {
+		return b.passOn(c, &transport.Command{Code: c.Code, Fields: transport.Fields{{Key: "jstackEnable", Value: strconv.FormatBool(c.isSet("jstackEnable"))}}})
+	})
+}
+
+func (b *Broker) producerConnections(c *call) (*transport.Command, error) {
+	group := c.text("producerGroup")
+	if err := cmp.Or(c.invalid, b.core.First().Refresh(c.ctx)); err != nil {
+		return nil, err
+	}
+	members := b.core.First().FSM().Members(fsm.Party{Name: group, Producer: true})
+	if len(members) == 0 {
+		return nil, core.Failed.Errorf("producer group %.255q has no member online", group)
+	}
+	return withJSON(map[string]any{"connectionSet": connectionsOf(members)})
+}
+
+func (b *Broker) producers(c *call) (*transport.Command, error) {
+	first := b.core.First()
+	if err := first.Refresh(c.ctx); err != nil {
+		return nil, err
+	}
+	groups := map[string][]map[string]any{}
+	for _, seat := range first.FSM().Seats(func(seat fsm.Seat) bool { return seat.Party.Producer }) {
+		if name := seat.Party.Name; groups[name] == nil {
+			for _, conn := range connectionsOf(first.FSM().Members(seat.Party)) {
+				groups[name] = append(groups[name], map[string]any{"clientId": conn.Client, "remoteIP": conn.Address, "language": conn.Language, "version": conn.Version})
+			}
+		}
+	}
+	return withJSON(map[string]any{"data": groups})
+}
+
+func (b *Broker) consumeDirectly(c *call) (*transport.Command, error) {
+	id := c.text("msgId")
+	_, offset, err := record.ParseOffsetID(id)
+	if err != nil {
+		c.reject("field \"msgId\": %w", err)
+	}
+	if err := cmp.Or(c.invalid, c.group.RefreshQueues(c.ctx)); err != nil {
+		return nil, err
+	}
+	r, err := c.group.Message(store.LogOffset(offset))
+	if err != nil {
+		return nil, err
+	}
+	c.subject = []string{id, c.Fields.Get("consumerGroup")}
+	return b.passOn(c, &transport.Command{Code: c.Code, Body: r, Fields: transport.Fields{{Key: "msgId", Value: id}, {Key: "brokerName", Value: c.group.Name()}}})
+}
+
+// passOn returns the answer of the member that the call names.
+func (b *Broker) passOn(c *call, question *transport.Command) (*transport.Command, error) {
+	group, client := c.text("consumerGroup"), c.text("clientId")
+	members, err := b.onlineMembers(c, group, client)
+	if err != nil {
+		return nil, err
+	}
+	question.Fields.Add("consumerGroup", group)
+	question.Fields.Add("clientId", client)
+	return b.inquire(c.ctx, group, members[0], question)
+}
+
+// onlineMembers returns a consumer group's members, or just one if client is given, and never none.
+func (b *Broker) onlineMembers(c *call, group, client string) ([]fsm.Member, error) {
+	if c.invalid != nil {
+		return nil, c.invalid
+	}
+	members, err := b.core.Consumers(c.ctx, group)
+	members = slices.DeleteFunc(members, func(m fsm.Member) bool { return client != "" && m.Client != client })
+	if err == nil && len(members) == 0 {
+		err = core.NotOnline.Errorf("consumer group %q has no such member online", group)
+	}
+	return members, err
+}
+
+// queueOffset is an entry of a table whose keys are objects, which no JSON parser reads.
+var queueOffset = regexp.MustCompile(`\{[^{}]*\}:-?\d+`)
+
+func (b *Broker) clientOffsets(c *call) (*transport.Command, error) {
+	group, topic := c.text("group"), c.text("topic")
+	members, err := b.onlineMembers(c, group, c.Fields.Get("clientAddr"))
+	if err != nil {
+		return nil, err
+	}
+	var tables [][]byte
+	for _, member := range members {
+		answer, err := b.inquire(c.ctx, group, member, &transport.Command{
+			Code: protocol.GetClientOffsets, Fields: transport.Fields{{Key: "group", Value: group}, {Key: "topic", Value: topic}},
+		})
+		if err != nil || answer.Code != protocol.Success {
+			return answer, err
+		}
+		client, _ := json.Marshal(member.Client) // a string always can be
+		tables = append(tables, fmt.Appendf(nil, "%s:{%s}", client, bytes.Join(queueOffset.FindAll(answer.Body, -1), []byte(","))))
+	}
+	return &transport.Command{Body: fmt.Appendf(nil, `{"consumerTable":{%s}}`, bytes.Join(tables, []byte(",")))}, nil
+}
+
+// inquiry is a question on its way to the node that holds a member's connection.
+type inquiry struct {
+	Group, Client string
+	Question      *transport.Command
+}
+
+// inquire asks on one node only, since a question may have an effect.
+func (b *Broker) inquire(ctx context.Context, group string, member fsm.Member, question *transport.Command) (*transport.Command, error) {
+	ctx, cancel := context.WithTimeout(ctx, inquiryTimeout)
+	defer cancel()
+	peers := b.core.Node.Peers()
+	at := slices.IndexFunc(peers, func(p cluster.Peer) bool { _, seated := member.Nodes[p.Name]; return seated && p.Alive })
+	if at < 0 {
+		return nil, core.NotOnline.Errorf("client %q is connected to no running node", member.Client)
+	}
+	data, err := json.Marshal(inquiry{group, member.Client, question})
+	if err == nil {
+		data, err = b.core.Node.Call(ctx, peers[at].Name, inquiryService, data)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("client %q did not answer: %w", member.Client, err)
+	}
+	answer := new(transport.Command)
+	return answer, json.Unmarshal(data, answer)
+}
+
+func (b *Broker) inquireLocally(ctx context.Context, _ string, request []byte) ([]byte, error) {
+	var i inquiry
+	if err := json.Unmarshal(request, &i); err != nil {
+		return nil, err
+	}
+	for seated, client := range b.core.Sessions(fsm.Party{Name: i.Group}) {
+		if s, ok := seated.(*session); ok && client == i.Client {
+			answer, err := s.conn.Call(ctx, i.Question)
+			if err != nil {
+				return nil, err
+			}
+			return json.Marshal(transport.Command{Code: answer.Code, Remark: answer.Remark, Body: answer.Body})
+		}
+	}
+	return nil, errors.New("its connection has ended")
+}

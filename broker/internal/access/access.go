@@ -1,0 +1,141 @@
+// Package access says who is calling and what they may do, and keeps the users.
+package access
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"net/netip"
+	"strings"
+
+	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/protocol"
+)
+
+// Control is one node's access control. It reads the local replica, and never blocks.
+type Control struct {
+	Core *core.Core
+	// Enforced denies whatever no rule allows. Without it only users are protected.
+	Enforced bool
+	// Secret, unless empty, is the password of protocol.ClusterUser.
+	Secret string
+}
+
+// Caller is whoever made a request. The zero value may do nothing.
+type Caller struct {
+	User    fsm.User // zero unless it proved a name
+	Address netip.AddrPort
+	open    bool
+}
+
+// Anonymous returns a caller who has proved no name.
+func (c *Control) Anonymous(from netip.AddrPort) Caller {
+	return Caller{Address: from, open: !c.Enforced}
+}
+
+// SignIn returns the named user if knows accepts their password, and otherwise an anonymous caller.
+func (c *Control) SignIn(from netip.AddrPort, name string, knows func(password string) bool) Caller {
+	caller := c.Anonymous(from)
+	if user, exists := c.user(name); knows(user.Password) && exists && !user.Disabled {
+		caller.User = user
+	}
+	return caller
+}
+
+// SignInWith is SignIn for a caller who shows the password itself.
+func (c *Control) SignInWith(from netip.AddrPort, name, password string) Caller {
+	return c.SignIn(from, name, func(wanted string) bool {
+		a, b := sha256.Sum256([]byte(password)), sha256.Sum256([]byte(wanted))
+		return subtle.ConstantTimeCompare(a[:], b[:]) == 1
+	})
+}
+
+// Again returns an earlier caller with the rights that they have now.
+func (c *Control) Again(earlier Caller) Caller {
+	return c.SignInWith(earlier.Address, earlier.User.Name, earlier.User.Password)
+}
+
+func (c *Control) user(name string) (fsm.User, bool) {
+	if name == protocol.ClusterUser {
+		return fsm.User{Name: name, Password: c.Secret, Admin: true}, c.Secret != ""
+	}
+	return c.Core.First().FSM().User(name)
+}
+
+// Audit logs an administrative change, or the attempt at one.
+func (c *Control) Audit(by Caller, action string, err error) {
+	facts := []any{"action", action, "user", by.User.Name, "from", by.Address}
+	if err != nil {
+		c.Core.Logger.Warn("administrative change refused", append(facts, "error", err)...)
+		return
+	}
+	c.Core.Logger.Info("administrative change", facts...)
+}
+
+// Known refuses a caller who has proved no name.
+func (c Caller) Known() error {
+	if c.open || c.User.Name != "" {
+		return nil
+	}
+	return core.Unauthenticated.Errorf("access control is on, and the user or password (AccessKey and SecretKey) is missing or wrong")
+}
+
+// MayAdminister refuses all but administrators.
+func (c Caller) MayAdminister() error {
+	if err := c.Known(); err != nil || c.open || c.User.Admin {
+		return err
+	}
+	return core.Forbidden.Errorf("user %q is no administrator; see `raftmq user update --admin`", c.User.Name)
+}
+
+// Trusted is MayAdminister that, with access control off, admits only callers on this machine and
+// those who prove that they are administrators.
+func (c Caller) Trusted() error {
+	if !c.open || c.User.Admin || c.Address.Addr().IsLoopback() {
+		return c.MayAdminister()
+	}
+	return core.Unauthenticated.Errorf("from another machine this takes an administrator, such as the user %q with the cluster secret as its password",
+		protocol.ClusterUser)
+}
+
+// MayUseTopic refuses a caller who lacks a right on a topic. Retry and dead-letter topics go with
+// their consumer group.
+func (c Caller) MayUseTopic(topic string, right fsm.Rights) error {
+	if group, owned := core.OwningGroup(topic); owned {
+		return c.MayUseGroup(group)
+	}
+	return c.may(false, topic, right)
+}
+
+// MayUseGroup refuses a caller who may not consume as a group. Tools read as a group that is everyone's.
+func (c Caller) MayUseGroup(group string) error {
+	if group == core.ToolsGroup {
+		return c.Known()
+	}
+	return c.may(true, group, fsm.Subscribe)
+}
+
+func (c Caller) may(group bool, name string, right fsm.Rights) error {
+	if err := c.Known(); err != nil || c.open || c.User.Admin || allows(c.User.Rules, group, name, right) {
+		return err
+	}
+	kind := map[bool]string{false: "topic", true: "group"}[group]
+	return core.Forbidden.Errorf("user %q lacks the right %s on %s %.127q; see `raftmq user update --%[3]s`", c.User.Name, words[right], kind, name)
+}
+
+// allows goes by the most exact rule that matches and mentions the right.
+func allows(rules []fsm.Rule, group bool, name string, right fsm.Rights) (allowed bool) {
+	longest := -1
+	for _, rule := range rules {
+		if rule.Group != group || (rule.Allow|rule.Deny)&right == 0 {
+			continue
+		}
+		if rule.Pattern == name {
+			return rule.Allow&right != 0
+		}
+		if prefix, wild := strings.CutSuffix(rule.Pattern, "*"); wild && len(prefix) > longest && strings.HasPrefix(name, prefix) {
+			longest, allowed = len(prefix), rule.Allow&right != 0
+		}
+	}
+	return allowed
+}

@@ -1,0 +1,184 @@
+// Package admin is the API under /api/v1: what operators ask of the whole cluster at once.
+package admin
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/raftmq/raftmq/broker/internal/access"
+	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/broker/internal/reset"
+	"github.com/raftmq/raftmq/broker/internal/stats"
+	"github.com/raftmq/raftmq/internal/api"
+)
+
+const (
+	maxRequestBytes = 1 << 20
+	// maxAtOnce bounds the memory of the answers that are being built.
+	maxAtOnce      = 8
+	requestTimeout = 30 * time.Second
+)
+
+// API answers on one node.
+type API struct {
+	core   *core.Core
+	access *access.Control
+	stats  *stats.Service
+	resets *reset.Service
+	mux    *http.ServeMux
+	slots  chan struct{}
+}
+
+// New returns the API of a node.
+func New(control *access.Control, stats *stats.Service, resets *reset.Service) *API {
+	a := &API{core: control.Core, access: control, stats: stats, resets: resets, mux: http.NewServeMux(), slots: make(chan struct{}, maxAtOnce)}
+	for _, route := range a.routes() {
+		a.mux.HandleFunc(route.method+" "+api.Prefix+route.path, func(w http.ResponseWriter, r *http.Request) { a.answer(w, r, route) })
+	}
+	a.mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		Fail(w, core.NotFound.Errorf("there is no route %.20s %.200q; see docs/api.md", r.Method, r.URL.Path))
+	})
+	return a
+}
+
+// A route takes an administrator. Any that is not a GET is a change.
+type route struct {
+	method, path string
+	serve        func(*request) (any, error)
+}
+
+func (a *API) routes() []route {
+	return []route{
+		{"GET", "/status", func(r *request) (any, error) { return a.core.Node.Status(r.ctx), nil }},
+		{"GET", "/history", func(*request) (any, error) { return append([]api.Sample{}, a.stats.History()...), nil }},
+		{"GET", "/topics", a.listTopics},
+		{"GET", "/topics/{name}", a.describeTopic},
+		{"POST", "/topics/{name}", a.createTopic},
+		{"PATCH", "/topics/{name}", a.updateTopic},
+		{"DELETE", "/topics/{name}", a.deleteTopic},
+		{"GET", "/topics/{name}/messages", a.findMessages},
+		{"GET", "/consumer-groups", a.listConsumerGroups},
+		{"GET", "/consumer-groups/{name}", a.describeConsumerGroup},
+		{"DELETE", "/consumer-groups/{name}", a.deleteConsumerGroup},
+		{"POST", "/consumer-groups/{name}/reset", a.resetConsumerGroup},
+		{"GET", "/consumer-groups/{name}/dead-letters", a.listDeadLetters},
+		{"POST", "/consumer-groups/{name}/redrive", a.redrive},
+		{"GET", "/users", trusted(a.listUsers)},
+		{"POST", "/users/{name}", trusted(a.createUser)},
+		{"PATCH", "/users/{name}", trusted(a.updateUser)},
+		{"DELETE", "/users/{name}", trusted(func(r *request) (any, error) { return done, a.access.DeleteUser(r.ctx, r.name) })},
+	}
+}
+
+// done answers a change that has nothing to report.
+var done = struct{}{}
+
+func trusted(serve func(*request) (any, error)) func(*request) (any, error) {
+	return func(r *request) (any, error) {
+		if err := r.caller.Trusted(); err != nil {
+			return nil, err
+		}
+		return serve(r)
+	}
+}
+
+type request struct {
+	*http.Request
+	ctx    context.Context
+	caller access.Caller
+	name   string
+	body   []byte
+}
+
+type callerKey struct{}
+
+// Serve answers a caller's request.
+func (a *API) Serve(w http.ResponseWriter, r *http.Request, caller access.Caller) {
+	a.mux.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, caller)))
+}
+
+func (a *API) answer(w http.ResponseWriter, r *http.Request, route route) {
+	ctx, cancel := context.WithTimeout(r.Context(), requestTimeout)
+	defer cancel()
+	caller, _ := ctx.Value(callerKey{}).(access.Caller)
+	if err := caller.MayAdminister(); err != nil {
+		Fail(w, err)
+		return
+	}
+	result, err := a.run(&request{Request: r, ctx: ctx, caller: caller, name: r.PathValue("name")}, route)
+	if route.method != http.MethodGet {
+		a.access.Audit(caller, fmt.Sprintf("%s %.300s", r.Method, r.URL.Path), err)
+	}
+	if err != nil {
+		Fail(w, err)
+		return
+	}
+	write(w, http.StatusOK, result)
+}
+
+func (a *API) run(r *request, route route) (result any, err error) {
+	if r.body, err = io.ReadAll(io.LimitReader(r.Body, maxRequestBytes+1)); err != nil || len(r.body) > maxRequestBytes {
+		return nil, core.Invalid.Errorf("the body is cut short, or over the limit of %d bytes", maxRequestBytes)
+	}
+	select {
+	case a.slots <- struct{}{}:
+		defer func() { <-a.slots }()
+		return route.serve(r)
+	case <-r.ctx.Done():
+		return nil, core.Busy.Errorf("too many requests to the API at once; try again")
+	}
+}
+
+// decode takes an empty body for an empty object.
+func (r *request) decode(into any) error {
+	decoder := json.NewDecoder(bytes.NewReader(r.body))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(into); err != nil && !errors.Is(err, io.EOF) {
+		return core.Invalid.Errorf("the body is not the expected JSON: %.200s", err)
+	}
+	return nil
+}
+
+// refresh brings every replica on this node up to date.
+func (a *API) refresh(ctx context.Context) error {
+	return a.core.EachGroup(func(g *core.Group) error { return g.RefreshQueues(ctx) })
+}
+
+var statuses = map[core.Kind]int{
+	core.Busy:             http.StatusServiceUnavailable,
+	core.Unavailable:      http.StatusServiceUnavailable,
+	core.Unauthenticated:  http.StatusUnauthorized,
+	core.Forbidden:        http.StatusForbidden,
+	core.Invalid:          http.StatusBadRequest,
+	core.Conflict:         http.StatusConflict,
+	core.IllegalOperation: http.StatusConflict,
+	core.NotFound:         http.StatusNotFound,
+	core.NoTopic:          http.StatusNotFound,
+	core.NoConsumerGroup:  http.StatusNotFound,
+}
+
+// Fail answers with an error.
+func Fail(w http.ResponseWriter, err error) {
+	status := cmp.Or(statuses[core.KindOf(err)], http.StatusInternalServerError)
+	if status == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", `Basic realm="raftmq", charset="UTF-8"`)
+	}
+	first, _, _ := strings.Cut(err.Error(), "\n") // each group may say the same
+	write(w, status, api.Failure{Error: first})
+}
+
+func write(w http.ResponseWriter, status int, body any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(body) // the caller has gone
+}

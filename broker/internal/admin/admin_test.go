@@ -1,0 +1,41 @@
+package admin
+
+import (
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/raftmq/raftmq/broker/internal/access"
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/api"
+)
+
+func TestEveryRouteIsInTheManualAndTakesAnAdministrator(t *testing.T) {
+	manual, err := os.ReadFile("../../../docs/api.md")
+	require.NoError(t, err)
+	a := New(&access.Control{Enforced: true}, nil, nil)
+	for _, route := range a.routes() {
+		require.Contains(t, string(manual), "`"+route.method+" "+route.path+"`")
+		for status, caller := range map[int]access.Caller{http.StatusUnauthorized: {}, http.StatusForbidden: {User: fsm.User{Name: "u"}}} {
+			answer := httptest.NewRecorder()
+			a.Serve(answer, httptest.NewRequest(route.method, api.Prefix+strings.ReplaceAll(route.path, "{name}", "x"), nil), caller)
+			require.Equal(t, status, answer.Code, route.path)
+		}
+	}
+}
+
+func TestAWarningNamesTheQueueThatHasWaitedLongest(t *testing.T) {
+	now := time.Now()
+	waited := func(queue int32, d time.Duration) api.Position {
+		return api.Position{Topic: "t", Queue: api.Queue{Broker: "b", Queue: queue}, Offset: 7, Lag: 1, WaitingSince: now.Add(-d)}
+	}
+	settings, group := fsm.ConsumerGroup{MayConsume: true}, api.ConsumerGroup{Members: 1, Lag: 3, Positions: []api.Position{waited(0, time.Second), {}}}
+	require.Empty(t, warnings(settings, group, now))
+	group.Positions = append(group.Positions, waited(1, time.Hour), waited(2, time.Minute))
+	require.Equal(t, []string{"stuck or behind in 2 queues: offset 7 of t b/1 has waited 1h0m0s"}, warnings(settings, group, now))
+}

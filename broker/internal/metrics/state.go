@@ -1,0 +1,115 @@
+package metrics
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/broker/internal/retry"
+	"github.com/raftmq/raftmq/broker/internal/stats"
+	"github.com/raftmq/raftmq/internal/protocol"
+)
+
+// maxSeries bounds each metric that has users' names in its labels. The largest values are kept.
+const maxSeries = 1000
+
+// State collects, at each scrape, from this node's replicas.
+type State struct {
+	Core        *core.Core
+	Connections func() int64
+}
+
+// Describe implements prometheus.Collector. It names nothing, since series come and go.
+func (State) Describe(chan<- *prometheus.Desc) {}
+
+// Collect implements prometheus.Collector.
+func (s State) Collect(metrics chan<- prometheus.Metric) {
+	out := output(metrics)
+	out.add("raftmq_client_connections", "Open connections to this node's broker ports.", s.Connections())
+	out.add("raftmq_sends_refused_for_disk", "1 while some node's disk is so full that sends are refused.", one(s.Core.Node.CheckRoom() != nil))
+	if free, size, err := s.Core.Node.Disk(); err == nil {
+		out.add("raftmq_disk_free_bytes", "Free space on the disk of the data directory.", free)
+		out.add("raftmq_disk_size_bytes", "Size of that disk.", size)
+	}
+	for _, peer := range s.Core.Node.Peers() {
+		out.add("raftmq_member_up", "1 if gossip has word of a member.", one(peer.Alive), "member", peer.Name)
+	}
+	for _, g := range s.Core.Groups() {
+		out.addGroup(g)
+	}
+	out.addUsers(s.Core)
+}
+
+type output chan<- prometheus.Metric
+
+// add takes labels as names and values in turn. A name that ends in _total is a counter's.
+func (o output) add(name, help string, value int64, labels ...string) {
+	kind, fixed := prometheus.GaugeValue, prometheus.Labels{}
+	if strings.HasSuffix(name, "_total") {
+		kind = prometheus.CounterValue
+	}
+	for pair := range slices.Chunk(labels, 2) {
+		fixed[pair[0]] = pair[1]
+	}
+	o <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, fixed), kind, float64(value))
+}
+
+func one(condition bool) int64 { return map[bool]int64{true: 1}[condition] }
+
+func (o output) addGroup(g *core.Group) {
+	add := func(name, help string, value int64, labels ...string) {
+		o.add(name, help, value, append(labels, "group", g.Name())...)
+	}
+	_, led := g.Leader()
+	vitals, f := g.Vitals(), g.FSM()
+	add("raftmq_group_has_leader", "1 if this node knows a leader of the group.", one(led))
+	add("raftmq_group_is_leader", "1 if this node leads the group.", one(g.IsLeader()))
+	add("raftmq_group_failed", "1 if this node's replica has stopped.", one(vitals.Failed))
+	add("raftmq_elections_total", "The group's Raft term, which each election raises.", int64(vitals.Term))
+	for follower, entries := range vitals.Behind {
+		add("raftmq_replication_lag_entries", "Raft entries that a follower lacks, as its leader sees it.", int64(entries), "follower", follower)
+	}
+	dispatched := f.Store().Dispatched()
+	add("raftmq_dispatch_lag_bytes", "Distance from confirmOffset back to the dispatcher.", int64(max(0, f.ConfirmOffset()-dispatched)))
+	add("raftmq_confirm_offset_bytes", "End of the group's CommitLog.", int64(f.ConfirmOffset()))
+	add("raftmq_commitlog_bytes", "What retention has left of it.", int64(f.ConfirmOffset()-f.Store().MinOffset()))
+	add("raftmq_timers_pending", "Delayed messages that have yet to be delivered.", int64(f.TimerCount()))
+	add("raftmq_transactions_pending", "Transactions without a verdict.", int64(f.HalfCount()))
+}
+
+func (o output) addUsers(c *core.Core) {
+	stored, lag, dead := map[stats.Key]int64{}, map[stats.Key]int64{}, map[stats.Key]int64{}
+	for _, g := range c.Groups() {
+		for _, topic := range g.FSM().Topics() {
+			if group, isDead := strings.CutPrefix(topic.Name, protocol.DeadLetterPrefix); isDead {
+				from, to := retry.Waiting(g, group)
+				dead[stats.Key{Group: group}] += int64(to - from)
+			} else if count, _ := stats.Extent(g, topic); count > 0 {
+				stored[stats.Key{Topic: topic.Name}] += count
+			}
+		}
+		for _, p := range stats.Positions(g) {
+			lag[stats.Key{Topic: p.Topic, Group: p.Group}] += p.Lag()
+		}
+	}
+	for _, key := range largest(stored) {
+		o.add("raftmq_topic_messages_total", "Messages ever stored in a topic, in the whole cluster.", stored[key], "topic", key.Topic)
+	}
+	for _, key := range largest(lag) {
+		o.add("raftmq_consumer_lag_messages", "Messages that a consumer group has yet to commit.", lag[key], "topic", key.Topic, "consumer_group", key.Group)
+	}
+	for _, key := range largest(dead) {
+		o.add("raftmq_dead_letters", "Dead letters that have not been redriven.", dead[key], "consumer_group", key.Group)
+	}
+}
+
+func largest(values map[stats.Key]int64) []stats.Key {
+	keys := slices.SortedFunc(maps.Keys(values), func(a, b stats.Key) int {
+		return cmp.Or(cmp.Compare(values[b], values[a]), cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Group, b.Group))
+	})
+	return keys[:min(len(keys), maxSeries)]
+}

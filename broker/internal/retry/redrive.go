@@ -1,0 +1,68 @@
+package retry
+
+import (
+	"context"
+
+	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/broker/internal/filter"
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/internal/record"
+	"github.com/raftmq/raftmq/store"
+)
+
+// redriveCursor holds the offset up to which dead letters have been redriven. No consumer group can have this name.
+const redriveCursor = "raftmq.redrive"
+
+func cursorOf(group string) fsm.GroupQueue {
+	return fsm.GroupQueue{Topic: protocol.DeadLetterPrefix + group, Group: redriveCursor}
+}
+
+// Waiting returns the offsets [from, to) of a consumer group's dead letters that have not been
+// redriven, by the local replica.
+func Waiting(g *core.Group, group string) (from, to store.QueueOffset) {
+	cursor := cursorOf(group)
+	redriven, _ := g.FSM().Offset(cursor)
+	bounds := g.Store().Bounds(cursor.Topic, 0)
+	return min(max(redriven, bounds.Min), bounds.Max), bounds.Max
+}
+
+// Redrive moves the oldest waiting dead letters to the group's retry topic, with their count of
+// retries at zero, so that no other group sees them again. It takes as many as one read gives, up to limit.
+func Redrive(ctx context.Context, g *core.Group, group fsm.ConsumerGroup, limit int) (count int, err error) {
+	if group.RetryQueues == 0 {
+		return 0, core.IllegalOperation.Errorf("consumer group %q has no retry queue to redrive into; set its retryQueueNums", group.Name)
+	}
+	if err := g.Core.CheckRoom(); err != nil {
+		return 0, err
+	}
+	if err := g.RefreshQueues(ctx); err != nil {
+		return 0, err
+	}
+	command := &fsm.Redrive{Cursor: cursorOf(group.Name)}
+	command.From, _ = g.FSM().Offset(command.Cursor)
+	from := max(command.From, g.Store().Bounds(command.Cursor.Topic, 0).Min)
+	selection, err := g.Select(command.Cursor.Topic, 0, from, limit, new(filter.Filter))
+	if err != nil || len(selection.Messages) == 0 {
+		return 0, err
+	}
+	records, err := selection.AppendRecords(nil)
+	for len(records) > 0 && err == nil {
+		var r record.Record
+		if r, records, err = record.Cut(records); err == nil {
+			m := r.Message()
+			m.Topic, m.QueueID, m.ReconsumeTimes = protocol.RetryTopicPrefix+group.Name, 0, 0
+			m.Properties = m.Properties.Without(record.PropReconsumeTime)
+			command.Copies.Records = record.Append(command.Copies.Records, &m)
+		}
+	}
+	if err != nil {
+		return 0, err
+	}
+	command.To = selection.Next
+	g.Core.OfferTopic(core.NewTopic(protocol.RetryTopicPrefix+group.Name, group.RetryQueues))
+	if err := g.Do(command, nil); err != nil {
+		return 0, err
+	}
+	return len(selection.Messages), nil
+}

@@ -1,0 +1,91 @@
+import { api, live } from "./api.js";
+import { card, count, el, input, link, since, table, tiles } from "./dom.js";
+import { bodyBytes, drawMessage } from "./messages.js";
+import { plot } from "./plot.js";
+
+/**
+ * @typedef {import("./topics.js").Queue & {topic: string, offset: number, lag: number, waitingSince?: string}} Position
+ * @typedef {{client: string, address: string, language: string, nodes: string[]}} Member
+ * @typedef {{name: string, broadcasting: boolean, topics: string[], members: number, lag: number, consumedPerSecond: number,
+ *   deadLetters: number, warnings: string[], memberList?: Member[], positions?: Position[]}} ConsumerGroup
+ */
+
+const maxLagSamples = 450;
+
+/** @returns {HTMLElement[]} */
+export function groupList() {
+  const filter = input("Filter by name", { type: "search" });
+  const list = live(() => api(["consumer-groups"]), (/** @type {ConsumerGroup[]} */ groups) => [card("", table(
+    groups.filter((group) => group.name.toLowerCase().includes(filter.value.trim().toLowerCase())).sort((a, b) => b.warnings.length - a.warnings.length), {
+      "Consumer group": (group) => link(group.name, "groups", group.name),
+      Topics: (group) => group.topics.map((topic) => el("div", link(topic, "topics", topic))),
+      Members: (group) => group.members,
+      Lag: (group) => (group.broadcasting ? "broadcasts" : group.lag),
+      "Consumed a second": (group) => !group.broadcasting && group.consumedPerSecond,
+      Warnings: (group) => group.warnings.map((warning) => el("div.warn", warning)),
+    }, "No consumer group to show."))]);
+  filter.oninput = () => list.dispatchEvent(new Event("redraw"));
+  return [el("div.row", el("h1", "Consumer groups"), el("span.end"), filter), list];
+}
+
+/** @type {(name: string) => HTMLElement[]} */
+export function groupPage(name) {
+  /** @type {[number, number][]} the lag since the page was opened */
+  let lags = [];
+  const load = async () => {
+    const group = await api(["consumer-groups", name]);
+    lags = [...lags.slice(-maxLagSamples), [Date.now(), group.lag]];
+    return { group, lags };
+  };
+  return [live(load, ({ group }) => drawGroup(group, lags)), deadLetters(name)];
+}
+
+/** @type {(group: ConsumerGroup, lags: [number, number][]) => HTMLElement[]} */
+function drawGroup(group, lags) {
+  return [
+    el("div.row", el("h1", group.name), group.broadcasting && el("span.pill.faint", "broadcasting: members keep their own offsets")),
+    ...group.warnings.map((warning) => el("div.notice.warn", warning)),
+    tiles({ Members: group.members, Lag: group.lag, "Consumed a second": group.consumedPerSecond, "Dead letters": group.deadLetters }),
+    el("div.columns",
+      plot("Lag", lags.map(([time]) => time), [{ name: "waiting", colour: "third", values: lags.map(([, lag]) => lag) }]),
+      card("Members", table(group.memberList ?? [], {
+        Client: (member) => member.client, Address: (member) => member.address, Language: (member) => member.language, Nodes: (member) => member.nodes.join(", "),
+      }, "None is online."))),
+    card("Queues", table([...(group.positions ?? [])].sort((a, b) => b.lag - a.lag), {
+      Topic: (position) => link(position.topic, "topics", position.topic),
+      Queue: (position) => `${position.broker}/${position.queue}`,
+      Offset: (position) => position.offset,
+      Lag: (position) => position.lag,
+      "Next message has waited": (position) =>
+        position.waitingSince && link(since(position.waitingSince), "messages", position.topic, `${position.broker}/${position.queue}/${position.offset}`),
+    }, "It has no offset yet.")),
+  ];
+}
+
+/** @type {(name: string) => HTMLElement} */
+function deadLetters(name) {
+  let waiting = 0;
+  const outcome = Object.assign(el("span.faint.end"), { role: "status" });
+  const button = Object.assign(document.createElement("button"), { textContent: "Redrive", disabled: true });
+  button.onclick = async () => {
+    const wanted = waiting;
+    if (!confirm(`Deliver ${count(wanted)} dead letters to ${name} again?`)) return;
+    button.disabled = true;
+    try {
+      for (let done = 0, step = 1; done < wanted && step > 0; ) {
+        step = (await api(["consumer-groups", name, "redrive"], { body: { count: wanted - done } })).redriven;
+        outcome.textContent = `Redrove ${count((done += step))} of ${count(wanted)}.`;
+      }
+    } catch (error) {
+      outcome.textContent = /** @type {Error} */ (error).message;
+    }
+    button.disabled = waiting === 0;
+  };
+  const list = live(() => api(["consumer-groups", name, "dead-letters"], { query: { bodyBytes } }), (dead) => {
+    waiting = dead.waiting;
+    button.disabled = waiting === 0;
+    const more = waiting - dead.messages.length;
+    return [...dead.messages.map(drawMessage), ...(more > 0 || waiting === 0 ? [el("div.faint", more > 0 ? `and ${count(more)} later ones` : "None is waiting.")] : [])];
+  });
+  return card("", el("div.row", el("h2", "Dead letters"), outcome, button), list);
+}

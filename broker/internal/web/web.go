@@ -1,0 +1,108 @@
+// Package web is the HTTP port beyond its health checks: the console, the API and the metrics,
+// and who may reach them.
+package web
+
+import (
+	"embed"
+	"io/fs"
+	"net"
+	"net/http"
+	"net/http/pprof"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/raftmq/raftmq/broker/internal/access"
+	"github.com/raftmq/raftmq/broker/internal/admin"
+	"github.com/raftmq/raftmq/broker/internal/core"
+)
+
+//go:embed console
+var console embed.FS
+
+// Site is what a node serves.
+type Site struct {
+	Access  *access.Control
+	API     *admin.API
+	Metrics prometheus.Gatherer
+	// Hosts are the names by which a caller without a password may know this node.
+	Hosts []string
+	Pprof bool
+}
+
+// Handler returns the site's handler.
+func (s Site) Handler() http.Handler {
+	files, _ := fs.Sub(console, "console") // which is embedded
+	mux := http.NewServeMux()
+	serve := func(pattern string, may func(access.Caller) error, handler http.Handler) {
+		mux.Handle(pattern, s.guard(may, func(w http.ResponseWriter, r *http.Request, _ access.Caller) { handler.ServeHTTP(w, r) }))
+	}
+	mux.Handle("/api/", s.guard(access.Caller.MayAdminister, s.API.Serve))
+	serve("/", access.Caller.MayAdminister, http.FileServerFS(files))
+	serve("/metrics", access.Caller.Known, promhttp.HandlerFor(s.Metrics, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))
+	if s.Pprof {
+		// Not the command line, which may hold the secret.
+		serve("/debug/pprof/", access.Caller.Trusted, http.HandlerFunc(pprof.Index))
+		serve("/debug/pprof/profile", access.Caller.Trusted, http.HandlerFunc(pprof.Profile))
+		serve("/debug/pprof/trace", access.Caller.Trusted, http.HandlerFunc(pprof.Trace))
+	}
+	return mux
+}
+
+var headers = map[string]string{
+	"Content-Security-Policy":      "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+	"Cross-Origin-Resource-Policy": "same-origin",
+	"X-Content-Type-Options":       "nosniff",
+	"Cache-Control":                "no-store",
+}
+
+func (s Site) guard(may func(access.Caller) error, serve func(http.ResponseWriter, *http.Request, access.Caller)) http.HandlerFunc {
+	origins := http.NewCrossOriginProtection()
+	return func(w http.ResponseWriter, r *http.Request) {
+		for name, value := range headers {
+			w.Header().Set(name, value)
+		}
+		caller := s.identify(r)
+		err := may(caller)
+		switch {
+		case origins.Check(r) != nil:
+			err = core.Forbidden.Errorf("a page of another site may change nothing here")
+		case err != nil:
+		case caller.User.Name == "" && !s.knownAs(r.Host):
+			err = core.Forbidden.Errorf("this node is not known as %.255q; use its IP address, or add the name to --http-hosts", r.Host)
+		case r.Method != http.MethodGet && r.Method != http.MethodHead:
+			err = caller.Trusted()
+		}
+		if err != nil {
+			admin.Fail(w, err)
+			return
+		}
+		serve(w, r, caller)
+	}
+}
+
+func (s Site) identify(r *http.Request) access.Caller {
+	from, _ := netip.ParseAddrPort(r.RemoteAddr)
+	// A proxy on this machine does not make its callers local.
+	proxied := slices.ContainsFunc([]string{"Forwarded", "X-Forwarded-For", "X-Real-Ip"}, func(name string) bool { return r.Header.Get(name) != "" })
+	if proxied && from.Addr().IsLoopback() {
+		from = netip.AddrPort{}
+	}
+	if name, password, given := r.BasicAuth(); given {
+		return s.Access.SignInWith(from, name, password)
+	}
+	return s.Access.Anonymous(from)
+}
+
+// knownAs keeps out a foreign page that has pointed its own name at this node, which a browser
+// would take for the same origin.
+func (s Site) knownAs(host string) bool {
+	if name, _, err := net.SplitHostPort(host); err == nil {
+		host = name
+	}
+	_, err := netip.ParseAddr(strings.Trim(host, "[]"))
+	return err == nil || slices.ContainsFunc(append([]string{"localhost"}, s.Hosts...), func(name string) bool { return strings.EqualFold(name, host) })
+}

@@ -1,0 +1,106 @@
+package cluster
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/raftmq/raftmq/cluster/internal/backup"
+	"github.com/raftmq/raftmq/cluster/internal/peer"
+	"github.com/raftmq/raftmq/store"
+)
+
+const (
+	adminBackupBegin = "backup/begin"
+	adminBackupRead  = "backup/read"
+
+	// backupIdle is how long a silent backup keeps retention from removing files.
+	backupIdle = 5 * time.Minute
+	// manifestPart is the part of a backup that is no group's CommitLog.
+	manifestPart = -1
+)
+
+// backupSources are the backups in progress on this node, by id.
+type backupSources struct{ open sync.Map }
+
+// backupSource is the cluster at one moment, with the files that this takes held back from retention.
+type backupSource struct {
+	manifest []byte
+	stores   []*store.Store
+	idle     *time.Timer
+}
+
+type backupBegun struct {
+	ID            string
+	ManifestBytes int64
+}
+
+// backupRead asks for the next bytes of a part. They come with their CRC-32 after them.
+type backupRead struct {
+	ID   string
+	Part int
+	store.Range
+}
+
+// beginBackup must be called without a deadline, so that ctx lasts as long as the connection.
+func (n *Node) beginBackup(ctx context.Context, _ none) (backupBegun, error) {
+	ctx, end := context.WithCancel(ctx)
+	source := &backupSource{idle: time.AfterFunc(backupIdle, end)}
+	manifest := backup.Manifest{Roster: n.roster(), Time: time.Now().UnixMilli()}
+	groups := n.Groups()
+	if len(groups) != len(manifest.Roster.Groups) {
+		end()
+		return backupBegun{}, errors.New("a group is being added; try again")
+	}
+	manifest.Checkpoints, source.stores = make([][]byte, len(groups)), make([]*store.Store, len(groups))
+	// The first group goes last, so that it has every consumer group that the others mention.
+	for i, g := range slices.Backward(groups) {
+		r := g.replica()
+		source.stores[i] = r.FSM().Store()
+		context.AfterFunc(ctx, source.stores[i].Pin())
+		var err error
+		if manifest.Checkpoints[i], err = r.Capture(ctx); err != nil {
+			end()
+			return backupBegun{}, fmt.Errorf("%s: %w", g.Name(), err)
+		}
+	}
+	id := rand.Text()
+	source.manifest = manifest.Encode()
+	n.backups.open.Store(id, source)
+	context.AfterFunc(ctx, func() { n.backups.open.Delete(id) })
+	return backupBegun{id, int64(len(source.manifest))}, nil
+}
+
+func (s *backupSources) read(_ context.Context, _ string, request []byte) (chunk []byte, err error) {
+	var r backupRead
+	if err := json.Unmarshal(request, &r); err != nil {
+		return nil, err
+	}
+	found, open := s.open.Load(r.ID)
+	if !open {
+		return nil, fmt.Errorf("the backup was silent for %s, and has been given up; run it again", backupIdle)
+	}
+	source := found.(*backupSource)
+	source.idle.Reset(backupIdle)
+	switch {
+	case r.Part == manifestPart && r.From >= 0 && int(r.From) < len(source.manifest):
+		chunk = slices.Clip(source.manifest[r.From:min(int(r.From)+backup.ChunkBytes, len(source.manifest))])
+	case r.Part >= 0 && r.Part < len(source.stores):
+		chunk, _, err = source.stores[r.Part].ReadLog(nil, r.From, r.To, backup.ChunkBytes)
+	default:
+		err = errors.New("the backup has no such part")
+	}
+	return binary.BigEndian.AppendUint32(chunk, crc32.ChecksumIEEE(chunk)), err
+}
+
+func (n *Node) offerBackups() {
+	n.offerChange(adminBackupBegin, peer.JSON(n.beginBackup))
+	n.admin.Handle(adminBackupRead, n.backups.read)
+}

@@ -1,0 +1,56 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/raftmq/raftmq/cluster/internal/backup"
+	"github.com/raftmq/raftmq/cluster/internal/datadir"
+	"github.com/raftmq/raftmq/cluster/internal/founding"
+	"github.com/raftmq/raftmq/cluster/internal/replica"
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/store"
+)
+
+// Restore fills an unused data directory from the backup at path, verifying every record. The named
+// node, started there, is the only member of a new cluster. progress hears of each chunk.
+func Restore(ctx context.Context, path, dataDir, node string, progress func(Progress)) (restored Backup, err error) {
+	source, err := backup.Open(path)
+	if err != nil {
+		return restored, err
+	}
+	ranges, err := source.Ranges()
+	if err := errors.Join(err, checkName("node", node), fsm.CheckLevel(source.Roster.Level)); err != nil {
+		return restored, err
+	}
+	restored = describeBackup(source.Manifest, ranges, ranges)
+	copied, id := Progress{TotalBytes: restored.Bytes}, replica.NewID(node)
+	return restored, datadir.Build(dataDir, node, string(id), func(dir *datadir.Dir) error {
+		for group, r := range ranges {
+			if _, err := dir.HasGroup(group); err != nil {
+				return err
+			}
+			config := replica.Config{Dir: dir.Group(group), SegmentBytes: source.Roster.SegmentBytes}
+			err := replica.Restore(config, id, source.Checkpoints[group], func(messages *store.Store) (err error) {
+				for r.From < r.To && err == nil {
+					r.From, err = source.Read(group, r, func(chunk []byte) error {
+						_, err := messages.Stage(r.From, chunk)
+						copied.DoneBytes += int64(len(chunk))
+						progress(copied)
+						return errors.Join(err, ctx.Err())
+					})
+				}
+				return err
+			})
+			if err != nil {
+				return fmt.Errorf("%s: %w", source.Roster.Groups[group].Name, err)
+			}
+		}
+		return dir.Update(func(state *datadir.State) error {
+			state.Roster = source.Roster
+			standAlone(state, founding.NewClusterID())
+			return nil
+		})
+	})
+}

@@ -1,0 +1,59 @@
+# Prometheus alert rules. They expect a job named raftmq that scrapes every node of one cluster.
+groups:
+  - name: raftmq
+    rules:
+      - alert: RaftmqNodeDown
+        expr: up{job="raftmq"} == 0
+        for: 1m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} does not answer"}
+      - alert: RaftmqNoLeader
+        expr: max by (group) (raftmq_group_has_leader) == 0
+        for: 30s
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.group }} has no leader, and takes no sends"}
+      - alert: RaftmqReplicaFailed
+        expr: raftmq_group_failed == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.group }} has stopped on {{ $labels.instance }}; see its log"}
+      - alert: RaftmqFrequentElections
+        expr: max by (group) (increase(raftmq_elections_total[15m])) > 10
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.group }} keeps electing; check the network and the disks"}
+      - alert: RaftmqFollowerBehind
+        expr: raftmq_replication_lag_entries > 1000
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.follower }} is behind in {{ $labels.group }}"}
+      - alert: RaftmqDispatcherBehind
+        expr: raftmq_dispatch_lag_bytes > 64 * 1024 * 1024
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "consumers on {{ $labels.instance }} see {{ $labels.group }} late"}
+      - alert: RaftmqSlowDisk
+        expr: histogram_quantile(0.99, sum by (instance, le) (rate(raftmq_fsync_seconds_bucket[5m]))) > 0.1
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "syncs on {{ $labels.instance }} take over 100 ms"}
+      - alert: RaftmqDiskFilling
+        expr: raftmq_disk_free_bytes / raftmq_disk_size_bytes < 0.15
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} has under 15% of its disk free"}
+      - alert: RaftmqSendsRefused
+        expr: max(raftmq_sends_refused_for_disk) == 1
+        labels: {severity: critical}
+        annotations: {summary: "a disk is nearly full, so the cluster refuses sends"}
+      - alert: RaftmqConsumerLagGrowing
+        expr: >
+          max by (consumer_group, topic) (raftmq_consumer_lag_messages) > 1000
+          and max by (consumer_group, topic) (deriv(raftmq_consumer_lag_messages[10m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.consumer_group }} is falling behind on {{ $labels.topic }}"}
+      - alert: RaftmqDeadLetters
+        expr: max by (consumer_group) (raftmq_dead_letters) > 0
+        for: 15m
+        labels: {severity: info}
+        annotations: {summary: "{{ $labels.consumer_group }} has dead letters; see raftmq dlq list"}

@@ -1,0 +1,123 @@
+// Package api holds the JSON bodies of /api/v1, which docs/api.md describes. The command line
+// reaches the same routes through a name server's port.
+package api
+
+import "time"
+
+// Prefix starts every route.
+const Prefix = "/api/v1"
+
+// Failure is the body of an answer whose status is not 200.
+type Failure struct {
+	Error string `json:"error"`
+}
+
+// Sample is the whole cluster's traffic in the five seconds up to a time.
+type Sample struct {
+	Time              time.Time `json:"time"`
+	StoredPerSecond   float64   `json:"storedPerSecond"`
+	ConsumedPerSecond float64   `json:"consumedPerSecond"`
+	Lag               int64     `json:"lag"`
+}
+
+// TopicSettings apply in each group. In a change, those that are absent stay.
+type TopicSettings struct {
+	Queues      *int32  `json:"queues,omitempty"`
+	Readable    *bool   `json:"readable,omitempty"`
+	Writable    *bool   `json:"writable,omitempty"`
+	Retention   *string `json:"retention,omitempty"`
+	DedupWindow *string `json:"dedupWindow,omitempty"`
+}
+
+// Topic sums a topic up over all groups. Its settings are those in the first group that has it.
+type Topic struct {
+	Name string `json:"name"`
+	// System marks a topic that the broker made, such as for retries.
+	System bool `json:"system"`
+	TopicSettings
+	Brokers         []string `json:"brokers"`
+	Messages        int64    `json:"messages"`
+	StoredPerSecond float64  `json:"storedPerSecond"`
+	// These two are left out of a list.
+	QueueList      []Queue  `json:"queueList,omitempty"`
+	ConsumerGroups []string `json:"consumerGroups,omitempty"`
+}
+
+// Queue holds the messages from MinOffset up to MaxOffset.
+type Queue struct {
+	Broker    string `json:"broker"`
+	Queue     int32  `json:"queue"`
+	MinOffset int64  `json:"minOffset"`
+	MaxOffset int64  `json:"maxOffset"`
+}
+
+// ConsumerGroup says how a consumer group is doing.
+type ConsumerGroup struct {
+	Name              string   `json:"name"`
+	Broadcasting      bool     `json:"broadcasting"`
+	Topics            []string `json:"topics"`
+	Members           int      `json:"members"`
+	Lag               int64    `json:"lag"`
+	ConsumedPerSecond float64  `json:"consumedPerSecond"`
+	DeadLetters       int64    `json:"deadLetters"`
+	Warnings          []string `json:"warnings"`
+	// These two are left out of a list.
+	MemberList []Member   `json:"memberList,omitempty"`
+	Positions  []Position `json:"positions,omitempty"`
+}
+
+// Member is a consumer that is online.
+type Member struct {
+	Client   string   `json:"client"`
+	Address  string   `json:"address"`
+	Language string   `json:"language"`
+	Nodes    []string `json:"nodes"`
+}
+
+// Position is where a consumer group is in a queue.
+type Position struct {
+	Topic string `json:"topic"`
+	Queue
+	Offset int64 `json:"offset"`
+	Lag    int64 `json:"lag"`
+	// WaitingSince is when the next message was stored.
+	WaitingSince time.Time `json:"waitingSince,omitzero"`
+}
+
+// Reset moves a consumer group on a topic to the first message stored at or after Time, or with
+// none to the end.
+type Reset struct {
+	Topic string    `json:"topic"`
+	Time  time.Time `json:"time,omitzero"`
+}
+
+// DeadLetters are the oldest of those that a consumer group has waiting.
+type DeadLetters struct {
+	Waiting  int64     `json:"waiting"`
+	Messages []Message `json:"messages"`
+}
+
+// Redrive asks for up to Count dead letters to be delivered again.
+type Redrive struct {
+	Count int64 `json:"count"`
+}
+
+// Redriven answers a Redrive, which may have done only a part.
+type Redriven struct {
+	Redriven int64 `json:"redriven"`
+	Waiting  int64 `json:"waiting"`
+}
+
+// Rights maps a name, or a prefix followed by *, to "pub", "sub", "pub,sub" or "deny". In a change,
+// "" removes the entry.
+type Rights map[string]string
+
+// User never has its Password in an answer. In a change, what is absent stays.
+type User struct {
+	Name     string `json:"name,omitempty"`
+	Password string `json:"password,omitempty"`
+	Admin    *bool  `json:"admin,omitempty"`
+	Disabled *bool  `json:"disabled,omitempty"`
+	Topics   Rights `json:"topics,omitempty"`
+	Groups   Rights `json:"groups,omitempty"`
+}

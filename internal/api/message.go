@@ -1,0 +1,65 @@
+package api
+
+import (
+	"maps"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/raftmq/raftmq/internal/record"
+)
+
+// Message has Body if its body is UTF-8, and BodyBase64 otherwise.
+type Message struct {
+	ID         string            `json:"id"`
+	OffsetID   string            `json:"offsetId"`
+	Topic      string            `json:"topic"`
+	Broker     string            `json:"broker"`
+	Queue      int32             `json:"queue"`
+	Offset     int64             `json:"offset"`
+	Time       time.Time         `json:"time"`
+	Tag        string            `json:"tag,omitempty"`
+	Keys       []string          `json:"keys,omitempty"`
+	Retries    int32             `json:"retries,omitempty"`
+	Properties map[string]string `json:"properties"`
+	Body       string            `json:"body,omitempty"`
+	BodyBase64 []byte            `json:"bodyBase64,omitempty"`
+	// Note says why the body is not all, or not just, what the application wrote.
+	Note string `json:"note,omitempty"`
+}
+
+// NewMessage describes a record of a broker name, with up to bodyBytes of its body.
+func NewMessage(broker string, r record.Record, bodyBytes int) Message {
+	stored, properties := r.Message(), maps.Collect(r.Properties().All())
+	m := Message{
+		ID: properties[record.PropUniqueKey], OffsetID: record.OffsetID(stored.StoreHost, r.LogOffset()),
+		Topic: r.Topic(), Broker: broker, Queue: r.QueueID(), Offset: r.QueueOffset(), Time: time.UnixMilli(r.StoreTime()),
+		Tag: properties[record.PropTags], Keys: strings.Fields(properties[record.PropKeys]), Retries: stored.ReconsumeTimes, Properties: properties,
+	}
+	body, whole, err := r.PlainBody(bodyBytes)
+	switch {
+	case err != nil:
+		body, m.Note = r.Body()[:min(len(r.Body()), bodyBytes)], "shown as stored: "+err.Error()
+	case !whole:
+		m.Note = "the body is cut short"
+		for cut := 1; cut < min(utf8.UTFMax, len(body)) && !utf8.Valid(body); cut++ {
+			if utf8.Valid(body[:len(body)-cut]) {
+				body = body[:len(body)-cut]
+			}
+		}
+	}
+	if utf8.Valid(body) {
+		m.Body = string(body)
+	} else {
+		m.BodyBase64 = body
+	}
+	return m
+}
+
+// Bytes returns the body, whichever field holds it.
+func (m *Message) Bytes() []byte {
+	if m.BodyBase64 != nil {
+		return m.BodyBase64
+	}
+	return []byte(m.Body)
+}

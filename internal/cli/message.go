@@ -1,0 +1,77 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/raftmq/raftmq/internal/api"
+)
+
+func messageCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "get TOPIC", Short: "Find messages by id, key or offset", Args: arguments(0, "TOPIC"),
+		Example: `  raftmq message get orders --key order-17
+  raftmq message get orders --queue broker-a/0 --offset 41 --raw > body`,
+	}
+	f := cmd.Flags()
+	id, key := f.String("id", "", "the id that the producer made, or the offset id"), f.String("key", "", "one of its keys")
+	queue, offset := f.String("queue", "", "its queue, as `BROKER/NUMBER`"), f.Uint64("offset", 0, "its offset there")
+	raw := f.Bool("raw", false, "print only the body of the newest match")
+	cmd.MarkFlagsOneRequired("id", "key", "offset")
+	cmd.MarkFlagsMutuallyExclusive("id", "key", "offset")
+	cmd.MarkFlagsRequiredTogether("queue", "offset")
+	return parentCommand("message", "Look messages up", withAPI(cmd, topics, func(c *apiCall) error {
+		broker, number, _ := strings.Cut(*queue, "/")
+		query := url.Values{"broker": {broker}, "queue": {number}, "offset": {fmt.Sprint(*offset)}, "limit": {"1"}}
+		if f.Changed("id") {
+			query = url.Values{"id": {*id}}
+		} else if f.Changed("key") {
+			query = url.Values{"key": {*key}, "limit": {"64"}}
+		} else if number == "" {
+			return usageError("--queue is %q; write it as BROKER/NUMBER, such as broker-a/0", *queue)
+		}
+		var found []api.Message
+		if err := c.get(c.item+"/messages?"+query.Encode(), &found); err != nil {
+			return err
+		}
+		if len(found) == 0 {
+			return exitWith(exitNotFound, "topic %q holds no such message", c.name)
+		}
+		if *raw {
+			return printBody(c, found[0])
+		}
+		var tables [][][]any
+		for _, m := range found {
+			tables = append(tables, messageTable(m))
+		}
+		return c.show(found, tables...)
+	}))
+}
+
+func printBody(c *apiCall, m api.Message) error {
+	_, err := c.OutOrStdout().Write(m.Bytes())
+	if m.Note != "" {
+		return cmp.Or(err, errors.New(m.Note))
+	}
+	return err
+}
+
+func messageTable(m api.Message) [][]any {
+	rows := [][]any{{"id", m.ID}, {"offset id", m.OffsetID}, {"place", placeOf(m)}, {"stored", m.Time.Local().Format(timeLayout)}}
+	for _, name := range slices.Sorted(maps.Keys(m.Properties)) {
+		rows = append(rows, []any{"property", name + "=" + m.Properties[name]})
+	}
+	if m.Note != "" {
+		rows = append(rows, []any{"note", m.Note})
+	}
+	return append(rows, []any{"body", string(m.Bytes())})
+}
+
+func placeOf(m api.Message) string { return fmt.Sprintf("%s/%d at %d", m.Broker, m.Queue, m.Offset) }

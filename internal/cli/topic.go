@@ -1,0 +1,124 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize/english"
+	"github.com/spf13/cobra"
+
+	"github.com/raftmq/raftmq/internal/api"
+)
+
+func topicCommand() *cobra.Command {
+	create := topicChangeCommand(http.MethodPost, &cobra.Command{
+		Use: "create TOPIC", Short: "Create a topic in every group", Example: "  raftmq topic create orders --queues 3 --retention 1d",
+	})
+	create.ValidArgsFunction = cobra.NoFileCompletions
+	update := topicChangeCommand(http.MethodPatch, &cobra.Command{
+		Use: "update TOPIC", Short: "Change a topic, and add it to the groups that lack it", Example: "  raftmq topic update orders --writable=false",
+	})
+	return parentCommand("topic", "List, create, change and delete topics",
+		topicListCommand(), create, topicDescribeCommand(), update, topicDeleteCommand())
+}
+
+func topicListCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Short: "List the topics", Args: arguments(0)}
+	all := cmd.Flags().Bool("all", false, "also those that the broker made, such as for retries")
+	return withAPI(cmd, "", func(c *apiCall) error {
+		var listed []api.Topic
+		if err := c.get(topics, &listed); err != nil {
+			return err
+		}
+		listed = slices.DeleteFunc(listed, func(t api.Topic) bool { return t.System && !*all })
+		return c.show(listed, topicTable(listed...))
+	})
+}
+
+func topicTable(listed ...api.Topic) [][]any {
+	rows := [][]any{{"TOPIC", "QUEUES", "MESSAGES", "IN/S", "SETTINGS"}}
+	for _, t := range listed {
+		var notes []string
+		for note, applies := range map[string]bool{
+			"not readable": !*t.Readable, "not writable": !*t.Writable,
+			"retention " + *cmp.Or(t.Retention, new("")): t.Retention != nil, "dedup window " + *cmp.Or(t.DedupWindow, new("")): t.DedupWindow != nil,
+		} {
+			if applies {
+				notes = append(notes, note)
+			}
+		}
+		slices.Sort(notes)
+		rows = append(rows, []any{t.Name, fmt.Sprint(*t.Queues, " x ", len(t.Brokers)), t.Messages, perSecond(t.StoredPerSecond), strings.Join(notes, ", ")})
+	}
+	return rows
+}
+
+func perSecond(rate float64) string { return fmt.Sprintf("%.1f", rate) }
+
+func topicDescribeCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "describe TOPIC", Short: "Show a topic's settings, queues and consumer groups", Args: arguments(0, "TOPIC")}
+	return withAPI(cmd, topics, func(c *apiCall) error {
+		var topic api.Topic
+		if err := c.get(c.item, &topic); err != nil {
+			return err
+		}
+		queues := [][]any{{"QUEUE", "MIN OFFSET", "MAX OFFSET"}}
+		for _, q := range topic.QueueList {
+			queues = append(queues, []any{queueName(q), q.MinOffset, q.MaxOffset})
+		}
+		return c.show(topic, topicTable(topic), queues, [][]any{{"Consumer groups: " + cmp.Or(strings.Join(topic.ConsumerGroups, ", "), "none")}})
+	})
+}
+
+func queueName(q api.Queue) string { return fmt.Sprint(q.Broker, "/", q.Queue) }
+
+func topicChangeCommand(method string, cmd *cobra.Command) *cobra.Command {
+	cmd.Args = arguments(0, "TOPIC")
+	f := cmd.Flags()
+	var retention, window time.Duration
+	queues := f.Int32("queues", 0, "queues in each group")
+	durationFlag(cmd, &retention, "retention", 0, "keep messages for less than the cluster does; 0 undoes that")
+	durationFlag(cmd, &window, "dedup-window", 0, "store a send that is repeated within this time only once; 0 undoes that")
+	readable, writable := f.Bool("readable", true, "let consumers read it"), f.Bool("writable", true, "let producers send to it")
+	return withAPI(cmd, topics, func(c *apiCall) error {
+		settings := api.TopicSettings{
+			Queues: ifGiven(cmd, "queues", queues), Readable: ifGiven(cmd, "readable", readable), Writable: ifGiven(cmd, "writable", writable),
+			Retention: ifGiven(cmd, "retention", new(retention.String())), DedupWindow: ifGiven(cmd, "dedup-window", new(window.String())),
+		}
+		var topic api.Topic
+		if err := c.do(method, c.item, settings, &topic); err != nil {
+			return err
+		}
+		return c.show(topic, topicTable(topic))
+	})
+}
+
+// ifGiven returns nil unless the flag is on the command line.
+func ifGiven[T any](cmd *cobra.Command, flag string, value *T) *T {
+	if cmd.Flags().Changed(flag) {
+		return value
+	}
+	return nil
+}
+
+func topicDeleteCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "delete TOPIC", Short: "Delete a topic, with its messages and offsets", Args: arguments(0, "TOPIC")}
+	confirm := confirmFlag(cmd)
+	return withAPI(cmd, topics, func(c *apiCall) error {
+		var topic api.Topic
+		if err := c.get(c.item, &topic); err != nil {
+			return err
+		}
+		if err := confirm("Delete topic %s and its %s?", c.name, english.Plural(int(topic.Messages), "message", "")); err != nil {
+			return err
+		}
+		if err := c.do(http.MethodDelete, c.item, nil, nil); err != nil {
+			return err
+		}
+		return c.report(topic, "Deleted topic %s.", c.name)
+	})
+}
