@@ -89,7 +89,7 @@ func TestEveryRequestSurvivesEmptyAndHostileFields(t *testing.T) {
 	needNothing := map[int16]bool{protocol.GetClusterInfo: true, protocol.GetTopicList: true, protocol.ClusterStatus: true, protocol.GetConsumerGroups: true}
 	for _, code := range []int16{
 		protocol.GetTopicsOfCluster, protocol.GetSystemTopics, protocol.GetBrokerSystemTopics, protocol.GetTopicConfigs, protocol.GetBrokerConfig,
-		protocol.GetNameServerConfig, protocol.GetRuntimeInfo, protocol.GetProducers, protocol.ListUsers, protocol.ListACLs,
+		protocol.GetNameServerConfig, protocol.GetRuntimeInfo, protocol.GetProducers, protocol.ListUsers, protocol.ListACLs, protocol.DeleteKVConfig,
 	} {
 		needNothing[code] = true
 	}

@@ -24,7 +24,9 @@ func serveRoutes(b *Broker) {
 	b.nameServerRequests.add(protocol.GetSystemTopics, adminRead, b.systemTopics)
 	b.brokerRequests.add(protocol.GetBrokerSystemTopics, adminRead, b.systemTopics)
 	b.nameServerRequests.refuse("raftmq keeps no key-value settings, which served RocketMQ's ordered topics; its routes stay the same through a failover",
-		protocol.PutKVConfig, protocol.GetKVConfig, protocol.DeleteKVConfig, protocol.ListKVConfig)
+		protocol.PutKVConfig, protocol.GetKVConfig, protocol.ListKVConfig)
+	// Tools delete a key with each topic, and it is indeed gone.
+	b.nameServerRequests.add(protocol.DeleteKVConfig, adminRead, func(*call) (*transport.Command, error) { return nil, nil })
 	b.nameServerRequests.refuse("a broker name is served by every node, so none needs closing; use `raftmq node drain`, or `raftmq topic update --writable=false`",
 		protocol.WipeWritePerm, protocol.AddWritePerm)
 	b.nameServerRequests.add(protocol.ClusterStatus, adminRead, func(c *call) (*transport.Command, error) {

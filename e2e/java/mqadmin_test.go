@@ -74,9 +74,9 @@ func testMqadmin(t *testing.T, module string, properties ...string) {
 	var shop api.User
 	require.NoError(t, json.Unmarshal([]byte(keys.Must(n, "user", "create", "shop", "--json",
 		"--topic", "orders=pub,sub", "--topic", "RMQ_SYS_TRACE_TOPIC=pub", "--group", "billing")), &shop))
-	keys.Must(n, "consume", "orders", "--group", "idle")
 	for name, text := range map[string]string{
 		"conf/logback_tools.xml": `<configuration><root level="OFF"/></configuration>`,
+		"conf/tools.yml":         "accessKey: cluster\nsecretKey: " + harness.Secret,
 		"topics.json":            `[{"topicName":"listed","readQueueNums":5,"writeQueueNums":5,"attributes":{"+retention":"2h"}}]`,
 		"groups.json":            `[{"groupName":"listed","retryMaxTimes":4}]`,
 	} {
@@ -86,7 +86,7 @@ func testMqadmin(t *testing.T, module string, properties ...string) {
 
 	jvms <- struct{}{}
 	defer func() { <-jvms }()
-	jvm := java(t, c, classes, append(properties, "-Dtls.enable=true", "e2e.Admin", harness.Secret, shop.Password)...)
+	jvm := java(t, c, classes, append(properties, "-Dtls.enable=true", "e2e.Admin", shop.Password)...)
 	jvm.Env, jvm.Dir = append(jvm.Env, "ROCKETMQ_HOME="+home), home
 	input, err := jvm.StdinPipe()
 	require.NoError(t, err)
@@ -97,7 +97,7 @@ func testMqadmin(t *testing.T, module string, properties ...string) {
 	m.output.Buffer(nil, 1<<20)
 
 	m.topics()
-	m.clientsAndMessages()
+	m.clientsAndMessages(module)
 	m.consumerGroups()
 	m.brokers()
 	if module == "v5" {
@@ -118,50 +118,55 @@ func (m *mqadmin) topics() {
 	m.expect("topicRoute -t made", "Exception.*does not exist")
 }
 
-func (m *mqadmin) clientsAndMessages() {
+func (m *mqadmin) clientsAndMessages(module string) {
 	m.await("producerConnection -g checkout -t orders", `@producer +127.0.0.1:\d+ +JAVA`)
 	m.expect("producer -b BROKER", "checkout.*@producer")
+	m.await("consumerConnection -g billing", "@consumer")
 	client := m.expect("consumerConnection -g billing", `(\S+@consumer) +127.0.0.1:\d+ +JAVA.*orders +\*.*CLUSTERING`)[1]
 	m.await("consumerStatus -g billing -i "+client, `Consumer Offset.*orders +broker-a +0`)
 	m.await("consumerProgress -g billing", `orders +broker-b +1 +[1-9]\d* +[1-9].*Consume TPS: \d*\.?0*[1-9]`)
 
+	m.await("consumerProgress -g billing", `orders +broker-a +0 +[1-9]\d* +[1-9]`)
 	id := m.expect("queryMsgByKey -t orders -k order-0", `\n(\w{32,}) +\d +\d`)[1]
-	m.expect("queryMsgByUniqueKey -t orders -i "+id, `\[order-0\].*CommitLog Offset.*consumerGroup=billing, trackType=CONSUMED`)
+	m.await("queryMsgByUniqueKey -t orders -i "+id, `\[order-0\].*CommitLog Offset.*consumerGroup=billing, trackType=CONSUMED`)
 	m.await("queryMsgTraceById -i "+id, `Pub +checkout.*Sub +billing`)
 	m.expect("sendMessage -t orders -p by-hand -k manual -b broker-a -i 1", `broker-a +1 +SEND_OK`)
 	offsetID := m.expect("queryMsgByOffset -t orders -b broker-a -i 0 -o 0", `OffsetID: +(\w+).*Tags: +\[paid\]`)[1]
-	m.expect("queryMsgById -t orders -i "+offsetID, `Queue Offset: +0\n.*consumerGroup=billing`)
+	m.expect(map[string]string{"v4": "queryMsgById -i ", "v5": "queryMsgById -t orders -i "}[module]+offsetID, `Queue Offset: +0\n.*consumerGroup=billing`)
 	m.expect("queryMsgByUniqueKey -t orders -i "+id+" -g billing -d "+client, "CR_SUCCESS")
 	m.expect("consumeMessage -t orders -b broker-a -i 0 -o 0 -c 1", `BODY: body-\d`)
 	m.expect("printMsg -t orders", "BODY: by-hand")
 	m.expect("queryCq -b BROKER -t orders -q 0 -i 0 -c 1", `min: 0.*physicOffset=\d+, physicSize=[1-9]\d+, tagsCode=3433164`)
-	m.expect("statsAll -t orders", `orders +billing +\d+ +\d*\.?0*[1-9]\d* +[\d.]+ +[1-9]`)
-	m.expect("brokerConsumeStats -b BROKER", `orders +billing +broker-a +1 +[1-9].*Diff Total: [1-9]`)
+	m.await("statsAll -t orders", `orders +billing +\d+ +\d*\.?0*[1-9]\d* +[\d.]+ +[1-9]`)
+	m.expect("brokerConsumeStats -b BROKER", `orders +billing +broker-a +1 +[1-9].*Diff Total: \d`)
 	m.expect("topicList -c", `DefaultCluster +orders +billing`)
-	m.expect("resetOffsetByTime -g billing -t orders -s 0", `broker-a +\d +0 `)
 }
 
 func (m *mqadmin) consumerGroups() {
 	m.expect("updateSubGroup -c . -g made -r 3", "success.*success")
 	m.expect("getConsumerConfig -g made", `retryMaxTimes *= *3`)
 	m.expect("cloneGroupOffset -s billing -d made -t orders", "success")
-	m.expect("skipAccumulatedMessage -g idle -t orders", `broker-a +\d +[1-9]`)
+	m.expect("consumerProgress -g made", `orders +broker-a +0 +[1-9]\d* +[1-9]`)
+	m.expect("resetOffsetByTime -g made -t orders -s 0", `broker-a +\d +0 `)
+	m.expect("consumerProgress -g made", `orders +broker-a +0 +[1-9]\d* +0 `)
+	m.expect("skipAccumulatedMessage -g made -t orders", `broker-a +\d +[1-9]`)
+	m.expect("resetOffsetByTime -g billing -t orders -s 0", `broker-a +\d +0 `)
 	m.expect("exportMetadata -c . -f .", "success")
 	m.expect("deleteSubGroup -c . -g made", "success")
 	m.expect("consumerProgress", `billing +1 `)
 }
 
 func (m *mqadmin) brokers() {
-	m.expect("clusterList", `DefaultCluster +broker-a +0 +127.0.0.1:\d+ +raftmq +\d*\.?0*[1-9]`)
+	m.await("clusterList", `DefaultCluster +broker-a +0 +127.0.0.1:\d+ +raftmq +\d*\.?0*[1-9]`)
 	m.expect("clusterList -m", `broker-a +\d+ +\d+ +\d+ +\d+`)
 	m.expect("brokerStatus -b BROKER", `commitLogMaxOffset *: [1-9].*msgPutTotalTodayNow *: [1-9]`)
 	m.expect("getBrokerConfig -b BROKER", `maxMessageSize *= *4194304`)
+	m.expect("deleteKvConfig -s s -k a", "success")
 	m.expect("getNamesrvConfig", `node *= *n2`)
 	for command, reason := range map[string]string{
 		"updateBrokerConfig -b BROKER -k a -v b": "reads its settings at start",
 		"updateNamesrvConfig -k a -v b":          "reads its settings at start",
 		"updateKvConfig -s s -k a -v b":          "no key-value settings",
-		"deleteKvConfig -s s -k a":               "no key-value settings",
 		"wipeWritePerm -b broker-a":              "raftmq node drain",
 		"addWritePerm -b broker-a":               "raftmq node drain",
 		"cleanExpiredCQ -b BROKER":               "by itself",

@@ -14,6 +14,7 @@ import (
 	"github.com/raftmq/raftmq/internal/check/history"
 	"github.com/raftmq/raftmq/internal/client"
 	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/transport"
 )
 
 // The parts of the workload that can be left out.
@@ -190,11 +191,14 @@ func (r *Run) Remove(ctx context.Context) error {
 	defer r.client.Close()
 	for _, broker := range r.routes.brokers() {
 		address := r.routes.replicas(broker)[0]
-		if _, err := r.client.Call(ctx, address, client.NewRequest(protocol.DeleteTopic, "topic", r.name)); err != nil {
-			return err
-		}
-		if _, err := r.client.Call(ctx, address, client.NewRequest(protocol.DeleteConsumerGroup, "groupName", r.name, "cleanOffset", true)); err != nil {
-			return err
+		for _, request := range []*transport.Command{
+			client.NewRequest(protocol.DeleteTopic, "topic", r.name),
+			client.NewRequest(protocol.DeleteTopic, "topic", protocol.RetryTopicPrefix+r.name),
+			client.NewRequest(protocol.DeleteConsumerGroup, "groupName", r.name, "cleanOffset", true),
+		} {
+			if _, err := r.client.Call(ctx, address, request); err != nil {
+				return err
+			}
 		}
 	}
 	_, err := r.client.AskNameServer(ctx, client.NewRequest(protocol.DeleteTopicInNameServer, "topic", r.name))

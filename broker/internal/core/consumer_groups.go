@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/protocol"
 )
 
 // ToolsGroup is the consumer group of RocketMQ's own tools, which expect it to exist.
@@ -59,7 +60,13 @@ func (c *Core) PutConsumerGroup(group fsm.ConsumerGroup) error {
 		return Invalid.Errorf("group %q asks for %d retry queues and %d retries; give 0 to %d queues and 0 or more retries",
 			group.Name, group.RetryQueues, group.MaxRetries, maxQueues)
 	}
-	return c.First().Do(&fsm.PutConsumerGroup{Group: group}, nil)
+	if err := c.First().Do(&fsm.PutConsumerGroup{Group: group}, nil); err != nil || group.RetryQueues == 0 {
+		return err
+	}
+	// Tools find a group's brokers by the route of its retry topic.
+	return c.EachGroup(func(g *Group) error {
+		return g.EnsureTopic(NewTopic(protocol.RetryTopicPrefix+group.Name, group.RetryQueues))
+	})
 }
 
 // DeleteConsumerGroup removes a consumer group from the cluster, and its progress if asked to.

@@ -37,7 +37,12 @@ export function groupPage(name) {
     lags = [...lags.slice(-maxLagSamples), [Date.now(), group.lag]];
     return { group, lags };
   };
-  return [live(load, ({ group }) => drawGroup(group, lags)), deadLetters(name)];
+  const queues = el("div");
+  const summary = live(load, ({ group }) => {
+    queues.replaceChildren(drawQueues(group));
+    return drawGroup(group, lags);
+  });
+  return [summary, deadLetters(name), queues];
 }
 
 /** @type {(group: ConsumerGroup, lags: [number, number][]) => HTMLElement[]} */
@@ -51,15 +56,19 @@ function drawGroup(group, lags) {
       card("Members", table(group.memberList ?? [], {
         Client: (member) => member.client, Address: (member) => member.address, Language: (member) => member.language, Nodes: (member) => member.nodes.join(", "),
       }, "None is online."))),
-    card("Queues", table([...(group.positions ?? [])].sort((a, b) => b.lag - a.lag), {
-      Topic: (position) => link(position.topic, "topics", position.topic),
-      Queue: (position) => `${position.broker}/${position.queue}`,
-      Offset: (position) => position.offset,
-      Lag: (position) => position.lag,
-      "Next message has waited": (position) =>
-        position.waitingSince && link(since(position.waitingSince), "messages", position.topic, `${position.broker}/${position.queue}/${position.offset}`),
-    }, "It has no offset yet.")),
   ];
+}
+
+/** @type {(group: ConsumerGroup) => HTMLElement} */
+function drawQueues(group) {
+  return card("Queues", table([...(group.positions ?? [])].sort((a, b) => b.lag - a.lag), {
+    Topic: (position) => link(position.topic, "topics", position.topic),
+    Queue: (position) => `${position.broker}/${position.queue}`,
+    Offset: (position) => position.offset,
+    Lag: (position) => position.lag,
+    "Next message has waited": (position) =>
+      position.waitingSince && link(since(position.waitingSince), "messages", position.topic, `${position.broker}/${position.queue}/${position.offset}`),
+  }, "It has no offset yet."));
 }
 
 /** @type {(name: string) => HTMLElement} */

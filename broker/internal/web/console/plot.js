@@ -30,7 +30,7 @@ export function plot(title, times, lines) {
   chart.append(svg("path", { class: "grid", d: "M0 0H100M0 50H100M0 100H100" }));
   for (const { colour, values } of xs.length > 0 ? lines : []) {
     const points = values.map((value, i) => `${xs[i]} ${100 - (100 * value) / top}`).join("L");
-    chart.append(svg("path", { class: `area ${colour}`, d: `M${xs[0]} 100L${points}V100Z` }), svg("path", { class: `line ${colour}`, d: `M${points}` }));
+    chart.append(svg("path", { class: `area ${colour}`, d: `M${xs[0]} 100L${points}V100Z` }), svg("path", { class: `line ${colour}`, d: `M${points}h0` }));
   }
   return el("section.card",
     el("div.row", el("h2", title), el("span.end"), lines.map((line) => el(`span.pill.${line.colour}`, `${line.name} ${count(line.values.at(-1) ?? 0)}`))),

@@ -4,6 +4,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import java.io.BufferedReader;
 import java.io.InputStreamReader;
+import java.util.List;
 import org.apache.rocketmq.acl.common.AclClientRPCHook;
 import org.apache.rocketmq.acl.common.SessionCredentials;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
@@ -19,19 +20,29 @@ import org.apache.rocketmq.tools.command.MQAdminStartup;
  * Runs each line of its input as an mqadmin command, and prints DONE after it, so that one JVM
  * serves them all. Meanwhile a producer sends to the topic orders, and the group billing reads it.
  *
- * <p>The arguments are the passwords of the administrator and of the user shop.
+ * <p>The argument is the password of the user shop. The tool signs as conf/tools.yml says.
  */
 public final class Admin {
-    public static void main(String[] passwords) throws Exception {
+    public static void main(String[] password) throws Exception {
         System.setErr(System.out);
-        startClients(new AclClientRPCHook(new SessionCredentials("shop", passwords[1])));
-        var administrator = new AclClientRPCHook(new SessionCredentials("cluster", passwords[0]));
+        startClients(new AclClientRPCHook(new SessionCredentials("shop", password[0])));
         var commands = new BufferedReader(new InputStreamReader(System.in, UTF_8));
         for (String line; (line = commands.readLine()) != null; ) {
-            MQAdminStartup.main0(line.split(" "), administrator);
+            MQAdminStartup.main(line.split(" "));
+            forgetCommands();
             System.out.println("\nDONE");
         }
         Runtime.getRuntime().halt(0);
+    }
+
+    /** The tool lists its commands at each start, and some keep a client that they have shut down. */
+    private static void forgetCommands() throws Exception {
+        for (var field : MQAdminStartup.class.getDeclaredFields()) {
+            field.setAccessible(true);
+            if (field.get(null) instanceof List<?> commands) {
+                commands.clear();
+            }
+        }
     }
 
     private static void startClients(RPCHook shop) throws Exception {
