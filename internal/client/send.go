@@ -4,13 +4,11 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/binary"
-	"encoding/hex"
 	"errors"
 	"hash/crc32"
 	mathrand "math/rand/v2"
 	"slices"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -42,7 +40,7 @@ func uniqueKey(now time.Time) string {
 	copy(key[:], keyPrefix[:])
 	binary.BigEndian.PutUint32(key[10:], uint32(sinceMonth))
 	binary.BigEndian.PutUint16(key[14:], uint16(keyCounter.Add(1)))
-	return strings.ToUpper(hex.EncodeToString(key[:]))
+	return record.FormatID(key[:])
 }
 
 // FillSend makes request a send with the headers of the Java client, reusing

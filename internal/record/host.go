@@ -11,10 +11,16 @@ var errOffsetID = errors.New("an offset message id is 32 or 56 hexadecimal digit
 
 // OffsetID returns the message id that names a record by its place.
 func OffsetID(host netip.AddrPort, logOffset int64) string {
+	var raw [maxIDBytes]byte
+	return FormatID(binary.BigEndian.AppendUint64(appendHost(raw[:0], host), uint64(logOffset)))
+}
+
+const maxIDBytes = hostV6 + 8
+
+// FormatID writes either kind of message id, of at most 28 bytes, as clients do.
+func FormatID(id []byte) string {
 	const digits = "0123456789ABCDEF"
-	var raw [hostV6 + 8]byte
-	var text [2 * len(raw)]byte
-	id := binary.BigEndian.AppendUint64(appendHost(raw[:0], host), uint64(logOffset))
+	var text [2 * maxIDBytes]byte
 	for i, b := range id {
 		text[2*i], text[2*i+1] = digits[b>>4], digits[b&0xF]
 	}

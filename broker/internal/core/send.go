@@ -3,7 +3,6 @@ package core
 import (
 	"cmp"
 	"crypto/rand"
-	"fmt"
 	mathrand "math/rand/v2"
 	"sync"
 
@@ -173,5 +172,5 @@ func (c *Core) CheckBodySize(size int) error {
 func newUniqueKey() string {
 	var key [16]byte
 	_, _ = rand.Read(key[:]) // never fails
-	return fmt.Sprintf("%X", key)
+	return record.FormatID(key[:])
 }
