@@ -13,6 +13,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/api"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/internal/record"
@@ -80,13 +82,36 @@ func TestWithoutAccessControlStrangersChangeNothingOverHTTP(t *testing.T) {
 func TestWithAccessControlEveryPageTakesAUser(t *testing.T) {
 	t.Parallel()
 	n := startNode(t, withACL, func(c *Config) { c.Pprof = true })
-	n.putUser("scraper")
+	n.putUser("nobody")
+	require.Equal(t, 403, n.visit("GET /metrics", "", signedIn("nobody", password)).Code)
+	n.putUser("scraper", fsm.Rule{Pattern: "RAFTMQ_METRICS", Allow: fsm.Subscribe})
 	for path, forScraper := range map[string]int{"/": 403, "/main.js": 403, "/api/v1/status": 403, "/debug/pprof/": 403, "/metrics": 200} {
 		require.Equal(t, 401, n.visit("GET "+path, "").Code, path)
 		require.Equal(t, forScraper, n.visit("GET "+path, "", signedIn("scraper", password)).Code, path)
 		require.Equal(t, 200, n.visit("GET "+path, "", signedIn("cluster", password)).Code, path)
 	}
 	require.NotContains(t, n.visit("GET /api/v1/users", "", signedIn("cluster", password)).Body.String(), password)
+}
+
+func TestRightsAreShownAsInForceAndChangesLoggedWithoutPasswords(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	n.putUser("shop", fsm.Rule{Pattern: "*", Allow: fsm.Publish | fsm.Subscribe}, fsm.Rule{Pattern: "secret", Deny: fsm.Publish})
+	require.Equal(t, api.Rights{"*": "pub,sub", "secret": "sub"}, ask[[]api.User](n, "GET /users", "")[0].Topics)
+	ask[struct{}](n, "PATCH /users/shop", `{"Password":"a new password","admin":true}`)
+	require.Contains(t, n.log.String(), `PATCH /api/v1/users/shop {\"password\":\"(new)\",\"admin\":true}`)
+
+	n.client().must(sendRequest("T", "one"))
+	n.client().must(request(protocol.UpdateConsumerOffset, fields{"topic": "T", "consumerGroup": "g", "queueId": 0, "commitOffset": 1}, nil))
+	require.Regexp(t, `administrative change" action="\w+ g T"`, n.log.String())
+}
+
+func TestAnUpdateSpreadsATopicOnlyIfItNamesTheQueues(t *testing.T) {
+	t.Parallel()
+	n := startCluster(t, 1, 2)[0]
+	require.NoError(t, n.core.First().EnsureTopic(core.NewTopic("T", 2)))
+	require.Len(t, ask[api.Topic](n, "PATCH /topics/T", `{"retention":"12h"}`).Brokers, 1)
+	require.Len(t, ask[api.Topic](n, "PATCH /topics/T", `{"queues":2}`).Brokers, 2)
 }
 
 // kill gives a topic's messages up at once, in the name of group g.

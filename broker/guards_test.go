@@ -64,7 +64,7 @@ func TestEveryRequestIsDeniedByDefault(t *testing.T) {
 	n.putUser("group-only", fsm.Rule{Group: true, Pattern: "g", Allow: fsm.Subscribe}, fsm.Rule{Pattern: "other", Allow: fsm.Publish | fsm.Subscribe})
 	n.putUser("topic-only", fsm.Rule{Pattern: "T", Allow: fsm.Subscribe})
 
-	everyone := []int{protocol.GetRoute, protocol.GetClusterInfo, protocol.CheckClientConfig}
+	everyone := []int{protocol.GetRoute, protocol.GetClusterInfo, protocol.CheckClientConfig, protocol.SendReplyMessage, protocol.SendReplyMessageV2}
 	allowed := map[string][]int{
 		"nobody":     everyone,
 		"group-only": append([]int{protocol.GetConsumerList, protocol.UnregisterClient}, everyone...),
@@ -145,4 +145,22 @@ func TestUsersAndRightsInRocketMQsWords(t *testing.T) {
 	c.must(as("u", pullRequest("T", 0)))
 	c.must(asAdmin(with(jsonRequest(protocol.UpdateUser, fields{"userStatus": "disable"}), fields{"username": "u"})))
 	c.expect(protocol.NoPermission, as("u", pullRequest("T", 0)))
+}
+
+func TestAUserWithoutRightsCannotPoseAsAProducerOrStoreAsATool(t *testing.T) {
+	t.Parallel()
+	n := startNode(t, withACL)
+	n.putUser("shop")
+	n.putUser("other")
+	beat := jsonRequest(protocol.Heartbeat, fields{"clientID": "c", "producerDataSet": []fields{{"groupName": "p"}}})
+	leave := request(protocol.UnregisterClient, fields{"clientID": "c", "producerGroup": "p"}, nil)
+	shop, other := n.client(), n.client()
+	shop.must(as("shop", beat))
+	other.expect(protocol.NoPermission, as("other", beat))
+	other.expect(protocol.NoPermission, as("other", leave))
+	require.Len(t, n.core.Sessions(fsm.Party{Name: "p", Producer: true}), 1)
+	shop.must(as("shop", leave))
+	require.NoError(t, n.core.First().Refresh(t.Context()))
+	other.must(as("other", beat))
+	other.expect(protocol.NoPermission, as("other", sendRequest("%RETRY%TOOLS_CONSUMER", "stored")))
 }

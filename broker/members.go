@@ -27,14 +27,18 @@ func (b *Broker) heartbeat(c *call) (*transport.Command, error) {
 		return nil, err
 	}
 	beat := &core.Heartbeat{
-		Client:     body.ClientID,
-		Connection: fsm.Connection{Address: c.conn.RemoteAddr().String(), Language: c.Language.String(), Version: int32(c.Version)},
-		Consumers:  map[string]fsm.Consumption{},
+		Client: body.ClientID,
+		Connection: fsm.Connection{
+			Address: c.conn.RemoteAddr().String(), Language: c.Language.String(), Version: int32(c.Version), User: c.caller.User.Name,
+		},
+		Consumers: map[string]fsm.Consumption{},
 	}
+	denials := []error{c.mayProduceAs(body.ClientID)}
 	for _, producer := range body.Producers {
-		beat.Producers = append(beat.Producers, producer.Group)
+		if denials[0] == nil {
+			beat.Producers = append(beat.Producers, producer.Group)
+		}
 	}
-	var denials []error
 	for _, consumer := range body.Consumers {
 		if err := c.mayJoin(consumer); err != nil {
 			denials = append(denials, err)
@@ -44,6 +48,14 @@ func (b *Broker) heartbeat(c *call) (*transport.Command, error) {
 	}
 	c.heartbeater.Store(new(c.caller))
 	return nil, errors.Join(append(denials, b.core.Heartbeat(c.ctx, c.session, beat))...)
+}
+
+// mayProduceAs keeps one user from taking another's replies, which are addressed to a client id.
+func (c *call) mayProduceAs(client string) error {
+	if user := c.caller.User.Name; user != "" && c.broker.core.First().FSM().ProducesAsOther(client, user) {
+		return core.Forbidden.Errorf("another user's producer has the client id %.255q; give this one another instance name", client)
+	}
+	return nil
 }
 
 func (c *call) mayJoin(consumer protocol.ConsumerData) error {
@@ -76,6 +88,11 @@ func (b *Broker) unregister(c *call) (*transport.Command, error) {
 	}
 	if group := c.Fields.Get("consumerGroup"); group != "" {
 		if err := c.caller.MayUseGroup(group); err != nil {
+			return nil, err
+		}
+	}
+	if c.has("producerGroup") {
+		if err := c.mayProduceAs(client); err != nil {
 			return nil, err
 		}
 	}

@@ -31,6 +31,10 @@ func commitOffset(c *call) {
 		c.answer(nil, c.invalid)
 		return
 	}
+	// mqadmin moves offsets this way. A consumer heartbeats, and a Java one seldom waits for the answer.
+	if c.Language == transport.LanguageJava && !c.OneWay() && c.heartbeater.Load() == nil {
+		c.audited, c.subject = true, []string{commit.Group}
+	}
 	c.group.CommitOffset(commit, func(err error) {
 		// As in RocketMQ this is no error: the admin API commits just before it resets one queue.
 		if errors.Is(err, fsm.ErrCommitOverruled) {

@@ -14,11 +14,12 @@ import (
 	"github.com/raftmq/raftmq/transport"
 )
 
-// Unlike RocketMQ, raftmq keeps no copy of a reply.
+// Unlike RocketMQ, raftmq keeps no copy of a reply. So it takes no right: a requester accepts only
+// the correlation id of its request, which it took a right to read.
 func serveReplies(b *Broker) {
 	router := reply.New(b.core)
 	for code, names := range map[int]*sendFields{protocol.SendReplyMessage: &longSendFields, protocol.SendReplyMessageV2: &shortSendFields} {
-		b.brokerRequests.add(code, publishes(names.topic), func(c *call) (*transport.Command, error) {
+		b.brokerRequests.add(code, anyUser, func(c *call) (*transport.Command, error) {
 			request, err := decodeSend(c, names)
 			if err != nil {
 				return nil, err

@@ -1,6 +1,8 @@
 package cluster
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"encoding/json"
@@ -55,15 +57,16 @@ func (a *Admin) Backup(ctx context.Context, path string, progress func(Progress)
 	}
 	lacking := make([]store.Range, len(held))
 	for group, r := range held {
-		if lacking[group] = dir.Lacking(group, r); lacking[group].From > r.To {
-			return made, fmt.Errorf("the backup in %s is ahead of the cluster, whose files were rolled back; choose an empty directory", path)
+		lacking[group] = dir.Lacking(group, r)
+		if continues, err := a.continuesBackup(ctx, dir, id, group, r, lacking[group].From); !continues {
+			return made, cmp.Or(err, fmt.Errorf("the backup in %s is damaged, or the cluster's files were rolled back since; choose an empty directory", path))
 		}
 	}
 	made = describeBackup(manifest, held, lacking)
 	copied := Progress{TotalBytes: made.CopiedBytes}
 	for group, r := range lacking {
 		err := dir.Write(group, r, manifest.Roster.SegmentBytes, func(from store.LogOffset) ([]byte, error) {
-			chunk, err := a.readBackup(ctx, backupRead{id, group, store.Range{From: from, To: r.To}})
+			chunk, err := a.readBackup(ctx, backupRead{ID: id, Part: group, Range: store.Range{From: from, To: r.To}})
 			copied.DoneBytes += int64(len(chunk))
 			progress(copied)
 			return chunk, err
@@ -75,6 +78,20 @@ func (a *Admin) Backup(ctx context.Context, path string, progress func(Progress)
 	return made, dir.Commit(manifest)
 }
 
+// continuesBackup reports whether the group's CommitLog, which spans held, has the same history as
+// the backup up to an offset.
+func (a *Admin) continuesBackup(ctx context.Context, dir *backup.Dir, id string, group int, held store.Range, at store.LogOffset) (bool, error) {
+	if at == held.From || at > held.To {
+		return at == held.From, nil
+	}
+	seam, ours, err := dir.Seam(group, at)
+	if err != nil {
+		return false, err
+	}
+	theirs, err := a.readBackup(ctx, backupRead{ID: id, Part: group, Range: seam, Sum: true})
+	return bytes.Equal(theirs, binary.BigEndian.AppendUint32(nil, ours)), err
+}
+
 func (a *Admin) beginBackup(ctx context.Context) (id string, m backup.Manifest, err error) {
 	// A deadline would travel with the call, and end the node's hold when the call returns.
 	untimed, cancel := context.WithCancel(context.WithoutCancel(ctx))
@@ -84,7 +101,7 @@ func (a *Admin) beginBackup(ctx context.Context) (id string, m backup.Manifest, 
 	var data []byte
 	for err == nil && int64(len(data)) < begun.ManifestBytes {
 		var chunk []byte
-		chunk, err = a.readBackup(ctx, backupRead{begun.ID, manifestPart, store.Range{From: store.LogOffset(len(data))}})
+		chunk, err = a.readBackup(ctx, backupRead{ID: begun.ID, Part: manifestPart, Range: store.Range{From: store.LogOffset(len(data))}})
 		data = append(data, chunk...)
 	}
 	if err == nil {

@@ -47,6 +47,8 @@ type backupRead struct {
 	ID   string
 	Part int
 	store.Range
+	// Sum asks for the range's CRC-32 in place of its bytes.
+	Sum bool
 }
 
 // beginBackup must be called without a deadline, so that ctx lasts as long as the connection.
@@ -55,10 +57,6 @@ func (n *Node) beginBackup(ctx context.Context, _ none) (backupBegun, error) {
 	source := &backupSource{idle: time.AfterFunc(backupIdle, end)}
 	manifest := backup.Manifest{Roster: n.roster(), Time: time.Now().UnixMilli()}
 	groups := n.Groups()
-	if len(groups) != len(manifest.Roster.Groups) {
-		end()
-		return backupBegun{}, errors.New("a group is being added; try again")
-	}
 	manifest.Checkpoints, source.stores = make([][]byte, len(groups)), make([]*store.Store, len(groups))
 	// The first group goes last, so that it has every consumer group that the others mention.
 	for i, g := range slices.Backward(groups) {
@@ -70,6 +68,11 @@ func (n *Node) beginBackup(ctx context.Context, _ none) (backupBegun, error) {
 			end()
 			return backupBegun{}, fmt.Errorf("%s: %w", g.Name(), err)
 		}
+	}
+	// Only the captures' barriers show whether the roster was the latest.
+	if len(groups) != len(manifest.Roster.Groups) || len(groups) == 0 || groups[0].FSM().Roster().Version > manifest.Roster.Version {
+		end()
+		return backupBegun{}, errors.New("the cluster's nodes or groups are changing; try again")
 	}
 	id := rand.Text()
 	source.manifest = manifest.Encode()
@@ -92,12 +95,27 @@ func (s *backupSources) read(_ context.Context, _ string, request []byte) (chunk
 	switch {
 	case r.Part == manifestPart && r.From >= 0 && int(r.From) < len(source.manifest):
 		chunk = slices.Clip(source.manifest[r.From:min(int(r.From)+backup.ChunkBytes, len(source.manifest))])
-	case r.Part >= 0 && r.Part < len(source.stores):
-		chunk, _, err = source.stores[r.Part].ReadLog(nil, r.From, r.To, backup.ChunkBytes)
-	default:
+	case r.Part < 0 || r.Part >= len(source.stores):
 		err = errors.New("the backup has no such part")
+	case r.Sum:
+		chunk, err = sumLog(source.stores[r.Part], r.Range)
+	default:
+		chunk, _, err = source.stores[r.Part].ReadLog(nil, r.From, r.To, backup.ChunkBytes)
 	}
 	return binary.BigEndian.AppendUint32(chunk, crc32.ChecksumIEEE(chunk)), err
+}
+
+// sumLog returns the CRC-32 of a range that starts with a record, and may end within one.
+func sumLog(messages *store.Store, r store.Range) (sum []byte, err error) {
+	hash, end := crc32.NewIEEE(), messages.ConfirmOffset()
+	var chunk []byte
+	for ; r.From < r.To; r.From += store.LogOffset(len(chunk)) {
+		if chunk, _, err = messages.ReadLog(chunk[:0], r.From, end, backup.ChunkBytes); err != nil {
+			return nil, err
+		}
+		hash.Write(chunk[:min(len(chunk), int(r.To-r.From))])
+	}
+	return hash.Sum(nil), nil
 }
 
 func (n *Node) offerBackups() {

@@ -49,6 +49,8 @@ func (s *Seat) Fields(c *codec.Coder) {
 type Connection struct {
 	Address, Language string
 	Version           int32
+	// User is empty without access control.
+	User string
 }
 
 // Fields implements codec.Value.
@@ -56,6 +58,7 @@ func (n *Connection) Fields(c *codec.Coder) {
 	codec.String(c, &n.Address)
 	codec.String(c, &n.Language)
 	codec.Int(c, &n.Version)
+	codec.String(c, &n.User)
 }
 
 // roster is a party with at least one seat.
@@ -205,6 +208,20 @@ func (f *FSM) ProducerSeats(client string) []Seat {
 		}
 	}
 	return slices.Collect(maps.Values(byNode))
+}
+
+// ProducesAsOther reports whether a client has a producer seat that another user took.
+func (f *FSM) ProducesAsOther(client, user string) bool {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	for _, r := range f.state.members.producers {
+		for _, connection := range r.seats[client] {
+			if connection.User != "" && connection.User != user {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // Seats returns the seats that keep accepts, in no order. It must not call the FSM.

@@ -24,7 +24,7 @@ import (
 
 const markup = `<img src=x onerror="document.title='taken'"><b>bold</b>`
 
-func TestAnOperatorFindsAStuckConsumerAndRedrivesWhileANodeIsDown(t *testing.T) {
+func TestConsoleShowsAStuckConsumerAndRedrivesWhileANodeIsDown(t *testing.T) {
 	c := harness.Start(t, harness.Options{Flags: []string{"--topics", "orders:1"}})
 	n, conn := c.Nodes[0], c.Nodes[0].Broker(0)
 	conn.Send("orders", 0, "", "poison")
@@ -79,7 +79,7 @@ func TestAnOperatorFindsAStuckConsumerAndRedrivesWhileANodeIsDown(t *testing.T) 
 	b.await(`This node does not answer.*billing`)
 }
 
-func TestAForeignPageCanNeitherReadNorChange(t *testing.T) {
+func TestConsoleIsClosedToAForeignPage(t *testing.T) {
 	n := harness.Start(t, harness.Options{Nodes: 1}).Nodes[0]
 	foreign := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<p>foreign") }))
 	defer foreign.Close()
@@ -100,7 +100,7 @@ func TestAForeignPageCanNeitherReadNorChange(t *testing.T) {
 	require.True(t, planted, "the console's own page may")
 }
 
-func TestTheConsoleSignsInWithAPassword(t *testing.T) {
+func TestConsoleSignsInWithAPassword(t *testing.T) {
 	keys := harness.NewKeys(t)
 	n := harness.Start(t, harness.Options{Nodes: 1, Flags: []string{"--acl", "--secret-file", keys.Secret}}).Nodes[0]
 	b := openBrowser(t)

@@ -114,3 +114,25 @@ func TestABackupFollowsRetentionAndMendsItself(t *testing.T) {
 	records := n.Broker(0).ReadQueue("t", 0)
 	require.EqualValues(t, 45, records[len(records)-1].QueueOffset())
 }
+
+func TestABackupIsNotSplicedOntoAnotherHistory(t *testing.T) {
+	t.Parallel()
+	n, dir, snapshot := harness.Start(t, harness.Options{Nodes: 1, Flags: []string{"--topics", "t:1"}}).Nodes[0], t.TempDir(), t.TempDir()
+	n.Stop()
+	require.NoError(t, os.CopyFS(snapshot, os.DirFS(n.Dir)))
+	n.Start()
+	n.Broker(0).Send("t", 0, "", "first history")
+	backUp(t, n, dir)
+	output, _ := harness.CLI(t, "restore", dir, "--data", n.Dir)
+	require.Contains(t, output, "in use by another raftmq process")
+
+	n.Stop()
+	n.Wipe()
+	require.NoError(t, os.CopyFS(n.Dir, os.DirFS(snapshot)))
+	n.Start()
+	for range 3 { // behind the backup, level with it, and beyond
+		output, _ = n.Admin("backup", dir)
+		require.Contains(t, output, "rolled back")
+		n.Broker(0).Send("t", 0, "", "other history")
+	}
+}

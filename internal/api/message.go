@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"maps"
 	"strings"
 	"time"
@@ -9,7 +10,7 @@ import (
 	"github.com/raftmq/raftmq/internal/record"
 )
 
-// Message has Body if its body is UTF-8, and BodyBase64 otherwise.
+// Message has Body if its body is text, and BodyBase64 otherwise.
 type Message struct {
 	ID         string            `json:"id"`
 	OffsetID   string            `json:"offsetId"`
@@ -48,13 +49,16 @@ func NewMessage(broker string, r record.Record, bodyBytes int) Message {
 			}
 		}
 	}
-	if utf8.Valid(body) {
+	if utf8.Valid(body) && !bytes.ContainsFunc(body, isBinary) {
 		m.Body = string(body)
 	} else {
 		m.BodyBase64 = body
 	}
 	return m
 }
+
+// isBinary picks the characters that JSON would make six times as long.
+func isBinary(r rune) bool { return r < ' ' && r != '\t' && r != '\n' && r != '\r' }
 
 // Bytes returns the body, whichever field holds it.
 func (m *Message) Bytes() []byte {

@@ -23,6 +23,7 @@ func TestBodiesAreInflatedAndCutBetweenCharacters(t *testing.T) {
 		whole, cut := shown(sysFlag, packed.Bytes(), 6), shown(sysFlag, packed.Bytes(), 5)
 		require.Equal(t, []string{"订单", "", "订", "the body is cut short"}, []string{whole.Body, whole.Note, cut.Body, cut.Note})
 	}
+	require.Equal(t, []byte{0, 0}, shown(0, []byte{0, 0}, 10).BodyBase64)
 	other := shown(record.FlagCompressed|0x100, []byte{0xFF}, 10)
 	require.Contains(t, other.Note, "LZ4")
 	require.Equal(t, []byte{0xFF}, other.BodyBase64)

@@ -20,7 +20,7 @@ func topicCommand() *cobra.Command {
 	})
 	create.ValidArgsFunction = cobra.NoFileCompletions
 	update := topicChangeCommand(http.MethodPatch, &cobra.Command{
-		Use: "update TOPIC", Short: "Change a topic, and add it to the groups that lack it", Example: "  raftmq topic update orders --writable=false",
+		Use: "update TOPIC", Short: "Change a topic; --queues also adds it to the groups that lack it", Example: "  raftmq topic update orders --writable=false",
 	})
 	return parentCommand("topic", "List, create, change and delete topics",
 		topicListCommand(), create, topicDescribeCommand(), update, topicDeleteCommand())

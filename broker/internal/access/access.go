@@ -102,7 +102,7 @@ func (c Caller) Trusted() error {
 // their consumer group.
 func (c Caller) MayUseTopic(topic string, right fsm.Rights) error {
 	if group, owned := core.OwningGroup(topic); owned {
-		return c.MayUseGroup(group)
+		return c.may(true, group, fsm.Subscribe)
 	}
 	return c.may(false, topic, right)
 }
@@ -113,6 +113,19 @@ func (c Caller) MayUseGroup(group string) error {
 		return c.Known()
 	}
 	return c.may(true, group, fsm.Subscribe)
+}
+
+// MayReadMetrics goes by the right on a topic's name, so that a scraper need not be an administrator.
+func (c Caller) MayReadMetrics() error { return c.may(false, "RAFTMQ_METRICS", fsm.Subscribe) }
+
+// InForce returns the rights that a user's rules give on the pattern of one of them.
+func InForce(rules []fsm.Rule, of fsm.Rule) (rights fsm.Rights) {
+	for _, right := range []fsm.Rights{fsm.Publish, fsm.Subscribe} {
+		if allows(rules, of.Group, of.Pattern, right) {
+			rights |= right
+		}
+	}
+	return rights
 }
 
 func (c Caller) may(group bool, name string, right fsm.Rights) error {

@@ -96,6 +96,20 @@ type request struct {
 	caller access.Caller
 	name   string
 	body   []byte
+	// decoded is the body as the route read it.
+	decoded any
+}
+
+// action describes a change for the log.
+func (r *request) action() string {
+	if user, ok := r.decoded.(*api.User); ok && user.Password != "" {
+		user.Password = "(new)"
+	}
+	action := fmt.Sprintf("%s %.300s", r.Method, r.URL.Path)
+	if details, err := json.Marshal(r.decoded); err == nil && r.decoded != nil {
+		action += fmt.Sprintf(" %.1000s", details)
+	}
+	return action
 }
 
 type callerKey struct{}
@@ -113,9 +127,10 @@ func (a *API) answer(w http.ResponseWriter, r *http.Request, route route) {
 		Fail(w, err)
 		return
 	}
-	result, err := a.run(&request{Request: r, ctx: ctx, caller: caller, name: r.PathValue("name")}, route)
+	asked := &request{Request: r, ctx: ctx, caller: caller, name: r.PathValue("name")}
+	result, err := a.run(asked, route)
 	if route.method != http.MethodGet {
-		a.access.Audit(caller, fmt.Sprintf("%s %.300s", r.Method, r.URL.Path), err)
+		a.access.Audit(caller, asked.action(), err)
 	}
 	if err != nil {
 		Fail(w, err)
@@ -144,6 +159,7 @@ func (r *request) decode(into any) error {
 	if err := decoder.Decode(into); err != nil && !errors.Is(err, io.EOF) {
 		return core.Invalid.Errorf("the body is not the expected JSON: %.200s", err)
 	}
+	r.decoded = into
 	return nil
 }
 

@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"maps"
+	"net/http"
 	"slices"
 	"time"
 
@@ -112,12 +113,16 @@ func (a *API) updateTopic(r *request) (any, error) {
 }
 
 // putTopic applies the request's settings in every group. One that lacks the topic starts from model.
+// More queues send keys elsewhere, so an update adds them only if it names their number.
 func (a *API) putTopic(r *request, model fsm.Topic) (any, error) {
 	var settings api.TopicSettings
 	if err := r.decode(&settings); err != nil {
 		return nil, err
 	}
 	err := a.core.EachGroup(func(g *core.Group) error {
+		if _, exists := g.FSM().Topic(r.name); !exists && r.Method == http.MethodPatch && settings.Queues == nil {
+			return nil
+		}
 		return g.PutTopic(r.ctx, r.name, func(topic *fsm.Topic) error {
 			if topic.Queues() == 0 {
 				*topic = model

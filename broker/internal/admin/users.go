@@ -17,7 +17,7 @@ func (a *API) listUsers(r *request) (any, error) {
 	for _, user := range stored {
 		shown := api.User{Name: user.Name, Admin: &user.Admin, Disabled: &user.Disabled, Topics: api.Rights{}, Groups: api.Rights{}}
 		for _, rule := range user.Rules {
-			map[bool]api.Rights{false: shown.Topics, true: shown.Groups}[rule.Group][rule.Pattern] = access.Words(rule.Allow)
+			map[bool]api.Rights{false: shown.Topics, true: shown.Groups}[rule.Group][rule.Pattern] = access.Words(access.InForce(user.Rules, rule))
 		}
 		users = append(users, shown)
 	}

@@ -42,7 +42,7 @@ func (s Site) Handler() http.Handler {
 	}
 	mux.Handle("/api/", s.guard(access.Caller.MayAdminister, s.API.Serve))
 	serve("/", access.Caller.MayAdminister, http.FileServerFS(files))
-	serve("/metrics", access.Caller.Known, promhttp.HandlerFor(s.Metrics, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))
+	serve("/metrics", access.Caller.MayReadMetrics, promhttp.HandlerFor(s.Metrics, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))
 	if s.Pprof {
 		// Not the command line, which may hold the secret.
 		serve("/debug/pprof/", access.Caller.Trusted, http.HandlerFunc(pprof.Index))

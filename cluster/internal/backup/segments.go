@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/crc32"
+	"io"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -31,12 +33,24 @@ func (d *Dir) Lacking(group int, wanted store.Range) store.Range {
 		return wanted
 	}
 	size := store.LogOffset(d.Roster.SegmentBytes)
-	for start := wanted.From; start < held[group].To; start += size {
+	for start := wanted.From; start < held[group].To && held[group].To <= wanted.To; start += size {
 		if info, err := os.Stat(d.segmentPath(group, start)); err != nil || store.LogOffset(info.Size()) < min(size, held[group].To-start) {
 			return store.Range{From: start, To: wanted.To}
 		}
 	}
 	return store.Range{From: max(wanted.From, held[group].To), To: wanted.To}
+}
+
+// Seam returns the part of a segment that comes just before an offset, and its CRC-32.
+func (d *Dir) Seam(group int, end store.LogOffset) (seam store.Range, sum uint32, err error) {
+	seam = store.Range{From: end - 1 - (end-1)%store.LogOffset(d.Roster.SegmentBytes), To: end}
+	file, err := os.Open(d.segmentPath(group, seam.From))
+	if err != nil {
+		return seam, 0, err
+	}
+	hash := crc32.NewIEEE()
+	_, err = io.CopyN(hash, file, int64(seam.To-seam.From))
+	return seam, hash.Sum32(), errors.Join(err, file.Close())
 }
 
 // Write durably stores a range of a group's CommitLog. read returns the next bytes, within one segment.

@@ -11,7 +11,15 @@ const draftDir = "restoring"
 
 // Build fills a directory that no node has used. fill works on a draft within it, so that a node
 // never starts on a part of the result.
-func Build(path, name, seed string, fill func(*Dir) error) error {
+func Build(path, name, seed string, fill func(*Dir) error) (err error) {
+	if err := os.MkdirAll(path, dirMode); err != nil {
+		return fmt.Errorf("cannot create the data directory (see --data): %w", err)
+	}
+	held, err := lock(path)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, held.Close()) }()
 	for _, used := range []string{stateFile, groupsDir} {
 		if _, err := os.Stat(filepath.Join(path, used)); err == nil {
 			return fmt.Errorf("%s holds a node's data; choose an empty --data, or move that away", path)

@@ -73,18 +73,27 @@ func OpenExisting(path string) (*Dir, error) {
 }
 
 func open(path string) (*Dir, error) {
-	d := &Dir{path: path, lock: flock.New(filepath.Join(path, lockFile))}
-	locked, err := d.lock.TryLock()
+	held, err := lock(path)
+	if err != nil {
+		return nil, err
+	}
+	d := &Dir{path: path, lock: held}
+	if err := d.load(); err != nil {
+		return nil, errors.Join(d.explain(err), d.Close())
+	}
+	return d, nil
+}
+
+func lock(path string) (*flock.Flock, error) {
+	held := flock.New(filepath.Join(path, lockFile))
+	locked, err := held.TryLock()
 	if err != nil {
 		return nil, fmt.Errorf("cannot lock the data directory (see --data): %w", err)
 	}
 	if !locked {
 		return nil, fmt.Errorf("the data directory %s is in use by another raftmq process; stop that one, or choose another --data", path)
 	}
-	if err := d.load(); err != nil {
-		return nil, errors.Join(d.explain(err), d.Close())
-	}
-	return d, nil
+	return held, nil
 }
 
 func (d *Dir) load() (err error) {

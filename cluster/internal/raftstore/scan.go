@@ -135,7 +135,10 @@ func (f *segmentFiles) repair(contents segmentContents) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(file.truncate(int64(contents.end)), file.Close()); err != nil || contents.indexStart == 0 {
+	if err = file.rewriteLast(int64(contents.end)); err == nil {
+		err = file.truncate(int64(contents.end))
+	}
+	if err := errors.Join(err, file.Close()); err != nil || contents.indexStart == 0 {
 		return err
 	}
 	next := tail.BaseIndex + uint64(len(contents.entries))

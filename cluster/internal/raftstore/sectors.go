@@ -175,4 +175,23 @@ func (f *sectorFile) truncate(end int64) error {
 	return f.Sync()
 }
 
+// rewriteLast writes again the sectors of the write that ends at end. After a sync has failed, a
+// kernel may go on showing them although it will never store them.
+func (f *sectorFile) rewriteLast(end int64) error {
+	if end == 0 {
+		return nil
+	}
+	last, sectors := (end-1)/sectorData, make([]byte, sectorBytes)
+	if _, err := f.file.ReadAt(sectors, last*sectorBytes); err != nil {
+		return err
+	}
+	first := min(last, int64(stampOf(sectors).from)/sectorData)
+	sectors = make([]byte, (last-first+1)*sectorBytes)
+	if _, err := f.file.ReadAt(sectors, first*sectorBytes); err != nil {
+		return err
+	}
+	_, err := f.file.WriteAt(sectors, first*sectorBytes)
+	return err
+}
+
 func roundUp[T int | int64](n, unit T) T { return (n + unit - 1) / unit * unit }

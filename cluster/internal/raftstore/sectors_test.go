@@ -2,6 +2,7 @@ package raftstore
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -112,4 +113,32 @@ func BenchmarkSyncedWrite(b *testing.B) {
 			})
 		}
 	}
+}
+
+// mirrored also writes to a second file, which stands for the disk beneath a cache.
+type mirrored struct {
+	store.File
+	disk store.File
+}
+
+func (m mirrored) WriteAt(p []byte, at int64) (int, error) {
+	_, err := m.disk.WriteAt(p, at)
+	n, cached := m.File.WriteAt(p, at)
+	return n, errors.Join(err, cached)
+}
+
+func TestAWriteThatOnlyTheCacheHoldsIsWrittenAgain(t *testing.T) {
+	t.Parallel()
+	path := filepath.Join(t.TempDir(), "disk")
+	cache, disk, data := openSectors(t, path+".cached", 1), openSectors(t, path, 1), bytes.Repeat([]byte{7}, 3000)
+	_, first := disk.WriteAt(data[:700], 0)
+	_, second := cache.WriteAt(data[:700], 0)
+	_, third := cache.WriteAt(data[700:], 700)
+	cache.file = mirrored{cache.file, disk.file}
+	require.NoError(t, errors.Join(first, second, third, cache.rewriteLast(3000)))
+	file, err := os.ReadFile(path)
+	require.NoError(t, err)
+	stored, err := unpackSectors(file, 1)
+	require.NoError(t, err)
+	require.Equal(t, data, stored)
 }
