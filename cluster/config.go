@@ -23,7 +23,7 @@ const (
 const (
 	MaxGroups    = 16
 	MaxNodes     = 16
-	MaxMetaBytes = 256
+	maxMetaBytes = 256
 )
 
 const (
@@ -106,8 +106,8 @@ func (c Config) check() error {
 		return fmt.Errorf("--groups is %d, and a cluster has 1 to %d", c.Groups, MaxGroups)
 	case c.Expect > 0 && len(c.BrokerNames) > 0 && len(c.BrokerNames) != c.Groups:
 		return fmt.Errorf("--broker-names lists %d names for %d groups; give one for each, or set --groups", len(c.BrokerNames), c.Groups)
-	case len(c.Meta) > MaxMetaBytes:
-		return fmt.Errorf("the advertised client addresses take %d bytes, and %d fit in gossip; use shorter host names", len(c.Meta), MaxMetaBytes)
+	case len(c.Meta) > maxMetaBytes:
+		return fmt.Errorf("the advertised client addresses take %d bytes, and %d fit in gossip; use shorter host names", len(c.Meta), maxMetaBytes)
 	}
 	for i, name := range c.BrokerNames {
 		if slices.Contains(c.BrokerNames[:i], name) {

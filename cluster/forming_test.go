@@ -205,7 +205,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		"--expect 3 needs --join":      {Name: "n1", Expect: 3},
 		"--groups is 17":               {Name: "n1", Groups: MaxGroups + 1},
 		"needs at least 16":            {Name: "n1", Secret: "short"},
-		"client addresses take 257 by": {Name: "n1", Meta: slices.Repeat([]byte{1}, MaxMetaBytes+1)},
+		"client addresses take 257 by": {Name: "n1", Meta: slices.Repeat([]byte{1}, maxMetaBytes+1)},
 	} {
 		c.DataDir = t.TempDir()
 		_, err := Start(t.Context(), c)

@@ -15,7 +15,7 @@ func init() { register[StoreOnce](140) }
 
 // Limits on what a group remembers of sends. With about 130 bytes a send that is 26 MB.
 const (
-	MaxRememberedSends = 200_000
+	maxRememberedSends = 200_000
 	MaxDedupWindow     = 24 * time.Hour
 )
 
@@ -68,7 +68,7 @@ func (t *dedupTable) dropTopic(topic string) {
 }
 
 func (t *dedupTable) remember(send *rememberedSend, now int64) {
-	for len(t.sends) > 0 && (len(t.sends) >= MaxRememberedSends || t.sends[0].expires <= now) {
+	for len(t.sends) > 0 && (len(t.sends) >= maxRememberedSends || t.sends[0].expires <= now) {
 		if oldest := t.sends[0]; t.byID[oldest.id] == oldest {
 			delete(t.byID, oldest.id)
 		}

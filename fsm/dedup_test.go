@@ -50,10 +50,10 @@ func TestRepeatWithinTheWindowGetsTheFirstResult(t *testing.T) {
 func TestOldestSendIsForgottenAtTheLimit(t *testing.T) {
 	var table dedupTable
 	id := func(i int) sendID { return (&StoreOnce{UniqueKey: strconv.Itoa(i)}).id() }
-	for i := range MaxRememberedSends + 1 {
+	for i := range maxRememberedSends + 1 {
 		table.remember(&rememberedSend{id: id(i), expires: 2}, 1)
 	}
-	require.Len(t, table.byID, MaxRememberedSends)
+	require.Len(t, table.byID, maxRememberedSends)
 	require.Nil(t, table.byID[id(0)])
 	require.NotNil(t, table.byID[id(1)])
 

@@ -7,15 +7,15 @@ import (
 
 func init() { register[Expire](70) }
 
-// ErrStillParked refuses an Expire that would take a pending timer or an undecided transaction.
-var ErrStillParked = refusal(70, "a waiting message lies below that offset")
+// errStillParked refuses an Expire that would take a pending timer or an undecided transaction.
+var errStillParked = refusal(70, "a waiting message lies below that offset")
 
 // Expire moves the minimums of the CommitLog and of queues, as store.PlanTrim has decided.
 type Expire struct{ store.Trim }
 
 func (e *Expire) apply(s *state) (codec.Value, error) {
 	if e.MinOffset > s.floor() {
-		return nil, ErrStillParked
+		return nil, errStillParked
 	}
 	s.store.Trim(e.Trim)
 	return nil, nil

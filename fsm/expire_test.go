@@ -37,7 +37,7 @@ func TestExpiryNeverPassesAPendingTimer(t *testing.T) {
 		r.do(appendOf("T", 0, strings.Repeat("x", 30_000)))
 	}
 	expiry := r.planExpiry(store.Retention{MaxBytes: 1, Floor: store.NoFloor})
-	require.Equal(t, ErrStillParked, r.try(expiry, nil))
+	require.Equal(t, errStillParked, r.try(expiry, nil))
 	require.Len(t, r.bodies("T", 0), 6)
 
 	r.do(&Repark{Copies: []Copy{{Of: r.ParkedBelow(expiry.MinOffset, 1)[0], Record: parked}}}, expiry)

@@ -11,10 +11,10 @@ import (
 
 // Limits on messages that are popped and not acknowledged. At either one, pops only redeliver.
 const (
-	// MaxQueueFlights applies to one consumer group on one queue.
-	MaxQueueFlights = 10_000
-	// MaxFlights applies to a whole group. A flight takes 32 bytes.
-	MaxFlights = 1_000_000
+	// maxQueueFlights applies to one consumer group on one queue.
+	maxQueueFlights = 10_000
+	// maxFlights applies to a whole group. A flight takes 32 bytes.
+	maxFlights = 1_000_000
 )
 
 // flight is a popped message that awaits its acknowledgement. The message stays in its queue.
@@ -138,7 +138,7 @@ func (t *popTable) skipTo(q *popQueue, offset store.QueueOffset) {
 }
 
 func (t *popTable) hasRoom(q *popQueue) bool {
-	return len(q.flights) < MaxQueueFlights && t.count < MaxFlights
+	return len(q.flights) < maxQueueFlights && t.count < maxFlights
 }
 
 // popQueue returns a group's progress, and whether it has any.

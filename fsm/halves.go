@@ -16,8 +16,8 @@ func init() {
 	register[NoteChecks](92)
 }
 
-// MaxHalves bounds a group's undecided transactions.
-const MaxHalves = 100_000
+// maxHalves bounds a group's undecided transactions.
+const maxHalves = 100_000
 
 // Refusals about transactions.
 var (
@@ -94,7 +94,7 @@ func (p *Prepare) apply(s *state) (codec.Value, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(s.halves) >= MaxHalves {
+	if len(s.halves) >= maxHalves {
 		return nil, ErrTooManyHalves
 	}
 	result := s.appendAll(r)

@@ -98,7 +98,7 @@ func TestOnlyChecksThatReachedAProducerCount(t *testing.T) {
 func TestHalfBeyondTheLimitIsRefused(t *testing.T) {
 	r := newReplica(t)
 	r.do(topicWith("T", 1))
-	for id := range store.LogOffset(MaxHalves) {
+	for id := range store.LogOffset(maxHalves) {
 		put(&r.state.halves, id, &Half{})
 	}
 	require.Equal(t, ErrTooManyHalves, r.try(prepareOf("T", "a"), nil))

@@ -15,8 +15,8 @@ func init() {
 const (
 	// lockMillis is how long a lock lasts without renewal. Clients trust one for half as long.
 	lockMillis = 60_000
-	// MaxLocks bounds a group's queue locks.
-	MaxLocks = 500_000
+	// maxLocks bounds a group's queue locks.
+	maxLocks = 500_000
 )
 
 // TopicQueue is one queue of a topic.
@@ -80,7 +80,7 @@ func (t *lockTable) drop(group string, doomed func(TopicQueue, lock) bool) {
 }
 
 // LockQueues takes or renews a client's locks. Its result is Locked, which leaves out the queues
-// that do not exist, that another client holds, or that would exceed MaxLocks.
+// that do not exist, that another client holds, or that would exceed maxLocks.
 type LockQueues struct {
 	Group, Client string
 	Queues        []TopicQueue
@@ -112,7 +112,7 @@ func (l *LockQueues) apply(s *state) (codec.Value, error) {
 	for i, q := range l.Queues {
 		held, exists := t.byGroup[l.Group][q]
 		taken := held.expires > s.now && held.client != l.Client
-		if taken || !exists && t.count >= MaxLocks || s.checkQueue(q.Topic, q.Queue) != nil {
+		if taken || !exists && t.count >= maxLocks || s.checkQueue(q.Topic, q.Queue) != nil {
 			continue
 		}
 		if !exists {

@@ -73,6 +73,6 @@ func TestFullLockTableStillRenews(t *testing.T) {
 	r := newReplica(t)
 	r.do(topicWith("T", 2))
 	r.lock("g", "c1", 0)
-	r.state.locks.count = MaxLocks
+	r.state.locks.count = maxLocks
 	require.Equal(t, []int32{0}, r.lock("g", "c1", 0, 1))
 }

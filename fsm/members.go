@@ -13,11 +13,11 @@ func init() {
 	register[Leave](41)
 }
 
-// MaxSeats bounds the seats of a cluster.
-const MaxSeats = 500_000
+// maxSeats bounds the seats of a cluster.
+const maxSeats = 500_000
 
-// ErrTooManySeats refuses a Join beyond MaxSeats.
-var ErrTooManySeats = refusal(40, "the limit of 500,000 connected producers and consumers is reached")
+// errTooManySeats refuses a Join beyond maxSeats.
+var errTooManySeats = refusal(40, "the limit of 500,000 connected producers and consumers is reached")
 
 // Party is a producer group or a consumer group. The two have separate names.
 type Party struct {
@@ -122,8 +122,8 @@ func (j *Join) apply(s *state) (codec.Value, error) {
 	r := s.members.roster(party)
 	nodes, wasMember := r.seats[j.Seat.Client]
 	if _, seated := nodes[j.Seat.Node]; !seated {
-		if s.members.seatCount >= MaxSeats {
-			return nil, ErrTooManySeats
+		if s.members.seatCount >= maxSeats {
+			return nil, errTooManySeats
 		}
 		s.members.seatCount++
 	}

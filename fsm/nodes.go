@@ -8,8 +8,8 @@ import (
 
 func init() { register[PutRoster](50) }
 
-// ErrRosterChanged refuses a change that was based on an outdated Roster.
-var ErrRosterChanged = refusal(50, "another change to the cluster came first; check `raftmq node list` and try again")
+// errRosterChanged refuses a change that was based on an outdated Roster.
+var errRosterChanged = refusal(50, "another change to the cluster came first; check `raftmq node list` and try again")
 
 // Roster says what a cluster consists of. Version 1 is the founding record, and the first group
 // orders every later one. Its slices are shared, so change only a Clone.
@@ -89,7 +89,7 @@ type PutRoster struct{ Roster }
 
 func (p *PutRoster) apply(s *state) (codec.Value, error) {
 	if p.ClusterID == s.roster.ClusterID && p.Version != s.roster.Version+1 {
-		return nil, ErrRosterChanged
+		return nil, errRosterChanged
 	}
 	s.roster = p.Roster
 	return nil, nil

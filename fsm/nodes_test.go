@@ -26,7 +26,7 @@ func TestOnlyOneChangeFollowsEachRoster(t *testing.T) {
 	}
 	r.do(&PutRoster{roster("c", 2, "first")})
 	for _, version := range []uint64{1, 2, 4} {
-		require.ErrorIs(t, r.try(&PutRoster{roster("c", version, "rival")}, nil), ErrRosterChanged)
+		require.ErrorIs(t, r.try(&PutRoster{roster("c", version, "rival")}, nil), errRosterChanged)
 	}
 	r.do(&PutRoster{roster("c", 3, "second")})
 	r.save()

@@ -14,9 +14,9 @@ func init() { register[Pop](120) }
 const (
 	// maxPopBytes bounds the messages of one pop. Its first is taken whatever its size.
 	maxPopBytes = 1 << 20
-	// MaxPopSpan bounds the distance between the offsets that one pop takes from a queue, because a
+	// maxPopSpan bounds the distance between the offsets that one pop takes from a queue, because a
 	// batch acknowledgement spends a bit on each.
-	MaxPopSpan = 1 << 16
+	maxPopSpan = 1 << 16
 )
 
 // ErrStaleOffer refuses a Pop that was prepared before a reset or a deletion.
@@ -196,7 +196,7 @@ func (h *haul) takeNew(q *popQueue, offer Offer) (picked []int) {
 			continue
 		}
 		q.next = match.Offset
-		tooFar := len(picked) > 0 && match.Offset-q.flights[picked[0]].offset >= MaxPopSpan
+		tooFar := len(picked) > 0 && match.Offset-q.flights[picked[0]].offset >= maxPopSpan
 		if tooFar || !table.hasRoom(q) || !h.admit(match.Size) {
 			return picked
 		}
@@ -215,7 +215,7 @@ func (h *haul) takeFlights(q *popQueue) (picked []int) {
 	low, high := store.QueueOffset(math.MaxInt64), store.QueueOffset(0)
 	for _, i := range h.deliverable(q) {
 		f := &q.flights[i]
-		if low, high = min(low, f.offset), max(high, f.offset); high-low >= MaxPopSpan || !h.admit(f.size) {
+		if low, high = min(low, f.offset), max(high, f.offset); high-low >= maxPopSpan || !h.admit(f.size) {
 			break
 		}
 		if f.visibleAt <= now && f.redeliveries < math.MaxInt32 {

@@ -9,11 +9,11 @@ import (
 
 func init() { register[SetPopMode](123) }
 
-// MaxPopModes bounds the pairs of consumer group and topic that are set to pop.
-const MaxPopModes = 100_000
+// maxPopModes bounds the pairs of consumer group and topic that are set to pop.
+const maxPopModes = 100_000
 
-// ErrTooManyPopModes refuses a SetPopMode beyond MaxPopModes.
-var ErrTooManyPopModes = refusal(123, "100,000 subscriptions are set to pop already; set unused ones to pull")
+// errTooManyPopModes refuses a SetPopMode beyond maxPopModes.
+var errTooManyPopModes = refusal(123, "100,000 subscriptions are set to pop already; set unused ones to pull")
 
 type groupTopic struct{ group, topic string }
 
@@ -62,8 +62,8 @@ func (m *SetPopMode) apply(s *state) (codec.Value, error) {
 	switch _, pops := s.popModes[key]; {
 	case !m.Pop:
 		delete(s.popModes, key)
-	case !pops && len(s.popModes) >= MaxPopModes:
-		return nil, ErrTooManyPopModes
+	case !pops && len(s.popModes) >= maxPopModes:
+		return nil, errTooManyPopModes
 	default:
 		put(&s.popModes, key, m.Share)
 	}

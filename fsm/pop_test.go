@@ -156,13 +156,13 @@ func TestOrderedPopWaitsForItsFlights(t *testing.T) {
 
 func TestFullQueueOnlyRedelivers(t *testing.T) {
 	r := poppingReplica(t)
-	all := r.pop(r.popOf(MaxQueueFlights+1, MaxQueueFlights+1))
-	require.Len(t, all.Deliveries, MaxQueueFlights)
+	all := r.pop(r.popOf(maxQueueFlights+1, maxQueueFlights+1))
+	require.Len(t, all.Deliveries, maxQueueFlights)
 	require.False(t, r.PopView(r.popOf(1, 0), 0).Open)
 	r.do(&Acknowledge{all.receipt(5)})
-	require.Equal(t, []Delivery{{0, MaxQueueFlights, 0}}, r.pop(r.popOf(2, MaxQueueFlights+2)).Deliveries)
+	require.Equal(t, []Delivery{{0, maxQueueFlights, 0}}, r.pop(r.popOf(2, maxQueueFlights+2)).Deliveries)
 	r.clock += 1000
-	require.Equal(t, []Delivery{{0, 0, 1}}, r.pop(r.popOf(1, MaxQueueFlights+2)).Deliveries)
+	require.Equal(t, []Delivery{{0, 0, 1}}, r.pop(r.popOf(1, maxQueueFlights+2)).Deliveries)
 }
 
 func TestFlightsGoWithTheirMessages(t *testing.T) {

@@ -10,8 +10,8 @@ func init() {
 	register[CancelTimer](82)
 }
 
-// MaxTimers bounds a group's pending timers: delayed messages and waiting retries.
-const MaxTimers = 5_000_000
+// maxTimers bounds a group's pending timers: delayed messages and waiting retries.
+const maxTimers = 5_000_000
 
 // Refusals about timers.
 var (
@@ -67,7 +67,7 @@ func (p *Schedule) apply(s *state) (codec.Value, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.timers.count >= MaxTimers {
+	if s.timers.count >= maxTimers {
 		return nil, ErrTooManyTimers
 	}
 	result := s.appendAll(r)

@@ -77,7 +77,7 @@ func TestTimersGoWithTheirTopic(t *testing.T) {
 func TestTimerBeyondTheLimitIsRefused(t *testing.T) {
 	r := newReplica(t)
 	r.do(topicWith("T", 1))
-	r.state.timers.count = MaxTimers
+	r.state.timers.count = maxTimers
 	require.Equal(t, ErrTooManyTimers, r.try(scheduleOf("T", 1, "a"), nil))
 	require.Zero(t, r.ConfirmOffset())
 }

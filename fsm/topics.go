@@ -13,14 +13,14 @@ func init() {
 	register[DeleteTopic](2)
 }
 
-// MaxTopics bounds a group's topics, retry and dead-letter topics included.
-const MaxTopics = 100_000
+// maxTopics bounds a group's topics, retry and dead-letter topics included.
+const maxTopics = 100_000
 
 // Refusals about topics.
 var (
 	ErrNoTopic       = refusal(1, "the topic does not exist")
 	ErrNoQueue       = refusal(2, "the topic has no queue with that id")
-	ErrTooManyTopics = refusal(3, "the limit of 100,000 topics is reached; delete unused ones")
+	errTooManyTopics = refusal(3, "the limit of 100,000 topics is reached; delete unused ones")
 )
 
 // Topic is a topic's settings in one group.
@@ -87,8 +87,8 @@ func (p *PutTopic) apply(s *state) (codec.Value, error) {
 		return nil, nil
 	}
 	if !exists {
-		if len(s.topics) >= MaxTopics {
-			return nil, ErrTooManyTopics
+		if len(s.topics) >= maxTopics {
+			return nil, errTooManyTopics
 		}
 		s.store.CreateTopic(p.Topic.Name)
 	}

@@ -16,7 +16,7 @@ const maxUsers = 10_000
 
 // Refusals about users.
 var (
-	ErrTooManyUsers = refusal(150, "the limit of 10,000 users is reached; delete unused ones")
+	errTooManyUsers = refusal(150, "the limit of 10,000 users is reached; delete unused ones")
 	ErrUserChanged  = refusal(151, "another change to the user came first; try again")
 	ErrNoUser       = refusal(152, "the user does not exist")
 )
@@ -80,7 +80,7 @@ func (p *PutUser) apply(s *state) (codec.Value, error) {
 	case p.Revision != stored.Revision+1:
 		return nil, ErrUserChanged
 	case !exists && len(s.users) >= maxUsers:
-		return nil, ErrTooManyUsers
+		return nil, errTooManyUsers
 	}
 	put(&s.users, p.Name, p.User)
 	return nil, nil

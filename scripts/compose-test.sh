@@ -45,8 +45,8 @@ from_both() {
 }
 
 step "build and start"
-go build -o "$work/host-client" ./e2e/composeclient
-CGO_ENABLED=0 GOOS=linux GOARCH=$(docker version --format '{{.Server.Arch}}') go build -o "$work/client" ./e2e/composeclient
+go build -o "$work/host-client" ./e2e/internal/composeclient
+CGO_ENABLED=0 GOOS=linux GOARCH=$(docker version --format '{{.Server.Arch}}') go build -o "$work/client" ./e2e/internal/composeclient
 up --build
 
 step "the image is small and not root, and ports are on loopback"

@@ -21,7 +21,7 @@ for target in "${targets[@]}"; do
 	name=raftmq-$version-${target/\//-}
 	mkdir "$work/$name"
 	CGO_ENABLED=0 GOOS=${target%/*} GOARCH=${target#*/} go build -C "$root" -trimpath -ldflags '-s -w' -o "$work/$name" ./cmd/raftmq
-	cp -R "$root"/{README.md,docs,deploy} "$work/$name"
+	git -C "$root" archive HEAD README.md docs deploy examples | tar -x -C "$work/$name"
 	tar -C "$work" -czf "$out/$name.tar.gz" "$name"
 	archives+=("$name.tar.gz")
 done

@@ -66,7 +66,7 @@ const NoFloor LogOffset = math.MaxInt64
 type Retention struct {
 	Now      int64 // Unix milliseconds
 	MaxAge   time.Duration
-	TopicAge map[string]time.Duration // counts only where it is shorter than MaxAge
+	TopicAge map[string]time.Duration // counts where MaxAge is longer, or 0
 	MaxBytes int64                    // of CommitLog; its newest segment always stays
 	Floor    LogOffset                // the oldest record that RecordAt must still find, or NoFloor
 }

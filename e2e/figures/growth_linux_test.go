@@ -128,7 +128,7 @@ func BenchmarkGrowthInStoredBytes(b *testing.B) {
 	c, leader := warmCluster(b)
 	for _, size := range sized([]int64{gb, 10 * gb}, []int64{20 * mb}) {
 		name := fmt.Sprint(size/mb, "MB")
-		fill(b, leader, max(0, size-int64(leader.Replica(0).ConfirmOffset)), 64<<10)
+		fill(b, leader, max(0, size-leader.Replica(0).ConfirmOffset), 64<<10)
 		reportPeaks(b, leader, name, func() {
 			compare(b, map[string]func() bench.Result{name: func() bench.Result { return load(b, leader) }})
 		})
