@@ -1,4 +1,5 @@
-package e2e
+// Package security has a process of its own, since the Go client turns TLS on for all clients in one.
+package security
 
 import (
 	"context"
@@ -24,6 +25,8 @@ import (
 	"github.com/raftmq/raftmq/internal/api"
 	"github.com/raftmq/raftmq/internal/protocol"
 )
+
+func TestMain(m *testing.M) { harness.Main(m) }
 
 func TestGoClientOnASecuredClusterGetsItsDeadLettersRedriven(t *testing.T) {
 	t.Parallel()
@@ -64,7 +67,7 @@ func TestGoClientOnASecuredClusterGetsItsDeadLettersRedriven(t *testing.T) {
 		}
 		return nil
 	})
-	n.AwaitLog(`action="POST /api/v1/consumer-groups/billing/redrive" user=cluster`)
+	n.AwaitLog(`action="POST /api/v1/consumer-groups/billing/redrive {\"count\":5}" user=cluster`)
 	for _, n := range c.Nodes {
 		require.NotContains(t, n.Log(), user.Password)
 		require.NotContains(t, n.Log(), harness.Secret)
