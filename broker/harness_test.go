@@ -90,6 +90,11 @@ func startCluster(t *testing.T, size, groups int, tune ...func(*Config)) []*test
 		starting.Go(func() error { return n.start(ctx, clusterConfig, config) })
 	}
 	require.NoError(t, starting.Wait())
+	for _, n := range nodes { // gossip may lag behind Raft
+		require.Eventually(t, func() bool {
+			return len(n.addresses(n.core.First(), n.core.Node.Peers(), 0)) == size
+		}, patience, 5*time.Millisecond)
+	}
 	return nodes
 }
 

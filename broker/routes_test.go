@@ -25,6 +25,7 @@ func TestAutoCreatedTopicIsInEveryGroupUntilDeleted(t *testing.T) {
 	names := nodes[2].nameServer()
 	names.expect(protocol.TopicNotExist, routeRequest("T"))
 	nodes[0].client().must(sendRequest("T", "x"))
+	require.NoError(t, nodes[0].refreshAll(t.Context())) // the send waits only for its own group
 	route := decodeJSON[protocol.Route](t, names.must(routeRequest("T")))
 	require.Len(t, route.Queues, 3)
 	for _, queues := range route.Queues {

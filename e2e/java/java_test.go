@@ -65,8 +65,8 @@ func java(t *testing.T, c *harness.Cluster, classPath string, args ...string) *e
 var jvms = make(chan struct{}, max(2, runtime.NumCPU()/2))
 
 // run runs a JVM to its end and returns what it printed. Each time that it prints
-// MIDDLE, run calls middle and then lets it go on.
-func run(t *testing.T, jvm *exec.Cmd, middle func()) (output string) {
+// MIDDLE, run calls middle and then lets it go on, with the line that middle returns.
+func run(t *testing.T, jvm *exec.Cmd, middle func() string) (output string) {
 	jvms <- struct{}{}
 	defer func() { <-jvms }()
 	stdin, err := jvm.StdinPipe()
@@ -81,8 +81,7 @@ func run(t *testing.T, jvm *exec.Cmd, middle func()) (output string) {
 	for lines := bufio.NewScanner(stdout); lines.Scan(); {
 		fmt.Fprintln(&all, lines.Text())
 		if lines.Text() == "MIDDLE" {
-			middle()
-			fmt.Fprintln(stdin)
+			fmt.Fprintln(stdin, middle())
 		}
 	}
 	if err := jvm.Wait(); err != nil {

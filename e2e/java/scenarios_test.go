@@ -27,11 +27,16 @@ func testClient(t *testing.T, module string) {
 			t.Parallel()
 			c := harness.Start(t, harness.Options{Flags: harness.QuickTimers})
 			middles := 0
-			output := run(t, java(t, c, classes, append([]string{"e2e.Main"}, names...)...), func() {
+			output := run(t, java(t, c, classes, append([]string{"e2e.Main"}, names...)...), func() string {
 				if middles++; mode == "failover" {
 					c.Leader(0).Kill()
 					c.AwaitLeaders()
 				}
+				var live []string
+				for _, n := range c.Live() {
+					live = append(live, n.NameServerAddr())
+				}
+				return strings.Join(live, ";")
 			})
 			report(t, output, names)
 			require.Equal(t, 1, middles)

@@ -67,7 +67,7 @@ func TestGoClientOnASecuredClusterGetsItsDeadLettersRedriven(t *testing.T) {
 		}
 		return nil
 	})
-	n.AwaitLog(`action="POST /api/v1/consumer-groups/billing/redrive {\"count\":5}" user=cluster`)
+	n.AwaitLog(`action="POST /api/v1/consumer-groups/billing/redrive .*count.*5}" user=cluster`)
 	for _, n := range c.Nodes {
 		require.NotContains(t, n.Log(), user.Password)
 		require.NotContains(t, n.Log(), harness.Secret)

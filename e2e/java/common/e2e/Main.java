@@ -13,7 +13,8 @@ import java.util.concurrent.Phaser;
  * rocketmq.namesrv.addr.
  *
  * <p>When every scenario has reached its middle it prints MIDDLE and waits for a line on standard
- * input, so that the caller can kill a node.
+ * input, so that the caller can kill a node. The line lists the name servers for clients that start
+ * later, since a 5.x consumer fails to start if it happens to ask a dead one.
  */
 public final class Main {
     public static void main(String[] names) throws Exception {
@@ -49,7 +50,7 @@ public final class Main {
     private static void askCaller() {
         System.out.println("MIDDLE");
         try {
-            new BufferedReader(new InputStreamReader(System.in)).readLine();
+            System.setProperty("rocketmq.namesrv.addr", new BufferedReader(new InputStreamReader(System.in)).readLine());
         } catch (IOException e) {
             throw new UncheckedIOException(e);
         }
