@@ -10,7 +10,9 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"runtime"
 	"strconv"
+	"syscall"
 )
 
 const (
@@ -79,6 +81,12 @@ func listen(first, n int) (release func(), ok bool) {
 }
 
 func unused(first, n int) bool {
+	// A child that is forked meanwhile would hold these sockets until its exec. Elsewhere than on
+	// Linux, package net takes this lock itself.
+	if runtime.GOOS == "linux" {
+		syscall.ForkLock.RLock()
+		defer syscall.ForkLock.RUnlock()
+	}
 	release, ok := listen(first, n)
 	release()
 	for port := first; ok && port < first+n; port++ {
