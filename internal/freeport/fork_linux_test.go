@@ -10,6 +10,7 @@ import (
 )
 
 func TestPortsAreFreeAtOnceWhileOthersStartProcesses(t *testing.T) {
+	require.NoError(t, exec.Command("true").Run()) // at its first use, package os clones a probe without ForkLock
 	var starters sync.WaitGroup
 	defer starters.Wait()
 	ctx, stop := context.WithCancel(t.Context())
