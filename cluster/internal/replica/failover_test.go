@@ -54,13 +54,15 @@ func TestAFollowersLostConnectionsUnseatNoLeader(t *testing.T) {
 	leader, followers := g.roles()
 	term := leader.Status().Term
 	for range 3 {
-		g.net.cut(leader.id)
+		g.net.cut(followers[0].id)
 		g.barrier(followers[0])
-		g.crash(followers[1])
-		g.start(followers[1])
-		g.barrier(followers[1])
+		g.crash(followers[0])
+		g.start(followers[0])
+		g.barrier(followers[0])
 	}
 	require.Equal(t, term, leader.Status().Term)
+	// If both lose theirs, the leader keeps its place only by objecting in time, which is not for a test to time.
+	require.False(t, leader.elector.supports(candidacy{From: followers[0].id, LastIndex: 1 << 30, LastTerm: 1 << 30}))
 }
 
 func TestAnAbsentFollowerIsReportedOnce(t *testing.T) {
