@@ -48,6 +48,7 @@ public final class Admin {
     private static void startClients(RPCHook shop) throws Exception {
         var consumer = new DefaultMQPushConsumer("billing", shop, new AllocateMessageQueueAveragely(), true, null);
         consumer.setInstanceName("consumer");
+        consumer.setMqClientApiTimeout(Cluster.TIMEOUT_MS); // a cold JVM's first TLS handshake can outlast the default
         consumer.setPersistConsumerOffsetInterval(500);
         consumer.subscribe("orders", "*");
         consumer.registerMessageListener((MessageListenerConcurrently) (batch, context) -> ConsumeConcurrentlyStatus.CONSUME_SUCCESS);
@@ -55,7 +56,8 @@ public final class Admin {
         var producer = new DefaultMQProducer("checkout", shop, true, null);
         producer.setInstanceName("producer");
         producer.setHeartbeatBrokerInterval(1000);
-        producer.setSendMsgTimeout(30_000);
+        producer.setMqClientApiTimeout(Cluster.TIMEOUT_MS);
+        producer.setSendMsgTimeout(Cluster.TIMEOUT_MS);
         producer.start();
         new Thread(() -> {
             try {
