@@ -56,6 +56,7 @@ func decodePull(c *call) (request *core.Pull, commit *fsm.CommitOffset) {
 		GroupQueue:          c.groupQueue(),
 		Offset:              store.QueueOffset(c.int64("queueOffset")),
 		MaxMessages:         int(c.int32("maxMsgNums")),
+		MaxBytes:            int(c.int32Or("maxMsgBytes", 0)),
 		SubscriptionVersion: c.int64Or("subVersion", 0),
 	}
 	flags := c.int32("sysFlag")

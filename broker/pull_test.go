@@ -22,6 +22,7 @@ func TestPullStatuses(t *testing.T) {
 	for _, tag := range []string{"a", "b", "a", "b"} {
 		c.must(sendRequest("T", tag, "TAGS", tag))
 	}
+	size := len(c.must(pullRequest("T", 3)).Body)
 	for _, row := range []struct {
 		given  fields
 		code   int
@@ -35,6 +36,10 @@ func TestPullStatuses(t *testing.T) {
 		{fields{"queueOffset": 4}, protocol.PullNotFound, "OFFSET_OVERFLOW_ONE", 4, ""},
 		{fields{"queueOffset": 5}, protocol.PullOffsetMoved, "OFFSET_OVERFLOW_BADLY", 4, ""},
 		{fields{"maxMsgNums": 3}, protocol.Success, "FOUND", 3, "aba"},
+		{fields{"maxMsgBytes": 2*size + 1}, protocol.Success, "FOUND", 2, "ab"},
+		{fields{"maxMsgBytes": 2 * size, "subscription": "b"}, protocol.Success, "FOUND", 4, "bb"},
+		{fields{"maxMsgBytes": 1, "subscription": "a"}, protocol.Success, "FOUND", 2, "a"},
+		{fields{"maxMsgBytes": 0}, protocol.Success, "FOUND", 4, "abab"},
 		{fields{"subscription": "a"}, protocol.Success, "FOUND", 4, "aa"},
 		{fields{"subscription": "b", "maxMsgNums": 1}, protocol.Success, "FOUND", 2, "b"},
 		{fields{"subscription": "x || b", "queueOffset": 2}, protocol.Success, "FOUND", 4, "b"},

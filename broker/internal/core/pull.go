@@ -15,6 +15,8 @@ type Pull struct {
 	fsm.GroupQueue
 	Offset      store.QueueOffset
 	MaxMessages int
+	// MaxBytes, if positive, limits the records of an answer. The first is taken whatever its size.
+	MaxBytes int
 	// Subscription is the request's own filter. Without one the group's applies, which must be at
 	// least as new as SubscriptionVersion.
 	Subscription        *fsm.Subscription
@@ -110,6 +112,9 @@ func (g *Group) look(ctx context.Context, pull *Pull, cursor store.QueueOffset, 
 	default:
 		if cursor < bounds.Dispatched {
 			pulled.Selection, err = g.Select(ctx, pull.Topic, pull.Queue, cursor, pull.MaxMessages, match)
+			if pull.MaxBytes > 0 {
+				pulled.shrink(pull.MaxBytes)
+			}
 		}
 		if errors.Is(err, store.ErrRebuilding) { // the queue grows back, which wakes a held pull
 			pulled.Bounds.Dispatched, err = pulled.Next, nil

@@ -68,6 +68,14 @@ func (g *Group) Select(ctx context.Context, topic string, queue int32, from stor
 	return s, nil
 }
 
+// shrink leaves to the next read the last messages, all but the first, until the rest fit in size bytes.
+func (s *Selection) shrink(size int) {
+	for last := len(s.Messages) - 1; last > 0 && s.bytes > size; last-- {
+		left := s.Messages[last]
+		s.Messages, s.Next, s.bytes = s.Messages[:last], left.Offset, s.bytes-int(left.Size)
+	}
+}
+
 // maxScratchBytes is what a selection may keep between two reads, and so while it waits for memory.
 const maxScratchBytes = 8 << 10
 
