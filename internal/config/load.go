@@ -66,8 +66,7 @@ func (s *Settings) read(flags *pflag.FlagSet, environ []string) (from origins, w
 	return from, warnings, err
 }
 
-// loadVariables treats an empty variable as unset. An unknown one is no error,
-// since Kubernetes defines RAFTMQ_PORT and more for a service of that name.
+// loadVariables treats an empty variable as unset. An unknown one is no error, since the client commands have their own.
 func loadVariables(flags *pflag.FlagSet, environ []string, from origins) (warnings []string, err error) {
 	known := names(flags)
 	for _, entry := range environ {
@@ -78,7 +77,11 @@ func loadVariables(flags *pflag.FlagSet, environ []string, from origins) (warnin
 		}
 		setting := strings.ToLower(strings.ReplaceAll(suffix, "_", "-"))
 		flag := flags.Lookup(setting)
-		switch {
+		switch link, certain := isLink(entry, environ); {
+		case link:
+			if flag != nil && !certain {
+				warnings = append(warnings, fmt.Sprintf("%s is ignored, as it holds a Service's address; to set the port, give only its number", variable))
+			}
 		case flag == nil:
 			if likely := Nearest(setting, known); likely != "" {
 				warnings = append(warnings, fmt.Sprintf("%s is not a setting; did you mean %s?", variable, Variable(likely)))
