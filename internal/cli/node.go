@@ -1,9 +1,7 @@
 package cli
 
 import (
-	"cmp"
 	"context"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -28,19 +26,10 @@ func nodeListCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		nodes := append(status.Nodes, status.Waiting...)
 		if asJSON {
-			return printJSON(cmd.OutOrStdout(), nodes)
+			return printJSON(cmd.OutOrStdout(), append(status.Nodes, status.Waiting...))
 		}
-		rows := [][]any{{"NODE", "STATE", "PEER ADDRESS", "LEVEL", "LEADS", "VERSION", "NOTE"}}
-		for _, node := range nodes {
-			level := any("-")
-			if node.Level > 0 {
-				level = node.Level
-			}
-			rows = append(rows, []any{node.Name, node.State, cmp.Or(node.PeerAddress, "-"), level, cmp.Or(strings.Join(node.Leads, ","), "-"), cmp.Or(node.Version, "-"), node.Error})
-		}
-		return printTable(cmd.OutOrStdout(), rows)
+		return printNodes(cmd.OutOrStdout(), status)
 	})
 }
 
