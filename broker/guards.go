@@ -2,12 +2,14 @@ package broker
 
 import (
 	"cmp"
+	"fmt"
 	"time"
 
 	"github.com/raftmq/raftmq/broker/internal/access"
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/internal/settings"
 )
 
 // denialLogInterval spaces out the log lines about denied requests.
@@ -50,6 +52,14 @@ func (c *call) deny(err error) {
 }
 
 func anyUser(c *call) error { return c.caller.Known() }
+
+func looksUpRoute(c *call) error {
+	err := c.caller.Known()
+	if err == nil || c.broker.core.Settings().OpenRoutes {
+		return nil
+	}
+	return fmt.Errorf("%w; if this client cannot sign route lookups, open them with `raftmq config set %s true`", err, settings.OpenRoutes.Name)
+}
 
 // byHandler marks a request whose topics or groups are known only once its handler has read more.
 func byHandler(c *call) error { return c.caller.Known() }

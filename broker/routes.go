@@ -17,7 +17,7 @@ import (
 const routePatience = 1500 * time.Millisecond
 
 func serveRoutes(b *Broker) {
-	b.nameServerRequests.add(protocol.GetRoute, anyUser, b.route)
+	b.nameServerRequests.add(protocol.GetRoute, looksUpRoute, b.route)
 	b.nameServerRequests.add(protocol.GetClusterInfo, anyUser, b.clusterInfo)
 	b.nameServerRequests.report(protocol.GetTopicList, adminRead, b.topicList)
 	b.nameServerRequests.report(protocol.GetTopicsOfCluster, adminRead, b.topicList)

@@ -81,12 +81,13 @@ type Settings struct {
 	SecretFile string
 	Insecure   bool
 
-	ACL       bool
-	TLSCert   string
-	TLSKey    string
-	TLSMode   string
-	HTTPHosts []string
-	Pprof     bool
+	ACL        bool
+	OpenRoutes bool
+	TLSCert    string
+	TLSKey     string
+	TLSMode    string
+	HTTPHosts  []string
+	Pprof      bool
 
 	LogLevel  slog.Level
 	LogFormat string
@@ -104,7 +105,7 @@ func (s *Settings) Shared() settings.Values {
 	return settings.Values{
 		Retention: s.Retention, RetentionBytes: s.RetentionBytes,
 		RetentionSet: slices.Contains(s.Given, settings.Retention.Name) || s.Retention != settings.Defaults().Retention,
-		DelayLevels:  s.DelayLevels, MaxMessageBytes: s.MaxMessageBytes, ACL: s.ACL,
+		DelayLevels:  s.DelayLevels, MaxMessageBytes: s.MaxMessageBytes, ACL: s.ACL, OpenRoutes: s.OpenRoutes,
 		AutoCreateTopics: s.AutoCreateTopics, AutoCreateGroups: s.AutoCreateGroups,
 		Transactions: settings.Transactions{Timeout: s.TransactionTimeout, CheckInterval: s.TransactionCheckInterval, MaxChecks: s.TransactionMaxChecks},
 	}
@@ -163,6 +164,7 @@ func (s *Settings) Flags() *pflag.FlagSet {
 	define(f, &s.Insecure, "insecure", false, boolean, "let a cluster run beyond loopback with no secret")
 
 	share(f, &s.ACL, settings.ACL, boolean.name, "deny whatever no user's rights allow; needs the cluster secret, which is the first administrator's password")
+	share(f, &s.OpenRoutes, settings.OpenRoutes, boolean.name, "with acl, let anyone look up a topic's route, for clients that do not sign that request")
 	define(f, &s.TLSCert, "tls-cert", "", path, "PEM certificate for the client and HTTP ports; read again when it changes")
 	define(f, &s.TLSKey, "tls-key", "", path, "PEM key of that certificate")
 	define(f, &s.TLSMode, "tls-mode", "permissive", oneOf("permissive", EnforcedTLS), "with a certificate, whether plain connections are still served: permissive or enforced")

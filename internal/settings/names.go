@@ -59,6 +59,8 @@ var (
 		func(v *Values) *int { return &v.MaxMessageBytes }}
 	ACL = Setting[bool]{"acl", "false", notation.ParseBool, strconv.FormatBool, strconv.ParseBool,
 		func(v *Values) *bool { return &v.ACL }}
+	OpenRoutes = Setting[bool]{"open-routes", "false", notation.ParseBool, strconv.FormatBool, strconv.ParseBool,
+		func(v *Values) *bool { return &v.OpenRoutes }}
 )
 
 // entry is a Setting of any type, seen through its text.
@@ -88,7 +90,7 @@ func (s Setting[T]) entry() entry {
 var all = []entry{
 	Retention.entry(), RetentionSize.entry(), DelayLevels.entry(),
 	TransactionTimeout.entry(), TransactionCheckInterval.entry(), TransactionMaxChecks.entry(),
-	AutoCreateTopics.entry(), AutoCreateGroups.entry(), MaxMessageSize.entry(), ACL.entry(),
+	AutoCreateTopics.entry(), AutoCreateGroups.entry(), MaxMessageSize.entry(), ACL.entry(), OpenRoutes.entry(),
 }
 
 // Names lists the cluster's settings.

@@ -20,7 +20,7 @@ const (
 // Value returns the cluster's value of a setting, which is empty if it is not set.
 //
 // While no majority has agreed, nothing is deleted, access control is on if any member asks for it,
-// and any other setting takes its commonest flag.
+// routes stay closed, and any other setting takes its commonest flag.
 func (t Table) Value(name string, members []string) (string, Source) {
 	if value, ok := t.Set[name]; ok {
 		return value, FromSet
@@ -44,6 +44,8 @@ func (t Table) Value(name string, members []string) (string, Source) {
 		value = RetentionSize.Default
 	case name == ACL.Name && slices.Contains(flags, "true"):
 		value = "true"
+	case name == OpenRoutes.Name:
+		value = OpenRoutes.Default
 	}
 	return value, Undecided
 }

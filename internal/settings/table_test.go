@@ -251,3 +251,11 @@ func FuzzNormalize(f *testing.F) {
 		}
 	})
 }
+
+func TestRoutesStayClosedUntilAMajorityOpensThem(t *testing.T) {
+	members := []string{"n1", "n2", "n3"}
+	table := Table{}.Report("c", members, map[string]Texts{"n1": {OpenRoutes.Name: "true"}})
+	require.False(t, Defaults().With(table.InForce(members)).OpenRoutes)
+	table = table.Report("c", members, map[string]Texts{"n2": {OpenRoutes.Name: "true"}})
+	require.True(t, Defaults().With(table.InForce(members)).OpenRoutes)
+}

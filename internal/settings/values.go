@@ -21,6 +21,8 @@ type Values struct {
 	MaxMessageBytes                    int
 	// ACL denies whatever no user's rights allow.
 	ACL bool
+	// OpenRoutes exempts route lookups from that.
+	OpenRoutes bool
 }
 
 // Transactions says when producers are asked about undecided transactions.
