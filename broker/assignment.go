@@ -70,7 +70,7 @@ func setRequestMode(c *call) (*transport.Command, error) {
 		return nil, err
 	}
 	c.subject = []string{body.Topic, body.Group, body.Mode}
-	if body.Mode != modePull && body.Mode != modePop {
+	if body.Mode != "" && body.Mode != modePull && body.Mode != modePop {
 		return nil, core.Invalid.Errorf("the mode is %.40q; give %s or %s", body.Mode, modePull, modePop)
 	}
 	return nil, assignment.SetMode(c.ctx, c.group, &fsm.SetPopMode{Topic: body.Topic, Group: body.Group, Pop: body.Mode == modePop, Share: body.Share})

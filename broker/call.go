@@ -85,8 +85,16 @@ func (c *call) isSet(key string) bool {
 	return strings.EqualFold(value, "true") || value == "1"
 }
 
+// topic reads the topic of a request about one queue.
+func (c *call) topic() string {
+	if c.has("liteTopic") {
+		c.reject("field \"liteTopic\" names a lite topic, and raftmq has none; use a tag, or an ordinary topic")
+	}
+	return c.text("topic")
+}
+
 func (c *call) groupQueue() fsm.GroupQueue {
-	return fsm.GroupQueue{Topic: c.text("topic"), Group: c.text("consumerGroup"), Queue: c.int32("queueId")}
+	return fsm.GroupQueue{Topic: c.topic(), Group: c.text("consumerGroup"), Queue: c.int32("queueId")}
 }
 
 // maxJSONBytes bounds a JSON body, whose decoded form is several times larger.

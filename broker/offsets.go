@@ -63,11 +63,15 @@ func queueBounds(c *call) (store.Bounds, error) {
 }
 
 func searchOffset(c *call) (*transport.Command, error) {
-	topic, queue, time := c.text("topic"), c.int32("queueId"), c.int64("timestamp")
+	topic, queue, time := c.topic(), c.int32("queueId"), c.int64("timestamp")
+	boundary := strings.ToUpper(c.Fields.Get("boundaryType"))
+	if boundary != "" && boundary != "LOWER" && boundary != "UPPER" {
+		c.reject("field \"boundaryType\" is %.40q; give LOWER or UPPER", boundary)
+	}
 	if c.invalid != nil {
 		return nil, c.invalid
 	}
-	offset, err := c.group.OffsetAt(c.ctx, topic, queue, time, strings.EqualFold(c.Fields.Get("boundaryType"), "UPPER"))
+	offset, err := c.group.OffsetAt(c.ctx, topic, queue, time, boundary == "UPPER")
 	return withNumber("offset", offset, err)
 }
 

@@ -70,6 +70,9 @@ func acknowledge(c *call) (*transport.Command, error) {
 
 func changeInvisibleTime(c *call) (*transport.Command, error) {
 	invisible := c.int64("invisibleTime")
+	if c.isSet("suspend") {
+		c.reject("field \"suspend\" asks for a redelivery that is not counted, and raftmq counts each; leave it out")
+	}
 	receipt, ordered, err := decodeReceipt(c)
 	var stamp int64
 	if err == nil {
