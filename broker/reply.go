@@ -27,6 +27,9 @@ func serveReplies(b *Broker) {
 			if request.Batch != nil {
 				return nil, core.IllegalMessage.Errorf("a reply cannot be a batch")
 			}
+			if err := c.group.CheckImmediate(*request); err != nil {
+				return nil, fmt.Errorf("the reply: %w", err)
+			}
 			// Clients insist on a well-formed message id, so it names an offset that no record has.
 			nowhere := fsm.Appended{LogOffsets: []store.LogOffset{-1}}
 			return sendResponse(c, &core.Receipt{Appended: nowhere, QueueID: request.QueueID}), router.Deliver(c.ctx, &request.Message)

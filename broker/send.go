@@ -19,15 +19,15 @@ func serveSends(b *Broker) {
 // sendFields are the names of a send's fields, of which the protocol has two sets.
 type sendFields struct {
 	topic, template, templateQueues, queue, sysFlag, bornTime, flag string
-	properties, reconsumeTimes, maxReconsumeTimes, batch            string
+	properties, reconsumeTimes, maxReconsumeTimes, batch, producer  string
 }
 
 var (
 	longSendFields = sendFields{
 		"topic", "defaultTopic", "defaultTopicQueueNums", "queueId", "sysFlag", "bornTimestamp", "flag",
-		"properties", "reconsumeTimes", "maxReconsumeTimes", "batch",
+		"properties", "reconsumeTimes", "maxReconsumeTimes", "batch", "producerGroup",
 	}
-	shortSendFields = sendFields{"b", "c", "d", "e", "f", "g", "h", "i", "j", "l", "m"}
+	shortSendFields = sendFields{"b", "c", "d", "e", "f", "g", "h", "i", "j", "l", "m", "a"}
 )
 
 func send(c *call, names *sendFields) {
@@ -60,6 +60,7 @@ func decodeSend(c *call, names *sendFields) (*core.Send, error) {
 			Properties:     record.Properties(c.Fields.Get(names.properties)),
 			Body:           c.Body,
 		},
+		Producer:       c.Fields.Get(names.producer),
 		Template:       c.Fields.Get(names.template),
 		TemplateQueues: c.int32Or(names.templateQueues, 0),
 	}

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/internal/record"
 	"github.com/raftmq/raftmq/internal/settings"
+	"github.com/raftmq/raftmq/store"
 	"github.com/raftmq/raftmq/transport"
 )
 
@@ -109,4 +111,29 @@ func TestBadVerdictChangesNothing(t *testing.T) {
 
 	c.must(verdictRequest(half, record.TransactionCommit))
 	require.Equal(t, []string{"half"}, bodiesOf(t, c.must(heldPullRequest("T", 0))))
+}
+
+func TestProducerGroupIsAnyLineOfText(t *testing.T) {
+	t.Parallel()
+	c := startNode(t, checksAfter(0, 15)).client()
+	for _, group := range []string{"order.service", "订单 服务:1"} {
+		c.must(jsonRequest(protocol.Heartbeat, protocol.HeartbeatData{ClientID: "producer", Producers: []protocol.ProducerData{{Group: group}}}))
+		c.must(sendRequest("T", "x", record.PropTransaction, "true", record.PropProducerGroup, group))
+		for asked := ""; asked != group; {
+			asked = string(recordsOf(t, &c.awaitPush(protocol.CheckTransactionState).Command)[0].Property(record.PropProducerGroup))
+		}
+	}
+	for _, group := range []string{"two\nlines", strings.Repeat("g", 256)} {
+		c.expect(protocol.MessageIllegal, sendRequest("T", "x", record.PropTransaction, "true", record.PropProducerGroup, group))
+	}
+}
+
+func TestCheckImmunityHasNoLimit(t *testing.T) {
+	t.Parallel()
+	n := startNode(t, checksAfter(time.Hour, 15))
+	c := n.client()
+	for seconds, wait := range map[string]time.Duration{"-5": time.Hour, "604800": 7 * 24 * time.Hour, "9223372036854775807": 100 * 365 * 24 * time.Hour} {
+		half, _ := n.core.First().FSM().Half(store.LogOffset(c.prepare("x", record.PropCheckImmunitySeconds, seconds)))
+		require.WithinDuration(t, time.Now().Add(wait), time.UnixMilli(half.CheckAt), patience, seconds)
+	}
 }

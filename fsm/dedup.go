@@ -135,6 +135,19 @@ func (s *state) dedupExcess(topic string) *Excess {
 	return s.excess(dedupKeys, topic, 1)
 }
 
+// dedupRoom refuses a topic that can have no send remembered. It returns an Excess for one that must
+// forget its oldest to remember another.
+func (s *state) dedupRoom(topic string) (*Excess, error) {
+	if s.topics[topic].DedupWindow <= 0 {
+		return nil, nil
+	}
+	excess := s.dedupExcess(topic)
+	if excess != nil && excess.Held == 0 {
+		return nil, excess
+	}
+	return excess, nil
+}
+
 func (s *state) remember(send *rememberedSend) {
 	t := &s.dedup
 	for len(t.sends) > 0 && (t.sends[0].expires <= s.now || !s.at(level2) && t.held.total >= maxRememberedSends) {
@@ -185,27 +198,25 @@ func (o *StoreOnce) id() sendID {
 }
 
 func (o *StoreOnce) apply(s *state) (codec.Value, error) {
-	id, topic := o.id(), s.topics[o.Topic]
-	if first := s.dedup.byID[id]; first != nil && s.now < first.expires && topic.DedupWindow > 0 {
-		return &StoredOnce{Appended{first.at.QueueOffset, []store.LogOffset{first.at.LogOffset}}, first.note}, nil
-	}
 	command, err := decodeCommand(&s.coder, o.Command)
 	if err != nil {
 		return nil, err
 	}
-	var excess *Excess
-	if topic.DedupWindow > 0 {
-		if excess = s.dedupExcess(topic.Name); excess != nil && excess.Held == 0 {
-			return nil, excess
-		}
+	return o.store(s, command)
+}
+
+func (o *StoreOnce) store(s *state, command Command) (*StoredOnce, error) {
+	id, topic := o.id(), s.topics[o.Topic]
+	if first := s.dedup.byID[id]; first != nil && s.now < first.expires && topic.DedupWindow > 0 {
+		return &StoredOnce{Appended{first.at.QueueOffset, []store.LogOffset{first.at.LogOffset}}, first.note}, nil
 	}
-	result, err := command.apply(s)
+	excess, err := s.dedupRoom(o.Topic)
 	if err != nil {
 		return nil, err
 	}
-	appended, ok := result.(*Appended)
-	if !ok || len(appended.LogOffsets) != 1 {
-		return nil, fmt.Errorf("StoreOnce holds a %T that does not store one message", command)
+	appended, err := applyOne(s, command)
+	if err != nil {
+		return nil, err
 	}
 	if excess != nil {
 		s.dedup.forgetOldest(topic.Name)
@@ -216,4 +227,17 @@ func (o *StoreOnce) apply(s *state) (codec.Value, error) {
 		s.remember(&rememberedSend{id: id, topic: topic.Name, expires: s.now + topic.DedupWindow.Milliseconds(), at: at, note: o.Note})
 	}
 	return &StoredOnce{*appended, o.Note}, nil
+}
+
+// applyOne applies a command that stores one message.
+func applyOne(s *state, command Command) (*Appended, error) {
+	result, err := command.apply(s)
+	if err != nil {
+		return nil, err
+	}
+	appended, ok := result.(*Appended)
+	if !ok || len(appended.LogOffsets) != 1 {
+		return nil, fmt.Errorf("a %T stands where one message is to be stored", command)
+	}
+	return appended, nil
 }

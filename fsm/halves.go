@@ -198,12 +198,8 @@ func (d *Decide) apply(s *state) (codec.Value, error) {
 		return nil, ErrNoHalf
 	}
 	var err error
-	switch {
-	case len(d.Record) == 0:
-	case d.Due != 0:
-		_, err = (&Schedule{Due: d.Due, Record: d.Record}).apply(s)
-	default:
-		_, err = (&Append{Records: d.Record}).apply(s)
+	if len(d.Record) > 0 {
+		_, err = queueOrSchedule(d.Record, d.Due).apply(s)
 	}
 	if err == nil {
 		s.halves.remove(half)

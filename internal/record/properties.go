@@ -18,6 +18,12 @@ const (
 	PropCluster   = "CLUSTER"
 	PropRegion    = "MSG_REGION"
 
+	PropMessageType = "MSG_TYPE"
+	PropDedupPasses = "DEDUP_PASSES" // raftmq's own: how often the message was stored in a topic with a dedup window
+
+	PropPopReceipt   = "POP_CK"
+	PropFirstPopTime = "1ST_POP_TIME"
+
 	PropRealTopic   = "REAL_TOPIC"
 	PropRealQueueID = "REAL_QID"
 
@@ -33,6 +39,7 @@ const (
 	PropTimerOutMs     = "TIMER_OUT_MS" // when a delayed message was due
 
 	PropTransaction           = "TRAN_MSG"
+	PropTransactionID         = "__transactionId__"
 	PropProducerGroup         = "PGROUP"
 	PropCheckImmunitySeconds  = "CHECK_IMMUNITY_TIME_IN_SECONDS"
 	PropTransactionCheckTimes = "TRANSACTION_CHECK_TIMES"

@@ -2,6 +2,8 @@ package core
 
 import (
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/raftmq/raftmq/internal/protocol"
 )
@@ -21,9 +23,16 @@ func CheckTopicName(name string) error { return checkName("topic", name, maxTopi
 // CheckGroupName refuses a name that no consumer group can have.
 func CheckGroupName(name string) error { return checkName("group", name, maxGroupBytes) }
 
-// CheckProducerGroupName refuses a name that no producer group can have.
+// CheckProducerGroupName refuses a name that no producer group can have. No topic is named after one,
+// and neither RocketMQ's broker nor the Go client checks it, so any line of text will do.
 func CheckProducerGroupName(name string) error {
-	return checkName("producer group", name, maxProducerGroupBytes)
+	if name == "" || len(name) > maxProducerGroupBytes {
+		return Invalid.Errorf("a producer group name takes 1 to %d bytes, and this one has %d", maxProducerGroupBytes, len(name))
+	}
+	if !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl) {
+		return Invalid.Errorf("producer group name %q is not text; use UTF-8 without control characters", name)
+	}
+	return nil
 }
 
 func checkName(what, name string, maxBytes int) error {

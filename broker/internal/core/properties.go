@@ -19,7 +19,8 @@ const (
 var gainedProperties = []string{
 	record.PropRetryTopic, record.PropOriginMessageID, record.PropReconsumeTime, record.PropMaxReconsumeTimes,
 	record.PropDelayLevel, record.PropTimerOutMs, record.PropRealTopic, record.PropRealQueueID, record.PropTransactionCheckTimes,
-	record.PropWait, "MIN_OFFSET", "MAX_OFFSET", "CONSUME_START_TIME", "POP_CK", "1ST_POP_TIME",
+	record.PropWait, "MIN_OFFSET", "MAX_OFFSET", "CONSUME_START_TIME", record.PropPopReceipt, record.PropFirstPopTime,
+	record.PropDedupPasses,
 }
 
 func checkProperties(m *record.Message) error {
@@ -32,4 +33,31 @@ func checkProperties(m *record.Message) error {
 			size, MaxPropertiesBytes)
 	}
 	return m.Properties.Check()
+}
+
+// innerBatchFlags are the sysFlag bits of a batch that is stored as one message.
+const innerBatchFlags = 0xC0
+
+// checkServed refuses a message that asks for a feature of RocketMQ that raftmq lacks.
+func checkServed(m *record.Message) error {
+	if m.SysFlag&innerBatchFlags != 0 {
+		return IllegalMessage.Errorf("sysFlag %#x marks an inner batch, and no topic is a BatchCQ; send an ordinary batch", m.SysFlag)
+	}
+	for name, value := range m.Properties.All() {
+		var instead string
+		switch name {
+		case "TIMER_DEL_UNIQKEY":
+			instead = "recall the timed message with the handle that its send returned"
+		case "_SYS_MSG_PRIORITY_":
+			instead = "give each priority a topic of its own"
+		case "__LITE_TOPIC", "INNER_MULTI_DISPATCH":
+			instead = "use a tag, or an ordinary topic"
+		case "INNER_NUM":
+			instead = "send an ordinary batch"
+		}
+		if instead != "" && value != "" {
+			return IllegalMessage.Errorf("property %s asks for a feature that raftmq lacks; %s", name, instead)
+		}
+	}
+	return nil
 }

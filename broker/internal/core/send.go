@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	mathrand "math/rand/v2"
+	"strings"
 	"sync"
 
 	"github.com/raftmq/raftmq/fsm"
@@ -13,8 +14,6 @@ import (
 )
 
 const (
-	// MaxBatchMessages bounds the messages in one send.
-	MaxBatchMessages = 32_768
 	// Region is in every message, because a 5.x Java consumer traces none that lacks one.
 	Region = "DefaultRegion"
 	// producerFlags are the sysFlag bits that a producer decides.
@@ -25,6 +24,8 @@ const (
 type Send struct {
 	// Message holds what a batch's entries share. A negative QueueID lets the broker pick.
 	record.Message
+	// Producer is the sender's producer group, if it says.
+	Producer string
 	// Batch, if not nil, replaces the Message's flag, body and properties.
 	Batch []record.BatchEntry
 	// Template is the topic to inherit from if this one does not exist, with at most TemplateQueues.
@@ -45,13 +46,18 @@ type Receipt struct {
 	RecallUntil int64
 }
 
-// A SendRule lets a feature take over single sends. It may change send and fill in receipt, and
-// returns the command that stores the message, with an fsm.Appended result, or nil to pass. It must
-// not block.
+// A SendRule lets a feature take over a message, which may be one of a batch. It may change send and
+// fill in receipt, and returns the command that stores the message, with an fsm.Appended result, or
+// nil to pass. It must not block.
 type SendRule func(g *Group, send *Send, receipt *Receipt) (fsm.Command, error)
 
 // AddSendRule adds a rule, which runs after those added before.
 func (c *Core) AddSendRule(rule SendRule) { c.sendRules = append(c.sendRules, rule) }
+
+// Transactional reports whether the message is to wait for a verdict.
+func (s *Send) Transactional() bool {
+	return strings.EqualFold(s.Properties.Get(record.PropTransaction), "true")
+}
 
 // recordOverhead is about what a record has beside its topic, body and the producer's properties.
 const recordOverhead = 256
@@ -91,7 +97,7 @@ func (g *Group) Send(ctx context.Context, send *Send, done func(*Receipt, error)
 		return
 	}
 	receipt := &Receipt{}
-	command, err := g.plan(send, receipt)
+	command, result, err := g.plan(send, receipt, topic.DedupWindow > 0)
 	if err != nil {
 		grant.Release()
 		done(nil, err)
@@ -99,11 +105,6 @@ func (g *Group) Send(ctx context.Context, send *Send, done func(*Receipt, error)
 	}
 	if create {
 		done = g.Core.createEverywhere(topic, done)
-	}
-	receipt.Topic, receipt.QueueID = send.Topic, send.QueueID
-	var result codec.Value = &receipt.Appended
-	if topic.DedupWindow > 0 && send.Batch == nil {
-		command, result = storeOnce(send.Topic, command, receipt)
 	}
 	g.Submit(command, result, func(err error) {
 		grant.Release()
@@ -128,53 +129,69 @@ func (c *Core) createEverywhere(topic fsm.Topic, done func(*Receipt, error)) fun
 	}
 }
 
-// plan checks a send and returns the command that stores it.
-func (g *Group) plan(send *Send, receipt *Receipt) (fsm.Command, error) {
-	send.SysFlag &= producerFlags
+// plan checks a send. It returns the command that stores it, and the result that fills in the receipt.
+func (g *Group) plan(send *Send, receipt *Receipt, dedup bool) (command fsm.Command, result codec.Value, err error) {
 	if send.Batch != nil {
-		return g.planBatch(send)
+		receipt.Topic, receipt.QueueID = send.Topic, send.QueueID
+		command, err = g.planBatch(send, dedup)
+		return command, &receipt.Appended, err
 	}
 	if receipt.UniqueKey = send.Properties.Get(record.PropUniqueKey); receipt.UniqueKey == "" {
 		receipt.UniqueKey = newUniqueKey()
 		send.Properties = send.Properties.With(record.PropUniqueKey, receipt.UniqueKey)
 	}
-	if err := g.Core.complete(&send.Message); err != nil {
+	var key string
+	if dedup {
+		key = dedupKey(&send.Message)
+	}
+	if command, err = g.route(send, receipt); err != nil {
+		return nil, nil, err
+	} else if command == nil {
+		command = &fsm.Append{Message: &send.Message}
+	}
+	receipt.Topic, receipt.QueueID, result = send.Topic, send.QueueID, &receipt.Appended
+	if dedup {
+		command, result = storeOnce(send.Topic, key, command, receipt)
+	}
+	return command, result, nil
+}
+
+// route gives one message the broker's properties, and checks it. It returns the command of the rule
+// that takes it over, or nil if it is simply to be queued.
+func (g *Group) route(send *Send, receipt *Receipt) (fsm.Command, error) {
+	if err := g.Core.CheckBodySize(len(send.Body)); err != nil {
+		return nil, err
+	}
+	send.dropLeftovers()
+	send.Properties = send.Properties.With(record.PropCluster, g.Core.Node.ClusterName()).With(record.PropRegion, Region)
+	if err := checkProperties(&send.Message); err != nil {
 		return nil, IllegalMessage.Errorf("%w", err)
 	}
+	return g.applyRules(send, receipt)
+}
+
+func (g *Group) applyRules(send *Send, receipt *Receipt) (fsm.Command, error) {
+	if err := checkServed(&send.Message); err != nil {
+		return nil, err
+	}
+	send.SysFlag &= producerFlags
 	for _, rule := range g.Core.sendRules {
 		if command, err := rule(g, send, receipt); command != nil || err != nil {
 			return command, err
 		}
 	}
-	return &fsm.Append{Message: &send.Message}, nil
+	return nil, nil
 }
 
-func (g *Group) planBatch(send *Send) (fsm.Command, error) {
-	if len(send.Batch) == 0 || len(send.Batch) > MaxBatchMessages {
-		return nil, IllegalMessage.Errorf("a batch takes 1 to %d messages", MaxBatchMessages)
+// CheckImmediate refuses a send whose properties ask for anything but plain delivery at once.
+func (g *Group) CheckImmediate(send Send) error {
+	send.Topic, send.Body = "", nil
+	send.dropLeftovers()
+	command, err := g.applyRules(&send, &Receipt{})
+	if command != nil {
+		return IllegalMessage.Errorf("it takes no delay and no transaction; set those on an ordinary message")
 	}
-	if IsRetryTopic(send.Topic) {
-		return nil, IllegalMessage.Errorf("a retry topic takes no batches; send the messages singly")
-	}
-	var records []byte
-	message := send.Message
-	for i, entry := range send.Batch {
-		message.Flag, message.Body, message.Properties = entry.Flag, entry.Body, entry.Properties
-		if err := g.Core.complete(&message); err != nil {
-			return nil, IllegalMessage.Errorf("message %d of the batch: %w", i+1, err)
-		}
-		records = record.Append(records, &message)
-	}
-	return &fsm.Append{Records: records}, nil
-}
-
-// complete adds the broker's properties to a message and checks it against the limits.
-func (c *Core) complete(m *record.Message) error {
-	if err := c.CheckBodySize(len(m.Body)); err != nil {
-		return err
-	}
-	m.Properties = m.Properties.With(record.PropCluster, c.Node.ClusterName()).With(record.PropRegion, Region)
-	return checkProperties(m)
+	return err
 }
 
 // CheckRoom refuses to add messages while no majority of the nodes has room, with RocketMQ's class for that.

@@ -20,17 +20,15 @@ import (
 // firstLevel is the delay level of a message's first retry. Each further one takes the next.
 const firstLevel = 3
 
-// spent are the properties that must not act again on a retry.
-var spent = append([]string{record.PropTransaction}, timer.Properties...)
-
 // Copy returns a stored message as its next attempt, which remembers where it came from. The caller
 // sets its topic and queue.
 func Copy(r record.Record) record.Message {
 	m := r.Message()
 	m.SysFlag &^= record.TransactionMask
 	m.ReconsumeTimes = min(max(m.ReconsumeTimes, 0), math.MaxInt32-1) + 1
-	m.Properties = m.Properties.Without(spent...).With(record.PropRetryTopic, consumedAs(r))
-	if m.Properties.Get(record.PropOriginMessageID) == "" {
+	m.Properties = m.Properties.Without(timer.Properties...).With(record.PropRetryTopic, consumedAs(r))
+	// In an ordinary topic, an origin is that of a message which a consumer sent on.
+	if _, retried := core.OwningGroup(m.Topic); !retried || m.Properties.Get(record.PropOriginMessageID) == "" {
 		m.Properties = m.Properties.With(record.PropOriginMessageID, record.OffsetID(m.StoreHost, r.LogOffset()))
 	}
 	return m
@@ -138,6 +136,9 @@ func resend(g *core.Group, send *core.Send, _ *core.Receipt) (fsm.Command, error
 	if !ok {
 		return nil, nil
 	}
+	if send.Transactional() && send.ReconsumeTimes == 0 { // an old client leaves the mark on what it retries
+		return nil, core.IllegalMessage.Errorf("a retry topic takes no transaction; send the message plainly")
+	}
 	group, ok := g.Core.ConsumerGroupNow(name)
 	if !ok {
 		return nil, core.NoConsumerGroup.Errorf("%q is the retry topic of no consumer group; create the group first", send.Topic)
@@ -146,7 +147,7 @@ func resend(g *core.Group, send *core.Send, _ *core.Receipt) (fsm.Command, error
 	if err != nil {
 		return nil, err
 	}
-	send.Properties = send.Properties.Without(spent...)
+	send.Properties = send.Properties.Without(timer.Properties...)
 	maxRetries := int32(-1)
 	if send.MaxReconsumeTimes != nil {
 		maxRetries = *send.MaxReconsumeTimes

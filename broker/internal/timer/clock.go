@@ -106,6 +106,7 @@ func (c *clock) fire(ctx context.Context, due []fsm.Parked) (next fsm.Parked, _ 
 			c.warn(err)
 			continue
 		}
+		m.Properties = afterDelay(m.Properties)
 		copies = append(copies, fsm.Copy{Of: t, Record: core.Encode(m, record.TransactionNone)})
 	}
 	if len(copies) == 0 {

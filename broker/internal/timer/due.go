@@ -39,7 +39,7 @@ func roundUp(t time.Time) int64 { return t.Add(time.Millisecond - 1).UnixMilli()
 // Requested returns when a message's properties make it due, or 0 for at once, and whether they
 // name a time rather than a level.
 func (l Levels) Requested(properties record.Properties, now time.Time) (due int64, timed bool, err error) {
-	var level, seconds, millis, deliverAt, delivered string
+	var level, seconds, millis, deliverAt string
 	for name, value := range properties.All() {
 		switch name {
 		case record.PropDelayLevel:
@@ -50,8 +50,6 @@ func (l Levels) Requested(properties record.Properties, now time.Time) (due int6
 			millis = value
 		case record.PropTimerDeliverMs:
 			deliverAt = value
-		case record.PropTimerOutMs:
-			delivered = value
 		}
 	}
 	if level != "" {
@@ -60,16 +58,26 @@ func (l Levels) Requested(properties record.Properties, now time.Time) (due int6
 			return l.Due(n, now), false, err
 		}
 	}
-	switch {
-	case delivered != "": // a consumer passes on a message whose timer has fired
-	case seconds != "":
+	// One that asks for no delay, as it may since an earlier send, leaves the choice to the next.
+	if seconds != "" {
 		due, err = dueAt(record.PropTimerDelaySec, seconds, roundUp(now), 1000, now)
-	case millis != "":
+	}
+	if millis != "" && due == 0 && err == nil {
 		due, err = dueAt(record.PropTimerDelayMs, millis, roundUp(now), 1, now)
-	case deliverAt != "":
+	}
+	if deliverAt != "" && due == 0 && err == nil {
 		due, err = dueAt(record.PropTimerDeliverMs, deliverAt, 0, 1, now)
 	}
 	return due, due != 0, err
+}
+
+// afterDelay drops the properties that would delay a delivered message again if a consumer sent it on,
+// or would overrule its new delay. The time that it was due at can do neither.
+func afterDelay(properties record.Properties) record.Properties {
+	if properties.Get(record.PropTimerDeliverMs) == properties.Get(record.PropTimerOutMs) {
+		return properties.Without(record.PropDelayLevel, record.PropTimerDelaySec, record.PropTimerDelayMs)
+	}
+	return properties.Without(Properties...)
 }
 
 // dueAt reads a property that counts units of some milliseconds from an origin.

@@ -70,7 +70,7 @@ func (l Levels) delayOf(r record.Record, due int64) (time.Duration, bool) {
 	stored := time.UnixMilli(r.StoreTime())
 	properties := r.Message().Properties
 	delays := l // a retry does not name its level
-	if asked, _, _ := l.Requested(properties.Without(record.PropTimerOutMs, record.PropTimerDeliverMs), stored); asked != 0 {
+	if asked, _, _ := l.Requested(properties.Without(record.PropTimerDeliverMs), stored); asked != 0 {
 		delays = Levels{time.UnixMilli(asked).Sub(stored)}
 	} else if properties.Get(record.PropTimerDeliverMs) != "" {
 		return 0, false

@@ -95,7 +95,10 @@ func (s *Service) check(ctx context.Context, g *core.Group, half fsm.Half, maxCh
 		return false, err
 	case half.Checks < maxChecks && s.ask(ctx, g, half, m, reachable):
 		return true, nil
-	case hopeless(&half, maxChecks, s.core.Node.Cutoff(maxWait)):
+	}
+	// A check that reaches nobody puts CheckAt off too, so the wait counts from the first one.
+	immune, _ := immunity(m.Properties, 0)
+	if half.CheckAt = half.Since + immune.Milliseconds(); hopeless(&half, maxChecks, s.core.Node.Cutoff(maxWait)) {
 		return false, s.giveUp(g, half, m)
 	}
 	return false, nil
@@ -103,7 +106,7 @@ func (s *Service) check(ctx context.Context, g *core.Group, half fsm.Half, maxCh
 
 // hopeless reports whether a half is given up unless a producer can be asked now.
 func hopeless(half *fsm.Half, maxChecks int, cutoff int64) bool {
-	return half.Checks >= maxChecks || half.Since < cutoff
+	return half.Checks >= maxChecks || half.CheckAt < cutoff
 }
 
 // ask reports whether the question reached one of the group's producers, on any node. It marks the
@@ -153,7 +156,7 @@ func (s *Service) askLocally(_ context.Context, _ string, request []byte) ([]byt
 
 // giveUp moves a half to the topic where operators can read it.
 func (s *Service) giveUp(g *core.Group, half fsm.Half, m record.Message) error {
-	m.Properties = m.Properties.Without(record.PropTransaction).
+	m.Properties = m.Properties.Without(record.PropCheckImmunitySeconds).
 		With(record.PropRealTopic, m.Topic).
 		With(record.PropRealQueueID, strconv.Itoa(int(m.QueueID))).
 		With(record.PropTransactionCheckTimes, strconv.Itoa(half.Checks))

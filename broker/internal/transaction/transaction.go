@@ -3,10 +3,10 @@
 package transaction
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
@@ -16,9 +16,12 @@ import (
 	"github.com/raftmq/raftmq/store"
 )
 
-// maxWait bounds the time before a half's first check, and the time for which it waits for a
-// producer of its group to connect.
-const maxWait = 72 * time.Hour
+const (
+	// maxWait is how long a half that is due for a check waits for a producer of its group to connect.
+	maxWait = 72 * time.Hour
+	// neverSeconds, a century, stands in for any longer immunity, whose end might overflow.
+	neverSeconds = 100 * 365 * 24 * 60 * 60
+)
 
 // Service runs transactions.
 type Service struct{ core *core.Core }
@@ -36,7 +39,7 @@ func Serve(c *core.Core) *Service {
 }
 
 func (s *Service) prepare(_ *core.Group, send *core.Send, _ *core.Receipt) (fsm.Command, error) {
-	if !strings.EqualFold(send.Properties.Get(record.PropTransaction), "true") {
+	if !send.Transactional() {
 		return nil, nil
 	}
 	if err := core.CheckProducerGroupName(send.Properties.Get(record.PropProducerGroup)); err != nil {
@@ -46,24 +49,24 @@ func (s *Service) prepare(_ *core.Group, send *core.Send, _ *core.Receipt) (fsm.
 	if _, _, err := timer.LevelsOf(s.core).Requested(send.Properties, now); err != nil {
 		return nil, err
 	}
-	wait, err := s.immunity(send.Properties)
+	wait, err := immunity(send.Properties, s.core.Settings().Transactions.Timeout)
 	if err != nil {
 		return nil, err
 	}
 	return &fsm.Prepare{CheckAt: now.Add(wait).UnixMilli(), Record: core.Encode(send.Message, record.TransactionPrepared)}, nil
 }
 
-// immunity returns the time before a half's first check.
-func (s *Service) immunity(properties record.Properties) (time.Duration, error) {
+// immunity returns the time before a half's first check, or usual if it asks for none.
+func immunity(properties record.Properties, usual time.Duration) (time.Duration, error) {
 	text := properties.Get(record.PropCheckImmunitySeconds)
-	if text == "" || text == "-1" {
-		return s.core.Settings().Transactions.Timeout, nil
+	seconds, err := strconv.ParseInt(cmp.Or(text, "-1"), 10, 64)
+	if err != nil {
+		return 0, core.IllegalMessage.Errorf("property %s is %.40q; give a whole number of seconds", record.PropCheckImmunitySeconds, text)
 	}
-	seconds, err := strconv.ParseUint(text, 10, 32)
-	if wait := time.Duration(seconds) * time.Second; err == nil && wait <= maxWait {
-		return wait, nil
+	if seconds < 0 {
+		return usual, nil
 	}
-	return 0, core.IllegalMessage.Errorf("property %s is %.40q; give 0 to %.0f seconds", record.PropCheckImmunitySeconds, text, maxWait.Seconds())
+	return time.Duration(min(seconds, neverSeconds)) * time.Second, nil
 }
 
 // Verdict is a producer's decision on a transaction.
@@ -134,7 +137,7 @@ func (s *Service) decision(g *core.Group, verdict Verdict) (*fsm.Decide, error) 
 	if err != nil {
 		return nil, err
 	}
-	m.PreparedOffset, m.Properties = int64(half.ID), m.Properties.Without(record.PropTransaction)
+	m.PreparedOffset, m.Properties = int64(half.ID), m.Properties.Without(record.PropCheckImmunitySeconds)
 	due, _, err := timer.LevelsOf(s.core).Requested(m.Properties, s.core.Node.Now())
 	return &fsm.Decide{Half: half.ID, Record: timer.Encode(m, record.TransactionCommit, due), Due: due}, err
 }
