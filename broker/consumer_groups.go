@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
-	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/transport"
 )
@@ -19,22 +18,13 @@ func serveConsumerGroups(b *Broker) {
 	b.brokerRequests.add(protocol.DeleteConsumerGroup, adminChange, b.deleteConsumerGroup)
 }
 
-// consumerGroupBody is RocketMQ's SubscriptionGroupConfig. It converts to and from fsm.ConsumerGroup.
-type consumerGroupBody struct {
-	Name         string `json:"groupName"`
-	MayConsume   bool   `json:"consumeEnable"`
-	MayBroadcast bool   `json:"consumeBroadcastEnable"`
-	RetryQueues  int32  `json:"retryQueueNums"`
-	MaxRetries   int32  `json:"retryMaxTimes"`
-}
-
 func (b *Broker) putConsumerGroup(c *call) (*transport.Command, error) {
-	body := consumerGroupBody(core.NewConsumerGroup(""))
+	body := groupBodyOf(core.NewConsumerGroup(""))
 	if err := c.decodeBody(&body); err != nil {
 		return nil, err
 	}
 	c.subject = append(c.subject, body.Name)
-	return nil, b.core.PutConsumerGroup(fsm.ConsumerGroup(body))
+	return nil, b.core.PutConsumerGroup(c.ctx, body.Name, body.apply)
 }
 
 // putConsumerGroups stops at the first group that is refused.
@@ -62,7 +52,7 @@ func (b *Broker) consumerGroup(c *call) (*transport.Command, error) {
 	if !exists {
 		return nil, core.NoConsumerGroup.Errorf("consumer group %.127q does not exist", name)
 	}
-	return withJSON(consumerGroupBody(group))
+	return withJSON(groupBodyOf(group))
 }
 
 func (b *Broker) consumerGroups(c *call) (*transport.Command, error) {
@@ -72,7 +62,7 @@ func (b *Broker) consumerGroups(c *call) (*transport.Command, error) {
 	}
 	groups := map[string]consumerGroupBody{}
 	for _, group := range first.FSM().ConsumerGroups() {
-		groups[group.Name] = consumerGroupBody(group)
+		groups[group.Name] = groupBodyOf(group)
 	}
 	return withJSON(map[string]any{"subscriptionGroupTable": groups})
 }

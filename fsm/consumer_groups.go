@@ -3,6 +3,7 @@ package fsm
 import (
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/raftmq/raftmq/internal/codec"
 )
@@ -24,6 +25,32 @@ type ConsumerGroup struct {
 	Name                     string
 	MayConsume, MayBroadcast bool
 	RetryQueues, MaxRetries  int32
+
+	// The rest need level 2, and the zero value of each is its default.
+	RetryPolicy RetryPolicy
+	// Quiet members are not told when another joins or leaves.
+	Quiet bool
+	// Orderly and ConsumeTimeout are for clients that take their settings from the broker.
+	Orderly        bool
+	ConsumeTimeout time.Duration
+	Notes          GroupNotes
+}
+
+// GroupNotes are settings that act on nothing, and are kept for RocketMQ's tools to read back.
+type GroupNotes struct {
+	Given                   bool
+	FromMin                 bool
+	Replica, ReplicaForSlow int64
+	SysFlag                 int32
+}
+
+// Fields implements codec.Value.
+func (n *GroupNotes) Fields(c *codec.Coder) {
+	codec.Bool(c, &n.Given)
+	codec.Bool(c, &n.FromMin)
+	codec.Int(c, &n.Replica)
+	codec.Int(c, &n.ReplicaForSlow)
+	codec.Int(c, &n.SysFlag)
 }
 
 // Fields implements codec.Value.
@@ -33,6 +60,13 @@ func (g *ConsumerGroup) Fields(c *codec.Coder) {
 	codec.Bool(c, &g.MayBroadcast)
 	codec.Int(c, &g.RetryQueues)
 	codec.Int(c, &g.MaxRetries)
+	if c.Added(level2, !g.RetryPolicy.IsDefault() || g.Quiet || g.Orderly || g.ConsumeTimeout != 0 || g.Notes != GroupNotes{}) {
+		g.RetryPolicy.Fields(c)
+		codec.Bool(c, &g.Quiet)
+		codec.Bool(c, &g.Orderly)
+		codec.Int(c, &g.ConsumeTimeout)
+		g.Notes.Fields(c)
+	}
 }
 
 type consumerGroupTable map[string]ConsumerGroup

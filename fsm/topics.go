@@ -41,6 +41,12 @@ type Topic struct {
 	DedupWindow time.Duration
 	// Draining is how many of the ReadQueues, the last ones, are there only because they hold messages.
 	Draining int32
+	// Ordered marks a topic whose producers pick queues by key.
+	Ordered bool
+	// MessageType, unless empty, is the kind of message that the topic is meant for.
+	MessageType string
+	// Named has a bit for each of RocketMQ's attributes that was given and has no field of its own.
+	Named uint8
 }
 
 // Fields implements codec.Value.
@@ -52,8 +58,11 @@ func (t *Topic) Fields(c *codec.Coder) {
 	codec.Int(c, &t.SysFlag)
 	codec.Int(c, &t.Retention)
 	codec.Int(c, &t.DedupWindow)
-	if c.Added(level2, t.Draining != 0) {
+	if c.Added(level2, t.Draining != 0 || t.Ordered || t.MessageType != "" || t.Named != 0) {
 		codec.Int(c, &t.Draining)
+		codec.Bool(c, &t.Ordered)
+		codec.String(c, &t.MessageType)
+		codec.Int(c, &t.Named)
 	}
 }
 

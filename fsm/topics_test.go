@@ -16,6 +16,9 @@ func init() {
 		command.Topic.ReadQueues = rapid.Int32Range(0, testQueues).Draw(t, "read queues")
 		command.IfAbsent = rapid.Bool().Draw(t, "if absent")
 		command.Topic.DedupWindow = rapid.SampledFrom([]time.Duration{0, 0, time.Second}).Draw(t, "window")
+		if rapid.IntRange(0, 3).Draw(t, "marked") == 0 {
+			command.Topic.Ordered, command.Topic.MessageType, command.Topic.Named = true, "FIFO", 1
+		}
 		return command
 	})
 	generate(&DeleteTopic{}, func(t *rapid.T, _ *replica) Command { return &DeleteTopic{drawTopic(t)} })

@@ -1,7 +1,9 @@
 package core
 
 import (
+	"cmp"
 	"context"
+	"time"
 
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/protocol"
@@ -9,6 +11,9 @@ import (
 
 // ToolsGroup is the consumer group of RocketMQ's own tools, which expect it to exist.
 const ToolsGroup = "TOOLS_CONSUMER"
+
+// DefaultConsumeTimeout is that of a consumer group that sets none.
+const DefaultConsumeTimeout = 15 * time.Minute
 
 // NewConsumerGroup returns the default settings of a consumer group.
 func NewConsumerGroup(name string) fsm.ConsumerGroup {
@@ -51,8 +56,53 @@ func (c *Core) ConsumerGroupNow(name string) (fsm.ConsumerGroup, bool) {
 	return group, true
 }
 
-// PutConsumerGroup creates a consumer group, or changes it, for the whole cluster.
-func (c *Core) PutConsumerGroup(group fsm.ConsumerGroup) error {
+// PutConsumerGroup creates a consumer group, or changes it, for the whole cluster. edit gets the
+// current settings, or the defaults.
+func (c *Core) PutConsumerGroup(ctx context.Context, name string, edit func(*fsm.ConsumerGroup) error) error {
+	first := c.First()
+	if err := cmp.Or(CheckGroupName(name), first.Refresh(ctx)); err != nil {
+		return err
+	}
+	former, exists := first.FSM().ConsumerGroup(name)
+	if !exists {
+		former = NewConsumerGroup(name)
+	}
+	group := former
+	if err := edit(&group); err != nil {
+		return err
+	}
+	if err := CheckConsumerGroup(group); err != nil {
+		return err
+	}
+	if first.FSM().Level() < 2 {
+		group.Notes = fsm.GroupNotes{} // mqadmin always sends some, and nothing depends on them
+	}
+	if err := first.Do(&fsm.PutConsumerGroup{Group: group}, nil); err != nil {
+		return err
+	}
+	return c.EachGroup(func(g *Group) error {
+		return cmp.Or(g.fitRetryTopic(ctx, group, group.RetryQueues != former.RetryQueues), g.Refresh(ctx))
+	})
+}
+
+// fitRetryTopic creates a consumer group's retry topic, by whose route tools find the group's brokers.
+// One that exists may have been sized by hand, so it changes only with the group's setting.
+func (g *Group) fitRetryTopic(ctx context.Context, group fsm.ConsumerGroup, resize bool) error {
+	if group.RetryQueues == 0 {
+		return nil
+	}
+	wanted := NewTopic(protocol.RetryTopicPrefix+group.Name, group.RetryQueues)
+	if err := g.EnsureTopic(wanted); err != nil || !resize {
+		return err
+	}
+	return g.PutTopic(ctx, wanted.Name, func(topic *fsm.Topic) error {
+		topic.ReadQueues, topic.WriteQueues = wanted.ReadQueues, wanted.WriteQueues
+		return nil
+	})
+}
+
+// CheckConsumerGroup refuses settings that a consumer group cannot have.
+func CheckConsumerGroup(group fsm.ConsumerGroup) error {
 	if err := CheckGroupName(group.Name); err != nil {
 		return err
 	}
@@ -60,13 +110,13 @@ func (c *Core) PutConsumerGroup(group fsm.ConsumerGroup) error {
 		return Invalid.Errorf("group %q asks for %d retry queues and %d retries; give 0 to %d queues and 0 or more retries",
 			group.Name, group.RetryQueues, group.MaxRetries, maxQueues)
 	}
-	if err := c.First().Do(&fsm.PutConsumerGroup{Group: group}, nil); err != nil || group.RetryQueues == 0 {
-		return err
+	if group.ConsumeTimeout < 0 || group.ConsumeTimeout > maxGroupDuration || group.ConsumeTimeout%time.Minute != 0 {
+		return Invalid.Errorf("group %q asks for a consume timeout of %s; give whole minutes, up to 366 days", group.Name, group.ConsumeTimeout)
 	}
-	// Tools find a group's brokers by the route of its retry topic.
-	return c.EachGroup(func(g *Group) error {
-		return g.EnsureTopic(NewTopic(protocol.RetryTopicPrefix+group.Name, group.RetryQueues))
-	})
+	if err := checkRetryPolicy(group.RetryPolicy); err != nil {
+		return Invalid.Errorf("the retry policy of group %q %w", group.Name, err)
+	}
+	return nil
 }
 
 // DeleteConsumerGroup removes a consumer group from the cluster, and its progress if asked to.

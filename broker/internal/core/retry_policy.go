@@ -1,0 +1,64 @@
+package core
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/raftmq/raftmq/fsm"
+)
+
+const (
+	// maxGroupDuration bounds a retry's delay and a consume timeout. A timer goes no further.
+	maxGroupDuration = 366 * 24 * time.Hour
+	maxRetryDelays   = 64
+	// firstRetryLevel is the delay level of a message's first retry. Each further one takes the next.
+	firstRetryLevel = 3
+)
+
+// RetryDelay returns how long a consumer group's retry waits, where the first is number 1.
+func (c *Core) RetryDelay(group fsm.ConsumerGroup, retry int32) time.Duration {
+	return retryDelay(group.RetryPolicy, c.Settings().DelayLevels, retry)
+}
+
+func retryDelay(policy fsm.RetryPolicy, levels []time.Duration, retry int32) time.Duration {
+	earlier := max(int64(retry), 1) - 1
+	switch {
+	case policy.IsExponential():
+		delay, factor := policy.Initial, time.Duration(policy.Multiplier)
+		for ; earlier > 0 && factor > 1; earlier-- {
+			if delay > policy.Max/factor {
+				return policy.Max
+			}
+			delay *= factor
+		}
+		return delay
+	case policy.IsDefault():
+		return levels[min(firstRetryLevel-1+earlier, int64(len(levels)-1))]
+	}
+	return policy.Delays[min(earlier, int64(len(policy.Delays)-1))]
+}
+
+// checkRetryPolicy returns what is wrong with a policy, as the rest of a sentence about it.
+func checkRetryPolicy(policy fsm.RetryPolicy) error {
+	delays := policy.Delays
+	if policy.IsExponential() {
+		if len(delays) > 0 {
+			return errors.New("has both a list of delays and a growing one; give either")
+		}
+		if policy.Multiplier < 1 || policy.Max < policy.Initial {
+			return fmt.Errorf("grows from %s to %s by %d times; give a multiplier of 1 or more, and a maximum no less than the first delay",
+				policy.Initial, policy.Max, policy.Multiplier)
+		}
+		delays = []time.Duration{policy.Initial, policy.Max}
+	}
+	if len(delays) > maxRetryDelays {
+		return fmt.Errorf("has %d delays; give at most %d, and the last one repeats", len(delays), maxRetryDelays)
+	}
+	unfit := func(d time.Duration) bool { return d <= 0 || d > maxGroupDuration || d%time.Millisecond != 0 }
+	if i := slices.IndexFunc(delays, unfit); i >= 0 {
+		return fmt.Errorf("has a delay of %s; give whole milliseconds, from 1ms to 366 days", delays[i])
+	}
+	return nil
+}
