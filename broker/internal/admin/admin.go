@@ -2,11 +2,9 @@
 package admin
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -18,7 +16,9 @@ import (
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/reset"
 	"github.com/raftmq/raftmq/broker/internal/stats"
+	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/api"
+	"github.com/raftmq/raftmq/internal/protocol"
 )
 
 const (
@@ -66,12 +66,12 @@ func (a *API) routes() []route {
 		{"POST", "/topics/{name}", a.createTopic},
 		{"PATCH", "/topics/{name}", a.updateTopic},
 		{"DELETE", "/topics/{name}", a.deleteTopic},
-		{"GET", "/topics/{name}/messages", a.findMessages},
+		{"GET", "/topics/{name}/messages", reads("", a.findMessages)},
 		{"GET", "/consumer-groups", a.listConsumerGroups},
 		{"GET", "/consumer-groups/{name}", a.describeConsumerGroup},
 		{"DELETE", "/consumer-groups/{name}", a.deleteConsumerGroup},
 		{"POST", "/consumer-groups/{name}/reset", a.resetConsumerGroup},
-		{"GET", "/consumer-groups/{name}/dead-letters", a.listDeadLetters},
+		{"GET", "/consumer-groups/{name}/dead-letters", reads(protocol.DeadLetterPrefix, a.listDeadLetters)},
 		{"POST", "/consumer-groups/{name}/redrive", a.redrive},
 		{"GET", "/config", a.listSettings},
 		{"GET", "/config/{name}", a.describeSetting},
@@ -89,6 +89,16 @@ var done = struct{}{}
 func trusted(serve func(*request) (any, error)) func(*request) (any, error) {
 	return func(r *request) (any, error) {
 		if err := r.caller.Trusted(); err != nil {
+			return nil, err
+		}
+		return serve(r)
+	}
+}
+
+// reads guards a route that shows the messages of the topic prefix+name, which a strict administrator may be denied.
+func reads(prefix string, serve func(*request) (any, error)) func(*request) (any, error) {
+	return func(r *request) (any, error) {
+		if err := r.caller.MayUseTopic(prefix+r.name, fsm.Subscribe); err != nil {
 			return nil, err
 		}
 		return serve(r)
@@ -158,6 +168,9 @@ func (a *API) run(r *request, route route) (result any, err error) {
 	if r.body, err = io.ReadAll(io.LimitReader(r.Body, maxRequestBytes+1)); err != nil || len(r.body) > maxRequestBytes {
 		return nil, core.Invalid.Errorf("the body is cut short, or over the limit of %d bytes", maxRequestBytes)
 	}
+	if err := r.checkInput(route); err != nil {
+		return nil, err
+	}
 	select {
 	case a.slots <- struct{}{}:
 		defer func() { <-a.slots }()
@@ -179,17 +192,6 @@ func (a *API) reach(ctx context.Context, route route) error {
 		return a.refresh(ctx)
 	}
 	return a.core.First().Refresh(ctx)
-}
-
-// decode takes an empty body for an empty object.
-func (r *request) decode(into any) error {
-	decoder := json.NewDecoder(bytes.NewReader(r.body))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(into); err != nil && !errors.Is(err, io.EOF) {
-		return core.Invalid.Errorf("the body is not the expected JSON: %.200s", err)
-	}
-	r.decoded = into
-	return nil
 }
 
 // refresh brings every replica on this node up to date.

@@ -1,0 +1,119 @@
+package admin
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/raftmq/raftmq/broker/internal/core"
+)
+
+// query is the parameters that a route takes: any of the common ones, and those of one selector.
+type query struct {
+	common []string
+	// A selector's first parameter is needed with the others.
+	selectors [][]string
+}
+
+var pageParameters = []string{"limit", "bodyBytes"}
+
+// queries has, by path, the routes that take any.
+var queries = map[string]query{
+	"/topics/{name}/messages":              {pageParameters, [][]string{{"id"}, {"key"}, {"offset", "broker", "queue"}}},
+	"/consumer-groups/{name}/dead-letters": {common: pageParameters},
+}
+
+// checkInput refuses whatever in a request its route would not read.
+func (r *request) checkInput(route route) error {
+	if route.method == http.MethodGet || route.method == http.MethodDelete {
+		var given map[string]any
+		if decodeJSON(r.body, &given) != nil || len(given) > 0 {
+			return core.Invalid.Errorf("%s %s takes no body", route.method, route.path)
+		}
+	}
+	return queries[route.path].check(r.URL.RawQuery)
+}
+
+func (q query) check(raw string) error {
+	given, err := url.ParseQuery(raw)
+	if err != nil {
+		return core.Invalid.Errorf("the query is malformed: %.100s", err)
+	}
+	known := slices.Concat(q.common, slices.Concat(q.selectors...))
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		switch {
+		case !slices.Contains(known, name):
+			return core.Invalid.Errorf("unknown parameter %.60q; this route takes %s", name, cmp.Or(strings.Join(known, ", "), "none"))
+		case len(given[name]) > 1 || given.Get(name) == "":
+			return core.Invalid.Errorf("give the parameter %s one value", name)
+		}
+	}
+	chosen := ""
+	for _, selector := range q.selectors {
+		switch i := slices.IndexFunc(selector, given.Has); {
+		case i < 0:
+		case i > 0:
+			return core.Invalid.Errorf("the parameter %s needs %s", selector[i], selector[0])
+		case chosen != "":
+			return core.Invalid.Errorf("give either %s or %s", chosen, selector[0])
+		default:
+			chosen = selector[0]
+		}
+	}
+	return nil
+}
+
+func (r *request) decode(into any) error {
+	if err := decodeJSON(r.body, into); err != nil {
+		return core.Invalid.Errorf("the body is not the expected JSON: %.200s", err)
+	}
+	r.decoded = into
+	return nil
+}
+
+// decodeJSON takes an empty body for an empty object, and refuses one of which a part would be lost.
+func decodeJSON(body []byte, into any) error {
+	decoder := json.NewDecoder(bytes.NewReader(body))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(into); errors.Is(err, io.EOF) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
+		return errors.New("more follows the object; send one in each request")
+	}
+	// Fields match in any case, and the names that are nested in one do not.
+	return checkRepeats(json.NewDecoder(bytes.NewReader(body)), strings.ToLower)
+}
+
+// checkRepeats reads a value that is known to be valid, and refuses an object that has a key twice.
+func checkRepeats(decoder *json.Decoder, fold func(string) string) error {
+	first, err := decoder.Token()
+	if _, nested := first.(json.Delim); !nested {
+		return err
+	}
+	for seen := map[string]bool{}; decoder.More(); {
+		if first == json.Delim('{') {
+			token, _ := decoder.Token()
+			key, _ := token.(string)
+			if seen[fold(key)] {
+				return fmt.Errorf("%.60q is there twice", key)
+			}
+			seen[fold(key)] = true
+		}
+		if err := checkRepeats(decoder, strings.Clone); err != nil {
+			return err
+		}
+	}
+	_, err = decoder.Token()
+	return err
+}
