@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
@@ -154,6 +155,16 @@ func (s *state) remember(send *rememberedSend) {
 		t.forgetOldest(t.sends[0].topic)
 	}
 	t.add(send)
+}
+
+// withdraw ends the window of the send that was stored at an offset and will now never be delivered.
+// Else the same message, sent anew, would pass for a repeat and be lost.
+func (s *state) withdraw(topic string, id store.LogOffset) {
+	own := s.dedup.byTopic[topic]
+	i, found := slices.BinarySearchFunc(own, id, func(send *rememberedSend, id store.LogOffset) int { return cmp.Compare(send.at.LogOffset, id) })
+	if found && s.at(level2) {
+		own[i].expires = s.now
+	}
 }
 
 // StoreOnce applies a command that stores one message, unless the same key was stored in the queue

@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -44,4 +45,27 @@ func TestRepeatWithinTheWindowGetsTheFirstResult(t *testing.T) {
 	r.do(&DeleteTopic{"T"}, dedupTopic("T"), once("T", 0, "k", "namesake"), once("U", 0, "k", "repeat"))
 	require.Equal(t, []string{"namesake"}, r.bodies("T", 0))
 	require.Equal(t, []string{"other topic"}, r.bodies("U", 0))
+}
+
+func TestWithdrawnMessageCanBeSentAnew(t *testing.T) {
+	r := newReplica(t)
+	r.do(dedupTopic("T"), topicWith("given-up", 1))
+	park := func(key string, command Command) Parked {
+		var stored StoredOnce
+		require.NoError(t, r.try(&StoreOnce{Topic: "T", UniqueKey: key, Command: Encode(command)}, &stored))
+		return Parked{Due: r.clock + 1, ID: stored.LogOffsets[0], At: stored.LogOffsets[0]}
+	}
+	half := &Prepare{Record: scheduleOf("T", 0, "x").Record}
+	r.do(
+		&Decide{Half: park("committed", half).ID, Record: appendOf("T", 0, "first").Records},
+		&Decide{Half: park("rolled back", half).ID},
+		&Decide{Half: park("given up", half).ID, Record: appendOf("given-up", 0, "x").Records},
+		&CancelTimer{park("recalled", scheduleOf("T", r.clock+1, "x"))},
+	)
+	r.save()
+	r.restart()
+	for _, key := range slices.Repeat([]string{"committed", "rolled back", "given up", "recalled"}, 2) {
+		r.do(once("T", 0, key, key))
+	}
+	require.Equal(t, []string{"first", "rolled back", "given up", "recalled"}, r.bodies("T", 0))
 }

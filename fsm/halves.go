@@ -197,14 +197,16 @@ func (d *Decide) apply(s *state) (codec.Value, error) {
 	if half == nil {
 		return nil, ErrNoHalf
 	}
-	var err error
 	if len(d.Record) > 0 {
-		_, err = queueOrSchedule(d.Record, d.Due).apply(s)
+		if _, err := queueOrSchedule(d.Record, d.Due).apply(s); err != nil {
+			return nil, err
+		}
 	}
-	if err == nil {
-		s.halves.remove(half)
+	if len(d.Record) == 0 || record.Record(d.Record).Topic() != half.Topic { // rolled back, or given up
+		s.withdraw(half.Topic, half.ID)
 	}
-	return nil, err
+	s.halves.remove(half)
+	return nil, nil
 }
 
 // NoteChecks puts off the next check of halves to Next, unless it is that late already.

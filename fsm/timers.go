@@ -53,13 +53,14 @@ func (t *timerTable) add(p Parked, topic string) {
 	t.held.add(topic, 1)
 }
 
-// end removes a timer, and reports whether it was pending.
-func (t *timerTable) end(p Parked) bool {
-	topic, found := t.remove(p)
-	if found {
-		t.held.add(t.names[topic], -1)
+// end removes a timer, and returns its topic if it was pending.
+func (t *timerTable) end(p Parked) (topic string, pending bool) {
+	number, pending := t.remove(p)
+	if pending {
+		topic = t.names[number]
+		t.held.add(topic, -1)
 	}
-	return found
+	return topic, pending
 }
 
 func (t *timerTable) dropTopic(topic string) {
@@ -111,8 +112,10 @@ func (f *FireTimers) Fields(c *codec.Coder) { codec.Slice(c, &f.Copies, codec.St
 
 func (f *FireTimers) apply(s *state) (codec.Value, error) {
 	for _, fired := range f.Copies {
-		if r, err := s.admitOne(fired.Record, true); err == nil && fired.Of.Due <= s.now && s.timers.end(fired.Of) {
-			s.append(r)
+		if r, err := s.admitOne(fired.Record, true); err == nil && fired.Of.Due <= s.now {
+			if _, pending := s.timers.end(fired.Of); pending {
+				s.append(r)
+			}
 		}
 	}
 	return nil, nil
@@ -125,9 +128,11 @@ type CancelTimer struct{ Timer Parked }
 func (p *CancelTimer) Fields(c *codec.Coder) { p.Timer.Fields(c) }
 
 func (p *CancelTimer) apply(s *state) (codec.Value, error) {
-	if !s.timers.end(p.Timer) {
+	topic, pending := s.timers.end(p.Timer)
+	if !pending {
 		return nil, ErrNoTimer
 	}
+	s.withdraw(topic, p.Timer.ID)
 	return nil, nil
 }
 
