@@ -96,23 +96,6 @@ type Reset struct {
 	Time  time.Time `json:"time,omitzero"`
 }
 
-// DeadLetters are the oldest of those that a consumer group has waiting.
-type DeadLetters struct {
-	Waiting  int64     `json:"waiting"`
-	Messages []Message `json:"messages"`
-}
-
-// Redrive asks for up to Count dead letters to be delivered again.
-type Redrive struct {
-	Count int64 `json:"count"`
-}
-
-// Redriven answers a Redrive, which may have done only a part.
-type Redriven struct {
-	Redriven int64 `json:"redriven"`
-	Waiting  int64 `json:"waiting"`
-}
-
 // Rights maps a name, or a prefix followed by *, to "pub", "sub", "pub,sub" or "deny". In a change,
 // "" removes the entry.
 type Rights map[string]string

@@ -27,6 +27,10 @@ type Message struct {
 	BodyBase64 []byte            `json:"bodyBase64,omitempty"`
 	// Note says why the body is not all, or not just, what the application wrote.
 	Note string `json:"note,omitempty"`
+	// Reason says why the broker, and not a consumer, made it a dead letter.
+	Reason string `json:"reason,omitempty"`
+	// More marks the last message of a list that was cut.
+	More bool `json:"more,omitempty"`
 }
 
 // NewMessage describes a record of a broker name, with up to bodyBytes of its body.
@@ -36,6 +40,7 @@ func NewMessage(broker string, r record.Record, bodyBytes int) Message {
 		ID: properties[record.PropUniqueKey], OffsetID: record.OffsetID(stored.StoreHost, r.LogOffset()),
 		Topic: r.Topic(), Broker: broker, Queue: r.QueueID(), Offset: r.QueueOffset(), Time: time.UnixMilli(r.StoreTime()),
 		Tag: properties[record.PropTags], Keys: strings.Fields(properties[record.PropKeys]), Retries: stored.ReconsumeTimes, Properties: properties,
+		Reason: properties[record.PropDeadLetterReason],
 	}
 	body, whole, err := r.PlainBody(bodyBytes)
 	switch {

@@ -52,52 +52,23 @@ func (p *page) add(g *core.Group, r record.Record) {
 	p.messages, p.room = append(p.messages, m), p.room-len(m.Body)-len(m.BodyBase64)
 }
 
-// span is the offsets [from, to) of a queue.
-type span struct {
-	group    *core.Group
-	queue    int32
-	from, to store.QueueOffset
-}
-
 // merge fills the page with the oldest messages of some spans, or the newest. It holds one record at a time.
 func (p *page) merge(topic string, spans []span, newest bool) error {
-	next := func(s span) store.QueueOffset {
-		if newest {
-			return s.to - 1
-		}
-		return s.from
-	}
-	ranks := map[span]int64{}
-	for len(p.messages) < p.limit {
-		if spans = slices.DeleteFunc(spans, func(s span) bool { return s.from >= s.to }); len(spans) == 0 {
-			break
-		}
-		best := 0
-		for i, s := range spans {
-			if _, known := ranks[s]; !known {
-				stored, err := s.group.StoreTimeIn(p.ctx, topic, s.queue, next(s))
-				if err != nil {
-					return err
-				}
-				if ranks[s] = stored; newest {
-					ranks[s] = -ranks[s]
-				}
-			}
-			if ranks[s] < ranks[spans[best]] {
-				best = i
-			}
-		}
-		s := &spans[best]
-		r, grant, err := s.group.RecordIn(p.ctx, topic, s.queue, next(*s))
+	merged := newMerger(topic, spans, newest)
+	for len(p.messages) < p.limit && !merged.empty() {
+		from, offset, err := merged.take(p.ctx)
 		if err != nil {
 			return err
 		}
-		p.add(s.group, r)
-		if grant.Release(); newest {
-			s.to--
-		} else {
-			s.from++
+		r, grant, err := from.group.RecordIn(p.ctx, topic, from.queue, offset)
+		if err != nil {
+			return err
 		}
+		p.add(from.group, r)
+		grant.Release()
+	}
+	if !merged.empty() {
+		p.messages[len(p.messages)-1].More = true
 	}
 	return nil
 }

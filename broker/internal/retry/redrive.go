@@ -2,6 +2,7 @@ package retry
 
 import (
 	"context"
+	"errors"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/filter"
@@ -27,22 +28,40 @@ func Waiting(g *core.Group, group string) (from, to store.QueueOffset) {
 	return min(max(redriven, bounds.Min), bounds.Max), bounds.Max
 }
 
-// Redrive moves the oldest waiting dead letters to the group's retry topic, with their count of
-// retries at zero, so that no other group sees them again. It takes as many as one read gives, up to limit.
-func Redrive(ctx context.Context, g *core.Group, group fsm.ConsumerGroup, limit int) (count int, err error) {
+// Redrive moves a group's waiting dead letters below an offset to its retry topic, with their count of
+// retries at zero, so that no other group sees them again. It returns how many this call surely moved,
+// also with an error. Those that another redrive takes meanwhile do not count.
+func Redrive(ctx context.Context, g *core.Group, group fsm.ConsumerGroup, below store.QueueOffset) (moved int64, _ error) {
 	if group.RetryQueues == 0 {
 		return 0, core.IllegalOperation.Errorf("consumer group %q has no retry queue to redrive into; set its retryQueueNums", group.Name)
 	}
-	if err := g.Core.CheckRoom(); err != nil {
-		return 0, err
+	for {
+		count, err := redriveSome(ctx, g, group, below)
+		if errors.Is(err, fsm.ErrRedriven) {
+			continue
+		}
+		if err != nil || count == 0 {
+			return moved, err
+		}
+		moved += int64(count)
 	}
+}
+
+// redriveSome takes as many as one read gives.
+func redriveSome(ctx context.Context, g *core.Group, group fsm.ConsumerGroup, below store.QueueOffset) (count int, _ error) {
 	if err := g.RefreshQueues(ctx); err != nil {
 		return 0, err
 	}
 	command := &fsm.Redrive{Cursor: cursorOf(group.Name)}
 	command.From, _ = g.FSM().Offset(command.Cursor)
 	from := max(command.From, g.Store().Bounds(command.Cursor.Topic, 0).Min)
-	selection, err := g.Select(ctx, command.Cursor.Topic, 0, from, limit, new(filter.Filter))
+	if from >= below {
+		return 0, nil
+	}
+	if err := g.Core.CheckRoom(); err != nil {
+		return 0, err
+	}
+	selection, err := g.Select(ctx, command.Cursor.Topic, 0, from, int(below-from), new(filter.Filter))
 	if err != nil || len(selection.Messages) == 0 {
 		return 0, err
 	}
@@ -55,7 +74,7 @@ func Redrive(ctx context.Context, g *core.Group, group fsm.ConsumerGroup, limit 
 			}
 			m := r.Message()
 			m.Topic, m.QueueID, m.ReconsumeTimes = protocol.RetryTopicPrefix+group.Name, 0, 0
-			m.Properties = m.Properties.Without(record.PropReconsumeTime)
+			m.Properties = m.Properties.Without(record.PropReconsumeTime, record.PropDeadLetterReason)
 			command.Copies.Records, records = record.Append(command.Copies.Records, &m), rest
 		}
 		g.Core.OfferTopic(core.NewTopic(protocol.RetryTopicPrefix+group.Name, group.RetryQueues))

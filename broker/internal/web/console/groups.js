@@ -1,6 +1,6 @@
 import { api, live } from "./api.js";
-import { card, count, el, input, link, since, table, tiles } from "./dom.js";
-import { bodyBytes, drawMessage } from "./messages.js";
+import { deadLetters } from "./dead_letters.js";
+import { card, el, input, link, since, table, tiles } from "./dom.js";
 import { plot } from "./plot.js";
 
 /**
@@ -69,33 +69,4 @@ function drawQueues(group) {
     "Next message has waited": (position) =>
       position.waitingSince && link(since(position.waitingSince), "messages", position.topic, `${position.broker}/${position.queue}/${position.offset}`),
   }, "It has no offset yet."));
-}
-
-/** @type {(name: string) => HTMLElement} */
-function deadLetters(name) {
-  let waiting = 0;
-  const outcome = Object.assign(el("span.faint.end"), { role: "status" });
-  const button = Object.assign(document.createElement("button"), { textContent: "Redrive", disabled: true });
-  button.onclick = async () => {
-    const wanted = waiting;
-    if (!confirm(`Deliver ${count(wanted)} dead letters to ${name} again?`)) return;
-    button.disabled = true;
-    try {
-      for (let done = 0, step = 1; done < wanted && step > 0; ) {
-        step = (await api(["consumer-groups", name, "redrive"], { body: { count: wanted - done } })).redriven;
-        done += step;
-        outcome.textContent = `Redrove ${count(done)} of ${count(wanted)}.`;
-      }
-    } catch (error) {
-      outcome.textContent = /** @type {Error} */ (error).message;
-    }
-    button.disabled = waiting === 0;
-  };
-  const list = live(() => api(["consumer-groups", name, "dead-letters"], { query: { bodyBytes } }), (dead) => {
-    waiting = dead.waiting;
-    button.disabled = waiting === 0;
-    const more = waiting - dead.messages.length;
-    return [...dead.messages.map(drawMessage), ...(more > 0 || waiting === 0 ? [el("div.faint", more > 0 ? `and ${count(more)} later ones` : "None is waiting.")] : [])];
-  });
-  return card("", el("div.row", el("h2", "Dead letters"), outcome, button), list);
 }

@@ -3,7 +3,7 @@ import { card, el, input, table } from "./dom.js";
 
 /**
  * @typedef {{id: string, offsetId: string, broker: string, queue: number, offset: number, time: string, tag?: string, keys?: string[],
- *   properties: Record<string, string>, body?: string, bodyBase64?: string, note?: string}} Message
+ *   properties: Record<string, string>, body?: string, bodyBase64?: string, note?: string, reason?: string, more?: boolean}} Message
  */
 
 /** How much of each body is shown. */
@@ -16,7 +16,7 @@ export function drawMessage(message) {
   const facts = [["Id", message.id], ["Offset id", message.offsetId], ["Place", place], ...Object.entries(message.properties)];
   return el("details",
     el("summary", el("span.faint", new Date(message.time).toLocaleString("sv")), message.tag && el("span.pill.accent", message.tag),
-      message.keys && el("strong", message.keys.join(" ")), el("code", body.slice(0, 200))),
+      message.reason && el("span.warn", message.reason), message.keys && el("strong", message.keys.join(" ")), el("code", body.slice(0, 200))),
     el("div.stack",
       el("pre", body),
       [message.bodyBase64 && "the body is not text, and is shown in Base64", message.note].map((note) => note && el("div.warn", note)),
