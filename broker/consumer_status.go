@@ -131,7 +131,7 @@ type consumerConnectionsBody struct {
 	From          string                           `json:"consumeFromWhere,omitempty"`
 }
 
-// consumerConnections lists each member once, whichever nodes it is connected to.
+// consumerConnections lists each process once, whichever nodes it is connected to.
 func (b *Broker) consumerConnections(c *call) (*transport.Command, error) {
 	group := c.text("consumerGroup")
 	if c.invalid != nil {
@@ -155,8 +155,9 @@ func (b *Broker) consumerConnections(c *call) (*transport.Command, error) {
 
 func connectionsOf(members []fsm.Member) (all []clientConnection) {
 	for _, member := range members {
-		conn := member.Connection()
-		all = append(all, clientConnection{member.Client, conn.Address, conn.Language, conn.Version})
+		for _, p := range member.Processes {
+			all = append(all, clientConnection{member.Client, p.Address, p.Language, p.Version})
+		}
 	}
 	return all
 }

@@ -29,11 +29,11 @@ func TestConsumeStatsShowCommittedAndPoppedOffsets(t *testing.T) {
 
 func TestConsumerConnectionsListEachMemberOnce(t *testing.T) {
 	t.Parallel()
-	n := startNode(t)
-	c, connections := n.client(), request(protocol.GetConsumerConns, fields{"consumerGroup": "g"}, nil)
+	nodes := startCluster(t, 3, 1)
+	c, connections := nodes[0].client(), request(protocol.GetConsumerConns, fields{"consumerGroup": "g"}, nil)
 	c.expect(protocol.ConsumerNotOnline, connections)
-	for _, member := range []string{"c1", "c1", "c2"} {
-		n.client().must(heartbeatRequest(member, "T", "a || b", "7"))
+	for i, member := range []string{"c1", "c1", "c2"} {
+		nodes[i].client().must(heartbeatRequest(member, "T", "a || b", "7"))
 	}
 	body := decodeJSON[consumerConnectionsBody](t, c.must(connections))
 	require.Len(t, body.Connections, 2)

@@ -143,7 +143,7 @@ func (b *Broker) inquire(ctx context.Context, group string, member fsm.Member, q
 	ctx, cancel := context.WithTimeout(ctx, inquiryTimeout)
 	defer cancel()
 	peers := b.core.Node.Peers()
-	at := slices.IndexFunc(peers, func(p cluster.Peer) bool { _, seated := member.Nodes[p.Name]; return seated && p.Alive })
+	at := slices.IndexFunc(peers, func(p cluster.Peer) bool { return p.Alive && slices.Contains(member.Nodes, p.Name) })
 	if at < 0 {
 		return nil, core.NotOnline.Errorf("client %q is connected to no running node", member.Client)
 	}
@@ -163,8 +163,8 @@ func (b *Broker) inquireLocally(ctx context.Context, _ string, request []byte) (
 	if err := json.Unmarshal(request, &i); err != nil {
 		return nil, err
 	}
-	for seated, client := range b.core.Sessions(fsm.Party{Name: i.Group}) {
-		if s, ok := seated.(*session); ok && client == i.Client {
+	for seated, seat := range b.core.Sessions(fsm.Party{Name: i.Group}) {
+		if s, ok := seated.(*session); ok && seat.Client == i.Client {
 			answer, err := s.conn.Call(ctx, i.Question)
 			if err != nil {
 				return nil, err

@@ -31,6 +31,7 @@ func (b *Broker) heartbeat(c *call) (*transport.Command, error) {
 		Connection: fsm.Connection{
 			Address: c.conn.RemoteAddr().String(), Language: c.Language.String(), Version: int32(c.Version), User: c.caller.User.Name,
 		},
+		Listener:  c.conn.LocalAddr().String(),
 		Consumers: map[string]fsm.Consumption{},
 	}
 	denials := []error{c.mayProduceAs(body.ClientID)}
@@ -103,7 +104,7 @@ func (b *Broker) unregister(c *call) (*transport.Command, error) {
 	var errs []error
 	for _, party := range []fsm.Party{{Name: c.Fields.Get("consumerGroup")}, {Name: c.Fields.Get("producerGroup"), Producer: true}} {
 		if party.Name != "" {
-			errs = append(errs, b.core.Unregister(client, party))
+			errs = append(errs, b.core.Unregister(c.session, client, party))
 		}
 	}
 	return nil, errors.Join(errs...)

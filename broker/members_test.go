@@ -44,18 +44,3 @@ func TestMembersOutliveTheirNode(t *testing.T) {
 	followers[0].stop()
 	require.Equal(t, []string{"c1"}, leader.client().consumers())
 }
-
-func TestDifferingSubscriptionsWarnTheOperator(t *testing.T) {
-	t.Parallel()
-	n := startNode(t)
-	first, second := n.client(), n.client()
-	first.must(sendRequest("T", "for first", "TAGS", "a"))
-	first.must(sendRequest("T", "for second", "TAGS", "b"))
-	first.must(heartbeatRequest("c1", "T", "a", "1"))
-	second.must(heartbeatRequest("c2", "T", "a", "2"))
-	require.NotContains(t, n.log.String(), "subscribe differently")
-
-	second.must(heartbeatRequest("c2", "T", "b", "3"))
-	require.Contains(t, n.log.String(), "subscribe differently")
-	require.Equal(t, []string{"for second"}, bodiesOf(t, first.must(with(pullRequest("T", 0), fields{"sysFlag": 0}))))
-}

@@ -59,6 +59,7 @@ func popMessages(c *call, service *pop.Service) {
 func decodePop(c *call) *pop.Request {
 	request := &pop.Request{
 		GroupQueue:      c.groupQueue(),
+		Session:         c.session,
 		Subscription:    fsm.Subscription{Kind: c.Fields.Get("expType"), Expression: c.Fields.Get("exp")},
 		MaxMessages:     int(c.int32("maxMsgNums")),
 		InvisibleMillis: c.int64("invisibleTime"),

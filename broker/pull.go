@@ -54,6 +54,7 @@ func pull(c *call) {
 func decodePull(c *call) (request *core.Pull, commit *fsm.CommitOffset) {
 	request = &core.Pull{
 		GroupQueue:          c.groupQueue(),
+		Session:             c.session,
 		Offset:              store.QueueOffset(c.int64("queueOffset")),
 		MaxMessages:         int(c.int32("maxMsgNums")),
 		MaxBytes:            int(c.int32Or("maxMsgBytes", 0)),

@@ -12,6 +12,7 @@ import (
 
 func serveRetries(b *Broker) {
 	retry.Serve(b.core)
+	b.core.AddPullRule(retry.SetAside)
 	b.brokerRequests.inOrder(protocol.SendMessageBack, inGroup("group"), func(c *call) { c.detach(func() { sendBack(c) }) })
 }
 

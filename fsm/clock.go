@@ -45,7 +45,8 @@ func (t *lockTable) rewind(from, to int64) {
 	t.nextSweep -= from - to
 	for _, locks := range t.byGroup {
 		for q, held := range locks {
-			locks[q] = lock{held.client, held.expires - (from - to)}
+			held.expires -= from - to
+			locks[q] = held
 		}
 	}
 }

@@ -38,11 +38,16 @@ func (q TopicQueue) compare(other TopicQueue) int {
 type lock struct {
 	client  string
 	expires int64
+	// address is that of the connection that last asked for it.
+	address string
 }
 
 func (l *lock) Fields(c *codec.Coder) {
 	codec.String(c, &l.client)
 	codec.Int(c, &l.expires)
+	if c.Added(level2, l.address != "") {
+		codec.String(c, &l.address)
+	}
 }
 
 // lockTable holds the locks of ordered consumers. An expired one stays until the next sweep.
@@ -101,6 +106,16 @@ func (t *lockTable) trim(s *state) { t.sweep(s.now) }
 type LockQueues struct {
 	Group, Client string
 	Queues        []TopicQueue
+	// Address, if known, is that of the client's connection. A lock stays with its host, since a client
+	// id need not be unique. If SharedID says that this one is not, it stays with its connection.
+	Address  string
+	SharedID bool
+}
+
+// owns reports whether a lock is the requester's.
+func (l *LockQueues) owns(held lock) bool {
+	return held.client == l.Client &&
+		(held.address == l.Address || held.address == "" || l.Address == "" || !l.SharedID && hostOf(held.address) == hostOf(l.Address))
 }
 
 // Fields implements codec.Value.
@@ -108,6 +123,10 @@ func (l *LockQueues) Fields(c *codec.Coder) {
 	codec.String(c, &l.Group)
 	codec.String(c, &l.Client)
 	codec.Slice(c, &l.Queues, codec.Struct)
+	if c.Added(level2, l.Address != "") {
+		codec.String(c, &l.Address)
+		codec.Bool(c, &l.SharedID)
+	}
 }
 
 // Locked says which locks were granted.
@@ -126,7 +145,7 @@ func (l *LockQueues) apply(s *state) (codec.Value, error) {
 	var excess *Excess
 	for i, q := range l.Queues {
 		held, exists := t.byGroup[l.Group][q]
-		if held.expires > s.now && held.client != l.Client || s.checkQueue(q.Topic, q.Queue) != nil {
+		if held.expires > s.now && !l.owns(held) || s.checkQueue(q.Topic, q.Queue) != nil {
 			continue
 		}
 		if !exists {
@@ -135,7 +154,7 @@ func (l *LockQueues) apply(s *state) (codec.Value, error) {
 			}
 			t.held.add(l.Group, 1)
 		}
-		inner(&t.byGroup, l.Group)[q] = lock{l.Client, s.now + lockMillis}
+		inner(&t.byGroup, l.Group)[q] = lock{l.Client, s.now + lockMillis, l.Address}
 		result.Granted = append(result.Granted, i)
 	}
 	if excess != nil {
@@ -156,7 +175,7 @@ func (u *UnlockQueues) Fields(c *codec.Coder) { (*LockQueues)(u).Fields(c) }
 func (u *UnlockQueues) apply(s *state) (codec.Value, error) {
 	locks := s.locks.byGroup[u.Group]
 	for _, q := range u.Queues {
-		if held, exists := locks[q]; exists && held.client == u.Client {
+		if held, exists := locks[q]; exists && (*LockQueues)(u).owns(held) {
 			delete(locks, q)
 			s.locks.held.add(u.Group, -1)
 		}

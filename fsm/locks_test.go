@@ -9,7 +9,8 @@ import (
 
 func init() {
 	draw := func(t *rapid.T) *LockQueues {
-		return &LockQueues{drawGroup(t), drawClient(t), []TopicQueue{{testTopics[0], drawQueue(t)}, {drawTopic(t), drawQueue(t)}}}
+		return &LockQueues{drawGroup(t), drawClient(t), []TopicQueue{{testTopics[0], drawQueue(t)}, {drawTopic(t), drawQueue(t)}},
+			rapid.SampledFrom([]string{"h:1", "h:2", "i:1"}).Draw(t, "address"), rapid.Bool().Draw(t, "shared")}
 	}
 	generate(&LockQueues{}, func(t *rapid.T, _ *replica) Command { return draw(t) })
 	generate(&UnlockQueues{}, func(t *rapid.T, _ *replica) Command { return (*UnlockQueues)(draw(t)) })
@@ -53,9 +54,9 @@ func TestOnlyTheHolderUnlocks(t *testing.T) {
 	r := newReplica(t)
 	r.do(topicWith("T", 1))
 	r.lock("g", "c1", 0)
-	r.do(&UnlockQueues{"g", "c2", []TopicQueue{{"T", 0}}})
+	r.do(&UnlockQueues{Group: "g", Client: "c2", Queues: []TopicQueue{{"T", 0}}})
 	require.Empty(t, r.lock("g", "c2", 0))
-	r.do(&UnlockQueues{"g", "c1", []TopicQueue{{"T", 0}}})
+	r.do(&UnlockQueues{Group: "g", Client: "c1", Queues: []TopicQueue{{"T", 0}}})
 	require.False(t, r.HoldsLock("g"))
 	require.Equal(t, []int32{0}, r.lock("g", "c2", 0))
 }
@@ -75,4 +76,28 @@ func TestFullLockTableStillRenews(t *testing.T) {
 	r.lock("g", "c1", 0)
 	r.state.locks.held.add("g", maxLocks-1)
 	require.Equal(t, []int32{0}, r.lock("g", "c1", 0, 1))
+}
+
+func TestLockIsExclusiveAmongProcessesWithOneClientID(t *testing.T) {
+	for name, c := range map[string]struct {
+		address         string
+		shared, granted bool
+	}{
+		"the same connection":        {"h:1", true, true},
+		"a new connection":           {"h:2", false, true},
+		"another host":               {"i:1", false, false},
+		"another process, same host": {"h:2", true, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newReplica(t)
+			queues := []TopicQueue{{"T", 0}}
+			r.do(topicWith("T", 1), &LockQueues{"g", "c", queues, "h:1", false})
+			second := &LockQueues{"g", "c", queues, c.address, c.shared}
+			var result Locked
+			require.NoError(t, r.try(second, &result))
+			require.Equal(t, c.granted, len(result.Granted) == 1)
+			r.do((*UnlockQueues)(second))
+			require.Equal(t, !c.granted, r.HoldsLock("g"))
+		})
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/raftmq/raftmq/internal/codec"
 )
@@ -36,6 +37,8 @@ func (p *Party) Fields(c *codec.Coder) {
 type Seat struct {
 	Party        Party
 	Client, Node string
+	// Twin tells apart processes that reach one node under one client id. The first is 0.
+	Twin int32
 }
 
 // Fields implements codec.Value.
@@ -43,7 +46,12 @@ func (s *Seat) Fields(c *codec.Coder) {
 	s.Party.Fields(c)
 	codec.String(c, &s.Client)
 	codec.String(c, &s.Node)
+	if c.Added(level2, s.Twin != 0) {
+		codec.Int(c, &s.Twin)
+	}
 }
+
+func (s *Seat) place() place { return place{s.Node, s.Twin} }
 
 // Connection describes a seated client to operators.
 type Connection struct {
@@ -61,18 +69,10 @@ func (n *Connection) Fields(c *codec.Coder) {
 	codec.String(c, &n.User)
 }
 
-// roster is a party with at least one seat.
-type roster struct {
-	seats       map[string]map[string]Connection // by client, then node
-	consumption Consumption
-}
+// Host returns the address without its port.
+func (n *Connection) Host() string { return hostOf(n.Address) }
 
-func (r *roster) Fields(c *codec.Coder) {
-	codec.Map(c, &r.seats, codec.String, func(c *codec.Coder, nodes *map[string]Connection) {
-		codec.Map(c, nodes, codec.String, codec.Struct)
-	})
-	r.consumption.Fields(c)
-}
+func hostOf(address string) string { return address[:max(strings.LastIndexByte(address, ':'), 0)] }
 
 type memberTable struct {
 	consumers, producers         map[string]*roster
@@ -90,8 +90,8 @@ func (t *memberTable) Fields(c *codec.Coder) {
 
 func tallySeats(rosters map[string]*roster) (seats tally) {
 	for name, r := range rosters {
-		for _, nodes := range r.seats {
-			seats.add(name, len(nodes))
+		for _, places := range r.seats {
+			seats.add(name, len(places))
 		}
 	}
 	return seats
@@ -125,7 +125,7 @@ func (t *memberTable) roster(party Party) *roster {
 // ConsumersChanged says that a consumer group's members or topics changed, so it must rebalance.
 type ConsumersChanged struct{ Group string }
 
-// Join seats a client, and for a consumer merges in how it consumes.
+// Join seats a client, and for a consumer records how it consumes.
 type Join struct {
 	Seat        Seat
 	Connection  Connection
@@ -142,26 +142,35 @@ func (j *Join) Fields(c *codec.Coder) {
 func (j *Join) apply(s *state) (codec.Value, error) {
 	party := j.Seat.Party
 	r := s.members.roster(party)
-	nodes, wasMember := r.seats[j.Seat.Client]
-	if _, seated := nodes[j.Seat.Node]; !seated {
+	places, wasMember := r.seats[j.Seat.Client]
+	o, seated := places[j.Seat.place()]
+	if !seated {
 		if excess := s.excess(party.resource(), party.Name, 1); excess != nil {
 			return nil, excess
 		}
+		o = &occupant{}
+	}
+	before := r.summary
+	if seated {
+		before = o.variant.Consumption
+	}
+	v, err := r.variantFor(s, j.Consumption)
+	if err != nil {
+		return nil, err
+	}
+	if !seated {
 		s.tally(party.resource()).add(party.Name, 1)
 	}
 	put(s.members.side(party), party.Name, r)
-	inner(&r.seats, j.Seat.Client)[j.Seat.Node] = j.Connection
-
-	before := r.consumption
-	r.consumption = before.merged(j.Consumption)
-	if !party.Producer && (!wasMember || !before.sameTopics(r.consumption)) {
+	inner(&r.seats, j.Seat.Client)[j.Seat.place()], o.Connection = o, j.Connection
+	r.subscribe(s, j, v)
+	if !party.Producer && (!wasMember || !before.sameTopics(v.Consumption)) {
 		s.emit(ConsumersChanged{party.Name})
 	}
 	return nil, nil
 }
 
-// Leave takes a client's seat on one node, or on all of them if Seat.Node is empty. A consumer
-// group's subscriptions go with its last member.
+// Leave takes one seat of a client, or all of them if Seat.Node is empty, and with them what it subscribed to.
 type Leave struct{ Seat Seat }
 
 // Fields implements codec.Value.
@@ -170,11 +179,16 @@ func (l *Leave) Fields(c *codec.Coder) { l.Seat.Fields(c) }
 func (l *Leave) apply(s *state) (codec.Value, error) {
 	party := l.Seat.Party
 	r := s.members.roster(party)
-	nodes, wasMember := r.seats[l.Seat.Client]
-	before := len(nodes)
-	maps.DeleteFunc(nodes, func(node string, _ Connection) bool { return l.Seat.Node == "" || l.Seat.Node == node })
-	s.tally(party.resource()).add(party.Name, len(nodes)-before)
-	if !wasMember || len(nodes) > 0 {
+	places, wasMember := r.seats[l.Seat.Client]
+	for at, o := range places {
+		if l.Seat.Node == "" || l.Seat.place() == at {
+			o.use(nil)
+			delete(places, at)
+			s.tally(party.resource()).add(party.Name, -1)
+		}
+	}
+	r.tidy(s)
+	if !wasMember || len(places) > 0 {
 		return nil, nil
 	}
 	if delete(r.seats, l.Seat.Client); len(r.seats) == 0 {
@@ -190,21 +204,30 @@ func (l *Leave) apply(s *state) (codec.Value, error) {
 func (f *FSM) Changes(j *Join) bool {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
-	r := f.state.members.roster(j.Seat.Party)
-	_, seated := r.seats[j.Seat.Client][j.Seat.Node]
-	return !seated || !r.consumption.equal(r.consumption.merged(j.Consumption))
+	o := f.state.members.roster(j.Seat.Party).seats[j.Seat.Client][j.Seat.place()]
+	switch {
+	case o == nil:
+		return true
+	case f.state.at(level2):
+		return !o.variant.alike(j.Consumption) || o.version != j.Consumption.version()
+	}
+	merged := o.variant.merged(j.Consumption)
+	return !o.variant.alike(merged) || !maps.Equal(o.variant.Subscriptions, merged.Subscriptions)
 }
 
-// Member is a client of a party.
+// Member is a client id in a party.
 type Member struct {
 	Client string
-	// Nodes holds its connection to each node where it has a seat.
-	Nodes map[string]Connection
+	// Nodes are those where it has a seat, sorted.
+	Nodes []string
+	// Processes has one entry, unless several processes use the id.
+	Processes []Process
 }
 
-// Connection returns one of the member's connections, the same each time.
-func (m Member) Connection() Connection {
-	return m.Nodes[slices.Min(slices.Collect(maps.Keys(m.Nodes)))]
+// Process is a running client.
+type Process struct {
+	Connection
+	Consumption Consumption
 }
 
 // Members returns a party's members, ordered by client id.
@@ -212,11 +235,18 @@ func (f *FSM) Members(party Party) []Member {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
 	var members []Member
-	for client, nodes := range f.state.members.roster(party).seats {
-		members = append(members, Member{Client: client, Nodes: maps.Clone(nodes)})
+	for client, places := range f.state.members.roster(party).seats {
+		members = append(members, places.member(client))
 	}
 	slices.SortFunc(members, func(a, b Member) int { return cmp.Compare(a.Client, b.Client) })
 	return members
+}
+
+// SharesClientID reports whether several processes are known to use one client id in a party.
+func (f *FSM) SharesClientID(party Party, client string) bool {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	return f.state.members.roster(party).seats[client].shared()
 }
 
 // HasMembers reports whether a party has any.
@@ -232,8 +262,8 @@ func (f *FSM) ProducerSeats(client string) []Seat {
 	defer f.mu.RUnlock()
 	byNode := map[string]Seat{}
 	for name, r := range f.state.members.producers {
-		for node := range r.seats[client] {
-			byNode[node] = Seat{Party{name, true}, client, node}
+		for at := range r.seats[client] {
+			byNode[at.node] = Seat{Party: Party{name, true}, Client: client, Node: at.node}
 		}
 	}
 	return slices.Collect(maps.Values(byNode))
@@ -244,8 +274,8 @@ func (f *FSM) ProducesAsOther(client, user string) bool {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
 	for _, r := range f.state.members.producers {
-		for _, connection := range r.seats[client] {
-			if connection.User != "" && connection.User != user {
+		for _, o := range r.seats[client] {
+			if o.User != "" && o.User != user {
 				return true
 			}
 		}
@@ -260,9 +290,9 @@ func (f *FSM) Seats(keep func(Seat) bool) []Seat {
 	var seats []Seat
 	for _, producer := range []bool{false, true} {
 		for name, r := range *f.state.members.side(Party{Producer: producer}) {
-			for client, nodes := range r.seats {
-				for node := range nodes {
-					if seat := (Seat{Party{name, producer}, client, node}); keep(seat) {
+			for client, places := range r.seats {
+				for at := range places {
+					if seat := (Seat{Party{name, producer}, client, at.node, at.twin}); keep(seat) {
 						seats = append(seats, seat)
 					}
 				}

@@ -1,6 +1,8 @@
 package fsm
 
 import (
+	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -9,7 +11,7 @@ import (
 
 func init() {
 	drawSeat := func(t *rapid.T, nodes ...string) Seat {
-		return Seat{Party{drawGroup(t), rapid.Bool().Draw(t, "producer")}, drawClient(t), rapid.SampledFrom(nodes).Draw(t, "node")}
+		return Seat{Party{drawGroup(t), rapid.Bool().Draw(t, "producer")}, drawClient(t), rapid.SampledFrom(nodes).Draw(t, "node"), rapid.Int32Range(0, 1).Draw(t, "twin")}
 	}
 	generate(&Join{}, func(t *rapid.T, _ *replica) Command {
 		return &Join{Seat: drawSeat(t, "n1", "n2"), Consumption: subscribed(drawTopic(t), drawClient(t), rapid.Int64Range(0, 3).Draw(t, "version"))}
@@ -34,12 +36,12 @@ func TestClientIsAMemberWhileItHasASeat(t *testing.T) {
 		}
 	})
 	group := Party{Name: "g"}
-	on := func(node string) Seat { return Seat{group, "c", node} }
+	on := func(node string) Seat { return Seat{group, "c", node, 0} }
 	for _, node := range []string{"n1", "n2", "n3"} {
 		r.do(&Join{Seat: on(node), Consumption: subscribed("T", "*", 1)})
 	}
-	r.do(&Join{Seat: Seat{Party{"g", true}, "producer", "n1"}}, &Leave{on("n1")})
-	require.Equal(t, []Member{{"c", map[string]Connection{"n2": {}, "n3": {}}}}, r.Members(group))
+	r.do(&Join{Seat: Seat{Party{"g", true}, "producer", "n1", 0}}, &Leave{on("n1")})
+	require.Equal(t, []Member{{"c", []string{"n2", "n3"}, []Process{{Consumption: subscribed("T", "*", 1)}}}}, r.Members(group))
 	require.Equal(t, 1, rebalances)
 
 	r.do(&Leave{on("")}, &Leave{on("")})
@@ -49,18 +51,59 @@ func TestClientIsAMemberWhileItHasASeat(t *testing.T) {
 	require.Equal(t, 1, r.state.members.seatCount())
 }
 
-func TestNewestSubscriptionWins(t *testing.T) {
+func joinOf(client, node string, twin int32, consumption Consumption) *Join {
+	return &Join{Seat{Party{Name: "g"}, client, node, twin}, Connection{Address: "host:1"}, consumption}
+}
+
+func TestSubscriptionsBelongToLiveMembers(t *testing.T) {
 	r := newReplica(t)
-	seat := Seat{Party{Name: "g"}, "c", "n1"}
-	r.do(&Join{Seat: seat, Consumption: subscribed("T", "new", 2)})
+	a, b, c := joinOf("a", "n1", 0, subscribed("T", "A", 1)), joinOf("b", "n1", 0, subscribed("T", "B", 2)), joinOf("c", "n1", 0, subscribed("U", "*", 1))
+	r.do(a, b, c)
+	for _, join := range []*Join{a, b, c} {
+		require.Equal(t, &join.Consumption, r.Subscribers(join.Seat).Own)
+		require.False(t, r.Changes(join))
+	}
+	require.Len(t, r.Consumption("g").Subscriptions, 2)
 
-	older := &Join{Seat: seat, Consumption: subscribed("T", "old", 1)}
-	require.False(t, r.Changes(older))
-	r.do(older)
-	require.Equal(t, subscribed("T", "new", 2), r.Consumption("g"))
+	r.do(&Leave{b.Seat}, &Leave{c.Seat})
+	require.Equal(t, a.Consumption, r.Consumption("g"))
+	require.Equal(t, []Consumption{a.Consumption}, r.Subscribers(a.Seat).Ways)
+}
 
-	elsewhere := &Join{Seat: seat, Consumption: subscribed("U", "*", 1)}
-	require.True(t, r.Changes(elsewhere))
-	r.do(elsewhere)
-	require.Equal(t, elsewhere.Consumption, r.Consumption("g"))
+func TestNewFilterReplacesAMembersOldOneOnEveryNode(t *testing.T) {
+	r := newReplica(t)
+	elsewhere, latest := joinOf("a", "n2", 0, subscribed("T", "old", 1)), joinOf("a", "n1", 0, subscribed("T", "new", 2))
+	r.do(joinOf("a", "n1", 0, subscribed("T", "old", 1)), elsewhere)
+	require.True(t, r.Changes(latest))
+	r.do(latest)
+	members := r.Subscribers(elsewhere.Seat)
+	require.Equal(t, []Consumption{latest.Consumption}, members.Ways)
+	require.EqualValues(t, 2, members.Version)
+}
+
+func TestTwinsKeepTheirOwnSubscriptions(t *testing.T) {
+	r := newReplica(t)
+	first, second := joinOf("a", "n1", 0, subscribed("T", "A", 1)), joinOf("a", "n1", 1, subscribed("T", "B", 2))
+	r.do(first, joinOf("a", "n2", 0, first.Consumption))
+	require.False(t, r.SharesClientID(first.Seat.Party, "a"))
+	r.do(second)
+	require.True(t, r.SharesClientID(first.Seat.Party, "a"))
+	require.Equal(t, []Member{{"a", []string{"n1", "n2"}, []Process{{first.Connection, first.Consumption}, {second.Connection, second.Consumption}}}}, r.Members(first.Seat.Party))
+}
+
+func TestDifferentSubscriptionsAreLimited(t *testing.T) {
+	for name, c := range map[string]struct{ room, bytes int }{"count": {maxVariants, 0}, "size": {7, 1 << 20}} {
+		t.Run(name, func(t *testing.T) {
+			r := newReplica(t)
+			join := func(client, filter int) *Join {
+				return joinOf(fmt.Sprint(client), "n1", 0, subscribed("T", fmt.Sprint(filter, strings.Repeat(" ", c.bytes)), 1))
+			}
+			for i := range c.room {
+				r.do(join(i, i))
+			}
+			require.ErrorIs(t, r.try(join(-1, -1), nil), ErrTooManyVariants)
+			require.Equal(t, c.room, r.state.members.seatCount())
+			r.do(join(-1, 0))
+		})
+	}
 }

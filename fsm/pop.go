@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/raftmq/raftmq/internal/codec"
+	"github.com/raftmq/raftmq/internal/record"
 	"github.com/raftmq/raftmq/store"
 )
 
@@ -58,6 +59,8 @@ type Offer struct {
 	Matches       []Match
 	// Stranded, unless 0, is an offset beyond the queue's end. A group that is still there moves back to From.
 	Stranded store.QueueOffset
+	// Strays are set aside if this pop is the one that moves the group past them.
+	Strays []Stray
 }
 
 // Fields implements codec.Value.
@@ -68,6 +71,9 @@ func (o *Offer) Fields(c *codec.Coder) {
 	codec.Int(c, &o.To)
 	codec.Slice(c, &o.Matches, codec.Struct)
 	codec.Int(c, &o.Stranded)
+	if c.Added(level2, len(o.Strays) > 0) {
+		codec.Slice(c, &o.Strays, codec.Struct)
+	}
 }
 
 // Match is a message on offer.
@@ -117,6 +123,9 @@ func (p *Pop) apply(s *state) (codec.Value, error) {
 	queues := make([]int32, len(p.Offers))
 	for i, offer := range p.Offers {
 		queues[i] = offer.Queue
+		if err := s.admitStrays(offer.Strays); err != nil {
+			return nil, err
+		}
 	}
 	if err := s.checkReader(p.Topic, p.Group, queues...); err != nil {
 		return nil, err
@@ -135,7 +144,13 @@ func (p *Pop) apply(s *state) (codec.Value, error) {
 			offer.Min = max(offer.Min, first) // the offer may be older than an expiry
 		}
 		s.pops.skipTo(p.Group, q, offer.Min)
+		from := q.next
 		h.takeFrom(q, offer)
+		for _, stray := range offer.Strays {
+			if from <= stray.Offset && stray.Offset < q.next {
+				s.append(record.Record(stray.Letter))
+			}
+		}
 		s.putPopQueue(at, q)
 		s.resets.remove(at)
 	}

@@ -18,7 +18,11 @@ func init() {
 		}
 		for queue := range int32(testQueues) {
 			next := r.PopView(pop, queue).Next
-			pop.Offers = append(pop.Offers, offerOf(queue, next, next+store.QueueOffset(rapid.IntRange(0, 3).Draw(t, "offered"))))
+			offer := offerOf(queue, next, next+store.QueueOffset(rapid.IntRange(0, 3).Draw(t, "offered")))
+			if rapid.Bool().Draw(t, "stray") {
+				offer.To, offer.Strays = offer.To+1, straysAt(testTopics[0], offer.To)
+			}
+			pop.Offers = append(pop.Offers, offer)
 		}
 		return pop
 	})

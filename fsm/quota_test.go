@@ -26,13 +26,13 @@ var claims = map[Resource]func(tenant string, n int32) Command{
 	},
 	timers: func(tenant string, _ int32) Command { return scheduleOf(tenant, 1, "x") },
 	locks: func(tenant string, n int32) Command {
-		return &LockQueues{tenant, "c", []TopicQueue{{"other", n}}}
+		return &LockQueues{Group: tenant, Client: "c", Queues: []TopicQueue{{"other", n}}}
 	},
 	consumers: func(tenant string, n int32) Command {
-		return &Join{Seat: Seat{Party{tenant, false}, fmt.Sprint(n), "n1"}}
+		return &Join{Seat: Seat{Party{tenant, false}, fmt.Sprint(n), "n1", 0}}
 	},
 	producers: func(tenant string, n int32) Command {
-		return &Join{Seat: Seat{Party{tenant, true}, fmt.Sprint(n), "n1"}}
+		return &Join{Seat: Seat{Party{tenant, true}, fmt.Sprint(n), "n1", 0}}
 	},
 	popModes: func(tenant string, n int32) Command {
 		return &SetPopMode{Topic: fmt.Sprint(n), Group: tenant, Pop: true}

@@ -109,6 +109,7 @@ func (r *ResetOffsets) apply(s *state) (codec.Value, error) {
 		s.pops.held.add(r.Group, -len(q.flights))
 		s.putPopQueue(at, &popQueue{next: target.Offset})
 		s.resets.set(at, reset{target: target.Offset, reach: target.Offset})
+		s.strays.remove(at)
 		s.emit(QueueReopened{TopicQueue{r.Topic, target.Queue}})
 	}
 	s.pops.beginEpoch()

@@ -26,6 +26,7 @@ type state struct {
 	pops           popTable
 	popModes       popModeTable
 	resets         resetTable
+	strays         strayTable
 	roster         Roster
 	level          levelTable
 	users          userTable
@@ -53,6 +54,7 @@ func (s *state) tables() []namedTable {
 		{"users", level1, &s.users},
 		{"settings", level2, &s.settings},
 		{"retention", level2, &s.retention},
+		{"strays", level2, &s.strays},
 	}
 }
 

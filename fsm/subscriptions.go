@@ -2,14 +2,16 @@ package fsm
 
 import (
 	"maps"
+	"slices"
 
 	"github.com/raftmq/raftmq/internal/codec"
+	"github.com/raftmq/raftmq/internal/protocol"
 )
 
-// Subscription is a consumer group's filter on one topic.
+// Subscription is a consumer's filter on one topic.
 type Subscription struct {
 	Kind, Expression string
-	// Version is the client's clock when it subscribed. The highest wins.
+	// Version is the client's clock when it subscribed.
 	Version int64
 }
 
@@ -20,7 +22,7 @@ func (s *Subscription) Fields(c *codec.Coder) {
 	codec.Int(c, &s.Version)
 }
 
-// Consumption is how a consumer group consumes, as its members' heartbeats say.
+// Consumption is how a consumer consumes, as its heartbeats say.
 type Consumption struct {
 	// Type, Model and From are the names of RocketMQ's enum values.
 	Type, Model, From string
@@ -51,13 +53,76 @@ func (n Consumption) sameTopics(other Consumption) bool {
 	return maps.EqualFunc(n.Subscriptions, other.Subscriptions, func(_, _ Subscription) bool { return true })
 }
 
-func (n Consumption) equal(other Consumption) bool {
-	return n.Type == other.Type && n.Model == other.Model && n.From == other.From && maps.Equal(n.Subscriptions, other.Subscriptions)
+// alike compares all but the versions.
+func (n Consumption) alike(other Consumption) bool {
+	return n.Type == other.Type && n.Model == other.Model && n.From == other.From &&
+		maps.EqualFunc(n.Subscriptions, other.Subscriptions, func(a, b Subscription) bool { return a.Kind == b.Kind && a.Expression == b.Expression })
 }
 
-// Consumption returns how a consumer group consumes. It is zero while the group has no member.
+// version is the highest of its subscriptions'. Any change that the client makes later has a higher one.
+func (n Consumption) version() (highest int64) {
+	for _, s := range n.Subscriptions {
+		highest = max(highest, s.Version)
+	}
+	return highest
+}
+
+func (n Consumption) bytes() (size int) {
+	for topic, s := range n.Subscriptions {
+		size += len(topic) + len(s.Kind) + len(s.Expression)
+	}
+	return size
+}
+
+// Broadcasts reports whether the consumer reads every queue and keeps its own offsets.
+func (n Consumption) Broadcasts() bool { return n.Model == protocol.Broadcasting }
+
+// together has every topic of any of the ways, each with its newest filter. It broadcasts only if all do.
+func together(ways []Consumption) Consumption {
+	if len(ways) == 1 {
+		return ways[0]
+	}
+	var all Consumption
+	for i, way := range ways {
+		if i == 0 || all.Broadcasts() {
+			all.Type, all.Model, all.From = way.Type, way.Model, way.From
+		}
+		for topic, s := range way.Subscriptions {
+			if held, ok := all.Subscriptions[topic]; !ok || s.Version > held.Version {
+				put(&all.Subscriptions, topic, s)
+			}
+		}
+	}
+	return all
+}
+
+// Consumption sums up how a consumer group's members consume. It is zero while there is none.
 func (f *FSM) Consumption(group string) Consumption {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
-	return f.state.members.roster(Party{Name: group}).consumption
+	return f.state.members.roster(Party{Name: group}).summary
+}
+
+// Subscribers says how a consumer group's members consume, from one seat's point of view.
+type Subscribers struct {
+	// Ways has each different Consumption once. Readers may keep it, and must not change it.
+	Ways []Consumption
+	// Own is the seat's, or nil if there is no such seat.
+	Own *Consumption
+	// Version is the highest in the seat's own subscriptions, or 0 if that is not known.
+	Version int64
+	// Dissolved is the log's time when one of the ways last ended.
+	Dissolved int64
+}
+
+// Subscribers describes the members of a seat's consumer group.
+func (f *FSM) Subscribers(seat Seat) Subscribers {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	r := f.state.members.roster(seat.Party)
+	s := Subscribers{Ways: r.ways, Dissolved: r.dissolved}
+	if o := r.seats[seat.Client][seat.place()]; o != nil {
+		s.Own, s.Version = &r.ways[slices.Index(r.variants, o.variant)], o.version
+	}
+	return s
 }

@@ -118,12 +118,8 @@ func (a *API) describe(settings fsm.ConsumerGroup, t tally) api.ConsumerGroup {
 		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Broker, b.Broker), cmp.Compare(a.Queue.Queue, b.Queue.Queue))
 	})
 	group := api.ConsumerGroup{Name: settings.Name, Broadcasting: consumption.Model == protocol.Broadcasting, Lag: t.lag, Positions: t.positions}
-	for _, member := range first.Members(fsm.Party{Name: settings.Name}) {
-		conn := member.Connection()
-		group.MemberList = append(group.MemberList, api.Member{
-			Client: member.Client, Address: conn.Address, Language: conn.Language, Nodes: slices.Sorted(maps.Keys(member.Nodes)),
-		})
-	}
+	members := first.Members(fsm.Party{Name: settings.Name})
+	group.MemberList = listMembers(members)
 	topics := slices.AppendSeq(t.topics, maps.Keys(consumption.Subscriptions))
 	slices.Sort(topics)
 	topics = slices.Compact(topics)
@@ -136,7 +132,7 @@ func (a *API) describe(settings fsm.ConsumerGroup, t tally) api.ConsumerGroup {
 		group.Topics = []string{}
 	}
 	group.Members, group.DeadLetters = len(group.MemberList), a.waiting(group.Name)
-	group.Warnings = warnings(settings, group, t, a.core.Node.Now())
+	group.Warnings = append(warnings(settings, group, t, a.core.Node.Now()), a.memberWarnings(settings.Name, members)...)
 	return group
 }
 

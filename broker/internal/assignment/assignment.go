@@ -58,7 +58,7 @@ func Assign(ctx context.Context, c *core.Core, query Query) (Assignment, error) 
 		return Assignment{Queues: queues}, nil
 	}
 	share, pops := c.First().FSM().PopMode(query.Topic, query.Group)
-	if pops && (share <= 0 || int(share) >= len(members)-1) {
+	if pops && popsAll(share, members) {
 		for i := range queues {
 			queues[i].ID = core.AnyQueue
 		}
@@ -83,6 +83,28 @@ func Assign(ctx context.Context, c *core.Core, query Query) (Assignment, error) 
 		}
 	}
 	return assignment, nil
+}
+
+// Unread returns the queues of a topic that the clients' default strategy gives to members which do
+// not share in it. Clients divide every topic among all members, whatever those subscribe to.
+func Unread(c *core.Core, group, topic string, members []fsm.Member) (unread []protocol.Queue) {
+	if share, pops := c.First().FSM().PopMode(topic, group); pops && popsAll(share, members) {
+		return nil
+	}
+	queues := readableQueues(c, topic)
+	for position, queue := range queues {
+		if !slices.ContainsFunc(members[strategies["AVG"](position, len(queues), len(members))].Processes, func(p fsm.Process) bool {
+			_, subscribes := p.Consumption.Subscriptions[topic]
+			return subscribes && !p.Consumption.Broadcasts()
+		}) {
+			unread = append(unread, queue)
+		}
+	}
+	return unread
+}
+
+func popsAll(share int32, members []fsm.Member) bool {
+	return share <= 0 || int(share) >= len(members)-1
 }
 
 // readableQueues lists a topic's queues in the order in which clients sort them.

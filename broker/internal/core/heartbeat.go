@@ -21,8 +21,10 @@ const (
 type Heartbeat struct {
 	Client     string
 	Connection fsm.Connection
-	Producers  []string
-	Consumers  map[string]fsm.Consumption
+	// Listener is the node's address that the connection was made to.
+	Listener  string
+	Producers []string
+	Consumers map[string]fsm.Consumption
 }
 
 // Heartbeat seats a client on this node, and creates its consumer groups with their retry topics.
@@ -66,7 +68,7 @@ func (c *Core) Heartbeat(ctx context.Context, session Session, beat *Heartbeat) 
 		}
 		return nil
 	})
-	return errors.Join(append(errs, c.seat(ctx, session, joins))...)
+	return errors.Join(append(errs, c.seat(ctx, session, via{beat.Connection.Host(), beat.Listener}, joins))...)
 }
 
 func (b *Heartbeat) check() error {
@@ -94,13 +96,12 @@ func (c *Core) admitConsumer(ctx context.Context, name string, consumption fsm.C
 	return c.ConsumerGroup(ctx, name)
 }
 
-// Unregister takes a client out of a party, on every node.
-func (c *Core) Unregister(client string, party fsm.Party) error {
-	if err := errors.Join(CheckClientID(client), checkName("group", party.Name, maxProducerGroupBytes)); err != nil {
+// Unregister takes a client out of a party.
+func (c *Core) Unregister(session Session, client string, party fsm.Party) error {
+	if err := errors.Join(CheckClientID(client), CheckProducerGroupName(party.Name)); err != nil { // the wider of the two rules
 		return err
 	}
-	c.seats.forget(fsm.Seat{Party: party, Client: client, Node: c.Node.Name()})
-	return c.First().Do(&fsm.Leave{Seat: fsm.Seat{Party: party, Client: client}}, nil)
+	return c.unseat(session, party, client)
 }
 
 // Consumers returns the members of a consumer group, the same on every node.

@@ -12,7 +12,7 @@ const maxLockedAtOnce = 2 * maxQueues
 // LockQueues takes or renews an ordered consumer's locks without blocking, in the order of the
 // calls. done gets the positions of the queues that were granted, and must not block.
 func (g *Group) LockQueues(locks *fsm.LockQueues, done func(granted []int, err error)) {
-	if err := checkLocks(locks); err != nil {
+	if err := g.admitLocks(locks); err != nil {
 		done(nil, err)
 		return
 	}
@@ -22,16 +22,21 @@ func (g *Group) LockQueues(locks *fsm.LockQueues, done func(granted []int, err e
 
 // UnlockQueues releases locks, in order with LockQueues.
 func (g *Group) UnlockQueues(locks *fsm.LockQueues, done func(error)) {
-	if err := checkLocks(locks); err != nil {
+	if err := g.admitLocks(locks); err != nil {
 		done(err)
 		return
 	}
 	g.Submit((*fsm.UnlockQueues)(locks), nil, done)
 }
 
-func checkLocks(locks *fsm.LockQueues) error {
+// admitLocks checks a request, and says in it how closely its locks must be tied to their holder.
+func (g *Group) admitLocks(locks *fsm.LockQueues) error {
 	if len(locks.Queues) > maxLockedAtOnce {
 		return Invalid.Errorf("the request names %d queues; name at most %d", len(locks.Queues), maxLockedAtOnce)
+	}
+	locks.SharedID = g.Core.First().FSM().SharesClientID(fsm.Party{Name: locks.Group}, locks.Client)
+	if !g.FSM().Accepts(locks) {
+		locks.Address = ""
 	}
 	return errors.Join(CheckGroupName(locks.Group), CheckClientID(locks.Client))
 }

@@ -17,7 +17,9 @@ type Pull struct {
 	MaxMessages int
 	// MaxBytes, if positive, limits the records of an answer. The first is taken whatever its size.
 	MaxBytes int
-	// Subscription is the request's own filter. Without one the group's applies, which must be at
+	// Session is the connection that the pull came on, which tells its member.
+	Session Session
+	// Subscription is the request's own filter. Without one the member's applies, which must be at
 	// least as new as SubscriptionVersion.
 	Subscription        *fsm.Subscription
 	SubscriptionVersion int64
@@ -49,7 +51,7 @@ type Pulled struct {
 }
 
 // A PullRule lets a feature replace what a pull has found, before it is answered or held. It may block.
-type PullRule func(g *Group, pull *Pull, pulled *Pulled) error
+type PullRule func(ctx context.Context, g *Group, pull *Pull, pulled *Pulled) error
 
 // AddPullRule adds a rule, which runs after those added before.
 func (c *Core) AddPullRule(rule PullRule) { c.pullRules = append(c.pullRules, rule) }
@@ -67,7 +69,7 @@ func (g *Group) Pull(ctx context.Context, pull *Pull) (*Pulled, error) {
 		pulled, err := g.look(ctx, pull, cursor, match)
 		for _, rule := range g.Core.pullRules {
 			if err == nil {
-				err = rule(g, pull, pulled)
+				err = rule(ctx, g, pull, pulled)
 			}
 		}
 		switch {
@@ -150,13 +152,9 @@ func (g *Group) admitPull(ctx context.Context, pull *Pull) (*filter.Filter, erro
 		return nil, Invalid.Errorf("a pull asks for %d messages; ask for at least 1", pull.MaxMessages)
 	}
 	if pull.Subscription != nil {
-		return g.Core.Filter(*pull.Subscription)
+		return g.Core.MemberFilter(pull.Session, pull.GroupQueue, *pull.Subscription)
 	}
-	subscription, err := g.Core.awaitSubscription(ctx, group, pull)
-	if err != nil {
-		return nil, err
-	}
-	return g.Core.Filter(subscription)
+	return g.Core.awaitFilter(ctx, group, pull)
 }
 
 // AdmitReader checks that a consumer group may read a topic, and returns the settings of both.

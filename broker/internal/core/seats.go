@@ -40,6 +40,7 @@ type seats struct {
 type presence struct {
 	seat     fsm.Seat
 	session  Session
+	via      via
 	lastBeat time.Time
 }
 
@@ -61,29 +62,41 @@ func (c *Core) trackSeats() {
 }
 
 func (c *Core) announce(group string) {
-	told := map[string]bool{}
-	for session, client := range c.Sessions(fsm.Party{Name: group}) {
-		if !told[client] {
-			told[client] = true
+	told := map[fsm.Seat]bool{}
+	for session, seat := range c.Sessions(fsm.Party{Name: group}) {
+		if !told[seat] {
+			told[seat] = true
 			session.ConsumersChanged(group)
 		}
 	}
 }
 
-// Sessions returns this node's sessions in a party, with the client id of each.
-func (c *Core) Sessions(party fsm.Party) map[Session]string {
+// Sessions returns this node's sessions in a party, with the seat of each.
+func (c *Core) Sessions(party fsm.Party) map[Session]fsm.Seat {
 	c.seats.mu.Lock()
 	defer c.seats.mu.Unlock()
-	sessions := map[Session]string{}
+	sessions := map[Session]fsm.Seat{}
 	for session, p := range c.seats.byParty[party] {
-		sessions[session] = p.seat.Client
+		sessions[session] = p.seat
 	}
 	return sessions
 }
 
+// Tell passes something to each process that is connected here under a client id, trying its sessions
+// until one takes it. It reports whether any did.
+func (c *Core) Tell(party fsm.Party, client string, tell func(Session) bool) bool {
+	told := map[fsm.Seat]bool{}
+	for session, seat := range c.Sessions(party) {
+		if seat.Client == client && !told[seat] && tell(session) {
+			told[seat] = true
+		}
+	}
+	return len(told) > 0
+}
+
 // seat records a session's joins, proposes those that change something, and waits until this node
 // has applied them, since the client's pulls follow at once.
-func (c *Core) seat(ctx context.Context, session Session, joins []*fsm.Join) error {
+func (c *Core) seat(ctx context.Context, session Session, from via, joins []*fsm.Join) error {
 	first := c.First()
 	outcomes := make(chan error, len(joins))
 	submitted := 0
@@ -92,9 +105,13 @@ func (c *Core) seat(ctx context.Context, session Session, joins []*fsm.Join) err
 		joins = nil
 	}
 	for _, join := range joins {
-		c.warnOfDisagreement(join)
+		if join.Seat.Twin = c.seats.twinOf(session, from, join.Seat); join.Seat.Twin != 0 && !first.FSM().Accepts(join) {
+			join.Seat.Twin = 0
+		}
 		// A new presence is always proposed: a leave that this replica has not applied may precede it.
-		if c.seats.renew(session, join.Seat) || first.FSM().Changes(join) {
+		if c.seats.renew(session, from, join.Seat) || first.FSM().Changes(join) {
+			c.warnOfTwin(join)
+			c.warnOfDisagreement(join)
 			first.Submit(join, nil, func(err error) { outcomes <- err })
 			submitted++
 		}
@@ -171,9 +188,9 @@ func (c *Core) sweepSeats(now time.Time) {
 }
 
 // renew notes a heartbeat, and reports whether the session is new to the seat.
-func (s *seats) renew(session Session, seat fsm.Seat) bool {
+func (s *seats) renew(session Session, from via, seat fsm.Seat) bool {
 	old := s.bySession[session][seat.Party]
-	p := &presence{seat: seat, session: session, lastBeat: time.Now()}
+	p := &presence{seat: seat, session: session, via: from, lastBeat: time.Now()}
 	if s.bySession[session] == nil {
 		s.bySession[session] = map[fsm.Party]*presence{}
 	}
@@ -182,6 +199,16 @@ func (s *seats) renew(session Session, seat fsm.Seat) bool {
 	}
 	s.bySession[session][seat.Party], s.byParty[seat.Party][session] = p, p
 	return old == nil || old.seat != seat
+}
+
+// of returns a session's seat in a party. Without one it returns a seat that nobody has.
+func (s *seats) of(session Session, party fsm.Party) fsm.Seat {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if p := s.bySession[session][party]; p != nil {
+		return p.seat
+	}
+	return fsm.Seat{Party: party}
 }
 
 func (s *seats) remove(p *presence) {
@@ -202,12 +229,21 @@ func (s *seats) occupied(seat fsm.Seat) bool {
 	return false
 }
 
-func (s *seats) forget(seat fsm.Seat) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for _, p := range s.byParty[seat.Party] {
-		if p.seat == seat {
-			s.remove(p)
+// unseat takes a client out of a party on every node. If several processes use its id, it takes out
+// only the session that asks, and leaves the rest to that process's other requests and connections.
+func (c *Core) unseat(session Session, party fsm.Party, client string) error {
+	shared := c.First().FSM().SharesClientID(party, client)
+	c.seats.mu.Lock()
+	for _, p := range c.seats.byParty[party] {
+		if p.seat.Client == client && (!shared || p.session == session) {
+			if c.seats.remove(p); shared {
+				c.vacate(p.seat)
+			}
 		}
 	}
+	c.seats.mu.Unlock()
+	if shared {
+		return nil
+	}
+	return c.First().Do(&fsm.Leave{Seat: fsm.Seat{Party: party, Client: client}}, nil)
 }

@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"github.com/raftmq/raftmq/broker/internal/filter"
@@ -26,6 +27,8 @@ type Selected struct {
 // a slow client is not ready for them.
 type Selection struct {
 	Messages []Selected
+	// Strays are the messages that only the filter's rivals accept. Whoever moves a consumer group past them must keep them.
+	Strays []Selected
 	// Next is one past the last entry examined.
 	Next store.QueueOffset
 
@@ -33,7 +36,8 @@ type Selection struct {
 	store *store.Store
 	topic string
 	queue int32
-	bytes int
+	// bytes and strayBytes are the sizes of Messages and Strays.
+	bytes, strayBytes int
 }
 
 // Select scans a queue from an offset for up to limit messages that match.
@@ -48,17 +52,14 @@ func (g *Group) Select(ctx context.Context, topic string, queue int32, from stor
 			return s, err
 		}
 		for _, entry := range entries {
-			matches := match.MatchTagHash(entry.TagHash)
+			matches, strays := match.MatchTagHash(entry.TagHash), false
 			if matches && match.NeedsProperties() {
-				if matches, err = s.matchProperties(ctx, &scratch, entry, match); err != nil {
+				if matches, strays, err = s.matchProperties(ctx, &scratch, entry, match); err != nil {
 					return s, err
 				}
 			}
-			if matches {
-				if len(s.Messages) > 0 && s.bytes+int(entry.Size) > maxSelectedBytes {
-					return s, nil
-				}
-				s.Messages, s.bytes = append(s.Messages, Selected{s.Next, entry}), s.bytes+int(entry.Size)
+			if matches && !s.add(&s.Messages, &s.bytes, entry) || strays && !s.add(&s.Strays, &s.strayBytes, entry) {
+				return s, nil
 			}
 			if s.Next++; len(s.Messages) == limit {
 				return s, nil
@@ -68,29 +69,44 @@ func (g *Group) Select(ctx context.Context, topic string, queue int32, from stor
 	return s, nil
 }
 
+// add puts the entry at Next on a list, if there is room.
+func (s *Selection) add(list *[]Selected, bytes *int, entry store.Entry) bool {
+	if len(*list) > 0 && *bytes+int(entry.Size) > maxSelectedBytes {
+		return false
+	}
+	*list, *bytes = append(*list, Selected{s.Next, entry}), *bytes+int(entry.Size)
+	return true
+}
+
 // shrink leaves to the next read the last messages, all but the first, until the rest fit in size bytes.
 func (s *Selection) shrink(size int) {
 	for last := len(s.Messages) - 1; last > 0 && s.bytes > size; last-- {
 		left := s.Messages[last]
 		s.Messages, s.Next, s.bytes = s.Messages[:last], left.Offset, s.bytes-int(left.Size)
 	}
+	s.Strays = slices.DeleteFunc(s.Strays, func(stray Selected) bool { return stray.Offset >= s.Next })
 }
 
 // maxScratchBytes is what a selection may keep between two reads, and so while it waits for memory.
 const maxScratchBytes = 8 << 10
 
 // matchProperties reads the record at Next.
-func (s *Selection) matchProperties(ctx context.Context, scratch *[]byte, entry store.Entry, match *filter.Filter) (bool, error) {
+func (s *Selection) matchProperties(ctx context.Context, scratch *[]byte, entry store.Entry, match *filter.Filter) (matches, strays bool, err error) {
 	grant, err := s.core.Admit(ctx, Reading, int(entry.Size))
 	if err != nil {
-		return false, err
+		return false, false, err
 	}
 	defer grant.Release()
 	r, err := s.store.Read((*scratch)[:0], s.topic, s.queue, s.Next, entry)
 	if cap(r) <= maxScratchBytes {
 		*scratch = r
 	}
-	return err == nil && match.Match(record.Record(r).Properties()), err
+	if err != nil {
+		return false, false, err
+	}
+	properties := record.Record(r).Properties()
+	matches = match.Match(properties)
+	return matches, !matches && match.MatchRival(properties), nil
 }
 
 // Bytes returns the size of the selected records.

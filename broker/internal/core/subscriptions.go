@@ -1,7 +1,9 @@
 package core
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -10,7 +12,7 @@ import (
 	"github.com/raftmq/raftmq/internal/protocol"
 )
 
-// subscriptionPoll is how often a held pull looks for its group's first heartbeat.
+// subscriptionPoll is how often a held pull looks for its member's heartbeat.
 const subscriptionPoll = 100 * time.Millisecond
 
 // cachedFilters is how many compiled filters a node keeps, as every pull needs one.
@@ -32,64 +34,128 @@ func (c *Core) Filter(subscription fsm.Subscription) (*filter.Filter, error) {
 	return match, nil
 }
 
-// awaitSubscription returns the filter that the group's heartbeats gave for a pull's topic. A pull
-// that may be held waits for one: a client that is refused does not heartbeat any sooner.
-func (c *Core) awaitSubscription(ctx context.Context, group fsm.ConsumerGroup, pull *Pull) (fsm.Subscription, error) {
-	subscription, err := c.subscription(group, pull)
-	if err == nil {
-		return subscription, nil
+// MemberFilter compiles the filter that a request carries. If it comes from a member, the filter has
+// the other members' as its rivals.
+func (c *Core) MemberFilter(session Session, q fsm.GroupQueue, own fsm.Subscription) (*filter.Filter, error) {
+	return c.contest(c.subscribers(session, q.Group), q, own)
+}
+
+func (c *Core) subscribers(session Session, group string) fsm.Subscribers {
+	return c.First().FSM().Subscribers(c.seats.of(session, fsm.Party{Name: group}))
+}
+
+func (c *Core) contest(members fsm.Subscribers, q fsm.GroupQueue, own fsm.Subscription) (*filter.Filter, error) {
+	match, err := c.Filter(own)
+	seated := members.Own != nil
+	if err != nil || len(members.Ways) < 2 || seated && members.Own.Broadcasts() || q.Topic == protocol.DeadLetterPrefix+q.Group {
+		return match, err
 	}
-	if err := c.First().Refresh(ctx); err != nil {
-		return subscription, err
+	// A pull consumer heartbeats "*", whatever it then asks for.
+	declared := match
+	if seated {
+		declared = cmp.Or(c.filterOn(*members.Own, q.Topic), match)
 	}
-	for {
-		subscription, err = c.subscription(group, pull)
-		if KindOf(err) != NoSubscription || pull.Hold.Over() {
-			return subscription, err
+	filters := c.Filters(members.Ways, q.Topic)
+	rivals := slices.DeleteFunc(slices.Clone(filters), declared.Same)
+	if !seated && len(rivals) == len(filters) { // a tool that looks in
+		return match, nil
+	}
+	return match.Against(rivals), nil
+}
+
+// filterOn returns nil for a topic that is not subscribed to. A heartbeat's filters are known to compile.
+func (c *Core) filterOn(way fsm.Consumption, topic string) (match *filter.Filter) {
+	if subscription, ok := way.Subscriptions[topic]; ok {
+		match, _ = c.Filter(subscription)
+	}
+	return match
+}
+
+// Filters returns each different filter on a topic among the members that share its queues.
+func (c *Core) Filters(ways []fsm.Consumption, topic string) (filters []*filter.Filter) {
+	for _, way := range ways {
+		if match := c.filterOn(way, topic); match != nil && !way.Broadcasts() && !slices.ContainsFunc(filters, match.Same) {
+			filters = append(filters, match)
 		}
-		if err := c.Wait(ctx, pull.Group, HoldFor(subscriptionPoll, pull.Hold.OnWait), nil); err != nil {
-			return subscription, err
+	}
+	return filters
+}
+
+// awaitFilter returns the filter that the heartbeats of a pull's member gave. A pull that may be held
+// waits for one: a client that is refused does not heartbeat any sooner.
+func (c *Core) awaitFilter(ctx context.Context, group fsm.ConsumerGroup, pull *Pull) (*filter.Filter, error) {
+	for refreshed := false; ; refreshed = true {
+		members := c.subscribers(pull.Session, group.Name)
+		subscription, err := c.subscription(group, members, pull)
+		switch kind := KindOf(err); {
+		case err == nil:
+			return c.contest(members, pull.GroupQueue, subscription)
+		case !refreshed:
+			err = c.First().Refresh(ctx)
+		case (kind == NoSubscription || kind == StaleSubscription) && !pull.Hold.Over():
+			err = c.Wait(ctx, pull.Group, HoldFor(subscriptionPoll, pull.Hold.OnWait), nil)
+		}
+		if err != nil {
+			return nil, err
 		}
 	}
 }
 
-func (c *Core) subscription(group fsm.ConsumerGroup, pull *Pull) (fsm.Subscription, error) {
-	consumption := c.First().FSM().Consumption(group.Name)
-	subscription, ok := consumption.Subscriptions[pull.Topic]
+func (c *Core) subscription(group fsm.ConsumerGroup, members fsm.Subscribers, pull *Pull) (fsm.Subscription, error) {
+	own := members.Own
+	if own == nil {
+		own = c.onlyWay(members, pull.Topic)
+	}
+	subscription, ok := own.Subscriptions[pull.Topic]
 	switch {
-	case consumption.Model == protocol.Broadcasting && !group.MayBroadcast:
+	case own.Broadcasts() && !group.MayBroadcast:
 		return subscription, Forbidden.Errorf("consumer group %q may not broadcast; set its consumeBroadcastEnable", group.Name)
 	case !ok:
-		return subscription, NoSubscription.Errorf("no heartbeat has subscribed group %q to topic %q; give all its members the same topics", group.Name, pull.Topic)
-	case subscription.Version < pull.SubscriptionVersion:
-		return subscription, StaleSubscription.Errorf("group %q has an older subscription to %q than this pull; send a heartbeat", group.Name, pull.Topic)
+		return subscription, NoSubscription.Errorf("no heartbeat has given this member's subscription to topic %q in group %q; send one on this connection", pull.Topic, group.Name)
+	case cmp.Or(members.Version, subscription.Version) < pull.SubscriptionVersion:
+		return subscription, StaleSubscription.Errorf("this member of group %q has an older subscription to %q than its pull; send a heartbeat", group.Name, pull.Topic)
 	}
 	return subscription, nil
 }
 
-// warnOfDisagreement tells the operator when members of a group subscribe differently. One filter
-// then serves them all, and messages that only another member wanted are skipped.
-func (c *Core) warnOfDisagreement(join *fsm.Join) {
-	f, group := c.First().FSM(), join.Seat.Party
-	topic, differs := differingTopic(f.Consumption(group.Name).Subscriptions, join.Consumption.Subscriptions)
-	if !differs {
-		return
+// onlyWay returns how a member consumes a topic, if they all do so alike. A client that has just
+// reconnected pulls for up to 30 s before it heartbeats, and a pull does not say whose it is. Nor is
+// it known to be alike soon after a way has ended, since the lost connection may have ended it.
+func (c *Core) onlyWay(members fsm.Subscribers, topic string) *fsm.Consumption {
+	only := &fsm.Consumption{}
+	if c.Node.Now().Sub(time.UnixMilli(members.Dissolved)).Abs() < seatGrace {
+		return only
 	}
-	for _, other := range f.Members(group) {
-		if other.Client != join.Seat.Client {
-			c.Logger.Warn("members of a consumer group subscribe differently, so messages get skipped; give them the same topics and filters, or separate groups",
-				"consumer_group", group.Name, "topic", topic, "client", join.Seat.Client, "other_client", other.Client)
+	var first *filter.Filter
+	for i, way := range members.Ways {
+		switch match := c.filterOn(way, topic); {
+		case match == nil:
+		case first != nil && !first.Same(match):
+			return &fsm.Consumption{}
+		case first == nil || way.Subscriptions[topic].Version > only.Subscriptions[topic].Version:
+			first, only = match, &members.Ways[i]
+		}
+	}
+	return only
+}
+
+// warnOfDisagreement tells the operator of a member that joins with other topics or filters than the rest.
+func (c *Core) warnOfDisagreement(join *fsm.Join) {
+	members := c.First().FSM().Subscribers(join.Seat)
+	for i, way := range members.Ways {
+		if topic, differs := c.differingTopic(way, join.Consumption); differs && &members.Ways[i] != members.Own && !way.Broadcasts() {
+			c.Logger.Warn("members of a consumer group subscribe differently; `raftmq group describe` says what follows from that",
+				"consumer_group", join.Seat.Party.Name, "topic", topic, "client", join.Seat.Client)
 			return
 		}
 	}
 }
 
-func differingTopic(a, b map[string]fsm.Subscription) (string, bool) {
-	for _, side := range [...]map[string]fsm.Subscription{a, b} {
-		for topic := range side {
-			inA, okA := a[topic]
-			inB, okB := b[topic]
-			if (okA != okB || inA.Expression != inB.Expression) && !IsRetryTopic(topic) {
+func (c *Core) differingTopic(a, b fsm.Consumption) (string, bool) {
+	for _, side := range [...]fsm.Consumption{a, b} {
+		for topic := range side.Subscriptions {
+			inA, inB := c.filterOn(a, topic), c.filterOn(b, topic)
+			if (inA == nil || inB == nil || !inA.Same(inB)) && !IsRetryTopic(topic) {
 				return topic, true
 			}
 		}

@@ -3,7 +3,9 @@
 package filter
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/raftmq/raftmq/internal/record"
@@ -23,6 +25,9 @@ const maxExpressionBytes = 64 << 10
 type Filter struct {
 	tags *tagSet
 	sql  *selector
+	// canonical is the same for expressions that differ only in the order or spacing of their tags.
+	canonical string
+	rivals    []*Filter
 }
 
 // Compile parses an expression. An empty kind means KindTag.
@@ -37,25 +42,48 @@ func Compile(kind, expression string) (*Filter, error) {
 		if err != nil {
 			return nil, err
 		}
-		return &Filter{tags: tags}, nil
+		return &Filter{tags: tags, canonical: tags.String()}, nil
 	case KindSQL:
 		sql, err := parseSQL(expression)
 		if err != nil {
 			return nil, err
 		}
-		return &Filter{sql: sql}, nil
+		return &Filter{sql: sql, canonical: expression}, nil
 	}
 	return nil, fmt.Errorf("unknown filter type %.40q: use %s or %s", kind, KindTag, KindSQL)
 }
 
-// MatchTagHash reports whether a message with this ConsumeQueue tag code may match.
+// String returns the expression in a standard spelling.
+func (f *Filter) String() string { return cmp.Or(f.canonical, "*") }
+
+// Same reports whether two filters are known to match the same messages.
+func (f *Filter) Same(other *Filter) bool {
+	return (f.sql == nil) == (other.sql == nil) && f.canonical == other.canonical
+}
+
+// Against returns f with the filters of other consumers, who would never see what f passes over.
+func (f *Filter) Against(rivals []*Filter) *Filter {
+	if len(rivals) == 0 || f.tags == nil && f.sql == nil {
+		return f
+	}
+	contested := *f
+	contested.rivals = rivals
+	return &contested
+}
+
+// MatchTagHash reports whether a message with this ConsumeQueue tag code may match, or match a rival.
 func (f *Filter) MatchTagHash(hash int64) bool {
-	return f.tags == nil || f.tags.hasHash(hash)
+	return f.tags == nil || f.tags.hasHash(hash) || slices.ContainsFunc(f.rivals, func(rival *Filter) bool { return rival.MatchTagHash(hash) })
 }
 
 // NeedsProperties reports whether a message that passes MatchTagHash must also
-// pass Match. A tag filter need not, since clients compare the tag itself.
-func (f *Filter) NeedsProperties() bool { return f.sql != nil }
+// pass Match. A tag filter without rivals need not, since clients compare the tag itself.
+func (f *Filter) NeedsProperties() bool { return f.sql != nil || f.rivals != nil }
+
+// MatchRival reports whether a message with these properties matches a rival.
+func (f *Filter) MatchRival(properties record.Properties) bool {
+	return slices.ContainsFunc(f.rivals, func(rival *Filter) bool { return rival.Match(properties) })
+}
 
 // Match reports whether a message with these properties matches.
 func (f *Filter) Match(properties record.Properties) bool {

@@ -39,6 +39,14 @@ func trim(s string) string {
 	return strings.TrimFunc(s, func(r rune) bool { return r <= ' ' })
 }
 
+// String is empty for the set that takes every message.
+func (s *tagSet) String() string {
+	if s == nil {
+		return ""
+	}
+	return strings.Join(slices.Compact(slices.Clone(s.names)), "||")
+}
+
 func (s *tagSet) has(tag string) bool {
 	_, found := slices.BinarySearch(s.names, tag)
 	return found

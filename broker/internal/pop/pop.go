@@ -10,6 +10,7 @@ import (
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/store"
 )
 
 // Limits of one request.
@@ -25,6 +26,8 @@ const (
 // Request asks for messages from one queue, or from core.AnyQueue.
 type Request struct {
 	fsm.GroupQueue
+	// Session is the connection that the request came on, which tells its member.
+	Session         core.Session
 	Subscription    fsm.Subscription
 	MaxMessages     int
 	InvisibleMillis int64
@@ -133,11 +136,11 @@ func (p *poll) take(ctx context.Context, found *survey) (*Batch, error) {
 		return nil, core.Unavailable.Errorf("the request was abandoned: %w", err)
 	}
 	var popped fsm.Popped
-	err := p.group.Do(found.command, &popped)
+	err := p.propose(ctx, found, &popped)
 	switch {
 	case len(popped.Deliveries) > 0:
 		return p.collect(ctx, &popped, found.backlog)
-	case err != nil && !errors.Is(err, fsm.ErrStaleOffer):
+	case err != nil && !errors.Is(err, fsm.ErrStaleOffer) && !errors.Is(err, store.ErrOffsetTooSmall):
 		return nil, err
 	}
 	return nil, p.refresh(ctx)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/filter"
+	"github.com/raftmq/raftmq/broker/internal/retry"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/store"
 )
@@ -20,6 +21,8 @@ const (
 	// surplus is how many times the wanted messages are offered, so that a pop still gets some when
 	// others that saw the same queue commit first.
 	surplus = 4
+	// maxStrayBytes ends a survey, since its strays are copied into the command.
+	maxStrayBytes = 256 << 10
 )
 
 // survey is what the local replica has for a request.
@@ -33,6 +36,9 @@ type survey struct {
 
 	match           *filter.Filter
 	wanted, scanned int
+	// strays are by queue.
+	strays     map[int32][]core.Selected
+	strayBytes int
 }
 
 func (p *poll) survey(ctx context.Context) (*survey, error) {
@@ -41,8 +47,8 @@ func (p *poll) survey(ctx context.Context) (*survey, error) {
 		return nil, err
 	}
 	p.withheld = nil
-	s := &survey{arrival: p.group.Arrival(p.Topic, p.Queue), redelivery: math.MaxInt64, wanted: p.MaxMessages}
-	if s.match, err = p.group.Core.Filter(p.Subscription); err != nil {
+	s := &survey{arrival: p.group.Arrival(p.Topic, p.Queue), redelivery: math.MaxInt64, wanted: p.MaxMessages, strays: map[int32][]core.Selected{}}
+	if s.match, err = p.group.Core.MemberFilter(p.Session, p.GroupQueue, p.Subscription); err != nil {
 		return nil, err
 	}
 	if !s.match.NeedsProperties() { // then a surplus costs no reads
@@ -113,7 +119,7 @@ func (p *poll) surveyQueue(ctx context.Context, s *survey, queue int32) error {
 
 // scan extends an offer towards end, until the survey has enough.
 func (p *poll) scan(ctx context.Context, s *survey, offer *fsm.Offer, end store.QueueOffset) error {
-	for s.wanted > 0 && offer.To < end && (s.scanned < maxScanned || offer.To == offer.From) {
+	for s.wanted > 0 && s.strayBytes < maxStrayBytes && offer.To < end && (s.scanned < maxScanned || offer.To == offer.From) {
 		selection, err := p.group.Select(ctx, p.Topic, offer.Queue, offer.To, s.wanted, s.match)
 		// Retention has moved on, or the queue is growing back; either way the other queues go ahead.
 		if errors.Is(err, store.ErrOffsetTooSmall) || errors.Is(err, store.ErrRebuilding) {
@@ -125,9 +131,31 @@ func (p *poll) scan(ctx context.Context, s *survey, offer *fsm.Offer, end store.
 		for _, message := range selection.Messages {
 			offer.Matches = append(offer.Matches, fsm.Match{Offset: message.Offset, Size: message.Size})
 		}
+		if len(selection.Strays) > 0 {
+			s.strays[offer.Queue] = append(s.strays[offer.Queue], selection.Strays...)
+			s.strayBytes += retry.StrayBytes(selection.Strays)
+		}
 		s.wanted -= len(selection.Messages)
 		s.scanned += int(selection.Next - offer.To)
 		offer.To = selection.Next
 	}
 	return nil
+}
+
+// propose submits the survey's command, with letters for its strays.
+func (p *poll) propose(ctx context.Context, s *survey, popped *fsm.Popped) error {
+	if s.strayBytes > 0 {
+		grant, err := p.group.Core.Admit(ctx, core.Copying, s.strayBytes)
+		if err != nil {
+			return err
+		}
+		defer grant.Release()
+		for i := range s.command.Offers {
+			offer := &s.command.Offers[i]
+			if offer.Strays, err = retry.Letters(p.group, fsm.GroupQueue{Topic: p.Topic, Group: p.Group, Queue: offer.Queue}, s.strays[offer.Queue]); err != nil {
+				return err
+			}
+		}
+	}
+	return p.group.Do(s.command, popped)
 }

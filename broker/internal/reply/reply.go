@@ -125,12 +125,13 @@ func (r *Router) relayed(ctx context.Context, _ string, request []byte) ([]byte,
 	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
 	err = errNotConnected
-	for session, client := range r.core.Sessions(d.seat.Party) {
-		if receiver, ok := session.(Receiver); ok && client == d.seat.Client {
-			if err = receiver.PushReply(ctx, new(reply.Message())); err == nil {
-				break
-			}
+	if r.core.Tell(d.seat.Party, d.seat.Client, func(session core.Session) bool {
+		if receiver, ok := session.(Receiver); ok {
+			err = receiver.PushReply(ctx, new(reply.Message()))
 		}
+		return err == nil
+	}) {
+		return nil, nil
 	}
 	return nil, err
 }

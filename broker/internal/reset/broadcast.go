@@ -57,7 +57,7 @@ func (s *Service) tell(ctx context.Context, consumption fsm.Consumption, members
 
 func (s *Service) tellMember(ctx context.Context, member fsm.Member, notice Notice) (err error) {
 	notice.Client = member.Client
-	for node := range member.Nodes {
+	for _, node := range member.Nodes {
 		ctx, cancel := context.WithTimeout(ctx, relayTimeout)
 		_, err = s.core.Node.Call(ctx, node, relayService, codec.Append(nil, &notice))
 		if cancel(); err == nil {
@@ -72,10 +72,11 @@ func (s *Service) relayed(_ context.Context, _ string, request []byte) ([]byte, 
 	if err := codec.Decode(request, &notice); err != nil {
 		return nil, err
 	}
-	for session, client := range s.core.Sessions(fsm.Party{Name: notice.Group}) {
-		if session, ok := session.(Session); ok && client == notice.Client && session.ResetOffsets(&notice) == nil {
-			return nil, nil
-		}
+	if s.core.Tell(fsm.Party{Name: notice.Group}, notice.Client, func(seated core.Session) bool {
+		session, ok := seated.(Session)
+		return ok && session.ResetOffsets(&notice) == nil
+	}) {
+		return nil, nil
 	}
 	return nil, fmt.Errorf("it is not connected to node %s", s.core.Node.Name())
 }

@@ -126,7 +126,7 @@ func target(ctx context.Context, g *core.Group, request *Request, queue int32) (
 
 // redirect moves a consumer that pulls from where it was before a reset. For one that has followed
 // the reset it records how far it gets, so that its commits count.
-func redirect(g *core.Group, pull *core.Pull, pulled *core.Pulled) error {
+func redirect(_ context.Context, g *core.Group, pull *core.Pull, pulled *core.Pulled) error {
 	command := &fsm.ServePull{GroupQueue: pull.GroupQueue, From: pull.Offset, Next: pulled.Next}
 	if !g.FSM().NeedsVerdict(command) || g.Core.First().FSM().Consumption(pull.Group).Model == protocol.Broadcasting {
 		return nil

@@ -121,7 +121,7 @@ func (s *Service) ask(ctx context.Context, g *core.Group, half fsm.Half, m recor
 	asked.Stamp(0, int64(half.ID), half.Since)
 	for _, i := range rand.Perm(len(members)) {
 		request := codec.Append(nil, &Check{g.Index(), half.ID, half.Producer, members[i].Client, asked})
-		for node := range members[i].Nodes {
+		for _, node := range members[i].Nodes {
 			if !reachable[node] {
 				continue
 			}
@@ -146,8 +146,8 @@ func (s *Service) askLocally(_ context.Context, _ string, request []byte) ([]byt
 	if err != nil {
 		return nil, err
 	}
-	for session, client := range s.core.Sessions(fsm.Party{Name: check.Producer, Producer: true}) {
-		if producer, ok := session.(Session); ok && client == check.Client && producer.CheckTransaction(&check, half) == nil {
+	for session, seat := range s.core.Sessions(fsm.Party{Name: check.Producer, Producer: true}) {
+		if producer, ok := session.(Session); ok && seat.Client == check.Client && producer.CheckTransaction(&check, half) == nil {
 			return []byte{1}, nil
 		}
 	}

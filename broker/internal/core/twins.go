@@ -1,0 +1,41 @@
+package core
+
+import "github.com/raftmq/raftmq/fsm"
+
+// via is the way that a session came: from which host, and to which of the node's addresses.
+type via struct{ host, listener string }
+
+// twinOf numbers the process behind a session, among those that reach this node under one client id,
+// as containers often do. A process has one host, and one connection to each listener.
+func (s *seats) twinOf(session Session, from via, seat fsm.Seat) int32 {
+	if p := s.bySession[session][seat.Party]; p != nil && p.seat.Client == seat.Client {
+		return p.seat.Twin
+	}
+	fits := map[int32]bool{}
+	for _, p := range s.byParty[seat.Party] {
+		if p.seat.Client == seat.Client {
+			soFar, seen := fits[p.seat.Twin]
+			fits[p.seat.Twin] = (soFar || !seen) && p.via.host == from.host && p.via.listener != from.listener
+		}
+	}
+	fitting, unused := int32(-1), int32(0)
+	for twin, ok := range fits {
+		if ok && (fitting < 0 || twin < fitting) {
+			fitting = twin
+		}
+	}
+	if fitting >= 0 {
+		return fitting
+	}
+	for _, taken := fits[unused]; taken; _, taken = fits[unused] {
+		unused++
+	}
+	return unused
+}
+
+func (c *Core) warnOfTwin(join *fsm.Join) {
+	if party := join.Seat.Party; join.Seat.Twin != 0 && !party.Producer && c.First().FSM().Subscribers(join.Seat).Own == nil {
+		c.Logger.Warn("several processes use one client id, so they read the same queues; give each its own instance name",
+			"consumer_group", party.Name, "client", join.Seat.Client, "address", join.Connection.Address)
+	}
+}
