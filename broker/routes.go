@@ -3,18 +3,12 @@ package broker
 import (
 	"context"
 	"slices"
-	"time"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/cluster"
-	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/transport"
 )
-
-// routePatience bounds the wait for a group that is electing, after which a route uses what this
-// node knows. A client that got no route would keep a worse one for another 30 s.
-const routePatience = 1500 * time.Millisecond
 
 func serveRoutes(b *Broker) {
 	b.nameServerRequests.add(protocol.GetRoute, looksUpRoute, b.route)
@@ -34,11 +28,7 @@ func serveRoutes(b *Broker) {
 	})
 }
 
-func (b *Broker) refreshAll(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, routePatience)
-	defer cancel()
-	return b.core.EachGroup(func(g *core.Group) error { return g.Refresh(ctx) })
-}
+func (b *Broker) refreshAll(ctx context.Context) error { return b.core.RefreshAll(ctx) }
 
 // route names one address for each group. Listing the other nodes as slaves would gain nothing,
 // since clients never turn to one after an error, and would slow heartbeats when one is down.
@@ -47,36 +37,21 @@ func (b *Broker) route(c *call) (*transport.Command, error) {
 	if c.invalid != nil {
 		return nil, c.invalid
 	}
-	if err := core.CheckTopicName(name); err != nil {
-		return nil, core.NoTopic.Errorf("%w", err)
+	// Java's consumers ask for a missing route at each rebalance, and its tools judge by the route whether a group exists.
+	places, err := b.core.Route(c.ctx, name, c.Language != transport.LanguageJava)
+	if err != nil {
+		return nil, err
 	}
-	stale := b.refreshAll(c.ctx)
 	peers := b.core.Node.Peers()
 	var route protocol.Route
-	for _, g := range b.core.Groups() {
-		topic, ok := b.routedTopic(g, name)
-		if !ok {
-			continue
-		}
+	for _, place := range places {
+		g, topic := place.Group, place.Topic
 		route.Brokers = append(route.Brokers, b.brokerData(g, b.addresses(g, peers, c.listener)[:1]))
 		route.Queues = append(route.Queues, protocol.QueueData{
 			Broker: g.Name(), Perm: topic.Perm, SysFlag: topic.SysFlag, ReadQueues: topic.ReadQueues, WriteQueues: topic.WriteQueues,
 		})
 	}
-	switch {
-	case len(route.Queues) > 0:
-		return withJSON(route)
-	case stale != nil:
-		return nil, stale
-	}
-	return nil, core.NoTopic.Errorf("topic %q does not exist; create it first", name)
-}
-
-func (b *Broker) routedTopic(g *core.Group, name string) (fsm.Topic, bool) {
-	if name == protocol.AutoCreateTopic {
-		return b.core.Template()
-	}
-	return g.FSM().Topic(name)
+	return withJSON(route)
 }
 
 // addresses returns where a group can be reached, best first and never none: at its leader, then at
@@ -134,7 +109,7 @@ func (b *Broker) systemTopics(c *call) (*transport.Command, error) {
 }
 
 func (b *Broker) listTopics(c *call, wanted func(*core.Group, string) bool) (*transport.Command, error) {
-	if err := b.refreshAll(c.ctx); err != nil {
+	if err := b.core.RefreshAll(c.ctx); err != nil {
 		return nil, err
 	}
 	names := []string{}

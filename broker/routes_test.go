@@ -7,7 +7,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/transport"
 )
 
 func TestRouteSpelling(t *testing.T) {
@@ -25,7 +27,6 @@ func TestAutoCreatedTopicIsInEveryGroupUntilDeleted(t *testing.T) {
 	names := nodes[2].nameServer()
 	names.expect(protocol.TopicNotExist, routeRequest("T"))
 	nodes[0].client().must(sendRequest("T", "x"))
-	require.NoError(t, nodes[0].refreshAll(t.Context())) // the send waits only for its own group
 	route := decodeJSON[protocol.Route](t, names.must(routeRequest("T")))
 	require.Len(t, route.Queues, 3)
 	for _, queues := range route.Queues {
@@ -38,6 +39,43 @@ func TestAutoCreatedTopicIsInEveryGroupUntilDeleted(t *testing.T) {
 
 	nodes[1].nameServer().must(request(protocol.DeleteTopicInNameServer, fields{"topic": "T"}, nil))
 	names.expect(protocol.TopicNotExist, routeRequest("T"))
+}
+
+func TestRouteOfATopicThatIsBeingCreatedIsWhole(t *testing.T) {
+	t.Parallel()
+	n := startCluster(t, 1, 3)[0]
+	names, groups := n.nameServer(), n.core.Groups()
+	brokers := func(answer *transport.Command) int { return len(decodeJSON[protocol.Route](t, answer).Queues) }
+	for _, name := range []string{"T", "%DLQ%g"} {
+		topic := core.NewTopic(name, 1)
+		require.NoError(t, groups[1].EnsureTopic(topic))
+		began, answer := time.Now(), names.begin(routeRequest(name))
+		for range 3 { // the lookup has seen the topic in one group by now
+			require.NoError(t, n.core.RefreshAll(t.Context()))
+		}
+		require.NoError(t, n.core.EachGroup(func(g *core.Group) error { return g.EnsureTopic(topic) }))
+		if inTime := time.Since(began) < 500*time.Millisecond; inTime { // a route waits only so long
+			require.Equal(t, 3, brokers(answer()), name)
+		}
+	}
+	require.NoError(t, groups[1].EnsureTopic(core.NewTopic("meant-for-one", 1)))
+	require.Equal(t, 1, brokers(names.must(routeRequest("meant-for-one"))))
+}
+
+func TestRouteOfARetryTopicNamesEveryGroup(t *testing.T) {
+	t.Parallel()
+	n := startCluster(t, 1, 3)[0]
+	names, fromJava, fromGo := n.nameServer(), routeRequest("%RETRY%g"), routeRequest("%RETRY%g")
+	fromGo.Language = transport.LanguageGo
+	require.Len(t, decodeJSON[protocol.Route](t, names.must(fromGo)).Queues, 3, "before the first heartbeat")
+	names.expect(protocol.TopicNotExist, fromJava) // which shows that the lookup created nothing
+
+	n.client().must(heartbeatRequest("c1", "T", "*", "1"))
+	lacking := n.core.Groups()[2]
+	require.NoError(t, lacking.DeleteTopic("%RETRY%g")) // as if it had been electing
+	require.Len(t, decodeJSON[protocol.Route](t, names.must(fromJava)).Queues, 3)
+	_, err := lacking.CurrentTopic(t.Context(), "%RETRY%g")
+	require.NoError(t, err)
 }
 
 func TestOnlyDeclaredAndCreatedTopicsExistWithoutAutoCreation(t *testing.T) {

@@ -35,6 +35,8 @@ type Core struct {
 	seats     seats
 	filters   *lru.Cache[fsm.Subscription, *filter.Filter]
 	held      heldRequests
+	// topicChanges says when this node last saw a topic change, in any group.
+	topicChanges *lru.Cache[string, time.Time]
 }
 
 // New returns a Core on node that does nothing until Start.
@@ -43,6 +45,7 @@ func New(node *cluster.Node, log *slog.Logger) *Core {
 	c.ctx, c.stop = context.WithCancel(context.Background())
 	c.groups.Store(new([]*Group))
 	c.filters, _ = lru.New[fsm.Subscription, *filter.Filter](cachedFilters) // fails only for a size below 1
+	c.topicChanges, _ = lru.New[string, time.Time](changesKept)
 	c.trackSeats()
 	return c
 }

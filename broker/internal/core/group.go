@@ -29,6 +29,7 @@ func newGroup(c *Core, raftGroup *cluster.Group) *Group {
 	g.Watch(func(event fsm.Event) {
 		switch event := event.(type) {
 		case fsm.TopicChanged:
+			c.topicChanges.Add(event.Topic, time.Now())
 			g.arrival.wakeTopic(event.Topic)
 		case fsm.QueueReopened:
 			g.arrival.wake(event.Topic, event.Queue)
