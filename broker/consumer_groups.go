@@ -3,8 +3,10 @@ package broker
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/transport"
 )
@@ -19,15 +21,9 @@ func serveConsumerGroups(b *Broker) {
 }
 
 func (b *Broker) putConsumerGroup(c *call) (*transport.Command, error) {
-	body := groupBodyOf(core.NewConsumerGroup(""))
-	if err := c.decodeBody(&body); err != nil {
-		return nil, err
-	}
-	c.subject = append(c.subject, body.Name)
-	return nil, b.core.PutConsumerGroup(c.ctx, body.Name, body.apply)
+	return nil, b.putGroupBodies(c, c.Body)
 }
 
-// putConsumerGroups stops at the first group that is refused.
 func (b *Broker) putConsumerGroups(c *call) (*transport.Command, error) {
 	var body struct {
 		Groups []json.RawMessage `json:"groupConfigList"`
@@ -35,12 +31,33 @@ func (b *Broker) putConsumerGroups(c *call) (*transport.Command, error) {
 	if err := c.decodeBody(&body); err != nil {
 		return nil, err
 	}
-	for _, c.Body = range body.Groups {
-		if _, err := b.putConsumerGroup(c); err != nil {
-			return nil, err
+	return nil, b.putGroupBodies(c, body.Groups...)
+}
+
+// putGroupBodies checks every group before it changes any. A field that is left out takes its default.
+func (b *Broker) putGroupBodies(c *call, texts ...json.RawMessage) error {
+	var bodies []consumerGroupBody
+	for _, c.Body = range texts {
+		body := groupBodyOf(core.NewConsumerGroup(""))
+		if err := c.decodeBody(&body); err != nil {
+			return err
+		}
+		c.subject = append(c.subject, body.Name)
+		trial := fsm.ConsumerGroup{Name: body.Name}
+		if err := body.apply(&trial); err != nil {
+			return fmt.Errorf("group %.127q: %w", body.Name, err)
+		}
+		if err := core.CheckConsumerGroup(trial); err != nil {
+			return err
+		}
+		bodies = append(bodies, body)
+	}
+	for _, body := range bodies {
+		if err := b.core.PutConsumerGroup(c.ctx, body.Name, body.apply); err != nil {
+			return err
 		}
 	}
-	return nil, nil
+	return nil
 }
 
 func (b *Broker) consumerGroup(c *call) (*transport.Command, error) {
@@ -55,16 +72,30 @@ func (b *Broker) consumerGroup(c *call) (*transport.Command, error) {
 	return withJSON(groupBodyOf(group))
 }
 
+var consumerGroupListing = listing[fsm.ConsumerGroup, *fsm.ConsumerGroup]{
+	skipField: "groupSeq", limitField: "maxGroupNum", totalField: "totalGroupNum",
+	name: func(g fsm.ConsumerGroup) string { return g.Name },
+	body: func(page []fsm.ConsumerGroup) map[string]any {
+		groups, forbidden := map[string]consumerGroupBody{}, map[string]map[string]int{}
+		for _, group := range page {
+			groups[group.Name] = groupBodyOf(group)
+			if len(group.Barred) > 0 {
+				forbidden[group.Name] = map[string]int{}
+			}
+			for _, topic := range group.Barred {
+				forbidden[group.Name][topic] = protocol.PermRead
+			}
+		}
+		return map[string]any{"subscriptionGroupTable": groups, "forbiddenTable": forbidden}
+	},
+}
+
 func (b *Broker) consumerGroups(c *call) (*transport.Command, error) {
 	first := b.core.First()
 	if err := first.Refresh(c.ctx); err != nil {
 		return nil, err
 	}
-	groups := map[string]consumerGroupBody{}
-	for _, group := range first.FSM().ConsumerGroups() {
-		groups[group.Name] = groupBodyOf(group)
-	}
-	return withJSON(map[string]any{"subscriptionGroupTable": groups})
+	return consumerGroupListing.answer(c, first.FSM().ConsumerGroups())
 }
 
 func (b *Broker) deleteConsumerGroup(c *call) (*transport.Command, error) {

@@ -17,6 +17,11 @@ func (t Topic) settings(defaultQueues int32) fsm.Topic {
 	return topic
 }
 
+// declares reports whether a stored topic has those settings of a declared one that a file can name.
+func declares(declared, stored fsm.Topic) bool {
+	return stored.ReadQueues == declared.ReadQueues && stored.WriteQueues == declared.WriteQueues && stored.Retention == declared.Retention
+}
+
 func (b *Broker) checkDeclaredTopics() error {
 	for _, declared := range b.config.Topics {
 		if err := core.CheckTopic(declared.settings(1)); err != nil {
@@ -38,7 +43,7 @@ func (b *Broker) createDeclaredTopics(g *core.Group) error {
 	}
 	for _, declared := range b.config.Topics {
 		topic := declared.settings(b.core.DefaultQueues())
-		if stored, exists := g.FSM().Topic(topic.Name); exists && stored.Asked() != topic {
+		if stored, exists := g.FSM().Topic(topic.Name); exists && !declares(topic, stored.Asked()) {
 			b.config.Logger.Warn("a declared topic exists with other settings, which stay; change it with `raftmq topic update`",
 				"group", g.Name(), "topic", topic.Name)
 		}

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 
@@ -29,21 +30,29 @@ func serveTopics(b *Broker) {
 func putTopic(c *call) (*transport.Command, error) {
 	body := topicBody{
 		Name: c.text("topic"), ReadQueues: c.int32("readQueueNums"), WriteQueues: c.int32("writeQueueNums"),
-		Perm: c.int32("perm"), SysFlag: c.int32Or("topicSysFlag", 0),
+		Perm: c.int32("perm"), SysFlag: c.int32Or("topicSysFlag", 0), Ordered: c.isSet("order"), FilterType: c.Fields.Get("topicFilterType"),
 	}
-	if c.invalid != nil {
-		return nil, c.invalid
+	var err error
+	body.Attributes, err = parseAttributeChanges(c.Fields.Get("attributes"))
+	if err = cmp.Or(c.invalid, err); err != nil {
+		return nil, err
 	}
-	remark, err := body.put(c, c.Fields.Get("attributes"))
+	remark, err := body.put(c)
 	return &transport.Command{Remark: remark}, err
 }
 
+// apply replaces a topic's settings, and changes those attributes that it names.
+func (t topicBody) apply(topic *fsm.Topic) error {
+	if t.FilterType != "" && t.FilterType != singleTag {
+		return core.Invalid.Errorf("topicFilterType is %.40q, and a message has one tag; give %s", t.FilterType, singleTag)
+	}
+	topic.ReadQueues, topic.WriteQueues, topic.Perm, topic.SysFlag, topic.Ordered = t.ReadQueues, t.WriteQueues, t.Perm, t.SysFlag, t.Ordered
+	return setAttributes(topic, t.Attributes)
+}
+
 // put returns a remark if the topic is left with more readable queues than were asked for.
-func (t topicBody) put(c *call, attributeChanges string) (remark string, _ error) {
-	err := c.group.PutTopic(c.ctx, t.Name, func(topic *fsm.Topic) error {
-		topic.ReadQueues, topic.WriteQueues, topic.Perm, topic.SysFlag = t.ReadQueues, t.WriteQueues, t.Perm, t.SysFlag
-		return setAttributes(topic, attributeChanges)
-	})
+func (t topicBody) put(c *call) (remark string, _ error) {
+	err := c.group.PutTopic(c.ctx, t.Name, t.apply)
 	stored, _ := c.group.FSM().Topic(t.Name)
 	if err != nil || stored.ReadQueues <= t.ReadQueues {
 		return "", err
@@ -58,7 +67,7 @@ func (t topicBody) put(c *call, attributeChanges string) (remark string, _ error
 	return remark, nil
 }
 
-// putTopics stops at the first topic that is refused.
+// putTopics checks every topic before it changes any.
 func putTopics(c *call) (*transport.Command, error) {
 	var body struct {
 		Topics []topicBody `json:"topicConfigList"`
@@ -66,14 +75,19 @@ func putTopics(c *call) (*transport.Command, error) {
 	if err := c.decodeBody(&body); err != nil {
 		return nil, err
 	}
+	for _, topic := range body.Topics {
+		trial := fsm.Topic{Name: topic.Name}
+		if err := topic.apply(&trial); err != nil {
+			return nil, fmt.Errorf("topic %.127q: %w", topic.Name, err)
+		}
+		if err := core.CheckTopic(trial); err != nil {
+			return nil, err
+		}
+	}
 	var remarks []string
 	for _, topic := range body.Topics {
-		var changes []string
-		for name, value := range topic.Attributes {
-			changes = append(changes, name+"="+value)
-		}
 		c.subject = append(c.subject, topic.Name)
-		if remark, err := topic.put(c, strings.Join(changes, ",")); err != nil {
+		if remark, err := topic.put(c); err != nil {
 			return nil, err
 		} else if remark != "" {
 			remarks = append(remarks, remark)
@@ -82,6 +96,8 @@ func putTopics(c *call) (*transport.Command, error) {
 	return &transport.Command{Remark: fmt.Sprintf("%.1000s", strings.Join(remarks, ". "))}, nil
 }
 
+const singleTag = "SINGLE_TAG"
+
 // topicBody is RocketMQ's TopicConfig.
 type topicBody struct {
 	Name        string            `json:"topicName"`
@@ -89,6 +105,8 @@ type topicBody struct {
 	WriteQueues int32             `json:"writeQueueNums"`
 	Perm        int32             `json:"perm"`
 	SysFlag     int32             `json:"topicSysFlag"`
+	Ordered     bool              `json:"order"`
+	FilterType  string            `json:"topicFilterType"`
 	Attributes  map[string]string `json:"attributes"`
 }
 
@@ -96,6 +114,9 @@ func topicConfig(c *call) (*transport.Command, error) {
 	name := c.text("topic")
 	if c.invalid != nil {
 		return nil, c.invalid
+	}
+	if template, ok := c.broker.core.Template(); ok && name == template.Name {
+		return withJSON(bodyOf(template))
 	}
 	t, err := c.group.CurrentTopic(c.ctx, name)
 	if err != nil {
@@ -105,18 +126,26 @@ func topicConfig(c *call) (*transport.Command, error) {
 }
 
 func bodyOf(t fsm.Topic) topicBody {
-	return topicBody{t.Name, t.ReadQueues, t.WriteQueues, t.Perm, t.SysFlag, attributesOf(t)}
+	return topicBody{t.Name, t.ReadQueues, t.WriteQueues, t.Perm, t.SysFlag, t.Ordered, singleTag, attributesOf(t)}
+}
+
+var topicListing = listing[fsm.Topic, *fsm.Topic]{
+	skipField: "topicSeq", limitField: "maxTopicNum", totalField: "totalTopicNum",
+	name: func(t fsm.Topic) string { return t.Name },
+	body: func(page []fsm.Topic) map[string]any {
+		topics := map[string]topicBody{}
+		for _, topic := range page {
+			topics[topic.Name] = bodyOf(topic)
+		}
+		return map[string]any{"topicConfigTable": topics}
+	},
 }
 
 func topicConfigs(c *call) (*transport.Command, error) {
 	if err := c.group.Refresh(c.ctx); err != nil {
 		return nil, err
 	}
-	topics := map[string]topicBody{}
-	for _, topic := range c.group.FSM().Topics() {
-		topics[topic.Name] = bodyOf(topic)
-	}
-	return withJSON(map[string]any{"topicConfigTable": topics})
+	return topicListing.answer(c, c.group.FSM().Topics())
 }
 
 func deleteTopic(c *call) (*transport.Command, error) {

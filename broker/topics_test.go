@@ -13,15 +13,28 @@ import (
 
 func TestTopicSettingsComeBack(t *testing.T) {
 	t.Parallel()
-	c := startNode(t).client()
+	n := startNode(t)
+	c := n.client()
 	settings := request(protocol.GetTopicConfig, fields{"topic": "T"}, nil)
 	c.expect(protocol.TopicNotExist, settings)
-	c.must(with(putTopicRequest("T", 2), fields{"attributes": "+retention=12h,+dedup.window=10m"}))
-	c.must(with(putTopicRequest("T", 3), fields{"attributes": "-dedup.window"}))
-	for _, bad := range []string{"+colour=red", "+retention=soon", "+retention=1ms", "+retention=-1h", "+dedup.window=forever"} {
-		c.expect(protocol.InvalidParameter, with(putTopicRequest("T", 4), fields{"attributes": bad}))
-	}
-	require.Equal(t, topicBody{"T", 3, 3, 6, 0, map[string]string{"retention": "12h0m0s"}}, decodeJSON[topicBody](t, c.must(settings)))
+	c.must(with(putTopicRequest("T", 2), fields{"attributes": "+retention=12h,+dedup.window=10m,+message.type=FIFO"}))
+	c.must(with(putTopicRequest("T", 3), fields{"attributes": "-dedup.window", "order": true}))
+	c.expect(protocol.InvalidParameter, with(putTopicRequest("T", 4), fields{"attributes": "+message.type=PRIORITY"}))
+	c.expect(protocol.InvalidParameter, with(putTopicRequest("T", 4), fields{"topicFilterType": "MULTI_TAG"}))
+	n.nameServer().must(apiRequest("PATCH", "/topics/T", `{"queues": 5}`))
+
+	want := topicBody{"T", 5, 5, 6, 0, true, singleTag, map[string]string{"retention": "12h0m0s", "message.type": "FIFO"}}
+	require.Equal(t, want, decodeJSON[topicBody](t, c.must(settings)))
+	require.Equal(t, want, decodeJSON[topicPage](t, c.must(request(protocol.GetTopicConfigs, nil, nil))).Topics["T"])
+	require.EqualValues(t, 7, decodeJSON[topicBody](t, c.must(with(settings, fields{"topic": protocol.AutoCreateTopic}))).Perm)
+
+	// What was exported can be put back, and a list with one bad topic changes none.
+	want.Name = "U"
+	bad := topicBody{Name: "V", ReadQueues: 1, Attributes: map[string]string{"+cleanup.policy": "COMPACTION"}}
+	c.expect(protocol.InvalidParameter, jsonRequest(protocol.PutTopics, fields{"topicConfigList": []topicBody{want, bad}}))
+	c.expect(protocol.TopicNotExist, with(settings, fields{"topic": "U"}))
+	c.must(jsonRequest(protocol.PutTopics, fields{"topicConfigList": []topicBody{want}}))
+	require.Equal(t, want, decodeJSON[topicBody](t, c.must(with(settings, fields{"topic": "U"}))))
 }
 
 func TestRecreatedTopicKeepsNothingOfItsNamesake(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 func init() {
 	register[PutConsumerGroup](30, level1)
 	register[DeleteConsumerGroup](31, level1)
+	register[BarTopic](32, level2)
 }
 
 // MaxConsumerGroups is how many a cluster may have for a client to create one more by using it. An
@@ -19,6 +20,15 @@ const MaxConsumerGroups = 50_000
 
 // ErrTooManyConsumerGroups refuses a consumer group beyond MaxConsumerGroups.
 var ErrTooManyConsumerGroups = refusal(30, "the limit of 50,000 consumer groups is reached, or of 100,000 for an administrator; delete unused ones")
+
+// maxBarred bounds the topics that one consumer group is kept from.
+const maxBarred = 1000
+
+// Refusals of BarTopic.
+var (
+	errNoConsumerGroup = refusal(31, "the consumer group does not exist; create it first")
+	errTooManyBarred   = refusal(32, "the group is barred from 1,000 topics, which is the limit; use access control for more")
+)
 
 // ConsumerGroup is a consumer group's settings. They are cluster-wide, so the first group holds them.
 type ConsumerGroup struct {
@@ -34,6 +44,8 @@ type ConsumerGroup struct {
 	Orderly        bool
 	ConsumeTimeout time.Duration
 	Notes          GroupNotes
+	// Barred are the topics that the group may not read, sorted and shared. Only BarTopic changes them.
+	Barred []string
 }
 
 // GroupNotes are settings that act on nothing, and are kept for RocketMQ's tools to read back.
@@ -60,12 +72,13 @@ func (g *ConsumerGroup) Fields(c *codec.Coder) {
 	codec.Bool(c, &g.MayBroadcast)
 	codec.Int(c, &g.RetryQueues)
 	codec.Int(c, &g.MaxRetries)
-	if c.Added(level2, !g.RetryPolicy.IsDefault() || g.Quiet || g.Orderly || g.ConsumeTimeout != 0 || g.Notes != GroupNotes{}) {
+	if c.Added(level2, !g.RetryPolicy.IsDefault() || g.Quiet || g.Orderly || g.ConsumeTimeout != 0 || g.Notes != GroupNotes{} || len(g.Barred) > 0) {
 		g.RetryPolicy.Fields(c)
 		codec.Bool(c, &g.Quiet)
 		codec.Bool(c, &g.Orderly)
 		codec.Int(c, &g.ConsumeTimeout)
 		g.Notes.Fields(c)
+		codec.Slice(c, &g.Barred, codec.String)
 	}
 }
 
@@ -86,7 +99,7 @@ func (p *PutConsumerGroup) Fields(c *codec.Coder) {
 }
 
 func (p *PutConsumerGroup) apply(s *state) (codec.Value, error) {
-	_, exists := s.consumerGroups[p.Group.Name]
+	former, exists := s.consumerGroups[p.Group.Name]
 	limit := MaxConsumerGroups
 	if s.at(level2) && !p.IfAbsent {
 		limit *= 2
@@ -95,9 +108,49 @@ func (p *PutConsumerGroup) apply(s *state) (codec.Value, error) {
 		return nil, ErrTooManyConsumerGroups
 	}
 	if !exists || !p.IfAbsent {
-		put(&s.consumerGroups, p.Group.Name, p.Group)
+		group := p.Group
+		group.Barred = former.Barred
+		put(&s.consumerGroups, group.Name, group)
 	}
 	return nil, nil
+}
+
+// BarTopic keeps a consumer group from reading a topic, or lets it again.
+type BarTopic struct {
+	Group, Topic string
+	Barred       bool
+}
+
+// Fields implements codec.Value.
+func (b *BarTopic) Fields(c *codec.Coder) {
+	codec.String(c, &b.Group)
+	codec.String(c, &b.Topic)
+	codec.Bool(c, &b.Barred)
+}
+
+func (b *BarTopic) apply(s *state) (codec.Value, error) {
+	group, exists := s.consumerGroups[b.Group]
+	at, barred := slices.BinarySearch(group.Barred, b.Topic)
+	switch {
+	case barred == b.Barred:
+		return nil, nil
+	case !exists:
+		return nil, errNoConsumerGroup
+	case barred:
+		group.Barred = slices.Concat(group.Barred[:at], group.Barred[at+1:])
+	case len(group.Barred) >= maxBarred:
+		return nil, errTooManyBarred
+	default:
+		group.Barred = slices.Concat(group.Barred[:at], []string{b.Topic}, group.Barred[at:])
+	}
+	s.consumerGroups[b.Group] = group
+	return nil, nil
+}
+
+// IsBarredFrom reports whether the group may not read a topic.
+func (g *ConsumerGroup) IsBarredFrom(topic string) bool {
+	_, barred := slices.BinarySearch(g.Barred, topic)
+	return barred
 }
 
 // DeleteConsumerGroup removes a consumer group's settings. Its offsets stay until EraseProgress.

@@ -1,11 +1,38 @@
 package fsm
 
 import (
+	"strconv"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
 )
+
+func init() {
+	generate(&BarTopic{}, func(t *rapid.T, _ *replica) Command {
+		return &BarTopic{drawGroup(t), drawTopic(t), rapid.Bool().Draw(t, "barred")}
+	})
+}
+
+func TestBarsOutliveAChangeOfSettingsAndAreBounded(t *testing.T) {
+	r := newReplica(t)
+	settings := &PutConsumerGroup{Group: ConsumerGroup{Name: "g"}}
+	require.Equal(t, errNoConsumerGroup, r.try(&BarTopic{"g", "T", true}, nil))
+	r.do(settings, &BarTopic{"g", "c", true}, &BarTopic{"g", "a", true}, &BarTopic{"g", "b", true}, &BarTopic{"g", "b", false}, settings)
+	r.save()
+	r.restart()
+	group, _ := r.ConsumerGroup("g")
+	require.Equal(t, []string{"a", "c"}, group.Barred)
+
+	for i := range maxBarred - 2 {
+		r.do(&BarTopic{"g", strconv.Itoa(i), true})
+	}
+	require.Equal(t, errTooManyBarred, r.try(&BarTopic{"g", "T", true}, nil))
+	r.do(&DeleteConsumerGroup{"g"}, settings)
+	group, _ = r.ConsumerGroup("g")
+	require.Empty(t, group.Barred)
+}
 
 func TestLaterSettingsAreKeptAtLevelTwoAndRefusedBelow(t *testing.T) {
 	groups := []ConsumerGroup{

@@ -17,6 +17,9 @@ const (
 	firstRetryLevel = 3
 )
 
+// RetryLevel returns the delay level of a retry under the default policy, where the first is number 1.
+func RetryLevel(retry int32) int64 { return firstRetryLevel + max(int64(retry), 1) - 1 }
+
 // RetryDelay returns how long a consumer group's retry waits, where the first is number 1.
 func (c *Core) RetryDelay(group fsm.ConsumerGroup, retry int32) time.Duration {
 	return retryDelay(group.RetryPolicy, c.Settings().DelayLevels, retry)
@@ -35,7 +38,7 @@ func retryDelay(policy fsm.RetryPolicy, levels []time.Duration, retry int32) tim
 		}
 		return delay
 	case policy.IsDefault():
-		return levels[min(firstRetryLevel-1+earlier, int64(len(levels)-1))]
+		return levels[min(RetryLevel(retry), int64(len(levels)))-1]
 	}
 	return policy.Delays[min(earlier, int64(len(policy.Delays)-1))]
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/raftmq/raftmq/fsm"
@@ -14,6 +15,10 @@ import (
 
 // maxQueues bounds a topic's queues in one group.
 const maxQueues = 16_384
+
+// messageTypes are those that a topic may be marked with. The first two say no more than no mark. As in
+// RocketMQ's broker, a send over Remoting may be of any type.
+var messageTypes = []string{"UNSPECIFIED", "NORMAL", "FIFO", "DELAY", "TRANSACTION", "MIXED"}
 
 // NewTopic returns the settings of a readable and writable topic.
 func NewTopic(name string, queues int32) fsm.Topic {
@@ -38,6 +43,9 @@ func CheckTopic(topic fsm.Topic) error {
 	if topic.DedupWindow < 0 || topic.DedupWindow > fsm.MaxDedupWindow {
 		return Invalid.Errorf("topic %q asks for a dedup.window of %s; give at most %s", topic.Name, topic.DedupWindow, fsm.MaxDedupWindow)
 	}
+	if topic.MessageType != "" && !slices.Contains(messageTypes, topic.MessageType) {
+		return Invalid.Errorf("topic %q asks for the message.type %.40q; raftmq has %s", topic.Name, topic.MessageType, strings.Join(messageTypes, ", "))
+	}
 	return nil
 }
 
@@ -57,13 +65,23 @@ func (g *Group) PutTopic(ctx context.Context, name string, edit func(*fsm.Topic)
 	if err := cmp.Or(CheckTopic(topic), g.Core.checkRetention(topic)); err != nil {
 		return err
 	}
-	if g.FSM().Level() < 2 { // from then on the FSM does this, and also takes the queues away later
-		topic.ReadQueues = max(topic.ReadQueues, g.FSM().QueuesInUse(name))
+	if g.FSM().Level() < 2 {
+		topic = g.atLevelOne(topic)
 	}
 	if err := g.Do(&fsm.PutTopic{Topic: topic}, nil); err != nil {
 		return err
 	}
 	return g.Refresh(ctx) // sends read the settings from the local replica
+}
+
+// atLevelOne keeps the queues that hold messages, which a later FSM does itself, and drops the marks
+// that only spell out a default.
+func (g *Group) atLevelOne(topic fsm.Topic) fsm.Topic {
+	topic.ReadQueues, topic.Named = max(topic.ReadQueues, g.FSM().QueuesInUse(topic.Name)), 0
+	if slices.Contains(messageTypes[:2], topic.MessageType) {
+		topic.MessageType = ""
+	}
+	return topic
 }
 
 // EnsureTopic creates a topic in this group unless the local replica has it.

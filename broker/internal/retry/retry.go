@@ -7,6 +7,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
@@ -16,9 +17,6 @@ import (
 	"github.com/raftmq/raftmq/internal/record"
 	"github.com/raftmq/raftmq/store"
 )
-
-// firstLevel is the delay level of a message's first retry. Each further one takes the next.
-const firstLevel = 3
 
 // Copy returns a stored message as its next attempt, which remembers where it came from. The caller
 // sets its topic and queue.
@@ -92,11 +90,16 @@ func SendBack(ctx context.Context, g *core.Group, failure Failure) error {
 	g.Core.OfferTopic(core.NewTopic(m.Topic, group.RetryQueues))
 	topic, _ := g.FSM().Topic(m.Topic)
 	m.QueueID = rand.Int32N(max(min(topic.ReadQueues, topic.WriteQueues), 1))
-	level := int64(failure.Level)
-	if level == 0 {
-		level = firstLevel + int64(m.ReconsumeTimes-1)
+	due := timer.LevelsOf(g.Core).Due(int64(failure.Level), g.Core.Node.Now())
+	if failure.Level == 0 {
+		due = dueByPolicy(g.Core, group, m.ReconsumeTimes)
 	}
-	return g.Do(timer.Command(m, timer.LevelsOf(g.Core).Due(level, g.Core.Node.Now())), nil)
+	return g.Do(timer.Command(m, due), nil)
+}
+
+// dueByPolicy returns when a consumer group's retry with this number is due, if it starts to wait now.
+func dueByPolicy(c *core.Core, group fsm.ConsumerGroup, retry int32) int64 {
+	return timer.Levels{c.RetryDelay(group, retry)}.Due(1, c.Node.Now())
 }
 
 func failedRecord(ctx context.Context, g *core.Group, offset store.LogOffset) (record.Record, core.Grant, error) {
@@ -146,6 +149,10 @@ func resend(g *core.Group, send *core.Send, _ *core.Receipt) (fsm.Command, error
 	due, _, err := timer.LevelsOf(g.Core).Requested(send.Properties, g.Core.Node.Now())
 	if err != nil {
 		return nil, err
+	}
+	// A client fills in the usual level by itself, so that one is not the application's choice.
+	if usual := core.RetryLevel(send.ReconsumeTimes); send.ReconsumeTimes > 0 && send.Properties.Get(record.PropDelayLevel) == strconv.FormatInt(usual, 10) {
+		due = dueByPolicy(g.Core, group, send.ReconsumeTimes)
 	}
 	send.Properties = send.Properties.Without(timer.Properties...)
 	maxRetries := int32(-1)
