@@ -33,7 +33,7 @@ func TestForwardedMessageHasItsNewDelayAndNoOther(t *testing.T) {
 		c.must(sendRequest("T", "x", past...))
 	}
 	consumed := c.awaitRecords("T", 0, len(pasts))
-	c.must(request(protocol.SendMessageBack, fields{"group": "g", "originTopic": "T", "offset": consumed[0].LogOffset(), "delayLevel": 1}, nil))
+	c.must(sendBackRequest(consumed[0].LogOffset()))
 	consumed = append(consumed, c.awaitRecords("%RETRY%g", 0, 1)...)
 
 	for i, r := range consumed {
@@ -53,7 +53,7 @@ func TestCommittedMessageIsMarkedAndIsSentOnAsAPlainOne(t *testing.T) {
 	c := n.client()
 	c.must(verdictRequest(c.prepare("x", record.PropCheckImmunitySeconds, "86400"), record.TransactionCommit))
 	committed := c.awaitRecords("T", 0, 1)[0]
-	c.must(request(protocol.SendMessageBack, fields{"group": "g", "originTopic": "T", "offset": committed.LogOffset(), "delayLevel": 1}, nil))
+	c.must(sendBackRequest(committed.LogOffset()))
 	for _, r := range []record.Record{committed, c.awaitRecords("%RETRY%g", 0, 1)[0]} {
 		require.Equal(t, "true", string(r.Property(record.PropTransaction)))
 		require.Empty(t, r.Property(record.PropCheckImmunitySeconds))
@@ -90,7 +90,7 @@ func TestForwardedMessageStartsItsOwnRetries(t *testing.T) {
 	sent := c.must(sendRequest("T", "x", record.PropRetryTopic, "earlier", record.PropOriginMessageID, "earlier", record.PropPopReceipt, "0 1 2"))
 	consumed := c.awaitRecords("T", 0, 1)[0]
 	require.Empty(t, consumed.Property(record.PropPopReceipt))
-	c.must(request(protocol.SendMessageBack, fields{"group": "g", "originTopic": "T", "offset": consumed.LogOffset(), "delayLevel": 1}, nil))
+	c.must(sendBackRequest(consumed.LogOffset()))
 	retried := c.awaitRecords("%RETRY%g", 0, 1)[0].Properties()
 	require.Equal(t, []string{"T", sent.Fields.Get("msgId")}, []string{retried.Get(record.PropRetryTopic), retried.Get(record.PropOriginMessageID)})
 }
