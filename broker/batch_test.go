@@ -72,5 +72,6 @@ func TestBatchThatCannotBeHonouredStoresNothing(t *testing.T) {
 	require.Zero(t, n.core.First().FSM().ConfirmOffset())
 
 	// A Java producer that batches by itself lists every message's keys on the batch.
-	c.must(with(batchRequest("T", "x"), fields{"i": record.Properties("").With(record.PropKeys, strings.Repeat("key ", 10_000))}))
+	own := record.Properties("").With(record.PropKeys, strings.Repeat("key ", 10_000)).With(record.PropUniqueKey, "batch")
+	require.Equal(t, "batch", c.must(with(batchRequest("T", "x"), fields{"i": own})).Fields.Get("transactionId"))
 }

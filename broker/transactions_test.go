@@ -122,6 +122,7 @@ func TestProducerGroupIsAnyLineOfText(t *testing.T) {
 		for asked := ""; asked != group; {
 			asked = string(recordsOf(t, &c.awaitPush(protocol.CheckTransactionState).Command)[0].Property(record.PropProducerGroup))
 		}
+		c.must(request(protocol.UnregisterClient, fields{"clientID": "producer", "producerGroup": group}, nil))
 	}
 	for _, group := range []string{"two\nlines", strings.Repeat("g", 256)} {
 		c.expect(protocol.MessageIllegal, sendRequest("T", "x", record.PropTransaction, "true", record.PropProducerGroup, group))

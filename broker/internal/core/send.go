@@ -40,7 +40,7 @@ type Receipt struct {
 	fsm.Appended
 	Topic   string
 	QueueID int32
-	// UniqueKey is empty for a batch.
+	// UniqueKey may be empty for a batch.
 	UniqueKey string
 	// RecallUntil, unless 0, is when a message that can be recalled is due, in Unix ms.
 	RecallUntil int64
@@ -131,12 +131,13 @@ func (c *Core) createEverywhere(topic fsm.Topic, done func(*Receipt, error)) fun
 
 // plan checks a send. It returns the command that stores it, and the result that fills in the receipt.
 func (g *Group) plan(send *Send, receipt *Receipt, dedup bool) (command fsm.Command, result codec.Value, err error) {
+	receipt.UniqueKey = send.Properties.Get(record.PropUniqueKey)
 	if send.Batch != nil {
 		receipt.Topic, receipt.QueueID = send.Topic, send.QueueID
 		command, err = g.planBatch(send, dedup)
 		return command, &receipt.Appended, err
 	}
-	if receipt.UniqueKey = send.Properties.Get(record.PropUniqueKey); receipt.UniqueKey == "" {
+	if receipt.UniqueKey == "" {
 		receipt.UniqueKey = newUniqueKey()
 		send.Properties = send.Properties.With(record.PropUniqueKey, receipt.UniqueKey)
 	}

@@ -95,13 +95,17 @@ func (s *Service) check(ctx context.Context, g *core.Group, half fsm.Half, maxCh
 		return false, err
 	case half.Checks < maxChecks && s.ask(ctx, g, half, m, reachable):
 		return true, nil
-	}
-	// A check that reaches nobody puts CheckAt off too, so the wait counts from the first one.
-	immune, _ := immunity(m.Properties, 0)
-	if half.CheckAt = half.Since + immune.Milliseconds(); hopeless(&half, maxChecks, s.core.Node.Cutoff(maxWait)) {
+	case hopeless(atFirstCheck(half, m.Properties), maxChecks, s.core.Node.Cutoff(maxWait)):
 		return false, s.giveUp(g, half, m)
 	}
 	return false, nil
+}
+
+// atFirstCheck undoes the postponements of a half's check, which also follow one that reaches nobody.
+func atFirstCheck(half fsm.Half, properties record.Properties) *fsm.Half {
+	immune, _ := immunity(properties, 0)
+	half.CheckAt = half.Since + immune.Milliseconds()
+	return &half
 }
 
 // hopeless reports whether a half is given up unless a producer can be asked now.
