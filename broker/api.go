@@ -15,7 +15,7 @@ import (
 
 // serveAPI also offers the API on the name server's port, so that the command line needs no other address.
 func serveAPI(b *Broker) {
-	b.api = admin.New(b.access, b.settings, b.stats, b.resets)
+	b.api = admin.New(b.access, b.settings, b.stats, b.resets, b.servedAt)
 	b.nameServerRequests.inOrder(protocol.CallAPI, adminRead, func(c *call) { c.inTurn(func() { c.answer(b.callAPI(c)) }) })
 }
 

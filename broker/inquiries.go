@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/broker/internal/lookup"
 	"github.com/raftmq/raftmq/cluster"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/protocol"
@@ -75,11 +76,20 @@ func (b *Broker) consumeDirectly(c *call) (*transport.Command, error) {
 	if err := cmp.Or(c.invalid, c.group.RefreshQueues(c.ctx)); err != nil {
 		return nil, err
 	}
-	r, grant, err := c.group.Message(c.ctx, core.Reporting, store.LogOffset(offset))
+	found, err := lookup.ByOffset(c.ctx, c.group, store.LogOffset(offset))
+	if err != nil {
+		return nil, err
+	} else if found.State != lookup.Queued {
+		return nil, core.IllegalOperation.Errorf("the message is %s, so no consumer may have it", found.State)
+	}
+	r, grant, err := c.group.Message(c.ctx, core.Reporting, found.At)
 	if err != nil {
 		return nil, err
 	}
 	defer grant.Release()
+	if err := c.mayView(r.Topic(), found.At); err != nil {
+		return nil, err
+	}
 	c.subject = []string{id, c.Fields.Get("consumerGroup")}
 	return b.passOn(c, &transport.Command{Code: c.Code, Body: r, Fields: transport.Fields{{Key: "msgId", Value: id}, {Key: "brokerName", Value: c.group.Name()}}})
 }

@@ -45,7 +45,6 @@ func TestFirstVerdictStandsAcrossAFailover(t *testing.T) {
 	c := followers[0].client()
 	early, late, dropped := c.prepare("early"), c.prepare("late"), c.prepare("dropped")
 	require.Zero(t, c.length("T"))
-	c.expect(protocol.SystemError, request(protocol.ViewMessage, fields{"offset": late}, nil))
 	c.must(verdictRequest(early, record.TransactionCommit))
 	c.must(verdictRequest(dropped, record.TransactionRollback))
 

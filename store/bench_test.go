@@ -73,7 +73,7 @@ func BenchmarkPull32(b *testing.B) {
 func BenchmarkQuery(b *testing.B) {
 	l := newLoad(b, 8).run(300_000)
 	for b.Loop() {
-		found, err := l.Query(store.Query{Topic: "topic-0", Key: "absent", Unique: true})
+		found, err := collect(l.Search(store.Query{Topic: "topic-0", Key: "absent", Unique: true}))
 		require.NoError(b, err)
 		require.Empty(b, found)
 	}

@@ -123,7 +123,7 @@ func TestDamageStallsOnlyTheRebuildThatMeetsIt(t *testing.T) {
 	n.confirm()
 	require.Eventually(t, func() bool { return n.Bounds("live", 0).Dispatched == 1 }, patience, tick)
 	require.Less(t, n.Bounds("t", 0).Dispatched, store.QueueOffset(30))
-	_, err := n.Query(store.Query{Topic: "t", Key: "all"})
+	_, err := collect(n.Search(store.Query{Topic: "t", Key: "all"}))
 	require.ErrorIs(t, err, store.ErrRebuilding)
 
 	n.repairFrom(peer)

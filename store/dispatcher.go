@@ -38,7 +38,7 @@ func startDispatcher(s *Store, marks []mark) *dispatcher {
 	d := &dispatcher{Store: s, live: s.log.Confirmed(), quit: make(chan struct{}), done: make(chan struct{})}
 	d.cursor = cursor{marks: marks, agingSince: time.Now()}
 	d.rebuild = rebuild{at: d.live, queues: map[*queue]bool{}}
-	s.progress.publish(d.live, false)
+	s.progress.publish(d.live, false, false)
 	go d.run(s.topics.queues())
 	return d
 }
@@ -111,7 +111,7 @@ func (d *dispatcher) step() (more bool, err error) {
 		more, err = d.stepScans()
 	}
 	d.notify()
-	d.progress.publish(d.live, !d.rebuilding())
+	d.progress.publish(d.live, len(d.rebuild.queues) == 0, !d.indexLagging())
 
 	full := d.unwritten.tailBytes >= maxTailBytes
 	writeErr := errors.Join(d.writeLongTails(d.grown), d.stepRound())

@@ -29,7 +29,7 @@ func TestDumpPrintsEveryKindOfFile(t *testing.T) {
 	for name, want := range map[string][]string{
 		firstSegment:                 {`byte=0 offset=0 size=`, `topic="t" queue=1 queueOffset=0`, `"TAGS=tag-1"`, `body(3)="a\n\x1b"`, "blank size="},
 		firstQueueFile:               {"queueOffset=0 offset=0 size=", "queueOffset=14 "},
-		"index/00000000000000000000": {"from=0", "entries=90", " offset=0\n"},
+		"index/00000000000000000000": {"from=0", "entries=91", " offset=0\n"},
 		firstSumsFile:                {"checksums: entries=15"},
 		"scrub":                      {"scrub: end=", "offset=4096"},
 		"cursor":                     {"topicID=0 queue=1 next=15"},

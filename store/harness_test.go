@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"iter"
 	"os"
 	"path/filepath"
 	"strings"
@@ -152,7 +153,7 @@ func (n *node) commit() {
 func (n *node) await() {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	require.NoError(n.t, n.AwaitDispatched(ctx))
+	require.NoError(n.t, n.AwaitIndexed(ctx))
 }
 
 // pull reads a whole queue as it stands.
@@ -184,19 +185,31 @@ func (n *node) bodies(topic string, queue int32) []string {
 	return bodies
 }
 
-// find returns the bodies that a query matches, waiting out one rebuild.
+// find returns the bodies that a query matches and a queue holds, waiting out one rebuild.
 func (n *node) find(query store.Query) (bodies []string) {
 	n.await()
-	records, err := n.Query(query)
+	records, err := collect(n.Search(query))
 	if errors.Is(err, store.ErrRebuilding) {
 		n.await()
-		records, err = n.Query(query)
+		records, err = collect(n.Search(query))
 	}
 	require.NoError(n.t, err)
 	for _, r := range records {
-		bodies = append(bodies, string(r.Body()))
+		if n.Holds(r) {
+			bodies = append(bodies, string(r.Body()))
+		}
 	}
 	return bodies
+}
+
+func collect(found iter.Seq2[record.Record, error]) (records []record.Record, _ error) {
+	for r, err := range found {
+		if err != nil {
+			return nil, err
+		}
+		records = append(records, r)
+	}
+	return records, nil
 }
 
 func (n *node) requireFilled(from, to int) {

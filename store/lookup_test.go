@@ -19,7 +19,7 @@ func withKeys(keys string) func(*record.Message) {
 
 func TestQuery(t *testing.T) {
 	n := newNode(t)
-	n.fill(0, 3)
+	at := n.fill(0, 3)
 	n.open(n.stop()) // these are in a run, and the rest in memory
 	n.add(message("t", 0, "3", withKeys(" all  all twice twice")))
 	n.add(message("other", 0, "4"))
@@ -37,12 +37,33 @@ func TestQuery(t *testing.T) {
 		"another topic's key": {store.Query{Key: "key-4"}, nil},
 		"empty key":           {store.Query{}, nil},
 		"time range":          {store.Query{Key: "all", Begin: 2, End: 3}, []string{"2", "1"}},
-		"count":               {store.Query{Key: "all", MaxCount: 2}, []string{"3", "2"}},
-		"bytes":               {store.Query{Key: "all", MaxBytes: 400}, []string{"3", "2"}},
-		"bytes below one":     {store.Query{Key: "all", MaxBytes: 1}, []string{"3"}},
+		"offsets":             {store.Query{Key: "all", From: at[1].LogOffset, Below: at[2].LogOffset + 1}, []string{"2", "1"}},
 	} {
 		c.query.Topic = "t"
 		require.Equal(t, c.want, n.find(c.query), name)
+	}
+}
+
+func TestSearchFindsParkedRecordsAndTheirCopiesButNoNamesakes(t *testing.T) {
+	n := newNode(t)
+	parked := func(m *record.Message) { m.SysFlag = record.TransactionPrepared }
+	n.CreateTopic("t")
+	n.add(message("t", 0, "namesake's", parked))
+	n.DeleteTopic("t")
+	n.CreateTopic("t")
+	origin := n.add(message("t", 0, "parked", parked)).LogOffset
+	n.add(message("t", 0, "copy", func(m *record.Message) { m.PreparedOffset = int64(origin) }))
+	n.commit()
+	for range 2 { // in memory, and then in a run
+		n.await()
+		found, err := collect(n.Search(store.Query{Topic: "t", Key: "all"}))
+		require.NoError(t, err)
+		require.Len(t, found, 2)
+		require.Equal(t, []bool{true, false}, []bool{n.Holds(found[0]), n.Holds(found[1])})
+		copies, err := collect(n.CopiesOf(origin))
+		require.NoError(t, err)
+		require.Equal(t, found[:1], copies)
+		n.open(n.stop())
 	}
 }
 
@@ -52,7 +73,7 @@ func TestTheIndexCanBeSwitchedOffAndOn(t *testing.T) {
 	n.options.KeyIndex = false
 	n.open(n.stop())
 	n.fill(30, 60)
-	_, err := n.Query(store.Query{Topic: "t", Key: "all"})
+	_, err := collect(n.Search(store.Query{Topic: "t", Key: "all"}))
 	require.ErrorIs(t, err, store.ErrNoIndex)
 	require.NoDirExists(t, n.path("index"))
 

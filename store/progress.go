@@ -15,7 +15,8 @@ type progress struct {
 	watchers []func(topic string, queue int32)
 	requests requests
 	scanned  LogOffset // the live scan's position
-	complete bool      // nothing before scanned awaits a rebuild
+	complete bool      // no queue awaits a rebuild
+	indexed  bool      // nor does the index
 	closed   bool
 	changed  chan struct{} // nil while nobody waits
 }
@@ -38,12 +39,17 @@ func (s *Store) Watch(grew func(topic string, queue int32)) {
 func (s *Store) Dispatched() LogOffset { return s.progress.scannedOffset() }
 
 // AwaitDispatched waits until all that was confirmed at the call is in the
-// queues and the index. That includes any rebuild, and a Repair that it needs.
-func (s *Store) AwaitDispatched(ctx context.Context) error {
+// queues. That includes any rebuild of one, and a Repair that it needs.
+func (s *Store) AwaitDispatched(ctx context.Context) error { return s.await(ctx, false) }
+
+// AwaitIndexed is AwaitDispatched that also waits for the key index.
+func (s *Store) AwaitIndexed(ctx context.Context) error { return s.await(ctx, true) }
+
+func (s *Store) await(ctx context.Context, index bool) error {
 	p, target := &s.progress, s.log.Confirmed()
 	for {
 		p.mu.Lock()
-		closed, done := p.closed, p.complete && p.scanned >= min(target, s.log.Confirmed())
+		closed, done := p.closed, p.complete && (p.indexed || !index) && p.scanned >= min(target, s.log.Confirmed())
 		if !done && p.changed == nil {
 			p.changed = make(chan struct{})
 		}
@@ -81,9 +87,9 @@ func (p *progress) update(change func()) {
 	}
 }
 
-func (p *progress) publish(scanned LogOffset, complete bool) {
+func (p *progress) publish(scanned LogOffset, complete, indexed bool) {
 	p.update(func() {
-		p.scanned, p.complete = scanned, complete && p.requests.queues == nil && p.requests.index == nil
+		p.scanned, p.complete, p.indexed = scanned, complete && p.requests.queues == nil, indexed && p.requests.index == nil
 	})
 }
 
@@ -102,7 +108,7 @@ func (p *progress) requestRebuild(q *queue, cause error) {
 }
 
 func (p *progress) requestReindex(cause error) {
-	p.update(func() { p.complete, p.requests.index = false, cause })
+	p.update(func() { p.indexed, p.requests.index = false, cause })
 	p.nudge()
 }
 

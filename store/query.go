@@ -1,33 +1,132 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"math"
 
 	"github.com/raftmq/raftmq/internal/record"
 	"github.com/raftmq/raftmq/store/internal/keyindex"
 )
 
-// Ceilings on the result of a Query, which also stand in for a zero.
-const (
-	maxQueryCount = 1024
-	maxQueryBytes = 16 << 20
-)
-
 var errIndexRebuilding = fmt.Errorf("the key index is %w", ErrRebuilding)
 
-// Query asks for the messages of a topic that have a key.
+// Query asks for the records of a topic that have a key.
 type Query struct {
-	Topic, Key         string
-	Unique             bool  // Key is a UNIQ_KEY rather than one of KEYS
-	Begin, End         int64 // store times, both included; End 0 means no end
-	MaxCount, MaxBytes int   // the first match is returned whatever its size
+	Topic, Key  string
+	Unique      bool      // Key is a UNIQ_KEY rather than one of KEYS
+	Begin, End  int64     // store times, both included; End 0 means no end
+	From, Below LogOffset // Below 0 means no end
 }
 
-// Query returns verified copies of the dispatched matches, newest first. While
-// the index is incomplete it gives ErrRebuilding, not a partial answer.
-func (s *Store) Query(query Query) ([]record.Record, error) {
+// Search yields verified copies of the dispatched matches, newest first, as far as the CommitLog has
+// them: also parked ones, and those that their queue no longer Holds. While the index is incomplete
+// it ends with ErrRebuilding.
+func (s *Store) Search(query Query) iter.Seq2[record.Record, error] {
+	return s.indexed(keyindex.Hash([]byte(query.Topic), []byte(query.Key), query.Unique), query, func(r record.Record) bool {
+		for key := range keyindex.Keys(r, query.Unique) {
+			if string(key) == query.Key {
+				return string(r.TopicBytes()) == query.Topic
+			}
+		}
+		return false
+	})
+}
+
+// CopiesOf is Search for the records of any topic whose PreparedOffset is origin.
+func (s *Store) CopiesOf(origin LogOffset) iter.Seq2[record.Record, error] {
+	return s.indexed(keyindex.OriginHash(origin), Query{From: origin}, func(r record.Record) bool { return LogOffset(r.PreparedOffset()) == origin })
+}
+
+// Holds reports whether a stored record is in a queue, and has not expired there.
+func (s *Store) Holds(r record.Record) bool {
+	q := s.topics.queueOf(r)
+	return q != nil && QueueOffset(r.QueueOffset()) >= q.first()
+}
+
+// Probe returns what reads as a record at an offset from the wire, or ErrNoRecord. A body can
+// imitate one, so the caller must find it by other means too.
+func (s *Store) Probe(offset LogOffset) (record.Record, error) {
+	return s.copyAt(offset, s.log.Probe)
+}
+
+// copyAt gives ErrNoRecord for a record that has expired, or is of a topic that was deleted.
+func (s *Store) copyAt(offset LogOffset, read func(LogOffset) ([]byte, error)) (record.Record, error) {
+	if err := s.enter(); err != nil {
+		return nil, err
+	}
+	defer s.leave()
+	if offset < s.MinOffset() {
+		return nil, ErrNoRecord
+	}
+	r, err := read(offset)
+	if errors.Is(err, ErrOffsetTooSmall) || err == nil && !s.topics.owns(r) {
+		return nil, ErrNoRecord
+	}
+	return r, err
+}
+
+// owns reports whether a stamped record's topic exists, and did when it was stored.
+func (tt *topicTable) owns(r record.Record) bool {
+	tt.mu.RLock()
+	defer tt.mu.RUnlock()
+	t := tt.byName[string(r.TopicBytes())]
+	return t != nil && LogOffset(r.LogOffset()) >= t.created
+}
+
+// indexed yields the records under a hash that match, within the times and offsets of bounds.
+func (s *Store) indexed(hash uint64, bounds Query, matches func(record.Record) bool) iter.Seq2[record.Record, error] {
+	bounds.End, bounds.Below = cmp.Or(bounds.End, math.MaxInt64), cmp.Or(bounds.Below, math.MaxInt64)
+	return func(yield func(record.Record, error) bool) {
+		for offset, err := range s.candidates(hash, bounds) {
+			var r record.Record
+			if err == nil {
+				r, err = s.copyAt(offset, func(offset LogOffset) ([]byte, error) { return s.log.Record(nil, offset) })
+			}
+			switch {
+			case errors.Is(err, ErrNoRecord), errors.Is(err, ErrOffsetTooSmall):
+			case err != nil:
+				yield(nil, err)
+				return
+			case s.TimeOf(r) >= bounds.Begin && s.TimeOf(r) <= bounds.End && matches(r) && !yield(r, nil):
+				return
+			}
+		}
+	}
+}
+
+// candidates yields the offsets that the index has under a hash, newest first. An error is the last.
+func (s *Store) candidates(hash uint64, bounds Query) iter.Seq2[LogOffset, error] {
+	return func(yield func(LogOffset, error) bool) {
+		index, err := s.currentIndex()
+		if err != nil {
+			yield(0, err)
+			return
+		}
+		if len(s.rewindList()) > 0 {
+			bounds.Begin, bounds.End = math.MinInt64, math.MaxInt64 // the index knows only uncorrected times
+		}
+		scanned := s.progress.scannedOffset()
+		offsets, covered := index.Find(hash, Range{From: max(bounds.From, s.MinOffset()), To: bounds.Below}, bounds.Begin, bounds.End)
+		if covered < scanned {
+			yield(0, errIndexRebuilding)
+			return
+		}
+		for offset, err := range offsets {
+			if err != nil {
+				yield(0, s.runFailed(index, offset, err))
+				return
+			}
+			if !yield(offset, nil) {
+				return
+			}
+		}
+	}
+}
+
+func (s *Store) currentIndex() (*keyindex.Index, error) {
 	if err := s.enter(); err != nil {
 		return nil, err
 	}
@@ -35,84 +134,18 @@ func (s *Store) Query(query Query) ([]record.Record, error) {
 	if s.index == nil {
 		return nil, ErrNoIndex
 	}
-	query.applyLimits()
-	scanned := s.progress.scannedOffset()
-	begin, end := query.Begin, query.End
-	if len(s.rewindList()) > 0 {
-		begin, end = math.MinInt64, math.MaxInt64 // the index knows only uncorrected times
-	}
-	offsets, covered := s.index.Find(keyindex.Hash([]byte(query.Topic), []byte(query.Key), query.Unique), begin, end)
-	if covered < scanned {
-		return nil, errIndexRebuilding
-	}
-	var found []record.Record
-	for offset, err := range offsets {
-		if err != nil {
-			return s.runFailed(found, offset, err)
-		}
-		if offset < s.MinOffset() {
-			break
-		}
-		r, err := s.match(query, offset)
-		if err != nil {
-			return nil, err
-		}
-		if r == nil {
-			continue
-		}
-		if query.MaxBytes -= len(r); query.MaxBytes < 0 && len(found) > 0 {
-			break
-		}
-		if found = append(found, r); len(found) == query.MaxCount {
-			break
-		}
-	}
-	return found, nil
+	return s.index, nil
 }
 
-func (q *Query) applyLimits() {
-	if q.End == 0 {
-		q.End = math.MaxInt64
-	}
-	if q.MaxCount <= 0 || q.MaxCount > maxQueryCount {
-		q.MaxCount = maxQueryCount
-	}
-	if q.MaxBytes <= 0 || q.MaxBytes > maxQueryBytes {
-		q.MaxBytes = maxQueryBytes
-	}
-}
-
-// runFailed decides a query whose search failed in the run that starts at from.
-func (s *Store) runFailed(found []record.Record, from LogOffset, err error) ([]record.Record, error) {
+// runFailed explains a search that failed in the run that starts at from.
+func (s *Store) runFailed(index *keyindex.Index, from LogOffset, err error) error {
 	switch {
 	case !errors.Is(err, keyindex.ErrDamaged):
-		return nil, err
-	case s.index.Has(from):
+		return err
+	case index.Has(from):
 		s.progress.requestReindex(err)
 	case from < s.log.First(): // swept meanwhile
-		return found, nil
+		return ErrOffsetTooSmall
 	}
-	return nil, errIndexRebuilding
-}
-
-// match returns the record at offset if it is live and is what query asks for.
-func (s *Store) match(query Query, offset LogOffset) (record.Record, error) {
-	stored, err := s.log.Record(nil, offset)
-	if errors.Is(err, ErrOffsetTooSmall) {
-		return nil, nil
-	} else if err != nil {
-		return nil, err
-	}
-	r := record.Record(stored)
-	q := s.topics.queueOf(r)
-	if q == nil || q.topic.name != query.Topic || QueueOffset(r.QueueOffset()) < q.first() ||
-		s.TimeOf(r) < query.Begin || s.TimeOf(r) > query.End {
-		return nil, nil
-	}
-	for key := range keyindex.Keys(r, query.Unique) {
-		if string(key) == query.Key {
-			return r, nil
-		}
-	}
-	return nil, nil
+	return errIndexRebuilding
 }

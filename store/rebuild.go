@@ -36,11 +36,17 @@ func (d *dispatcher) resume(loaded []*queue) {
 		d.rebuild.queues[q] = false
 		d.rebuild.at = min(d.rebuild.at, max(after, d.cursor.resumePoint(q)))
 	}
-	if d.index != nil {
-		d.rebuild.at = min(d.rebuild.at, d.index.End())
-	}
+	d.turnToIndex()
 	if d.rebuilding() {
 		d.options.Logger.Info("dispatching from the CommitLog", "from", max(d.rebuild.at, d.MinOffset()), "to", d.live, "queues", len(d.rebuild.queues))
+	}
+}
+
+// turnToIndex takes the scan to where the index left off, once no queue needs it: pulls wait for
+// a queue, and only lookups for the index.
+func (d *dispatcher) turnToIndex() {
+	if len(d.rebuild.queues) == 0 && d.indexLagging() {
+		d.rebuild.at = d.index.End()
 	}
 }
 
@@ -82,8 +88,7 @@ func (d *dispatcher) takeRequests() (err error) {
 	if taken.index != nil {
 		d.options.Logger.Warn("rebuilding the key index from the CommitLog", "cause", taken.index)
 		d.found.Add(1)
-		d.rebuild.at = min(d.MinOffset(), d.live)
-		err = errors.Join(err, d.index.Restart(d.rebuild.at))
+		err = errors.Join(err, d.index.Restart(min(d.MinOffset(), d.live)))
 	}
 	return err
 }
@@ -92,6 +97,7 @@ func (d *dispatcher) stepRebuild() (advanced bool, err error) {
 	if !d.rebuilding() {
 		return false, nil
 	}
+	d.turnToIndex()
 	advanced, err = d.scan(&d.rebuild.at, d.live, false)
 	maps.DeleteFunc(d.rebuild.queues, func(q *queue, _ bool) bool { return !q.lagging() })
 	if d.rebuild.at < d.live {

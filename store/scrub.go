@@ -182,7 +182,7 @@ func (s *Store) scrubIndex() (cost int, err error) {
 	c.at.index = run.To
 	c.bytes.Add(int64(size))
 	if errors.Is(err, keyindex.ErrDamaged) {
-		_, err = s.runFailed(nil, run.From, err)
+		err = s.runFailed(s.index, run.From, err)
 	}
 	return fileCost + size*indexCost, unlessHandled(err)
 }

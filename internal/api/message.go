@@ -27,10 +27,14 @@ type Message struct {
 	BodyBase64 []byte            `json:"bodyBase64,omitempty"`
 	// Note says why the body is not all, or not just, what the application wrote.
 	Note string `json:"note,omitempty"`
+	// State is that of a message that was looked up. Unless it is "queued", Offset is -1.
+	State string    `json:"state,omitempty"`
+	Due   time.Time `json:"due,omitzero"`
 	// Reason says why the broker, and not a consumer, made it a dead letter.
 	Reason string `json:"reason,omitempty"`
-	// More marks the last message of a list that was cut.
-	More bool `json:"more,omitempty"`
+	// More marks the last message of a list that was cut. A search by key or id goes on after Next.
+	More bool   `json:"more,omitempty"`
+	Next string `json:"next,omitempty"`
 }
 
 // NewMessage describes a record of a broker name, with up to bodyBytes of its body.

@@ -93,6 +93,9 @@ func (r Record) SysFlag() int32 { return r.int32(atSysFlag) }
 // StoreTime returns when the record was stored, in Unix milliseconds.
 func (r Record) StoreTime() int64 { return r.int64(r.atStoreTime()) }
 
+// PreparedOffset returns where the parked record that this is a copy of was first stored, or 0.
+func (r Record) PreparedOffset() int64 { return r.int64(r.atReconsume() + 4) }
+
 // Queued reports whether the record belongs in a ConsumeQueue: prepared and
 // rolled-back records do not.
 func (r Record) Queued() bool {
@@ -142,7 +145,7 @@ func (r Record) Message() Message {
 		BornTime:       r.int64(atBornTime),
 		BornHost:       parseHost(r[atBornHost:storeTime]),
 		StoreHost:      parseHost(r[storeTime+8 : reconsume]),
-		PreparedOffset: r.int64(reconsume + 4),
+		PreparedOffset: r.PreparedOffset(),
 		Body:           r.Body(),
 		Properties:     r.Properties(),
 	}

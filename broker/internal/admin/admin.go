@@ -14,6 +14,7 @@ import (
 	"github.com/raftmq/raftmq/broker/internal/access"
 	"github.com/raftmq/raftmq/broker/internal/configure"
 	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/broker/internal/lookup"
 	"github.com/raftmq/raftmq/broker/internal/reset"
 	"github.com/raftmq/raftmq/broker/internal/stats"
 	"github.com/raftmq/raftmq/fsm"
@@ -35,13 +36,14 @@ type API struct {
 	settings *configure.Service
 	stats    *stats.Service
 	resets   *reset.Service
+	servedAt lookup.Directory
 	mux      *http.ServeMux
 	slots    chan struct{}
 }
 
 // New returns the API of a node.
-func New(control *access.Control, settings *configure.Service, stats *stats.Service, resets *reset.Service) *API {
-	a := &API{core: control.Core, access: control, settings: settings, stats: stats, resets: resets, mux: http.NewServeMux(), slots: make(chan struct{}, maxAtOnce)}
+func New(control *access.Control, settings *configure.Service, stats *stats.Service, resets *reset.Service, servedAt lookup.Directory) *API {
+	a := &API{core: control.Core, access: control, settings: settings, stats: stats, resets: resets, servedAt: servedAt, mux: http.NewServeMux(), slots: make(chan struct{}, maxAtOnce)}
 	for _, route := range a.routes() {
 		a.mux.HandleFunc(route.method+" "+api.Prefix+route.path, func(w http.ResponseWriter, r *http.Request) { a.answer(w, r, route) })
 	}

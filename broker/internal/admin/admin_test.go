@@ -18,7 +18,7 @@ import (
 func TestEveryRouteIsInTheManualAndTakesAnAdministrator(t *testing.T) {
 	manual, err := os.ReadFile("../../../docs/api.md")
 	require.NoError(t, err)
-	a := New(&access.Control{}, nil, nil, nil)
+	a := New(&access.Control{}, nil, nil, nil, nil)
 	for _, route := range a.routes() {
 		require.Contains(t, string(manual), "`"+route.method+" "+route.path+"`")
 		for status, caller := range map[int]access.Caller{http.StatusUnauthorized: {}, http.StatusForbidden: {User: fsm.User{Name: "u"}}} {

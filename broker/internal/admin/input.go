@@ -23,12 +23,10 @@ type query struct {
 	selectors [][]string
 }
 
-var pageParameters = []string{"limit", "bodyBytes"}
-
 // queries has, by path, the routes that take any.
 var queries = map[string]query{
-	"/topics/{name}/messages":              {pageParameters, [][]string{{"id"}, {"key"}, {"offset", "broker", "queue"}}},
-	"/consumer-groups/{name}/dead-letters": {common: pageParameters},
+	"/topics/{name}/messages":              {[]string{"limit", "bodyBytes", "after"}, [][]string{{"id"}, {"key"}, {"offset", "broker", "queue"}}},
+	"/consumer-groups/{name}/dead-letters": {common: []string{"limit", "bodyBytes"}},
 }
 
 // checkInput refuses whatever in a request its route would not read.

@@ -3,13 +3,14 @@ package admin
 import (
 	"cmp"
 	"context"
-	"errors"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/broker/internal/lookup"
 	"github.com/raftmq/raftmq/internal/api"
 	"github.com/raftmq/raftmq/internal/record"
 	"github.com/raftmq/raftmq/store"
@@ -47,9 +48,31 @@ func (r *request) number(name string, absent, least, most int64) (int64, error) 
 	return n, nil
 }
 
-func (p *page) add(g *core.Group, r record.Record) {
-	m := api.NewMessage(g.Name(), r, min(p.bodyBytes, p.room))
+func (p *page) add(found lookup.Found, r record.Record) {
+	m := api.NewMessage(found.Group.Name(), r, min(p.bodyBytes, p.room))
+	if m.State = string(found.State); found.State != lookup.Queued {
+		m.Offset, m.OffsetID = -1, record.OffsetID(r.Message().StoreHost, int64(found.ID))
+	}
+	if found.State == lookup.Delayed {
+		m.Due = time.UnixMilli(found.Due)
+	}
 	p.messages, p.room = append(p.messages, m), p.room-len(m.Body)-len(m.BodyBase64)
+}
+
+func (p *page) addAll(all []lookup.Found) error {
+	for _, found := range all {
+		if err := found.Read(p.ctx, func(r record.Record) { p.add(found, r) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// cut says that there are more messages than the page has.
+func (p *page) cut(next string) {
+	if last := len(p.messages) - 1; last >= 0 {
+		p.messages[last].More, p.messages[last].Next = true, next
+	}
 }
 
 // merge fills the page with the oldest messages of some spans, or the newest. It holds one record at a time.
@@ -64,11 +87,11 @@ func (p *page) merge(topic string, spans []span, newest bool) error {
 		if err != nil {
 			return err
 		}
-		p.add(from.group, r)
+		p.add(lookup.Found{Group: from.group, State: lookup.Queued}, r)
 		grant.Release()
 	}
 	if !merged.empty() {
-		p.messages[len(p.messages)-1].More = true
+		p.cut("")
 	}
 	return nil
 }
@@ -83,9 +106,11 @@ func (a *API) findMessages(r *request) (any, error) {
 	}
 	switch query := r.URL.Query(); {
 	case query.Has("id"):
-		err = a.findByID(page, r.name, query.Get("id"))
+		err = a.findByID(page, r.name, query.Get("id"), query.Get("after"))
 	case query.Has("key"):
-		err = a.findByKey(page, store.Query{Topic: r.name, Key: query.Get("key")})
+		err = a.findByKey(page, store.Query{Topic: r.name, Key: query.Get("key")}, query.Get("after"))
+	case query.Has("after"):
+		err = core.Invalid.Errorf("the parameter after needs id or key")
 	case query.Has("offset"):
 		err = a.findByOffset(page, r)
 	default:
@@ -106,37 +131,68 @@ func (a *API) spans(name string) (spans []span) {
 }
 
 // findByID takes either of a message's ids, which look alike.
-func (a *API) findByID(p *page, topic, id string) error {
-	if _, offset, err := record.ParseOffsetID(id); err == nil {
-		for _, g := range a.core.Groups() {
-			r, grant, err := g.Message(p.ctx, core.Reading, store.LogOffset(offset))
-			if err == nil && r.Topic() == topic && strings.EqualFold(id, record.OffsetID(r.Message().StoreHost, offset)) {
-				p.add(g, r)
-			}
-			if grant.Release(); len(p.messages) > 0 || err != nil && !errors.Is(err, store.ErrNoRecord) {
-				return err
-			}
+func (a *API) findByID(p *page, topic, id, after string) error {
+	for _, g := range a.core.Groups() {
+		if found, err := lookup.ByOffsetID(p.ctx, g, a.servedAt, topic, id); err != nil || found != nil {
+			return cmp.Or(err, p.addAll(found))
 		}
 	}
-	return a.findByKey(p, store.Query{Topic: topic, Key: id, Unique: true})
+	return a.findByKey(p, store.Query{Topic: topic, Key: id, Unique: true}, after)
 }
 
-func (a *API) findByKey(p *page, query store.Query) error {
-	for _, g := range a.core.Groups() {
-		if query.MaxCount = p.limit - len(p.messages); query.MaxCount == 0 {
-			break
-		}
-		records, grant, err := g.Query(p.ctx, query)
-		if err != nil && core.KindOf(err) != core.NotFound {
+// findByKey takes the newest of all groups, or those that follow an earlier page.
+func (a *API) findByKey(p *page, query store.Query, after string) error {
+	groups := a.core.Groups()
+	next, err := parseBookmark(after, len(groups))
+	if err != nil {
+		return err
+	}
+	var all []lookup.Found
+	for i, g := range groups {
+		query.Below = next[i]
+		found, err := lookup.ByKey(p.ctx, g, query, p.limit+1)
+		if err != nil {
 			return err
 		}
-		for _, r := range records {
-			p.add(g, r)
-		}
-		grant.Release()
+		all = append(all, found...)
 	}
-	slices.SortStableFunc(p.messages, func(a, b api.Message) int { return b.Time.Compare(a.Time) })
-	return nil
+	slices.SortStableFunc(all, func(a, b lookup.Found) int { return cmp.Compare(b.Time, a.Time) })
+	if len(all) <= p.limit {
+		return p.addAll(all)
+	}
+	for _, found := range all[:p.limit] {
+		next[found.Group.Index()] = found.Below
+	}
+	err = p.addAll(all[:p.limit])
+	p.cut(next.String())
+	return err
+}
+
+// bookmark is where a search by key goes on in each group.
+type bookmark []store.LogOffset
+
+func (b bookmark) String() string {
+	parts := make([]string, len(b))
+	for i, below := range b {
+		parts[i] = strconv.FormatInt(int64(below), 10)
+	}
+	return strings.Join(parts, ".")
+}
+
+// parseBookmark starts at the newest in the groups that text leaves out.
+func parseBookmark(text string, groups int) (bookmark, error) {
+	b := make(bookmark, groups)
+	if text == "" {
+		return b, nil
+	}
+	for i, part := range strings.SplitN(text, ".", groups) {
+		below, err := strconv.ParseInt(part, 10, 64)
+		if err != nil {
+			return nil, core.Invalid.Errorf("after is %.40q; give the field next of the last message that you got", text)
+		}
+		b[i] = store.LogOffset(below)
+	}
+	return b, nil
 }
 
 func (a *API) findByOffset(p *page, r *request) error {

@@ -55,9 +55,19 @@ func (g *Group) planEntry(send *Send, dedup bool) (m fsm.BatchMessage, _ error) 
 	}
 	command, err := g.route(send, &Receipt{})
 	if schedule, delayed := command.(*fsm.Schedule); delayed {
-		m.Record, m.Due = schedule.Record, schedule.Due
+		m.Record, m.Due = withUniqueKey(schedule.Record), schedule.Due
 	} else if command != nil {
 		err = IllegalMessage.Errorf("a transaction in a batch would get no verdict; send it singly")
 	}
 	return m, err
+}
+
+// withUniqueKey gives a parked record a unique key if it has none, since lookups find its copies by that.
+func withUniqueKey(r record.Record) []byte {
+	if len(r.Property(record.PropUniqueKey)) > 0 {
+		return r
+	}
+	m := r.Message()
+	m.Properties = m.Properties.With(record.PropUniqueKey, newUniqueKey())
+	return record.Append(nil, &m)
 }

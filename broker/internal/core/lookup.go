@@ -8,12 +8,6 @@ import (
 	"github.com/raftmq/raftmq/store"
 )
 
-// Limits of one query. Its first match is taken whatever its size.
-const (
-	maxQueryMessages = 64
-	MaxQueryBytes    = 4 << 20
-)
-
 // Message returns the queued record at a CommitLog offset that a client gave. It reads the
 // local replica as it is, so RefreshQueues comes first.
 func (g *Group) Message(ctx context.Context, work Work, offset store.LogOffset) (record.Record, Grant, error) {
@@ -28,25 +22,17 @@ func (g *Group) Message(ctx context.Context, work Work, offset store.LogOffset) 
 	return keep(grant, r, err)
 }
 
-// Query returns the messages that carry a key, or NotFound. RefreshQueues comes first.
-func (g *Group) Query(ctx context.Context, query store.Query) ([]record.Record, Grant, error) {
-	if err := CheckTopicName(query.Topic); err != nil {
-		return nil, Grant{}, err
+// AdmitSearch admits a search of the local replica, which holds a record and one that it compares with.
+func (g *Group) AdmitSearch(ctx context.Context) (Grant, error) {
+	return g.Core.Admit(ctx, Reading, 2*searchBytes)
+}
+
+// AwaitIndex waits until the key index has all that the local replica has applied.
+func (g *Group) AwaitIndex(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
+	defer cancel()
+	if err := g.Store().AwaitIndexed(ctx); err != nil {
+		return Unavailable.Errorf("node %s is still building the key index of %s; try again, or ask another node: %w", g.Core.Node.Name(), g.Name(), err)
 	}
-	if query.MaxCount < 1 {
-		return nil, Grant{}, Invalid.Errorf("a query asks for %d messages; ask for at least 1", query.MaxCount)
-	}
-	query.MaxCount, query.MaxBytes = min(query.MaxCount, maxQueryMessages), MaxQueryBytes
-	grant, err := g.Core.Admit(ctx, Reading, MaxQueryBytes+searchBytes)
-	if err != nil {
-		return nil, grant, err
-	}
-	records, err := g.Store().Query(query)
-	if errors.Is(err, store.ErrNoIndex) {
-		err = Failed.Errorf("node %s keeps no key index; start it with --key-index", g.Core.Node.Name())
-	}
-	if err == nil && len(records) == 0 {
-		err = NotFound.Errorf("no message of %q has that key in that time", query.Topic)
-	}
-	return keep(grant, records, err)
+	return nil
 }

@@ -56,3 +56,11 @@ func (s *tagSet) hasHash(hash int64) bool {
 	_, found := slices.BinarySearch(s.hashes, int32(hash))
 	return found
 }
+
+// Tags returns the tags that a filter names, in order, and none if it takes every tag or is of KindSQL.
+func (f *Filter) Tags() []string {
+	if f.tags == nil {
+		return nil
+	}
+	return slices.Clone(f.tags.names)
+}

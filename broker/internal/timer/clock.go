@@ -1,6 +1,7 @@
 package timer
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -106,7 +107,7 @@ func (c *clock) fire(ctx context.Context, due []fsm.Parked) (next fsm.Parked, _ 
 			c.warn(err)
 			continue
 		}
-		m.Properties = afterDelay(m.Properties)
+		m.Properties, m.PreparedOffset = afterDelay(m.Properties), cmp.Or(m.PreparedOffset, int64(t.ID)) // so that its first id finds it
 		copies = append(copies, fsm.Copy{Of: t, Record: core.Encode(m, record.TransactionNone)})
 	}
 	if len(copies) == 0 {

@@ -8,23 +8,23 @@ import (
 	"github.com/raftmq/raftmq/store/internal/disk"
 )
 
-// Find yields the offsets of records that may have a key with this hash and a
-// store time in [begin, end], newest first. With an error it yields the start
-// of the run that failed. covered is the End at which the search was made.
-func (x *Index) Find(hash uint64, begin, end int64) (offsets iter.Seq2[commitlog.Offset, error], covered commitlog.Offset) {
+// Find yields the offsets within a range of records that may have a key with
+// this hash and a store time in [begin, end], newest first. With an error it yields
+// the start of the run that failed. covered is the End at which the search was made.
+func (x *Index) Find(hash uint64, within commitlog.Range, begin, end int64) (offsets iter.Seq2[commitlog.Offset, error], covered commitlog.Offset) {
 	x.mu.Lock()
 	runs, newest, covered := x.runs, matching(x.table, hash), x.open.To
 	x.mu.Unlock()
 	return func(yield func(commitlog.Offset, error) bool) {
-		if !yieldBackward(newest, yield) {
+		if !yieldBackward(newest, within, yield) {
 			return
 		}
 		for _, s := range slices.Backward(runs) {
-			if s.entries == 0 || s.lastTime < begin || s.firstTime > end {
+			if s.To <= within.From || s.From >= within.To || s.lastTime < begin || s.firstTime > end {
 				continue
 			}
 			found, err := x.search(s, hash)
-			if err != nil && !yield(s.From, err) || !yieldBackward(found, yield) {
+			if err != nil && !yield(s.From, err) || !yieldBackward(found, within, yield) {
 				return
 			}
 		}
@@ -50,9 +50,9 @@ func matching(entries []entry, hash uint64) (offsets []commitlog.Offset) {
 	return slices.Compact(offsets)
 }
 
-func yieldBackward(offsets []commitlog.Offset, yield func(commitlog.Offset, error) bool) bool {
+func yieldBackward(offsets []commitlog.Offset, within commitlog.Range, yield func(commitlog.Offset, error) bool) bool {
 	for _, offset := range slices.Backward(offsets) {
-		if !yield(offset, nil) {
+		if within.From <= offset && offset < within.To && !yield(offset, nil) {
 			return false
 		}
 	}

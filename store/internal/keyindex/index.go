@@ -44,7 +44,7 @@ func Open(fsys disk.FS, dir string, log commitlog.Range) (*Index, error) {
 	for _, file := range files {
 		var s span
 		path := x.path(commitlog.Offset(file.Offset))
-		damage := withRun(fsys, path, func(f disk.File) (err error) { s, err = readSpan(f); return err })
+		damage := withRun(fsys, path, func(f disk.File) (err error) { s, err = readCurrentSpan(f); return err })
 		follows := s.From == x.End() || len(x.runs) == 0 && s.From < x.End()
 		if damage == nil && follows && s.To > x.End() && s.To <= log.To &&
 			int64(s.From) == file.Offset && int64(s.entryAt(s.entries)) == file.Size {
@@ -88,6 +88,11 @@ func Hash(topic, key []byte, unique bool) uint64 {
 	}
 	// Buckets go by the top bits, which the last bytes have barely reached.
 	return (h ^ h>>32) * 0x9E3779B97F4A7C15
+}
+
+// OriginHash finds the copies of the parked record that was first stored at an offset.
+func OriginHash(origin commitlog.Offset) uint64 {
+	return Hash(nil, be.AppendUint64(nil, uint64(origin)), false)
 }
 
 // Keys yields the record's unique key, or else its ordinary keys.
@@ -136,9 +141,8 @@ func (x *Index) fill(chunk []byte) (taken int) {
 			x.open.To += commitlog.Offset(taken)
 			return taken
 		}
-		if taken += len(r); r.Queued() {
-			x.add(r)
-		}
+		taken += len(r)
+		x.add(r)
 	}
 	x.open.To += commitlog.Offset(len(chunk))
 	return len(chunk)
@@ -154,6 +158,9 @@ func (x *Index) add(r record.Record) {
 			x.table = append(x.table, entry{Hash(r.TopicBytes(), key, unique), commitlog.Offset(r.LogOffset())})
 		}
 	}
+	if origin := r.PreparedOffset(); origin != 0 {
+		x.table = append(x.table, entry{OriginHash(commitlog.Offset(origin)), commitlog.Offset(r.LogOffset())})
+	}
 	x.open.entries = len(x.table)
 }
 
@@ -166,13 +173,15 @@ func (x *Index) Seal() error {
 	if err := errors.Join(x.fs.MkdirAll(x.dir), x.fs.RemoveAll(path)); err != nil {
 		return err
 	}
-	if err := disk.WriteAt(x.fs, path, encodeRun(x.open, x.table), 0); err != nil {
+	run := x.open
+	run.entries++
+	if err := disk.WriteAt(x.fs, path, encodeRun(run, append(x.table, entry{withParked, run.From})), 0); err != nil {
 		return err
 	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	table := x.table[:0]
-	x.runs = append(slices.Clip(x.runs), x.open)
+	x.runs = append(slices.Clip(x.runs), run)
 	x.restartAt(x.open.To)
 	x.table = table
 	return nil

@@ -1,0 +1,107 @@
+package lookup
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"strconv"
+	"strings"
+
+	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/internal/record"
+	"github.com/raftmq/raftmq/store"
+)
+
+// follow returns what has become of a stored record, or store.ErrNoRecord if that has expired.
+//
+// The FSM forgets a parked record when it ends, so its fate is read from the CommitLog: it has a later
+// copy, or else it was withdrawn.
+func follow(ctx context.Context, g *core.Group, r record.Record) (Found, error) {
+	if r.Queued() {
+		if !g.Store().Holds(r) {
+			return Found{}, store.ErrNoRecord
+		}
+		return describe(g, r, Queued), nil
+	}
+	offset := store.LogOffset(r.LogOffset())
+	if row, waits := waiting(g, offset, dueOf(r)); waits {
+		return describeWaiting(g, row)
+	}
+	if err := g.AwaitIndex(ctx); err != nil { // it may have ended just now
+		return Found{}, err
+	}
+	last, err := lastCopy(g, r, r.Topic())
+	switch {
+	case err != nil:
+		return Found{}, explain(g, err)
+	case last.LogOffset() != r.LogOffset():
+		return follow(ctx, g, last)
+	}
+	if row, waits := waiting(g, offset, 0); waits { // a repair of the clock has changed its time
+		return describeWaiting(g, row)
+	}
+	return withdrawn(g, r)
+}
+
+// withdrawn describes the last record of a message that will never be delivered.
+func withdrawn(g *core.Group, r record.Record) (Found, error) {
+	if !isTransaction(r) {
+		return describe(g, r, Recalled), nil
+	}
+	_, err := lastCopy(g, r, protocol.GivenUpTopic)
+	if errors.Is(err, store.ErrNoRecord) {
+		return describe(g, r, RolledBack), nil
+	}
+	return describe(g, r, GivenUp), err
+}
+
+// waiting finds the row of the parked record that lies, or first lay, at an offset. A due of 0 is unknown.
+func waiting(g *core.Group, offset store.LogOffset, due int64) (fsm.Parked, bool) {
+	if row, undecided := g.FSM().HalfAt(offset); undecided {
+		return row, true
+	}
+	return g.FSM().TimerAt(offset, due)
+}
+
+func describeWaiting(g *core.Group, row fsm.Parked) (Found, error) {
+	r, err := g.Store().Probe(row.At)
+	if err != nil {
+		return Found{}, err
+	}
+	found := describe(g, r, Delayed)
+	if found.ID, found.Due = row.ID, row.Due; row.Due == 0 {
+		found.State = Undecided
+	}
+	return found, nil
+}
+
+// dueOf is never 0, so that a half message costs no scan of the timers.
+func dueOf(r record.Record) int64 {
+	due, _ := strconv.ParseInt(string(r.Property(record.PropTimerOutMs)), 10, 64)
+	return max(due, 1)
+}
+
+func isTransaction(r record.Record) bool {
+	return strings.EqualFold(string(r.Property(record.PropTransaction)), "true")
+}
+
+// lastCopy returns the newest record in a topic that is a parked record or was made from it. It gives
+// store.ErrNoRecord if the index has none, as for a body that imitates a record.
+func lastCopy(g *core.Group, parked record.Record, topic string) (record.Record, error) {
+	query := store.Query{Topic: topic, Key: string(parked.Property(record.PropUniqueKey)), Unique: true, From: store.LogOffset(parked.LogOffset())}
+	for later, err := range g.Store().Search(query) {
+		if err != nil || isCopy(parked, later) {
+			return later, err
+		}
+	}
+	return nil, store.ErrNoRecord
+}
+
+// isCopy tells a parked record's copies from other sends with its key. Not every copy names its origin.
+func isCopy(parked, later record.Record) bool {
+	a, b := parked.Message(), later.Message()
+	return a.BornTime == b.BornTime && a.BornHost == b.BornHost && a.ReconsumeTimes == b.ReconsumeTimes &&
+		b.PreparedOffset <= parked.LogOffset() && bytes.Equal(a.Body, b.Body) && (isTransaction(parked) || dueOf(parked) == dueOf(later))
+}

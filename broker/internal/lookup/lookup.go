@@ -1,0 +1,113 @@
+// Package lookup finds messages by their keys and ids, whether they are in a queue, still wait, or
+// were withdrawn. It reads the local replica as it is, so RefreshQueues comes first.
+package lookup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/internal/record"
+	"github.com/raftmq/raftmq/store"
+)
+
+// State is what has become of a message.
+type State string
+
+// The states. Consumers see only a message that is Queued.
+const (
+	Queued     State = "queued"
+	Delayed    State = "delayed"
+	Recalled   State = "recalled"
+	Undecided  State = "undecided"
+	RolledBack State = "rolled-back"
+	// GivenUp is a transaction whose producer never gave a verdict.
+	GivenUp State = "given-up"
+)
+
+// Found is a message as it is now. It holds no record, so many are cheap.
+type Found struct {
+	Group *core.Group
+	State State
+	// At is where its record is. ID is the offset in its id, which stays while retention moves a waiting record.
+	At, ID store.LogOffset
+	Size   int
+	// Time is when the record was stored, and Due when a Delayed message is, in Unix ms.
+	Time, Due int64
+	// Below goes on with a search after this message, as store.Query.Below.
+	Below store.LogOffset
+}
+
+func describe(g *core.Group, r record.Record, state State) Found {
+	at := store.LogOffset(r.LogOffset())
+	return Found{Group: g, State: state, At: at, ID: at, Size: len(r), Time: g.Store().TimeOf(r)}
+}
+
+// Record reads the message, which the caller has admitted. It returns nil if it has expired meanwhile.
+func (f Found) Record() (record.Record, error) {
+	r, err := f.Group.Store().RecordAt(f.At)
+	if errors.Is(err, store.ErrOffsetTooSmall) {
+		return nil, nil
+	}
+	return r, err
+}
+
+// Read admits the message's record and calls use with it, unless it has expired meanwhile.
+func (f Found) Read(ctx context.Context, use func(record.Record)) error {
+	grant, err := f.Group.Core.Admit(ctx, core.Reading, f.Size)
+	if err != nil {
+		return err
+	}
+	defer grant.Release()
+	r, err := f.Record()
+	if r != nil {
+		use(r)
+	}
+	return err
+}
+
+// ByKey returns up to limit of the messages that match, newest first, each once.
+func ByKey(ctx context.Context, g *core.Group, query store.Query, limit int) (all []Found, _ error) {
+	if err := cmp.Or(core.CheckTopicName(query.Topic), g.AwaitIndex(ctx)); err != nil {
+		return nil, err
+	}
+	grant, err := g.AdmitSearch(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer grant.Release()
+	end := g.Store().Dispatched()
+	if query.Below = min(cmp.Or(query.Below, end), end); end == 0 {
+		return nil, nil
+	}
+	for r, err := range g.Store().Search(query) {
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return nil, explain(g, err)
+		}
+		found, err := follow(ctx, g, r)
+		if errors.Is(err, store.ErrNoRecord) {
+			continue
+		} else if err != nil {
+			return nil, err
+		}
+		if found.At != store.LogOffset(r.LogOffset()) {
+			if found.At < end { // a copy has the same keys, so the search comes upon it too
+				continue
+			}
+			found.Time = g.Store().TimeOf(r)
+		}
+		found.Below = cmp.Or(store.LogOffset(r.LogOffset()), -1) // 0 would mean no end
+		if all = append(all, found); len(all) == limit {
+			break
+		}
+	}
+	return all, nil
+}
+
+func explain(g *core.Group, err error) error {
+	if errors.Is(err, store.ErrNoIndex) {
+		return core.Failed.Errorf("node %s keeps no key index; start it with --key-index", g.Core.Node.Name())
+	}
+	return err
+}
