@@ -107,11 +107,11 @@ func TestImagePowerCutLosesNothingAcknowledged(t *testing.T) {
 		load := goclient.StartLoad(t, c.NameServers(), goclient.LoadOptions{Topic: "t", Senders: 16, Size: 4 << 10})
 		loads = append(loads, load)
 		load.Await(700)
-		c.Nodes[round].Broker(0).CommitOffset("g", "t", 0, int64(100+round))
+		c.Nodes[round].Broker(0).CommitOffset("g", "t", 0, int64(10+round))
 		cutPower()
 		load.Stop()
 		c.Start()
-		require.EqualValues(t, 100+round, c.Nodes[0].Broker(0).Offset("g", "t", 0))
+		require.EqualValues(t, 10+round, c.Nodes[0].Broker(0).Offset("g", "t", 0))
 		for _, load := range loads {
 			load.RequireStored(c.Nodes...)
 		}

@@ -58,7 +58,9 @@ type Run struct {
 	client *client.Client
 	routes *routes
 	queues []history.Queue
-	serial atomic.Int64 // for values and names that must not repeat
+	// offsets has an entry for each of the queues.
+	offsets map[history.Queue]*unusedOffsets
+	serial  atomic.Int64 // for names that must not repeat
 
 	writers, readers *crew
 }
@@ -104,6 +106,10 @@ func Start(ctx context.Context, options Options) (*Run, error) {
 			_ = r.Remove(context.WithoutCancel(ctx)) // the cluster is not well, so it may stay
 		}
 		return nil, err
+	}
+	r.offsets = map[history.Queue]*unusedOffsets{}
+	for _, q := range r.queues {
+		r.offsets[q] = new(unusedOffsets)
 	}
 	r.readers.Go(r.followReplicas)
 	for i, q := range r.queues {

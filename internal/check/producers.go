@@ -40,7 +40,9 @@ func (r *Run) produce(producer int, q history.Queue) {
 				r.decide(send, half, lot%2 == 0)
 			}
 		default:
-			r.send(send, properties)
+			if receipt, ok := r.send(send, properties); ok {
+				r.offsets[q].reached(receipt.Offset)
+			}
 		}
 	}
 }
