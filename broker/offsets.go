@@ -17,11 +17,18 @@ func serveOffsets(b *Broker) {
 	b.brokerRequests.add(protocol.GetEarliestStoreTime, usesTopic, earliestStoreTime)
 	b.brokerRequests.add(protocol.GetMinOffset, usesTopic, func(c *call) (*transport.Command, error) {
 		bounds, err := queueBounds(c)
+		if err == nil {
+			c.group.NoteSeek(c.ctx, c.topic(), c.int32("queueId"))
+		}
 		return withNumber("offset", bounds.Min, err)
 	})
 	b.brokerRequests.add(protocol.GetMaxOffset, usesTopic, func(c *call) (*transport.Command, error) {
-		bounds, err := queueBounds(c)
-		return withNumber("offset", bounds.Max, err)
+		topic, queue := c.topic(), c.int32("queueId")
+		if c.invalid != nil {
+			return nil, c.invalid
+		}
+		end, err := c.group.QueueEnd(c.ctx, topic, queue)
+		return withNumber("offset", end, err)
 	})
 }
 
@@ -35,7 +42,7 @@ func commitOffset(c *call) {
 	if c.Language == transport.LanguageJava && !c.OneWay() && c.heartbeater.Load() == nil {
 		c.audited, c.subject = true, []string{commit.Group}
 	}
-	c.group.CommitOffset(commit, func(err error) {
+	c.group.CommitOffset(c.ctx, commit, func(err error) {
 		// As in RocketMQ this is no error: the admin API commits just before it resets one queue.
 		if errors.Is(err, fsm.ErrCommitOverruled) {
 			c.Reply(&transport.Command{Remark: err.Error()})
@@ -50,7 +57,7 @@ func queryOffset(c *call) (*transport.Command, error) {
 	if c.invalid != nil {
 		return nil, c.invalid
 	}
-	offset, err := c.group.CommittedOffset(c.ctx, queue, c.Fields.Get("setZeroIfNotFound") != "false")
+	offset, err := c.group.ResumeOffset(c.ctx, queue, c.Fields.Get("setZeroIfNotFound") != "false")
 	return withNumber("offset", offset, err)
 }
 
@@ -72,6 +79,9 @@ func searchOffset(c *call) (*transport.Command, error) {
 		return nil, c.invalid
 	}
 	offset, err := c.group.OffsetAt(c.ctx, topic, queue, time, boundary == "UPPER")
+	if err == nil {
+		c.group.NoteSeek(c.ctx, topic, queue)
+	}
 	return withNumber("offset", offset, err)
 }
 

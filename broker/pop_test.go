@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/transport"
 )
@@ -272,17 +273,18 @@ func TestRecreatedTopicKeepsNoPops(t *testing.T) {
 
 func TestPopTakesOverFromACommittedOffset(t *testing.T) {
 	t.Parallel()
-	p := startNode(t).popper()
+	n := startNode(t)
+	p := n.popper()
 	p.must(batchRequest("T", "pulled", "popped"))
 	p.must(commitRequest("T", 1))
 	popped := p.pop(popRequest("T"))
 	require.Equal(t, []string{"popped"}, bodiesIn(popped))
 	require.Contains(t, p.must(commitRequest("T", 0)).Remark, "ignored")
 
-	p.must(commitRequest("T", 1000))
-	p.expect(protocol.PollingTimeout, popRequest("T"))
-	p.must(sendRequest("T", "below the committed offset"))
-	require.Equal(t, []string{"below the committed offset"}, bodiesIn(p.pop(popRequest("T"))))
+	// Level 1 stores such an offset, and it says nothing of what was read.
+	require.NoError(t, n.core.First().Do(&fsm.CommitOffset{GroupQueue: fsm.GroupQueue{Topic: "T", Group: "g"}, Offset: 1000}, nil))
+	require.Zero(t, p.committed("T"))
+	require.Equal(t, []string{"pulled", "popped"}, bodiesIn(p.pop(popRequest("T"))))
 }
 
 func TestCompetingPopsOnAllNodesGetEachMessageOnce(t *testing.T) {

@@ -23,7 +23,7 @@ func pull(c *call) {
 	}
 	var committed <-chan struct{}
 	if commit != nil {
-		committed = c.group.CommitWithPull(commit)
+		committed = c.group.CommitWithPull(c.ctx, commit)
 	}
 	c.detach(func() {
 		pulled, err := c.group.Pull(c.ctx, request)

@@ -34,7 +34,7 @@ func TestPullStatuses(t *testing.T) {
 		{fields{"queueId": 1, "queueOffset": 3}, protocol.PullOffsetMoved, "NO_MESSAGE_IN_QUEUE", 0, ""},
 		{fields{"queueOffset": -1}, protocol.PullOffsetMoved, "OFFSET_TOO_SMALL", 0, ""},
 		{fields{"queueOffset": 4}, protocol.PullNotFound, "OFFSET_OVERFLOW_ONE", 4, ""},
-		{fields{"queueOffset": 5}, protocol.PullOffsetMoved, "OFFSET_OVERFLOW_BADLY", 4, ""},
+		{fields{"queueOffset": 5}, protocol.PullOffsetMoved, "OFFSET_OVERFLOW_BADLY", 0, ""},
 		{fields{"maxMsgNums": 3}, protocol.Success, "FOUND", 3, "aba"},
 		{fields{"maxMsgBytes": 2*size + 1}, protocol.Success, "FOUND", 2, "ab"},
 		{fields{"maxMsgBytes": 2 * size, "subscription": "b"}, protocol.Success, "FOUND", 4, "bb"},

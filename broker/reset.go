@@ -1,8 +1,6 @@
 package broker
 
 import (
-	"cmp"
-
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/reset"
 	"github.com/raftmq/raftmq/fsm"
@@ -53,19 +51,7 @@ func cloneOffsets(c *call) (*transport.Command, error) {
 	if _, err := c.broker.core.ConsumerGroup(c.ctx, to); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(core.CheckGroupName(from), c.group.Refresh(c.ctx)); err != nil {
-		return nil, err
-	}
-	for _, topic := range c.group.FSM().TopicsOf(from) {
-		if only != "" && only != topic {
-			continue
-		}
-		positions := c.group.FSM().AppendOffsets(nil, topic, from)
-		if err := c.group.Do(&fsm.ResetOffsets{Topic: topic, Group: to, Targets: positions}, nil); err != nil {
-			return nil, err
-		}
-	}
-	return nil, nil
+	return nil, reset.Clone(c.ctx, c.group, from, to, only)
 }
 
 func positionTable(broker, topic string, positions []fsm.Position) ([]byte, error) {

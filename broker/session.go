@@ -33,7 +33,7 @@ func (p *port) sessionOf(conn *transport.Conn) *session {
 		return known.(*session)
 	}
 	s := &session{port: p, conn: conn}
-	s.ctx, s.end = context.WithCancel(core.WithClient(context.Background()))
+	s.ctx, s.end = context.WithCancel(core.WithBearings(core.WithClient(context.Background())))
 	if p.group != nil {
 		s.storeHost = p.storeHost(conn)
 		p.broker.brokerSessions.Add(1)

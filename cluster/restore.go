@@ -90,3 +90,6 @@ func restoreTime(clusterID string) int64 {
 
 // Restored returns when the cluster was restored from a backup, in Unix ms, or 0 if it was founded empty.
 func (n *Node) Restored() int64 { return restoreTime(n.roster().ClusterID) }
+
+// ClusterID returns the cluster's id. A restore or a recovery gives it a new one.
+func (n *Node) ClusterID() string { return n.roster().ClusterID }

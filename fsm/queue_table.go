@@ -42,10 +42,13 @@ func (t *queueTable[V]) remove(q GroupQueue) {
 
 func (t *queueTable[V]) dropTopic(topic string) { delete(t.rows, topic) }
 
-func (t *queueTable[V]) dropConsumerGroup(group string) {
-	for topic, groups := range t.rows {
+func (t *queueTable[V]) dropConsumerGroup(group string) { dropGroupFrom(t.rows, group) }
+
+// dropGroupFrom removes a consumer group from rows that are by topic and consumer group.
+func dropGroupFrom[V any](rows map[string]map[string]V, group string) {
+	for topic, groups := range rows {
 		if delete(groups, group); len(groups) == 0 {
-			delete(t.rows, topic)
+			delete(rows, topic)
 		}
 	}
 }

@@ -24,6 +24,8 @@ const (
 	popModes
 	dedupKeys
 	offsets
+	starts
+	readers
 )
 
 // quota says how much of a resource a tenant may have.
@@ -40,6 +42,7 @@ const (
 	consumerGroup = "consumer group"
 	producerGroup = "producer group"
 	acknowledge   = "acknowledge some, or reset the group's offsets"
+	spread        = "delete unused topics, or spread them over more consumer groups"
 )
 
 var quotas = [...]quota{
@@ -52,7 +55,9 @@ var quotas = [...]quota{
 	producers:    {"producers", maxSeats, errTooManySeats, producerGroup, "registrations", "shut down clients that are not needed"},
 	popModes:     {"pop_modes", maxPopModes, errTooManyPopModes, consumerGroup, "topics set to pop", "set unused ones to pull"},
 	dedupKeys:    {"dedup_keys", maxRememberedSends, 0, "topic", "sends remembered", "shorten its dedup window, or spread its sends over more topics"},
-	offsets:      {"offsets", maxOffsets, 0, consumerGroup, "committed offsets", "delete unused topics, or spread them over more consumer groups"},
+	offsets:      {"offsets", maxOffsets, 0, consumerGroup, "committed offsets", spread},
+	starts:       {"starts", maxStarts, 0, consumerGroup, "topics that it has subscribed to", spread},
+	readers:      {"readers", maxReaders, 0, consumerGroup, "readers of topics", spread},
 }
 
 // String is the resource's name in logs and metrics.
@@ -98,7 +103,7 @@ func (s *state) tally(r Resource) *tally {
 	return [len(quotas)]*tally{
 		pops: &s.pops.held, transactions: &s.halves.held, timers: &s.timers.held, locks: &s.locks.held,
 		consumers: &s.members.consumerSeats, producers: &s.members.producerSeats, popModes: &s.popModes.held,
-		dedupKeys: &s.dedup.held, offsets: &s.offsets.held,
+		dedupKeys: &s.dedup.held, offsets: &s.offsets.held, starts: &s.starts.held, readers: &s.histories.held,
 	}[r]
 }
 

@@ -27,6 +27,8 @@ type state struct {
 	popModes       popModeTable
 	resets         resetTable
 	strays         strayTable
+	starts         startTable
+	histories      historyTable
 	roster         Roster
 	level          levelTable
 	users          userTable
@@ -54,6 +56,8 @@ func (s *state) tables() []namedTable {
 		{"users", level1, &s.users},
 		{"settings", level2, &s.settings},
 		{"retention", level2, &s.retention},
+		{"starts", level2, &s.starts},
+		{"histories", level2, &s.histories},
 		{"strays", level2, &s.strays},
 	}
 }

@@ -139,6 +139,7 @@ func (d *DeleteTopic) Fields(c *codec.Coder) { codec.String(c, &d.Name) }
 func (d *DeleteTopic) apply(s *state) (codec.Value, error) {
 	if _, exists := s.topics[d.Name]; exists {
 		s.store.DeleteTopic(d.Name)
+		s.histories.breakWith(s, d.Name)
 		eachTable(s, func(table topicOwner) { table.dropTopic(d.Name) })
 		s.emit(TopicChanged{d.Name})
 	}

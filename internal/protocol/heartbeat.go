@@ -41,12 +41,21 @@ type Enum string
 
 // The names of the enums in ConsumerData, by ordinal.
 var (
-	ConsumeTypes  = []string{"CONSUME_ACTIVELY", "CONSUME_PASSIVELY", "CONSUME_POP"}
+	ConsumeTypes  = []string{Polling, "CONSUME_PASSIVELY", "CONSUME_POP"}
 	MessageModels = []string{Broadcasting, Clustering}
 	ConsumeFroms  = []string{
 		"CONSUME_FROM_LAST_OFFSET", "CONSUME_FROM_LAST_OFFSET_AND_FROM_MIN_WHEN_BOOT_FIRST", "CONSUME_FROM_MIN_OFFSET",
-		"CONSUME_FROM_MAX_OFFSET", "CONSUME_FROM_FIRST_OFFSET", "CONSUME_FROM_TIMESTAMP",
+		"CONSUME_FROM_MAX_OFFSET", FromFirst, FromTimestamp,
 	}
+)
+
+// Polling is the consume type of pull and lite-pull consumers.
+const Polling = "CONSUME_ACTIVELY"
+
+// Where a consumer with no offset begins, unless it is at the end.
+const (
+	FromFirst     = "CONSUME_FROM_FIRST_OFFSET"
+	FromTimestamp = "CONSUME_FROM_TIMESTAMP"
 )
 
 // The message models.

@@ -58,6 +58,7 @@ func (c *Core) Heartbeat(ctx context.Context, session Session, beat *Heartbeat) 
 			retryTopics = append(retryTopics, NewTopic(protocol.RetryTopicPrefix+name, group.RetryQueues))
 		}
 	}
+	errs = append(errs, c.noteSubscriptions(ctx, beat.Client, joins))
 	// The topics come first, so that the rebalance that a join causes finds their routes. A group
 	// that cannot take them now gets them at the next heartbeat.
 	_ = c.EachGroup(func(g *Group) error {

@@ -12,7 +12,8 @@ import (
 
 // CommitOffset stores the next offset that a group will read, without blocking and in the order of
 // the calls. Every commit is proposed: a replica that is behind cannot tell that one changes nothing.
-func (g *Group) CommitOffset(commit *fsm.CommitOffset, done func(error)) {
+// One that such a replica would refuse loses its turn, and is judged again once it has caught up.
+func (g *Group) CommitOffset(ctx context.Context, commit *fsm.CommitOffset, done func(error)) {
 	if commit.Offset < 0 {
 		done(Invalid.Errorf("offset %d is negative; commit the next offset to read", commit.Offset))
 		return
@@ -21,66 +22,60 @@ func (g *Group) CommitOffset(commit *fsm.CommitOffset, done func(error)) {
 		done(err)
 		return
 	}
-	submit := func() {
-		g.Submit(commit, nil, func(err error) { done(g.explain(err, commit.Topic, commit.Queue)) })
-	}
-	if _, ok := g.Core.ConsumerGroupNow(commit.Group); ok {
-		submit()
+	finish := func(err error) { done(g.explainCommit(err, commit)) }
+	again := func() { finish(g.commitAfresh(context.WithoutCancel(ctx), commit)) }
+	if _, ok := g.Core.ConsumerGroupNow(commit.Group); !ok {
+		go again()
 		return
 	}
-	go func() {
-		if _, err := g.Core.ConsumerGroup(context.Background(), commit.Group); err != nil {
-			done(err)
+	command, err := g.commandFor(ctx, commit)
+	if err != nil {
+		go again()
+		return
+	}
+	g.Submit(command, nil, func(err error) {
+		if errors.Is(err, fsm.ErrOtherHistory) {
+			go again()
 			return
 		}
-		submit()
-	}()
+		finish(err)
+	})
+}
+
+func (g *Group) commitAfresh(ctx context.Context, commit *fsm.CommitOffset) error {
+	if _, err := g.Core.ConsumerGroup(ctx, commit.Group); err != nil {
+		return err
+	}
+	if err := g.Refresh(ctx); err != nil {
+		return err
+	}
+	command, err := g.commandFor(ctx, commit)
+	if err != nil {
+		return err
+	}
+	return g.Do(command, nil)
+}
+
+func (g *Group) explainCommit(err error, commit *fsm.CommitOffset) error {
+	if errors.Is(err, fsm.ErrBeyondEnd) || errors.Is(err, fsm.ErrOtherHistory) {
+		return Invalid.Errorf("offset %d in queue %d of %q on %s, which ends at %d: %w",
+			commit.Offset, commit.Queue, commit.Topic, g.Name(), g.Store().Bounds(commit.Topic, commit.Queue).Max, err)
+	}
+	return g.explain(err, commit.Topic, commit.Queue)
 }
 
 // CommitWithPull is CommitOffset for the offset that a pull carries, unless the pull will be refused.
 // The channel closes when the attempt has ended. A failure does not keep the consumer from its
 // messages, since its next pull or periodic commit carries the offset again.
-func (g *Group) CommitWithPull(commit *fsm.CommitOffset) <-chan struct{} {
+func (g *Group) CommitWithPull(ctx context.Context, commit *fsm.CommitOffset) <-chan struct{} {
 	ended := make(chan struct{})
 	group, _ := g.Core.ConsumerGroupNow(commit.Group)
 	if topic, known := g.FSM().Topic(commit.Topic); group.MayConsume && (!known || topic.Perm&protocol.PermRead != 0) {
-		g.CommitOffset(commit, func(error) { close(ended) })
+		g.CommitOffset(ctx, commit, func(error) { close(ended) })
 	} else {
 		close(ended)
 	}
 	return ended
-}
-
-// CommittedOffset returns where a group should read a queue from. With nothing committed that is 0
-// if zeroIfWhole is set and no message has expired, so that a new group misses nothing that was
-// sent before its first rebalance.
-func (g *Group) CommittedOffset(ctx context.Context, q fsm.GroupQueue, zeroIfWhole bool) (store.QueueOffset, error) {
-	if err := errors.Join(CheckTopicName(q.Topic), CheckGroupName(q.Group)); err != nil {
-		return 0, err
-	}
-	if err := g.Refresh(ctx); err != nil {
-		return 0, err
-	}
-	if offset, ok := g.FSM().Offset(q); ok {
-		return offset, nil
-	}
-	if _, exists := g.FSM().Topic(q.Topic); exists && zeroIfWhole && g.Young(q.Topic, q.Queue) {
-		return 0, nil
-	}
-	return 0, NotFound.Errorf("group %q has committed no offset on queue %d of %q", q.Group, q.Queue, q.Topic)
-}
-
-// youngQueueBytes is how far from the CommitLog's end a queue's first message may lie for a new
-// group to start there. RocketMQ uses 40% of the RAM, which would differ between replicas.
-const youngQueueBytes = 4 << 30
-
-// Young reports whether a new consumer group should read a queue from its start, whatever it asks for.
-func (g *Group) Young(topic string, queue int32) bool {
-	if g.Store().Bounds(topic, queue).Min > 0 {
-		return false
-	}
-	first, err := g.Store().Entries(nil, topic, queue, 0, 1)
-	return err != nil || len(first) == 0 || g.FSM().ConfirmOffset()-first[0].LogOffset <= youngQueueBytes
 }
 
 // QueueBounds returns a queue's up-to-date bounds, all readable. They are zero for a queue that does

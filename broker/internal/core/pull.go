@@ -64,9 +64,17 @@ func (g *Group) Pull(ctx context.Context, pull *Pull) (*Pulled, error) {
 	}
 	// Only a refreshed replica may move a consumer, or tell one that cannot wait where the end is.
 	refreshed := false
+	history, _ := g.Store().TopicID(pull.Topic)
 	for cursor, waited := pull.Offset, false; ; {
 		arrival := g.Arrival(pull.Topic, pull.Queue)
 		pulled, err := g.look(ctx, pull, cursor, match)
+		if now, exists := g.Store().TopicID(pull.Topic); exists && now != history { // created again while the pull waited
+			history, cursor = now, pull.Offset
+			continue
+		}
+		if err == nil {
+			err = g.checkPosition(ctx, history, pull, pulled)
+		}
 		for _, rule := range g.Core.pullRules {
 			if err == nil {
 				err = rule(ctx, g, pull, pulled)
@@ -137,6 +145,9 @@ func (g *Group) look(ctx context.Context, pull *Pull, cursor store.QueueOffset, 
 // admitPull makes a pull's checks, in RocketMQ's order, and returns its filter.
 func (g *Group) admitPull(ctx context.Context, pull *Pull) (*filter.Filter, error) {
 	group, topic, err := g.AdmitReader(ctx, pull.Group, pull.Topic)
+	if KindOf(err) == NoTopic {
+		noteStray(ctx, pull)
+	}
 	if err != nil {
 		return nil, err
 	}

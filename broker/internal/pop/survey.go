@@ -91,9 +91,16 @@ func (p *poll) queues(ctx context.Context) (first, count int32, err error) {
 // surveyQueue adds an offer if a pop would change anything in the queue.
 func (p *poll) surveyQueue(ctx context.Context, s *survey, queue int32) error {
 	view, bounds := p.group.FSM().PopView(s.command, queue), p.group.Store().Bounds(p.Topic, queue)
-	from := min(max(view.Next, bounds.Min), bounds.Max)
-	if !view.Started && p.FromEnd && !p.group.Young(p.Topic, queue) {
-		from = bounds.Max
+	from := max(view.Next, bounds.Min)
+	if !view.Started {
+		var err error
+		if from, err = p.group.FirstPop(ctx, fsm.GroupQueue{Topic: p.Topic, Group: p.Group, Queue: queue}, p.FromEnd); err != nil {
+			return err
+		}
+	}
+	from = min(from, bounds.Max)
+	if view.Next > bounds.Max {
+		from = bounds.Min
 	}
 	s.backlog += int64(bounds.Max - from)
 	s.redelivery = min(s.redelivery, view.Redelivery)
@@ -102,7 +109,7 @@ func (p *poll) surveyQueue(ctx context.Context, s *survey, queue int32) error {
 	}
 
 	offer := fsm.Offer{Queue: queue, Min: bounds.Min, From: from, To: from}
-	if view.Next > bounds.Max { // someone committed it, and the messages up to there would be skipped
+	if view.Next > bounds.Max { // level 1 has let someone commit it, and the messages up to there would be skipped
 		offer.Stranded = view.Next
 	}
 	due := s.wanted > 0 && view.Redelivery <= p.now()

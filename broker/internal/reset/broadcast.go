@@ -10,14 +10,13 @@ import (
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/codec"
+	"github.com/raftmq/raftmq/internal/protocol"
 )
 
 const (
 	relayService = "reset/1"
 	// relayTimeout bounds the wait for one node, so that the member's other nodes get their turn.
 	relayTimeout = time.Second
-	// polling is the consume type of pull and lite-pull consumers, which discard a Notice.
-	polling = "CONSUME_ACTIVELY"
 )
 
 // Notice tells a broadcasting member its new offsets in the queues of one broker name.
@@ -40,7 +39,7 @@ type Session interface{ ResetOffsets(*Notice) error }
 
 // tell sends a notice to each member, once.
 func (s *Service) tell(ctx context.Context, consumption fsm.Consumption, members []fsm.Member, notice Notice) error {
-	if consumption.Type == polling {
+	if consumption.Type == protocol.Polling { // such consumers discard a Notice
 		return core.IllegalOperation.Errorf("the members of %q broadcast and poll, so only they can move their offsets; call seek in each", notice.Group)
 	}
 	errs := make([]error, len(members))

@@ -101,7 +101,10 @@ func plan(ctx context.Context, g *core.Group, request *Request) (moves, stays []
 		if err != nil {
 			return nil, nil, err
 		}
-		committed, ok := g.FSM().Offset(fsm.GroupQueue{Topic: request.Topic, Group: request.Group, Queue: queue})
+		committed, ok, err := g.Position(ctx, fsm.GroupQueue{Topic: request.Topic, Group: request.Group, Queue: queue})
+		if err != nil {
+			return nil, nil, err
+		}
 		if request.OnlyBack && ok && committed <= offset {
 			stays = append(stays, fsm.Position{Queue: queue, Offset: committed})
 		} else {

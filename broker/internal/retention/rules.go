@@ -128,12 +128,13 @@ func (r *readers) unread(topic string, queue int32) store.QueueOffset {
 	return offset
 }
 
-// consumersOf returns, in order, the consumer groups that have an offset on a topic in any group, and
-// the one whose retries it holds. Those that were deleted do not count, nor do RocketMQ's tools.
+// consumersOf returns, in order, the consumer groups that have subscribed to a topic or have an offset on it
+// in any group, and the one whose retries it holds. Those that were deleted do not count, nor do RocketMQ's tools.
 func consumersOf(c *core.Core, topic string) (names []string) {
 	if owner, retries := strings.CutPrefix(topic, protocol.RetryTopicPrefix); retries {
 		names = append(names, owner)
 	}
+	names = append(names, c.First().FSM().StartedOn(topic)...)
 	for _, g := range c.Groups() {
 		names = append(names, g.FSM().GroupsOn(topic)...)
 	}

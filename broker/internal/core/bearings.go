@@ -1,0 +1,191 @@
+package core
+
+import (
+	"context"
+	"strings"
+	"sync"
+
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/store"
+)
+
+// maxBearings bounds what is remembered of one connection. What is forgotten is checked again.
+const maxBearings = 20_000
+
+// bearings are what a connection has been told about queues. Requests name no history, so only this
+// tells a position that the client found here from one that it brought along.
+type bearings struct {
+	mu sync.Mutex
+	// byQueue has under the group "" what was asked about the queue itself.
+	byQueue map[fsm.GroupQueue]*bearing
+	// client and broadcasts are from the latest heartbeat. The latter has, by consumer group and
+	// topic, the time of the first that named them.
+	client     string
+	broadcasts map[string]map[string]int64
+}
+
+// bearing is what one connection knows of one queue, in one history.
+type bearing struct {
+	history store.TopicID
+	// sought says that it asked for an offset that may lead to any other: its group's, the
+	// minimum, or one by time. The end leads only to itself, since those who watch their lag ask for it.
+	sought bool
+	end    store.QueueOffset
+	// promised, unless nil, is the start that stands in for the end when it is next asked for.
+	promised *fsm.Start
+
+	// served says that a pull was let through, and placed that later ones need no check.
+	served, placed bool
+	// from and next span the latest pull. They are of a former history while stale is set.
+	from, next store.QueueOffset
+	stale      bool
+	// wary says that the client has held an old position, and may go on committing it. Only offsets
+	// up to reach are of this history.
+	wary  bool
+	reach store.QueueOffset
+}
+
+type bearingsKey struct{}
+
+// WithBearings returns the context for the requests of a new connection.
+func WithBearings(ctx context.Context) context.Context {
+	return context.WithValue(ctx, bearingsKey{}, new(bearings))
+}
+
+func bearingsOf(ctx context.Context) *bearings {
+	if b, ok := ctx.Value(bearingsKey{}).(*bearings); ok {
+		return b
+	}
+	return new(bearings)
+}
+
+// in returns the bearing on a queue in a history. The caller holds mu.
+func (b *bearings) in(history store.TopicID, q fsm.GroupQueue) *bearing {
+	known := b.byQueue[q]
+	switch {
+	case known == nil:
+		if b.byQueue == nil {
+			b.byQueue = map[fsm.GroupQueue]*bearing{}
+		}
+		for other := range b.byQueue {
+			if len(b.byQueue) < maxBearings {
+				break
+			}
+			delete(b.byQueue, other)
+		}
+		known = &bearing{history: history}
+		// The names may be parts of a much larger header.
+		b.byQueue[fsm.GroupQueue{Topic: strings.Clone(q.Topic), Group: strings.Clone(q.Group), Queue: q.Queue}] = known
+	case known.history != history:
+		stale := known.served || known.stale
+		*known = bearing{history: history, from: known.from, next: known.next, stale: stale, wary: stale || known.wary}
+	}
+	return known
+}
+
+// vouch reports whether the connection can have found an offset in this history. The caller holds mu.
+func (b *bearings) vouch(history store.TopicID, q fsm.GroupQueue, offset store.QueueOffset) bool {
+	asked := b.byQueue[fsm.GroupQueue{Topic: q.Topic, Queue: q.Queue}]
+	return b.in(history, q).sought || asked != nil && asked.history == history && (asked.sought || asked.end == offset)
+}
+
+// hear takes in a heartbeat.
+func (b *bearings) hear(client string, consumers map[string]fsm.Consumption, present func() int64) {
+	b.mu.Lock()
+	before := b.broadcasts
+	b.mu.Unlock()
+	broadcasts := map[string]map[string]int64{}
+	for group, consumption := range consumers {
+		if consumption.Model != protocol.Broadcasting {
+			continue
+		}
+		broadcasts[group] = map[string]int64{}
+		for topic := range consumption.Subscriptions {
+			since, known := before[group][topic]
+			if !known {
+				since = present()
+			}
+			broadcasts[group][topic] = since
+		}
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.client, b.broadcasts = client, broadcasts
+}
+
+// note changes the connection's bearing on a queue, if its topic exists.
+func (g *Group) note(ctx context.Context, q fsm.GroupQueue, change func(*bearing)) {
+	if history, exists := g.Store().TopicID(q.Topic); exists {
+		b := bearingsOf(ctx)
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		change(b.in(history, q))
+	}
+}
+
+// restart notes that a client asks where its group is, which it does when it has no position.
+func (g *Group) restart(ctx context.Context, q fsm.GroupQueue) {
+	g.note(ctx, q, func(b *bearing) { *b = bearing{history: b.history, sought: true} })
+}
+
+// NoteSeek says that a client was told a queue's minimum, or an offset by time.
+func (g *Group) NoteSeek(ctx context.Context, topic string, queue int32) {
+	g.note(ctx, fsm.GroupQueue{Topic: topic, Queue: queue}, func(b *bearing) { b.sought, b.promised = true, nil })
+}
+
+func (g *Group) promiseEnd(ctx context.Context, q fsm.GroupQueue, start fsm.Start) {
+	g.note(ctx, fsm.GroupQueue{Topic: q.Topic, Queue: q.Queue}, func(b *bearing) {
+		if b.promised == nil || start.Since < b.promised.Since {
+			b.promised = &start
+		}
+	})
+}
+
+// QueueEnd answers a client that asks for a queue's end. A subscriber that asks in order to begin there
+// is told where the end was when it subscribed: one that was just told of no offset, or one that
+// broadcasts and has yet to pull.
+func (g *Group) QueueEnd(ctx context.Context, topic string, queue int32) (store.QueueOffset, error) {
+	bounds, err := g.QueueBounds(ctx, topic, queue)
+	if err != nil {
+		return 0, err
+	}
+	q, end := fsm.GroupQueue{Topic: topic, Queue: queue}, bounds.Max
+	var start *fsm.Start
+	g.note(ctx, q, func(b *bearing) { start = bearingsOf(ctx).beginning(b, q) })
+	if start != nil {
+		if end, err = g.offsetOf(ctx, q, *start); err != nil {
+			return 0, err
+		}
+	}
+	g.note(ctx, q, func(b *bearing) { b.end, b.promised = end, nil })
+	return end, nil
+}
+
+// beginning returns the earliest start of the connection's consumers that are about to begin a queue,
+// or nil. The caller holds mu.
+func (b *bearings) beginning(asked *bearing, q fsm.GroupQueue) *fsm.Start {
+	start := asked.promised
+	for group, topics := range b.broadcasts {
+		since, subscribed := topics[q.Topic]
+		pulls := b.byQueue[fsm.GroupQueue{Topic: q.Topic, Group: group, Queue: q.Queue}]
+		if subscribed && (pulls == nil || !pulls.served) && (start == nil || since < start.Since) {
+			start = &fsm.Start{Since: since}
+		}
+	}
+	return start
+}
+
+// noHistory stands for that of a topic that does not exist.
+const noHistory store.TopicID = -1
+
+// noteStray notes a pull at an offset of a topic that does not exist. Wherever that came from, it is
+// not from the topic that may be created next.
+func noteStray(ctx context.Context, pull *Pull) {
+	if pull.Offset > 0 {
+		b := bearingsOf(ctx)
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.in(noHistory, pull.GroupQueue).serve(pull, &Pulled{Selection: Selection{Next: pull.Offset}})
+	}
+}

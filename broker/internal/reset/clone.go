@@ -1,0 +1,43 @@
+package reset
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/fsm"
+)
+
+// Clone resets one consumer group to where another is in a group: on one topic, or for "" on all.
+func Clone(ctx context.Context, g *core.Group, from, to, only string) error {
+	first := g.Core.First()
+	if err := cmp.Or(core.CheckGroupName(from), first.Refresh(ctx), g.RefreshQueues(ctx)); err != nil {
+		return err
+	}
+	topics := append(g.FSM().TopicsOf(from), first.FSM().StartedTopics(from)...)
+	if only != "" {
+		topics = []string{only}
+	}
+	slices.Sort(topics)
+	for _, name := range slices.Compact(topics) {
+		command := &fsm.ResetOffsets{Topic: name, Group: to}
+		topic, _ := g.FSM().Topic(name)
+		for queue := range topic.Queues() {
+			offset, known, err := g.Position(ctx, fsm.GroupQueue{Topic: name, Group: from, Queue: queue})
+			if err != nil {
+				return err
+			}
+			if known {
+				command.Targets = append(command.Targets, fsm.Position{Queue: queue, Offset: offset})
+			}
+		}
+		if len(command.Targets) == 0 {
+			continue
+		}
+		if err := g.Do(command, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,337 @@
+package fsm
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"github.com/raftmq/raftmq/internal/codec"
+	"github.com/raftmq/raftmq/store"
+)
+
+// A queue offset means a message only within one history. A topic begins a new one when it is
+// created again, and all topics do when the cluster is restored or recovered. Clients keep their
+// offsets through both, so whoever read the former history is doubted until it has been placed in this one.
+
+func init() {
+	register[CommitInHistory](231, level2)
+	register[PlaceReader](232, level2)
+	register[EnterCluster](233, level2)
+}
+
+const (
+	// maxReaders bounds a consumer group's rows: one for each topic, and for each member if it broadcasts.
+	maxReaders = 1_000_000
+	// maxBroadcasters bounds those on one topic. Client ids come and go, so the oldest makes room.
+	maxBroadcasters = 10_000
+	// maxDeletedTopics bounds the deleted topics whose readers are remembered.
+	maxDeletedTopics = 10_000
+	// placingMillis is how long a group stays doubted on a queue after one member was placed there.
+	// Another that owned the queue in the former history has rebalanced by then.
+	placingMillis = 120_000
+	// returnMillis is how long after a break its running consumers are expected back.
+	returnMillis = 7 * 24 * 3600_000
+)
+
+// Refusals of positions.
+var (
+	ErrOtherHistory = refusal(230, "the offset dates from before the topic was created again or the cluster was restored; "+
+		"ask for the group's offset and read on from there, or use a reset")
+	ErrBeyondEnd = refusal(231, "the offset lies beyond the queue's end, and would skip messages that are yet to come")
+)
+
+// Reader is whoever keeps a position in a queue: a consumer group, or the Client of one that broadcasts.
+type Reader struct {
+	GroupQueue
+	Client string
+}
+
+// reading is what is known of a Reader on a topic.
+type reading struct {
+	// since is when the row was made, or was last doubted.
+	since   int64
+	doubted bool
+	// recreated says that the reader read a namesake, so all of this topic is new to it.
+	recreated bool
+	// placed has the time at which the doubt ends, by queue.
+	placed map[int32]int64
+}
+
+func (r *reading) Fields(c *codec.Coder) {
+	codec.Int(c, &r.since)
+	codec.Bool(c, &r.doubted)
+	codec.Bool(c, &r.recreated)
+	codec.Map(c, &r.placed, codec.Int, codec.Int)
+}
+
+func (r *reading) doubtedOn(queue int32, now int64) bool {
+	ends, placed := r.placed[queue]
+	return r.doubted && (!placed || now < ends)
+}
+
+// readings are by client.
+type readings map[string]*reading
+
+type historyTable struct {
+	// cluster is the id of the cluster that the rows were made in.
+	cluster string
+	// broken, unless 0, is when that cluster was first used after a restore or a recovery.
+	broken int64
+	rows   map[string]map[string]readings // by topic and consumer group
+	// deleted names the topics whose rows have outlived them, oldest first.
+	deleted []string
+	held    tally
+}
+
+func (t *historyTable) Fields(c *codec.Coder) {
+	codec.String(c, &t.cluster)
+	codec.Int(c, &t.broken)
+	codec.Map(c, &t.rows, codec.String, func(c *codec.Coder, groups *map[string]readings) {
+		codec.Map(c, groups, codec.String, func(c *codec.Coder, clients *readings) { codec.Map(c, clients, codec.String, codec.Pointer) })
+	})
+	codec.Slice(c, &t.deleted, codec.String)
+	if c.Decoding() {
+		t.held = tally{}
+		for topic := range t.rows {
+			t.count(topic, 1)
+		}
+	}
+}
+
+// count adds a topic's rows to the tally, or with a sign of -1 takes them off.
+func (t *historyTable) count(topic string, sign int) {
+	for group, clients := range t.rows[topic] {
+		t.held.add(group, sign*len(clients))
+	}
+}
+
+func (t *historyTable) each(topic string, visit func(*reading)) {
+	for _, clients := range t.rows[topic] {
+		for _, r := range clients {
+			visit(r)
+		}
+	}
+}
+
+// breakWith doubts the readers of a topic that is being deleted. Their rows wait for a namesake.
+func (t *historyTable) breakWith(s *state, topic string) {
+	if len(t.rows[topic]) == 0 {
+		return
+	}
+	t.each(topic, func(r *reading) { *r = reading{since: s.now, doubted: true, recreated: true} })
+	t.deleted = append(slices.DeleteFunc(t.deleted, func(name string) bool { return name == topic }), topic)
+	if len(t.deleted) > maxDeletedTopics {
+		oldest := t.deleted[0]
+		t.deleted = t.deleted[1:]
+		if _, back := s.topics[oldest]; !back {
+			t.count(oldest, -1)
+			delete(t.rows, oldest)
+		}
+	}
+}
+
+func (t *historyTable) dropConsumerGroup(group string) {
+	t.held.drop(group)
+	dropGroupFrom(t.rows, group)
+}
+
+func (t *historyTable) rewind(from, to int64) {
+	t.broken = min(t.broken, to)
+	for topic := range t.rows {
+		t.each(topic, func(r *reading) {
+			r.since = min(r.since, to)
+			for queue := range r.placed {
+				r.placed[queue] -= from - to
+			}
+		})
+	}
+}
+
+// convert takes up the readers of level 1, and brings back those that it let commit beyond a queue's end.
+func (t *historyTable) convert(s *state, level int) {
+	if level != level2 {
+		return
+	}
+	for topic, groups := range s.offsets.rows {
+		for group, positions := range groups {
+			t.add(Reader{GroupQueue: GroupQueue{Topic: topic, Group: group}}, s.now)
+			for _, p := range positions {
+				if first, end := s.store.Held(topic, p.Queue); p.Offset > end {
+					s.offsets.set(GroupQueue{topic, group, p.Queue}, first)
+				}
+			}
+		}
+	}
+}
+
+// expecting reports whether readers that a restored backup did not know may still come back.
+func (t *historyTable) expecting(now int64) bool { return t.broken != 0 && now < t.broken+returnMillis }
+
+func (t *historyTable) add(r Reader, now int64) *reading {
+	row := &reading{since: now, doubted: t.expecting(now)}
+	groups := inner(&t.rows, r.Topic)
+	clients := inner(&groups, r.Group)
+	if len(clients) >= maxBroadcasters {
+		delete(clients, slices.MinFunc(slices.Collect(maps.Keys(clients)), func(a, b string) int {
+			return cmp.Or(cmp.Compare(clients[a].since, clients[b].since), cmp.Compare(a, b))
+		}))
+		t.held.add(r.Group, -1)
+	}
+	clients[r.Client] = row
+	t.held.add(r.Group, 1)
+	return row
+}
+
+// reading returns a reader's row, which it adds if there is room.
+func (s *state) reading(r Reader) (*reading, error) {
+	if row := s.histories.rows[r.Topic][r.Group][r.Client]; row != nil {
+		return row, nil
+	}
+	if excess := s.excess(readers, r.Group, 1); excess != nil {
+		return nil, excess
+	}
+	return s.histories.add(r, s.now), nil
+}
+
+// checkHistory refuses a queue that does not exist, or is not of the topic that the proposer saw.
+func (s *state) checkHistory(q GroupQueue, history store.TopicID) error {
+	if err := s.checkQueue(q.Topic, q.Queue); err != nil {
+		return err
+	}
+	if id, _ := s.store.TopicID(q.Topic); id != history {
+		return ErrOtherHistory
+	}
+	return nil
+}
+
+// CommitInHistory is a CommitOffset that must lie in the queue, and in the topic that has the id History.
+type CommitInHistory struct {
+	CommitOffset
+	History store.TopicID
+}
+
+// Fields implements codec.Value.
+func (o *CommitInHistory) Fields(c *codec.Coder) {
+	o.CommitOffset.Fields(c)
+	codec.Int(c, &o.History)
+}
+
+func (o *CommitInHistory) apply(s *state) (codec.Value, error) {
+	if err := s.checkHistory(o.GroupQueue, o.History); err != nil {
+		return nil, err
+	}
+	if _, end := s.store.Held(o.Topic, o.Queue); o.Offset > end {
+		return nil, ErrBeyondEnd
+	}
+	if _, err := o.CommitOffset.apply(s); err != nil {
+		return nil, err
+	}
+	if _, err := s.reading(Reader{GroupQueue: o.GroupQueue}); err != nil {
+		s.emit(err) // an Excess
+	}
+	return nil, nil
+}
+
+// PlaceReader says that a reader was served from a position of this history.
+type PlaceReader struct {
+	Reader
+	History store.TopicID
+}
+
+// Fields implements codec.Value.
+func (p *PlaceReader) Fields(c *codec.Coder) {
+	p.GroupQueue.Fields(c)
+	codec.String(c, &p.Client)
+	codec.Int(c, &p.History)
+}
+
+func (p *PlaceReader) apply(s *state) (codec.Value, error) {
+	if err := s.checkHistory(p.GroupQueue, p.History); err != nil {
+		return nil, err
+	}
+	row, err := s.reading(p.Reader)
+	if err != nil {
+		return nil, err
+	}
+	if _, placed := row.placed[p.Queue]; row.doubted && !placed {
+		ends := s.now
+		if p.Client == "" {
+			ends += placingMillis
+		}
+		put(&row.placed, p.Queue, ends)
+	}
+	return nil, nil
+}
+
+// EnterCluster says which cluster the group is in. If that is another than before, every reader is doubted.
+type EnterCluster struct {
+	ID string
+	// Successor says that the cluster is known to have taken another's place.
+	Successor bool
+}
+
+// Fields implements codec.Value.
+func (e *EnterCluster) Fields(c *codec.Coder) {
+	codec.String(c, &e.ID)
+	codec.Bool(c, &e.Successor)
+}
+
+func (e *EnterCluster) breaks(t *historyTable) bool {
+	return t.cluster != e.ID && (t.cluster != "" || e.Successor)
+}
+
+func (e *EnterCluster) apply(s *state) (codec.Value, error) {
+	t := &s.histories
+	if e.breaks(t) {
+		t.broken = s.now
+		for topic := range t.rows {
+			t.each(topic, func(r *reading) { r.since, r.doubted, r.placed = s.now, true, nil })
+		}
+	}
+	t.cluster = e.ID
+	return nil, nil
+}
+
+// Cluster returns the id that the latest EnterCluster gave, and whether any broke a history.
+func (f *FSM) Cluster() (id string, broken bool) {
+	f.tables.RLock()
+	defer f.tables.RUnlock()
+	return f.state.histories.cluster, f.state.histories.broken != 0
+}
+
+// Standing is what a group knows of a Reader.
+type Standing struct {
+	// Doubted says that it may hold a position of another history.
+	Doubted bool
+	// Unplaced says that a PlaceReader would change something.
+	Unplaced bool
+	// Recreated says that it read a topic of this name that was deleted.
+	Recreated bool
+}
+
+// Standing returns a reader's standing as it is once an EnterCluster has been applied.
+func (f *FSM) Standing(r Reader, entering EnterCluster) Standing {
+	f.tables.RLock()
+	defer f.tables.RUnlock()
+	t, now := &f.state.histories, f.state.now
+	row, breaks := t.rows[r.Topic][r.Group][r.Client], entering.breaks(t)
+	if row == nil {
+		return Standing{Doubted: breaks || t.expecting(now), Unplaced: true}
+	}
+	_, placed := row.placed[r.Queue]
+	return Standing{Doubted: breaks || row.doubtedOn(r.Queue, now), Unplaced: breaks || row.doubted && !placed, Recreated: row.recreated}
+}
+
+// AwaitsBroadcasters reports whether a member of a broadcasting group may still be running with a
+// position of another history in a queue.
+func (f *FSM) AwaitsBroadcasters(q GroupQueue, entering EnterCluster) bool {
+	f.tables.RLock()
+	defer f.tables.RUnlock()
+	t, now := &f.state.histories, f.state.now
+	for client, row := range t.rows[q.Topic][q.Group] {
+		if client != "" && row.doubtedOn(q.Queue, now) && now < row.since+returnMillis {
+			return true
+		}
+	}
+	return entering.breaks(t) || t.expecting(now)
+}

@@ -1,0 +1,140 @@
+package fsm
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/raftmq/raftmq/internal/codec"
+)
+
+func init() { register[PutStarts](230, level2) }
+
+// maxStarts bounds the topics on which a consumer group has a Start.
+const maxStarts = 100_000
+
+// AnyTopic, as the topic of a Start, stands for those that have none of their own.
+const AnyTopic = ""
+
+// Start says where a consumer group begins in those queues of a topic on which it has no offset.
+type Start struct {
+	// Since is a store time. The group begins at the first message stored then or later.
+	Since int64
+	// Chosen says that an operator gave it. Otherwise it is when the group first subscribed.
+	Chosen bool
+}
+
+// Fields implements codec.Value.
+func (s *Start) Fields(c *codec.Coder) {
+	codec.Int(c, &s.Since)
+	codec.Bool(c, &s.Chosen)
+}
+
+// startTable is cluster-wide, so the first group holds it, and it covers groups and queues that are yet to come.
+type startTable struct {
+	rows map[string]map[string]Start // by topic and consumer group
+	held tally
+}
+
+func (t *startTable) Fields(c *codec.Coder) {
+	codec.Map(c, &t.rows, codec.String, func(c *codec.Coder, groups *map[string]Start) {
+		codec.Map(c, groups, codec.String, codec.Struct)
+	})
+	if c.Decoding() {
+		t.held = tally{}
+		for _, groups := range t.rows {
+			for group := range groups {
+				t.held.add(group, 1)
+			}
+		}
+	}
+}
+
+func (t *startTable) dropTopic(topic string) {
+	for group := range t.rows[topic] {
+		t.held.add(group, -1)
+	}
+	delete(t.rows, topic)
+}
+
+func (t *startTable) dropConsumerGroup(group string) {
+	t.held.drop(group)
+	dropGroupFrom(t.rows, group)
+}
+
+func (t *startTable) rewind(_, to int64) {
+	for _, groups := range t.rows {
+		for group, start := range groups {
+			groups[group] = Start{min(start.Since, to), start.Chosen}
+		}
+	}
+}
+
+// PutStarts gives a consumer group a Start on some topics. One that is not Chosen replaces none,
+// and yields to the group's Start on AnyTopic.
+type PutStarts struct {
+	Group  string
+	Topics []string
+	Start  Start
+}
+
+// Fields implements codec.Value.
+func (p *PutStarts) Fields(c *codec.Coder) {
+	codec.String(c, &p.Group)
+	codec.Slice(c, &p.Topics, codec.String)
+	p.Start.Fields(c)
+}
+
+func (p *PutStarts) apply(s *state) (codec.Value, error) {
+	t, start := &s.starts, p.Start
+	added := t.lacking(p.Group, p.Topics)
+	if excess := s.excess(starts, p.Group, len(added)); excess != nil {
+		return nil, excess
+	}
+	t.held.add(p.Group, len(added))
+	topics := p.Topics
+	if !start.Chosen {
+		topics = added
+		if chosen, ok := t.rows[AnyTopic][p.Group]; ok {
+			start = chosen
+		}
+	}
+	for _, topic := range topics {
+		inner(&t.rows, topic)[p.Group] = start
+	}
+	return nil, nil
+}
+
+// lacking returns, once each, those of the topics on which a consumer group has no Start.
+func (t *startTable) lacking(group string, topics []string) []string {
+	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(topics))), func(topic string) bool {
+		_, has := t.rows[topic][group]
+		return has
+	})
+}
+
+// Start returns a consumer group's Start on a topic, and whether it has one there.
+func (f *FSM) Start(topic, group string) (Start, bool) {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	start, ok := f.state.starts.rows[topic][group]
+	return start, ok
+}
+
+// StartedOn returns the consumer groups that have a Start on a topic, in no order.
+func (f *FSM) StartedOn(topic string) []string {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	return slices.Collect(maps.Keys(f.state.starts.rows[topic]))
+}
+
+// StartedTopics returns the topics on which a consumer group has a Start, in no order.
+func (f *FSM) StartedTopics(group string) (topics []string) {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	for topic, groups := range f.state.starts.rows {
+		if _, has := groups[group]; has && topic != AnyTopic {
+			topics = append(topics, topic)
+		}
+	}
+	return topics
+}
