@@ -28,9 +28,9 @@ func (c remoting) awaitSends(ctx context.Context) error {
 }
 
 func (c remoting) run(ctx context.Context, w workload) (figures, error) {
-	args := []string{
-		"bench", "--json", "--size", strconv.Itoa(messageBytes), "--in-flight", strconv.Itoa(w.inFlight), "--rate", strconv.Itoa(w.rate),
-		"--warmup", leadIn.String(), "--duration", w.duration.String(), fmt.Sprint("--consume=", w.delivery), fmt.Sprint("--read=", w.read),
+	args := []string{"bench", "--json", "--warmup", leadIn.String(), "--duration", w.duration.String(), fmt.Sprint("--read=", w.read)}
+	if !w.read {
+		args = append(args, "--size", strconv.Itoa(messageBytes), "--in-flight", strconv.Itoa(w.inFlight), "--rate", strconv.Itoa(w.rate), fmt.Sprint("--consume=", w.delivery))
 	}
 	if w.follower {
 		if c.follower == nil {

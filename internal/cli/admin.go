@@ -31,7 +31,7 @@ func withAdminFor(cmd *cobra.Command, patience time.Duration, run adminRun) *cob
 	)
 	cmd.Flags().SortFlags = false
 	cmd.Flags().StringVar(&node, "node", "", "any member's peer port, as `HOST[:PORT]` (default: the node of --config or RAFTMQ_BIND, else 127.0.0.1:9870)")
-	durationFlag(cmd, &timeout, "timeout", patience, "how long to wait for the outcome")
+	timeoutFlag(cmd, &timeout, patience, "how long to wait for the outcome")
 	readSettings := nodeFlags(cmd, "secret", "secret-file")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		settings, err := readSettings()

@@ -70,7 +70,13 @@ It exits 1 if a send failed or the check did.`,
 	return cmd
 }
 
-func (o *benchOptions) complete() (err error) {
+// sendingFlags shape a load, and so mean nothing to --read.
+var sendingFlags = []string{"in-flight", "rate", "batch", "consume", "consume-at", "size", "connections"}
+
+func (o *benchOptions) complete(cmd *cobra.Command) (err error) {
+	if i := slices.IndexFunc(sendingFlags, cmd.Flags().Changed); o.read && i >= 0 {
+		return usageError("--read sends nothing, so it takes no --%s", sendingFlags[i])
+	}
 	switch {
 	case o.InFlight < 1 || o.InFlight > maxBenchInFlight:
 		return usageError("--in-flight must be from 1 to %d", maxBenchInFlight)
@@ -106,7 +112,7 @@ func (o *benchOptions) complete() (err error) {
 }
 
 func (o *benchOptions) run(cmd *cobra.Command, _ []string) error {
-	if err := o.complete(); err != nil {
+	if err := o.complete(cmd); err != nil {
 		return err
 	}
 	o.Progress = func(elapsed time.Duration, acknowledged int64) {

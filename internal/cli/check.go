@@ -78,6 +78,9 @@ func (o *checkOptions) complete() (err error) {
 	if most := int(maxCheckMessages / o.duration.Seconds()); o.Rate < 1 || o.Rate > most {
 		return usageError("--rate must be from 1 to %d for this duration, which makes %d messages", most, maxCheckMessages)
 	}
+	if o.Replicas < 0 {
+		return usageError("--replicas must be above zero, or 0 for those that are listed")
+	}
 	if err := checkChoices("skip", o.Skip, []string{check.Timers, check.Transactions, check.Locks}); err != nil {
 		return err
 	}

@@ -28,7 +28,7 @@ type connection struct {
 	nameServers                    string
 	timeout                        time.Duration
 	user, passwordFile, secretFile string
-	tls                            bool
+	tls                            func() *bool // nil unless given
 	authorities                    string
 }
 
@@ -39,17 +39,18 @@ func connectionFlagsWith(cmd *cobra.Command, timeout time.Duration) *connection 
 	f.SortFlags = false
 	f.StringVarP(&c.nameServers, nameServerFlag, "n", "",
 		"name servers, as `HOST:PORT` separated by ';' or ',' (default $NAMESRV_ADDR, else 127.0.0.1:9876)")
-	durationFlag(cmd, &c.timeout, "timeout", timeout, "how long to wait for each answer")
+	timeoutFlag(cmd, &c.timeout, timeout, "how long to wait for each answer")
 	f.StringVar(&c.user, "user", "", "act as this `user` (default $RAFTMQ_USER)")
 	f.StringVar(&c.passwordFile, "password-file", "", "`file` that holds the user's password (default: the password in $RAFTMQ_PASSWORD)")
 	f.StringVar(&c.secretFile, "secret-file", "", "without a user, act as the administrator who has the cluster secret in this `file` (default $RAFTMQ_SECRET_FILE)")
-	f.BoolVar(&c.tls, "tls", false, "use TLS (default $RAFTMQ_TLS)")
+	useTLS := f.Bool("tls", false, "use TLS (default $RAFTMQ_TLS)")
+	c.tls = func() *bool { return ifGiven(cmd, "tls", useTLS) }
 	f.StringVar(&c.authorities, "tls-ca", "", "use TLS, and trust the PEM certificates in this `file` (default $RAFTMQ_TLS_CA)")
 	return c
 }
 
 func (c *connection) options() (options client.Options, err error) {
-	options.Timeout = cmp.Or(c.timeout, defaultTimeout)
+	options.Timeout = c.timeout
 	for _, entry := range notation.SplitList(cmp.Or(c.nameServers, os.Getenv("NAMESRV_ADDR"), "127.0.0.1")) {
 		address, err := config.WithPort(entry, config.DefaultNameServerPort)
 		if err != nil {
@@ -70,7 +71,12 @@ func (c *connection) credentials() (user, password string, err error) {
 	if user = c.user; user == "" && c.secretFile == "" {
 		user = os.Getenv("RAFTMQ_USER")
 	}
-	if user == "" {
+	switch {
+	case user != "" && c.secretFile != "":
+		return "", "", errors.New("give either --user or --secret-file")
+	case user == "" && c.passwordFile != "":
+		return "", "", errors.New("--password-file needs a user, from --user or RAFTMQ_USER")
+	case user == "":
 		secret, file := os.Getenv(config.Variable("secret")), os.Getenv(config.Variable("secret-file"))
 		if c.secretFile != "" {
 			secret, file = "", c.secretFile
@@ -90,7 +96,13 @@ func (c *connection) credentials() (user, password string, err error) {
 }
 
 func (c *connection) tlsConfig() (*tls.Config, error) {
-	if file := cmp.Or(c.authorities, os.Getenv("RAFTMQ_TLS_CA")); file != "" {
+	on, file := c.tls(), cmp.Or(c.authorities, os.Getenv("RAFTMQ_TLS_CA"))
+	switch {
+	case on != nil && !*on && c.authorities != "":
+		return nil, errors.New("give either --tls=false or --tls-ca")
+	case on != nil && !*on:
+		return nil, nil
+	case file != "":
 		text, err := config.ReadSecret(file)
 		trusted := x509.NewCertPool()
 		if err == nil && !trusted.AppendCertsFromPEM([]byte(text)) {
@@ -98,11 +110,11 @@ func (c *connection) tlsConfig() (*tls.Config, error) {
 		}
 		return &tls.Config{RootCAs: trusted}, err
 	}
-	on, err := strconv.ParseBool(cmp.Or(os.Getenv("RAFTMQ_TLS"), "false"))
+	wanted, err := strconv.ParseBool(cmp.Or(os.Getenv("RAFTMQ_TLS"), "false"))
 	switch {
 	case err != nil:
 		return nil, errors.New("RAFTMQ_TLS is neither true nor false")
-	case on || c.tls:
+	case wanted || on != nil:
 		return &tls.Config{}, nil
 	}
 	return nil, nil

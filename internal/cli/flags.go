@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"errors"
 	"os"
 	"time"
 
@@ -52,4 +53,16 @@ func durationFlag(cmd *cobra.Command, target *time.Duration, name string, preset
 		flag.text = preset.String()
 	}
 	cmd.Flags().Var(flag, name, usage)
+}
+
+// timeoutFlag adds --timeout, in which no answer could come if it were 0.
+func timeoutFlag(cmd *cobra.Command, target *time.Duration, preset time.Duration, usage string) {
+	*target = preset
+	cmd.Flags().Var(&parsedFlag[time.Duration]{target: target, kind: "duration", text: preset.String(), parse: func(text string) (time.Duration, error) {
+		timeout, err := notation.ParseDuration(text)
+		if err == nil && timeout == 0 {
+			err = errors.New("it must be above zero")
+		}
+		return timeout, err
+	}}, "timeout", usage)
 }

@@ -3,8 +3,10 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -50,6 +52,7 @@ func newRoot() *cobra.Command {
 		secretCommand(),
 		versionCommand(),
 	)
+	refuseIgnored(root)
 	root.SetFlagErrorFunc(suggestFlag)
 	return root
 }
@@ -122,6 +125,9 @@ func arguments(optional int, required ...string) cobra.PositionalArgs {
 				return fmt.Errorf("unexpected argument %q; a switch takes its value after '=', as in --flag=%[1]s", args[most])
 			}
 			return fmt.Errorf("unexpected argument %q", args[most])
+		}
+		if optional > 0 && slices.Contains(args, "") { // which would pass for one that was left out
+			return errors.New("an argument is empty; give a value, or leave it out")
 		}
 		return nil
 	}

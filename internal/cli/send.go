@@ -9,6 +9,7 @@ import (
 	"io"
 	"iter"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -100,9 +101,13 @@ func (o *sendOptions) messageProperties() (properties record.Properties, err err
 	if o.tag != "" {
 		pairs = append(pairs, record.PropTags+"="+o.tag)
 	}
+	if i := slices.IndexFunc(o.keys, func(key string) bool { return strings.Contains(key, record.KeySeparator) }); i >= 0 {
+		return "", usageError("--key %q has a space, which separates keys on the wire; give --key for each one", o.keys[i])
+	}
 	if len(o.keys) > 0 {
 		pairs = append(pairs, record.PropKeys+"="+strings.Join(o.keys, record.KeySeparator))
 	}
+	given := map[string]bool{}
 	for _, pair := range append(pairs, o.properties...) {
 		name, value, _ := strings.Cut(pair, "=")
 		switch {
@@ -112,8 +117,10 @@ func (o *sendOptions) messageProperties() (properties record.Properties, err err
 			return "", usageError("%q holds byte 1 or 2, which separate properties on the wire", pair)
 		case name == record.PropUniqueKey:
 			return "", usageError("%s is the message's id, and each message gets its own; use --key", name)
+		case given[name]:
+			return "", usageError("the property %q is given twice; a message has it once", name)
 		}
-		properties = properties.With(name, value)
+		properties, given[name] = properties.With(name, value), true
 	}
 	return properties, nil
 }
