@@ -52,6 +52,16 @@ var (
 	decisions     = map[bool]string{false: "Deny", true: "Allow"}
 )
 
+// customPolicy is the type of every rule here. RocketMQ's other type, Default, counts only where no custom rule matches.
+const customPolicy = "Custom"
+
+func checkPolicyType(given string) error {
+	if given != "" && !strings.EqualFold(given, customPolicy) {
+		return core.Invalid.Errorf("raftmq has no policy of type %.40q; use %s, where a rule for Topic:* or Group:* is the default", given, customPolicy)
+	}
+	return nil
+}
+
 func (c *call) userOfSubject() string { return strings.TrimPrefix(c.text("subject"), subjectPrefix) }
 
 func aclOf(user fsm.User, resourceFilter string) aclBody {
@@ -65,37 +75,76 @@ func aclOf(user fsm.User, resourceFilter string) aclBody {
 			}
 		}
 	}
-	return aclBody{subjectPrefix + user.Name, []aclPolicy{{"Custom", entries}}}
+	return aclBody{subjectPrefix + user.Name, []aclPolicy{{customPolicy, entries}}}
 }
 
-// setResource replaces the rules for "Topic:PATTERN" or "Group:PATTERN", or with "*" for both.
-func setResource(user *fsm.User, resource string, rule fsm.Rule) error {
+// rulesFor returns empty rules for "Topic:PATTERN" or "Group:PATTERN", or with "*" for both.
+func rulesFor(resource string) ([]fsm.Rule, error) {
 	if resource == "*" {
-		return cmp.Or(setResource(user, "Topic:*", rule), setResource(user, "Group:*", rule))
+		return []fsm.Rule{{Pattern: "*"}, {Group: true, Pattern: "*"}}, nil
 	}
 	kind, pattern, _ := strings.Cut(resource, ":")
-	if rule.Pattern = pattern; kind == "" || choose(&rule.Group, kind, resourceKinds) != nil {
-		return core.Invalid.Errorf("resource %.127q is neither Topic:NAME nor Group:NAME; all else takes a Super user", resource)
+	rule := fsm.Rule{Pattern: pattern}
+	if kind == "" || choose(&rule.Group, kind, resourceKinds) != nil {
+		return nil, core.Invalid.Errorf("resource %.127q is neither Topic:NAME nor Group:NAME; all else takes a Super user", resource)
 	}
-	return access.SetRule(user, rule)
+	return []fsm.Rule{rule}, nil
 }
 
-func (e aclEntry) apply(user *fsm.User) error {
+func setRules(user *fsm.User, rules []fsm.Rule) error {
+	err := access.MustExist(user)
+	for i := 0; i < len(rules) && err == nil; i++ {
+		err = access.SetRule(user, rules[i])
+	}
+	return err
+}
+
+// rights returns what an entry allows, or else what it denies.
+func (e aclEntry) rights() (allow, deny fsm.Rights, err error) {
 	if slices.ContainsFunc(e.SourceIPs, func(ip string) bool { return ip != "" }) {
-		return core.Invalid.Errorf("raftmq has no rules by address; leave the source IPs out, and use a firewall")
+		return 0, 0, core.Invalid.Errorf("raftmq has no rules by address; leave the source IPs out, and use a firewall")
 	}
-	allow, actions := true, strings.Join(e.Actions, ",")
-	if err := choose(&allow, e.Decision, decisions); err != nil {
-		return err
+	allowed, actions := false, strings.Join(e.Actions, ",")
+	if e.Decision == "" || choose(&allowed, e.Decision, decisions) != nil {
+		return 0, 0, core.Invalid.Errorf("the decision is %.40q; give Allow or Deny", e.Decision)
 	}
-	if !allow && strings.EqualFold(actions, "All") {
-		actions = access.Words(access.Both)
+	if !allowed && strings.EqualFold(actions, "All") {
+		return 0, access.Both, nil
 	}
 	rights, err := access.ParseRights(actions)
-	if err != nil {
-		return err
+	switch {
+	case err != nil || rights == 0:
+		return 0, 0, core.Invalid.Errorf("the actions are %.40q; give Pub, Sub or both. All else takes a Super user", actions)
+	case allowed:
+		return rights, 0, nil
 	}
-	return setResource(user, e.Resource, map[bool]fsm.Rule{true: {Allow: rights}, false: {Deny: rights}}[allow])
+	return 0, rights, nil
+}
+
+// rules joins the entries for each resource. As in RocketMQ, a denial beats an equally exact permission.
+func (b aclBody) rules() (rules []fsm.Rule, _ error) {
+	places := map[fsm.Rule]int{}
+	for _, policy := range b.Policies {
+		for _, entry := range policy.Entries {
+			allow, deny, badRights := entry.rights()
+			resources, badResource := rulesFor(entry.Resource)
+			if err := cmp.Or(checkPolicyType(policy.Type), badRights, badResource); err != nil {
+				return nil, err
+			}
+			for _, resource := range resources {
+				if _, seen := places[resource]; !seen {
+					places[resource], rules = len(rules), append(rules, resource)
+				}
+				rule := &rules[places[resource]]
+				rule.Deny |= deny
+				rule.Allow = (rule.Allow | allow) &^ rule.Deny
+			}
+		}
+	}
+	if len(rules) == 0 {
+		return nil, core.Invalid.Errorf("the request has no entry; give a resource, actions and a decision")
+	}
+	return rules, nil
 }
 
 func (b *Broker) putRights(c *call) (*transport.Command, error) {
@@ -104,27 +153,24 @@ func (b *Broker) putRights(c *call) (*transport.Command, error) {
 	if err := c.decodeBody(&body); err != nil {
 		return nil, err
 	}
-	return nil, b.access.PutUser(c.ctx, name, func(user *fsm.User) error {
-		err := access.MustExist(user)
-		for _, policy := range body.Policies {
-			for _, entry := range policy.Entries {
-				err = cmp.Or(err, entry.apply(user))
-			}
-		}
-		return err
-	})
+	rules, err := body.rules()
+	if err := cmp.Or(sameUser(name, strings.TrimPrefix(body.Subject, subjectPrefix)), err); err != nil {
+		return nil, err
+	}
+	return nil, b.access.PutUser(c.ctx, name, func(user *fsm.User) error { return setRules(user, rules) })
 }
 
 func (b *Broker) deleteRights(c *call) (*transport.Command, error) {
 	name, resource := c.userOfSubject(), c.Fields.Get("resource")
-	if c.invalid != nil {
-		return nil, c.invalid
+	if err := cmp.Or(c.invalid, checkPolicyType(c.Fields.Get("policyType"))); err != nil {
+		return nil, err
 	}
 	return nil, b.access.PutUser(c.ctx, name, func(user *fsm.User) error {
 		if resource == "" {
 			user.Rules = nil
 			return access.MustExist(user)
 		}
-		return cmp.Or(access.MustExist(user), setResource(user, resource, fsm.Rule{}))
+		rules, err := rulesFor(resource)
+		return cmp.Or(err, setRules(user, rules))
 	})
 }

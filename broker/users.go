@@ -72,7 +72,7 @@ func choose(target *bool, given string, words map[bool]string) error {
 
 func (b *Broker) createUser(c *call) (*transport.Command, error) {
 	return b.putUser(c, func(stored, changed fsm.User) error {
-		if stored.Revision > 0 && (stored.Password != changed.Password || stored.Admin != changed.Admin) {
+		if stored.Revision > 0 && (stored.Password != changed.Password || stored.Admin != changed.Admin || stored.Disabled != changed.Disabled) {
 			return core.Conflict.Errorf("user %q exists already; update it instead", stored.Name)
 		}
 		return nil
@@ -89,6 +89,9 @@ func (b *Broker) putUser(c *call, check func(stored, changed fsm.User) error) (*
 	if err := c.decodeBody(&body); err != nil {
 		return nil, err
 	}
+	if err := sameUser(name, body.Name); err != nil {
+		return nil, err
+	}
 	return nil, b.access.PutUser(c.ctx, name, func(user *fsm.User) error {
 		stored := *user
 		if err := body.apply(user); err != nil {
@@ -96,6 +99,14 @@ func (b *Broker) putUser(c *call, check func(stored, changed fsm.User) error) (*
 		}
 		return check(stored, *user)
 	})
+}
+
+// sameUser refuses a body that names another user than its header.
+func sameUser(inHeader, inBody string) error {
+	if inBody != "" && inBody != inHeader {
+		return core.Invalid.Errorf("the header names user %.127q and the body %.127q; give one name", inHeader, inBody)
+	}
+	return nil
 }
 
 func (b *Broker) deleteUser(c *call) (*transport.Command, error) {

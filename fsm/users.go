@@ -55,6 +55,8 @@ type User struct {
 	Rules           []Rule
 	// Revision counts the changes, from 1.
 	Revision int64
+	// Strict says that the user has no right on a topic or consumer group beyond its Rules, even as an administrator.
+	Strict bool
 }
 
 // Fields implements codec.Value.
@@ -65,6 +67,9 @@ func (u *User) Fields(c *codec.Coder) {
 	codec.Bool(c, &u.Disabled)
 	codec.Slice(c, &u.Rules, codec.Struct)
 	codec.Int(c, &u.Revision)
+	if c.Added(level2, u.Strict) {
+		codec.Bool(c, &u.Strict)
+	}
 }
 
 type userTable map[string]User

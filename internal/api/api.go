@@ -105,6 +105,7 @@ type User struct {
 	Name     string `json:"name,omitempty"`
 	Password string `json:"password,omitempty"`
 	Admin    *bool  `json:"admin,omitempty"`
+	Strict   *bool  `json:"strict,omitempty"`
 	Disabled *bool  `json:"disabled,omitempty"`
 	Topics   Rights `json:"topics,omitempty"`
 	Groups   Rights `json:"groups,omitempty"`

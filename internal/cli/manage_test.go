@@ -102,7 +102,7 @@ func TestUsersAreCreatedChangedAndImported(t *testing.T) {
 	admin(exitNotFound, "user update nobody --admin")
 
 	admin(exitOK, "user import "+file("plain_acl.yml", "accounts:\n- accessKey: shop\n  secretKey: 12345678\n  topicPerms: [stock=PUB|SUB]\n"))
-	require.Regexp(t, `shop +user +stock=pub,sub +-\n`, admin(exitOK, "user list"))
+	require.Regexp(t, `shop +user, strict +RMQ_SYS_TRACE_TOPIC=pub stock=pub,sub +-\n`, admin(exitOK, "user list"))
 	shop(exitDenied, "send stock x")
 	with("--user", "shop", "--password-file", file("password", "12345678"))(exitOK, "send stock x")
 	admin(exitOK, "user delete shop --yes")

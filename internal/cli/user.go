@@ -36,11 +36,26 @@ func userListCommand() *cobra.Command {
 		}
 		rows := [][]any{{"USER", "KIND", "TOPICS", "GROUPS"}}
 		for _, u := range listed {
-			kind := map[bool]string{false: "user", true: "administrator"}[*u.Admin] + map[bool]string{true: ", disabled"}[*u.Disabled]
-			rows = append(rows, []any{u.Name, kind, rightsText(u.Topics), rightsText(u.Groups)})
+			rows = append(rows, userRow(u))
 		}
 		return c.show(listed, rows)
 	})
+}
+
+func userRow(u api.User) []any {
+	kind, topicRights, groupRights := "user", rightsText(u.Topics), rightsText(u.Groups)
+	if *u.Admin {
+		kind = "administrator"
+	}
+	if u.Strict != nil && *u.Strict {
+		kind += ", strict"
+	} else if *u.Admin {
+		topicRights, groupRights = "all", "all"
+	}
+	if *u.Disabled {
+		kind += ", disabled"
+	}
+	return []any{u.Name, kind, topicRights, groupRights}
 }
 
 func rightsText(rights api.Rights) string {
@@ -56,21 +71,18 @@ func userChangeCommand(method string, cmd *cobra.Command) *cobra.Command {
 	f := cmd.Flags()
 	topicRights := f.StringArray("topic", nil, "`NAME=RIGHTS`, with pub, sub, pub,sub or deny, or nothing to remove the rule; NAME may end in *")
 	groupRights := f.StringArray("group", nil, "a consumer group's `NAME` to allow; NAME=deny and NAME= as for --topic")
-	admin, disabled := f.Bool("admin", false, "allow everything"), f.Bool("disabled", false, "allow nothing, for now")
+	admin, disabled := f.Bool("admin", false, "allow everything; with --strict, all but using topics and groups"), f.Bool("disabled", false, "allow nothing, for now")
+	strict := f.Bool("strict", false, "give no right on a topic or group beyond the rules, as RocketMQ 4 does")
 	file := f.String("set-password-file", "", "take the user's password from this `file`")
 	fresh := f.Bool("new-password", false, "make a random password, and print it")
 	cmd.MarkFlagsMutuallyExclusive("set-password-file", "new-password")
 	return withAPI(cmd, users, func(c *apiCall) (err error) {
-		user := api.User{Admin: ifGiven(cmd, "admin", admin), Disabled: ifGiven(cmd, "disabled", disabled), Topics: api.Rights{}, Groups: api.Rights{}}
-		for _, entry := range *topicRights {
-			name, rights, given := strings.Cut(entry, "=")
-			if user.Topics[name] = rights; !given {
-				return usageError("--topic %q names no rights; write it like %s=pub,sub", entry, printable(name))
-			}
+		user := api.User{Admin: ifGiven(cmd, "admin", admin), Strict: ifGiven(cmd, "strict", strict), Disabled: ifGiven(cmd, "disabled", disabled)}
+		if user.Topics, err = rulesOf("topic", *topicRights, ""); err != nil {
+			return err
 		}
-		for _, entry := range *groupRights {
-			name, rights, given := strings.Cut(entry, "=")
-			user.Groups[name] = map[bool]string{false: "sub", true: rights}[given]
+		if user.Groups, err = rulesOf("group", *groupRights, "sub"); err != nil {
+			return err
 		}
 		shown := api.User{Name: c.name}
 		if *file != "" {
@@ -91,6 +103,24 @@ func userChangeCommand(method string, cmd *cobra.Command) *cobra.Command {
 	})
 }
 
+// rulesOf reads a flag's NAME=RIGHTS. A bare NAME gets the implied rights, if there are any.
+func rulesOf(flag string, entries []string, implied string) (api.Rights, error) {
+	rules := api.Rights{}
+	for _, entry := range entries {
+		name, rights, given := strings.Cut(entry, "=")
+		if !given {
+			if rights = implied; implied == "" {
+				return nil, usageError("--%s %q names no rights; write it like %s=pub,sub", flag, entry, printable(name))
+			}
+		}
+		if earlier, repeated := rules[name]; repeated && earlier != rights {
+			return nil, usageError("--%s names %q twice; give all its rights at once, as in pub,sub", flag, name)
+		}
+		rules[name] = rights
+	}
+	return rules, nil
+}
+
 func userDeleteCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "delete USER", Short: "Delete a user", Args: arguments(0, "USER")}
 	confirm := confirmFlag(cmd)
@@ -108,7 +138,8 @@ func userDeleteCommand() *cobra.Command {
 func userImportCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "import FILE", Short: "Create users from RocketMQ's plain_acl.yml", Args: arguments(0, "FILE"),
-		Long: "Create a user for each account. One that exists gets the account's password and rights in place of its own.",
+		Long: `Create a user for each account, with the rights on topics and groups that it has in
+RocketMQ 4.9. One that exists gets the account's password and rights in place of its own.`,
 	}
 	return withAPI(cmd, "", func(c *apiCall) error {
 		accounts, warnings, err := config.ReadPlainACL(c.name)

@@ -23,7 +23,7 @@ accounts:
       - orders=SUB|PUB
       - "%RETRY%audit = DENY"
   - accessKey: ops
-    secretKey: "a long: password"
+    secretKey: " a long: password"
     whiteRemoteAddress: 192.168.1.*
     admin: true
 `
@@ -39,16 +39,32 @@ func TestPlainACLBecomesUsersHoweverItWasSaved(t *testing.T) {
 		users, warnings, err := readACL(t, text)
 		require.NoError(t, err)
 		require.Equal(t, []api.User{
-			{Name: "shop", Password: "01234567", Admin: new(false), Topics: api.Rights{"*": "deny", "orders": "pub,sub"}, Groups: api.Rights{"*": "sub", "audit": "deny"}},
-			{Name: "ops", Password: "a long: password", Admin: new(true), Topics: api.Rights{}, Groups: api.Rights{}},
+			{
+				Name: "shop", Password: "01234567", Admin: new(false), Strict: new(true),
+				Topics: api.Rights{"*": "deny", "orders": "pub,sub", "RMQ_SYS_TRACE_TOPIC": "pub"}, Groups: api.Rights{"*": "sub", "audit": "deny"},
+			},
+			{Name: "ops", Password: " a long: password", Admin: new(true), Strict: new(false), Topics: api.Rights{}, Groups: api.Rights{}},
 		}, users)
-		require.Len(t, warnings, 2)
+		require.Len(t, warnings, 3)
+	}
+}
+
+func TestPlainACLGrantsNothingThatRocketMQWouldNotAndSaysSo(t *testing.T) {
+	for grant, want := range map[string]string{
+		"orders=ANY": `"ANY" is taken for DENY`, "orders=pub": `"pub" is taken for DENY`, "orders=PUB | SUB": "is taken for DENY", "order*=PUB": "no wildcards",
+	} {
+		users, warnings, err := readACL(t, strings.Replace(plainACL, "orders=SUB|PUB", grant, 1))
+		require.NoError(t, err)
+		require.Regexp(t, `^line 10: .*`+want, warnings[2])
+		for name, rights := range users[0].Topics {
+			require.True(t, rights == "deny" || name == "RMQ_SYS_TRACE_TOPIC", grant)
+		}
 	}
 }
 
 func TestAMistakeInPlainACLNamesItsLineAndNoPassword(t *testing.T) {
 	for change, want := range map[[2]string]string{
-		{"SUB|PUB", "ALL"}:              `plain_acl.yml:10: accounts: topicPerms: "ALL" is not one of`,
+		{"SUB|PUB", "SUB, b=PUB"}:       `plain_acl.yml:10: accounts: topicPerms: expected one NAME=PERMISSION`,
 		{"topicPerms", "topicPerm"}:     `:9: accounts: unknown key "topicPerm"; did you mean "topicPerms"?`,
 		{"ops", "shop"}:                 `"shop" is there twice`,
 		{"secretKey: 0", "# 0"}:         `:4: accounts: an account needs`,

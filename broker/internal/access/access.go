@@ -101,18 +101,23 @@ func (c Caller) Trusted() error {
 		protocol.ClusterUser)
 }
 
-// MayUseTopic refuses a caller who lacks a right on a topic. Retry and dead-letter topics go with
-// their consumer group.
+// MayUseTopic refuses a caller who lacks a right on a topic. Retry topics go with their consumer
+// group, and so do dead letters unless the user is strict.
 func (c Caller) MayUseTopic(topic string, right fsm.Rights) error {
-	if group, owned := core.OwningGroup(topic); owned {
+	if group, owned := owningGroup(c.User, topic); owned {
 		return c.may(true, group, fsm.Subscribe)
 	}
 	return c.may(false, topic, right)
 }
 
-// MayUseGroup refuses a caller who may not consume as a group. Tools read as a group that is everyone's.
+func owningGroup(user fsm.User, topic string) (group string, owned bool) {
+	group, owned = core.OwningGroup(topic)
+	return group, owned && (!user.Strict || core.IsRetryTopic(topic))
+}
+
+// MayUseGroup refuses a caller who may not consume as a group. Tools read as a group that all but strict users have.
 func (c Caller) MayUseGroup(group string) error {
-	if group == core.ToolsGroup {
+	if group == core.ToolsGroup && !c.User.Strict {
 		return c.Known()
 	}
 	return c.may(true, group, fsm.Subscribe)
@@ -121,10 +126,14 @@ func (c Caller) MayUseGroup(group string) error {
 // MayReadMetrics goes by the right on a topic's name, so that a scraper need not be an administrator.
 func (c Caller) MayReadMetrics() error { return c.may(false, "RAFTMQ_METRICS", fsm.Subscribe) }
 
-// InForce returns the rights that a user's rules give on the pattern of one of them.
-func InForce(rules []fsm.Rule, of fsm.Rule) (rights fsm.Rights) {
+// InForce returns the rights that a user has on the pattern of one of its rules.
+func InForce(user fsm.User, of fsm.Rule) (rights fsm.Rights) {
+	caller := Caller{User: user}
+	if of.Group {
+		return map[bool]fsm.Rights{true: fsm.Subscribe}[caller.MayUseGroup(of.Pattern) == nil]
+	}
 	for _, right := range []fsm.Rights{fsm.Publish, fsm.Subscribe} {
-		if allows(rules, of.Group, of.Pattern, right) {
+		if caller.MayUseTopic(of.Pattern, right) == nil {
 			rights |= right
 		}
 	}
@@ -132,7 +141,7 @@ func InForce(rules []fsm.Rule, of fsm.Rule) (rights fsm.Rights) {
 }
 
 func (c Caller) may(group bool, name string, right fsm.Rights) error {
-	if err := c.Known(); err != nil || c.open || c.User.Admin || allows(c.User.Rules, group, name, right) {
+	if err := c.Known(); err != nil || c.open || c.User.Admin && !c.User.Strict || allows(c.User.Rules, group, name, right) {
 		return err
 	}
 	kind := map[bool]string{false: "topic", true: "group"}[group]

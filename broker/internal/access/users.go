@@ -52,9 +52,6 @@ func ParseRights(text string) (rights fsm.Rights, err error) {
 
 // SetRule replaces the user's rule for the same pattern. One that allows and denies nothing removes it.
 func SetRule(user *fsm.User, rule fsm.Rule) error {
-	if _, owned := core.OwningGroup(rule.Pattern); owned && !rule.Group {
-		return core.Invalid.Errorf("topic %.127q goes with its consumer group; give the right sub on that", rule.Pattern)
-	}
 	if !rulePattern.MatchString(rule.Pattern) {
 		return core.Invalid.Errorf("%.127q is neither a name nor a prefix followed by *", rule.Pattern)
 	}
@@ -64,6 +61,25 @@ func SetRule(user *fsm.User, rule fsm.Rule) error {
 	}
 	if len(user.Rules) > maxRules {
 		return core.Invalid.Errorf("a user has at most %d rules; use prefixes such as orders-*", maxRules)
+	}
+	return nil
+}
+
+// checkRules refuses a rule that would not be enforced. A denial that is stored already may stay,
+// so that any user can be made an administrator.
+func checkRules(user fsm.User, stored []fsm.Rule) error {
+	const remedy = "make the user strict (`raftmq user update --strict`)"
+	for _, rule := range user.Rules {
+		_, owned := owningGroup(user, rule.Pattern)
+		switch {
+		case !rule.Group && core.IsRetryTopic(rule.Pattern):
+			return core.Invalid.Errorf("topic %q goes with its consumer group; give the right sub on that", rule.Pattern)
+		case !rule.Group && owned:
+			return core.Invalid.Errorf("topic %q goes with its consumer group; give the right sub on that in place of this rule, or %s", rule.Pattern, remedy)
+		case rule.Allow == 0 && !slices.Contains(stored, rule) && InForce(user, rule)&rule.Deny != 0:
+			return core.Invalid.Errorf("denying %q would do nothing, as an administrator has every right, and every user the group %s; %s",
+				rule.Pattern, core.ToolsGroup, remedy)
+		}
 	}
 	return nil
 }
@@ -86,13 +102,17 @@ func (c *Control) PutUser(ctx context.Context, name string, edit func(*fsm.User)
 	if err := first.Refresh(ctx); err != nil {
 		return err
 	}
-	user, _ := first.FSM().User(name)
-	user.Name, user.Rules = name, slices.Clone(user.Rules)
+	stored, _ := first.FSM().User(name)
+	user := stored
+	user.Name, user.Rules = name, slices.Clone(stored.Rules)
 	if err := edit(&user); err != nil {
 		return err
 	}
 	if len(user.Password) < minPasswordBytes || len(user.Password) > maxPasswordBytes {
 		return core.Invalid.Errorf("a password takes %d to %d bytes", minPasswordBytes, maxPasswordBytes)
+	}
+	if err := checkRules(user, stored.Rules); err != nil {
+		return err
 	}
 	user.Revision++
 	return c.change(ctx, name, &fsm.PutUser{User: user})

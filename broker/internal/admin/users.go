@@ -15,9 +15,9 @@ func (a *API) listUsers(r *request) (any, error) {
 	stored, err := a.access.Users(r.ctx)
 	users := []api.User{}
 	for _, user := range stored {
-		shown := api.User{Name: user.Name, Admin: &user.Admin, Disabled: &user.Disabled, Topics: api.Rights{}, Groups: api.Rights{}}
+		shown := api.User{Name: user.Name, Admin: &user.Admin, Strict: &user.Strict, Disabled: &user.Disabled, Topics: api.Rights{}, Groups: api.Rights{}}
 		for _, rule := range user.Rules {
-			map[bool]api.Rights{false: shown.Topics, true: shown.Groups}[rule.Group][rule.Pattern] = access.Words(access.InForce(user.Rules, rule))
+			map[bool]api.Rights{false: shown.Topics, true: shown.Groups}[rule.Group][rule.Pattern] = access.Words(access.InForce(user, rule))
 		}
 		users = append(users, shown)
 	}
@@ -40,9 +40,13 @@ func (a *API) putUser(r *request, check func(*fsm.User) error) (any, error) {
 	if err := r.decode(&change); err != nil {
 		return nil, err
 	}
+	if change.Name != "" && change.Name != r.name {
+		return nil, core.Invalid.Errorf("the route names user %.127q and the body %.127q; a user cannot be renamed", r.name, change.Name)
+	}
 	return done, a.access.PutUser(r.ctx, r.name, func(user *fsm.User) error {
 		user.Password = cmp.Or(change.Password, user.Password)
 		user.Admin, user.Disabled = *cmp.Or(change.Admin, &user.Admin), *cmp.Or(change.Disabled, &user.Disabled)
+		user.Strict = *cmp.Or(change.Strict, &user.Strict)
 		return cmp.Or(check(user), setRights(user, false, change.Topics), setRights(user, true, change.Groups))
 	})
 }
