@@ -40,6 +40,7 @@ var features = []func(*Broker){
 	servePops,
 	serveResets,
 	serveConsumerStatus,
+	serveConsumeStats,
 	serveRetries,
 	serveTransactions,
 	serveTimers,
@@ -126,7 +127,7 @@ func (b *Broker) start(ctx context.Context) error {
 			return ctx.Err()
 		}
 	}
-	b.stats.Start()
+	b.stats.Start(ctx)
 	b.config.Metrics.MustRegister(metrics.State{Core: b.core, Connections: b.brokerSessions.Load})
 	b.core.Go(b.expelWhileCutOff)
 	b.core.Node.OnDrain(b.awaitClientsGone)

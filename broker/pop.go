@@ -41,11 +41,12 @@ func popMessages(c *call, service *pop.Service) {
 	case err != nil:
 		c.answer(nil, err)
 	case batch == nil:
+		c.countDelivery(request.GroupQueue, 0, 0)
 		c.Reply(noPop(protocol.PollingTimeout, "no message"))
 	default:
 		c.replyLazily(batch.Bytes(), func() {
 			err := batch.Read(c.ctx, func(records []byte) {
-				c.broker.countOut(len(batch.Deliveries), len(records))
+				c.countDelivery(request.GroupQueue, len(batch.Deliveries), len(records))
 				c.Reply(popResponse(request, batch, records))
 			})
 			if err != nil {

@@ -36,11 +36,12 @@ func pull(c *call) {
 		}
 		c.replyLazily(pulled.Bytes(), func() {
 			if pulled.Moved || pulled.Status != core.Found {
+				c.countDelivery(request.GroupQueue, 0, 0)
 				c.Reply(pullResponse(pulled, nil))
 				return
 			}
 			err := pulled.Read(c.ctx, core.Reading, func(records []byte) error {
-				c.broker.countOut(len(pulled.Messages), len(records))
+				c.countDelivery(request.GroupQueue, len(pulled.Messages), len(records))
 				c.Reply(pullResponse(pulled, records))
 				return nil
 			})

@@ -31,6 +31,9 @@ func sendBack(c *call) {
 	if err == nil {
 		err = retry.SendBack(c.ctx, c.group, failure)
 	}
+	if err == nil {
+		c.broker.stats.SentBack(c.group, failure.Topic, failure.Group)
+	}
 	kind := core.KindOf(err)
 	if err == nil || errors.Is(err, store.ErrNoRecord) || kind == core.Invalid || kind == core.Forbidden || kind == core.NoConsumerGroup {
 		c.answer(nil, err)

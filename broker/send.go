@@ -2,6 +2,7 @@ package broker
 
 import (
 	"strings"
+	"time"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/timer"
@@ -42,6 +43,7 @@ func send(c *call, names *sendFields) {
 			return
 		}
 		c.broker.countIn(len(receipt.LogOffsets), len(c.Body))
+		c.broker.stats.Sent(c.group, request.Topic, len(receipt.LogOffsets), len(c.Body), time.Since(c.arrived))
 		c.Reply(sendResponse(c, receipt))
 	})
 }

@@ -75,8 +75,8 @@ groups:
         annotations: {summary: "{{ $labels.group }} has removed unread messages for lack of disk space"}
       - alert: RaftmqConsumerLagGrowing
         expr: >
-          max by (consumer_group, topic) (raftmq_consumer_lag_messages) > 1000
-          and max by (consumer_group, topic) (deriv(raftmq_consumer_lag_messages[10m])) > 0
+          max by (consumer_group, topic) (
+          raftmq_consumer_lag_messages > 1000 and deriv(raftmq_consumer_lag_messages[10m]) > 0)
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.consumer_group }} is falling behind on {{ $labels.topic }}"}

@@ -46,10 +46,9 @@ func (a *API) summarize(name string) api.Topic {
 		if len(sum.Brokers) == 0 {
 			sum.TopicSettings, sum.System = settingsOf(topic), g.IsSystemTopic(name)
 		}
-		_, held := stats.Extent(g, topic)
-		sum.Brokers, sum.Messages = append(sum.Brokers, g.Name()), sum.Messages+held
+		sum.Brokers, sum.Messages = append(sum.Brokers, g.Name()), sum.Messages+g.Store().Extent(name).Held
 		sum.DrainingQueues += topic.Queues() - topic.Asked().Queues()
-		sum.StoredPerSecond += a.stats.Rise(g, stats.Key{Topic: name}, stats.Minute).PerSecond
+		sum.StoredPerSecond += a.stats.Rise(g, stats.Key{Figure: stats.Stored, Topic: name}, stats.Minute).PerSecond
 	}
 	return sum
 }
@@ -91,9 +90,8 @@ func (a *API) describeTopic(r *request) (any, error) {
 			listed.Draining = queue >= topic.Asked().Queues()
 			described.QueueList = append(described.QueueList, listed)
 		}
-		described.ConsumerGroups = append(described.ConsumerGroups, stats.Consumers(g, r.name)...)
 	}
-	described.ConsumerGroups = slices.Compact(slices.Sorted(slices.Values(described.ConsumerGroups)))
+	described.ConsumerGroups = stats.SurveyAll(r.ctx, a.core).Consumers(r.name)
 	return described, nil
 }
 

@@ -1,6 +1,9 @@
 package core
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // Work is what memory is wanted for. Each kind has budgets of its own, so that work which waits for
 // Raft or for a client does not hold up work which waits for neither.
@@ -99,9 +102,16 @@ func (c *Core) Admit(ctx context.Context, work Work, bytes int) (Grant, error) {
 // AwaitingAdmission returns how many calls of Admit wait.
 func (c *Core) AwaitingAdmission() (count int) {
 	for work := range works {
-		count += c.admission.budgets[work][0].waiters() + c.admission.budgets[work][1].waiters()
+		waiting, _ := c.Awaiting(work)
+		count += waiting
 	}
 	return count
+}
+
+// Awaiting returns how many of them wait for some work, and how long the oldest has.
+func (c *Core) Awaiting(work Work) (count int, longest time.Duration) {
+	small, large := &c.admission.budgets[work][0], &c.admission.budgets[work][1]
+	return small.waiters() + large.waiters(), max(small.longestWait(), large.longestWait())
 }
 
 // keep passes on the result of a read with its Grant, which it releases if the read failed.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sort"
 	"sync"
+	"time"
 )
 
 // budget shares a number of bytes between clients, by fair queueing. It keeps a clock that counts
@@ -21,6 +22,7 @@ type budget struct {
 
 type claim struct {
 	start, end int64
+	since      time.Time
 	granted    chan struct{}
 }
 
@@ -34,7 +36,7 @@ func (b *budget) take(ctx context.Context, last *int64, bytes int) error {
 		b.mu.Unlock()
 		return nil
 	}
-	c := &claim{start, *last, make(chan struct{})}
+	c := &claim{start, *last, time.Now(), make(chan struct{})}
 	b.waiting = slices.Insert(b.waiting, sort.Search(len(b.waiting), func(i int) bool { return b.waiting[i].end > c.end }), c)
 	b.grant()
 	b.mu.Unlock()
@@ -66,6 +68,16 @@ func (b *budget) waiters() int {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return len(b.waiting)
+}
+
+// longestWait returns how long the oldest claim has waited, or 0.
+func (b *budget) longestWait() time.Duration {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.waiting) == 0 {
+		return 0
+	}
+	return time.Since(slices.MinFunc(b.waiting, func(a, b *claim) int { return a.since.Compare(b.since) }).since)
 }
 
 // admit and grant need mu.

@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/broker/internal/stats"
 )
 
 // State collects, at each scrape, from this node's replicas.
@@ -42,7 +43,9 @@ func (s State) Collect(metrics chan<- prometheus.Metric) {
 		out.addGroup(g)
 		out.addTenants(g)
 	}
-	out.addUsers(s.Core)
+	if !stats.Stale(s.Core) { // or its old figures would outweigh the other nodes' true ones
+		out.addUsers(s.Core)
+	}
 }
 
 type output chan<- prometheus.Metric

@@ -2,11 +2,11 @@ package metrics
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"strings"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
-	"github.com/raftmq/raftmq/broker/internal/retry"
 	"github.com/raftmq/raftmq/broker/internal/stats"
 	"github.com/raftmq/raftmq/internal/protocol"
 )
@@ -16,44 +16,43 @@ const maxSeries = 1000
 
 // addUsers goes topic by topic, so that it never holds every series.
 func (o output) addUsers(c *core.Core) {
-	var stored, lag, dead largest
-	survey, lagOf := stats.SurveyAll(c), map[string]int64{}
+	var stored, lag, dead, retries largest
+	survey := stats.SurveyAll(context.Background(), c)
 	for _, name := range stats.TopicNames(c) {
+		for group, positions := range survey.Topic(name, c.Groups()...) {
+			if !positions[0].Unsubscribed {
+				lag.offer(series{stats.Key{Topic: name, Group: group}, survey.Lag(positions)})
+			}
+		}
+		if owner, is := strings.CutPrefix(name, protocol.RetryTopicPrefix); is && survey.Covers(owner) {
+			retries.offer(series{stats.Key{Group: owner}, stats.WaitingRetries(c, owner)})
+		}
 		owner, isDead := strings.CutPrefix(name, protocol.DeadLetterPrefix)
-		var count int64
-		clear(lagOf)
-		for _, g := range c.Groups() {
-			if topic, _ := g.FSM().Topic(name); isDead {
-				from, to := retry.Waiting(g, owner)
-				count += int64(to - from)
-			} else {
-				ever, _ := stats.Extent(g, topic)
-				count += ever
-			}
-			for group, positions := range survey.Topic(g, name) {
-				for _, p := range positions {
-					lagOf[group] += p.Lag()
-				}
-			}
-		}
-		if isDead {
-			dead.offer(series{stats.Key{Group: owner}, count})
-		} else if count > 0 {
+		if isDead && survey.Covers(owner) {
+			dead.offer(series{stats.Key{Group: owner}, stats.DeadLetters(c, owner)})
+		} else if count := everStored(c, name); !isDead && count > 0 {
 			stored.offer(series{stats.Key{Topic: name}, count})
-		}
-		for group, value := range lagOf {
-			lag.offer(series{stats.Key{Topic: name, Group: group}, value})
 		}
 	}
 	for _, s := range stored.trim() {
 		o.add("raftmq_topic_messages_total", "Messages ever stored in a topic, in the whole cluster.", s.value, "topic", s.Topic)
 	}
 	for _, s := range lag.trim() {
-		o.add("raftmq_consumer_lag_messages", "Messages that a consumer group has yet to commit.", s.value, "topic", s.Topic, "consumer_group", s.Group)
+		o.add("raftmq_consumer_lag_messages", "Messages that a consumer group has yet to commit or acknowledge.", s.value, "topic", s.Topic, "consumer_group", s.Group)
+	}
+	for _, s := range retries.trim() {
+		o.add("raftmq_waiting_retries", "Failed messages whose next attempt is not yet due.", s.value, "consumer_group", s.Group)
 	}
 	for _, s := range dead.trim() {
 		o.add("raftmq_dead_letters", "Dead letters that have not been redriven.", s.value, "consumer_group", s.Group)
 	}
+}
+
+func everStored(c *core.Core, topic string) (count int64) {
+	for _, g := range c.Groups() {
+		count += g.Store().Extent(topic).Stored
+	}
+	return count
 }
 
 type series struct {

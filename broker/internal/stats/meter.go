@@ -6,29 +6,27 @@ import (
 	"time"
 )
 
-// Key names a count: the messages stored in a topic, or with a Group, those that it has committed there.
-type Key struct{ Topic, Group string }
-
-// The sums over all topics, and over all consumer groups.
-var (
-	AllStored   = Key{Topic: "*"}
-	AllConsumed = Key{Topic: "*", Group: "*"}
-)
-
 // Window is a span of time that ends with the latest sample.
 type Window int
 
 // The windows. Each is as long as its name says, and up to a twelfth more.
 const (
-	Minute Window = iota
+	TenSeconds Window = iota
+	Minute
+	TenMinutes
 	Hour
 	Day
 	windows
 )
 
-const marksPerWindow = 13
+const (
+	marksPerWindow = 13
+	// maxKeys bounds the figures of topics and consumer groups that a meter keeps, which are those
+	// that rose in the last day. Further ones count only in the sums.
+	maxKeys = 250_000
+)
 
-var spans = [windows]time.Duration{time.Minute, time.Hour, 24 * time.Hour}
+var spans = [windows]time.Duration{10 * time.Second, time.Minute, 10 * time.Minute, time.Hour, 24 * time.Hour}
 
 // mark is a sample at which a window may begin. Samples are numbered from 1.
 type mark struct {
@@ -39,67 +37,38 @@ type mark struct {
 // step is how far a count rose between two marks, and the latest sample in which it did.
 type step struct{ sample, rise int64 }
 
-// counts are those of one topic by consumer group, with its stored messages under "".
-type counts struct {
-	latest map[string]int64
-	// steps has only those that have risen, so that a count at rest costs little. They are oldest first.
-	steps map[string][]step
-}
+// Total is how far a sum has risen since this node started: now, and at the start of today and of yesterday.
+type Total struct{ Now, Today, Yesterday int64 }
 
-// total is one of the two sums.
-type total struct {
-	steps []step
-	// now is how far it has risen since the meter began, and the others the same at two midnights.
-	now, today, yesterday int64
-}
-
-// meter follows the counts of one group. A sample is a set for each topic that has changed, and an end.
+// meter follows the figures of one group. A sample is an add for each that has risen, and an end.
 type meter struct {
-	topics           map[string]*counts
-	stored, consumed total
+	// steps has only those that have risen, so that a figure at rest costs nothing. They are oldest first.
+	steps  map[Key][]step
+	totals [figures]Total
 
 	sample  int64 // the one under way
+	risen   counts
 	sampled time.Time
 	marked  [windows][]mark // oldest first
 	marks   []int64         // the samples of all those, sorted
-	// How far the sums have risen in the sample under way.
-	storedRise, consumedRise int64
 }
 
-func newMeter() *meter { return &meter{topics: map[string]*counts{}, sample: 1} }
+func newMeter() *meter { return &meter{steps: map[Key][]step{}, sample: 1} }
 
-// set replaces a topic's counts.
-func (m *meter) set(topic string, latest map[string]int64) {
-	c := m.topics[topic]
-	if c == nil {
-		c = &counts{latest: make(map[string]int64, len(latest))}
-		m.topics[topic] = c
+// add raises a figure, and with it its sum.
+func (m *meter) add(key Key, rise int64) {
+	if rise <= 0 {
+		return
 	}
-	for group, count := range latest {
-		before, known := c.latest[group]
-		// A consumer group may begin anywhere, so only a new topic counts from zero.
-		if rise := count - before; rise > 0 && (known || group == "" && m.sample > 1) {
-			if c.steps == nil {
-				c.steps = map[string][]step{}
-			}
-			if c.steps[group] = m.withStep(c.steps[group], rise); group == "" {
-				m.storedRise += rise
-			} else {
-				m.consumedRise += rise
-			}
-		}
-		if !known || count != before {
-			c.latest[group] = count
-		}
+	m.risen[key.Figure] += rise
+	if steps, kept := m.steps[key]; key.Topic != "" && key.Figure < Sent && (kept || len(m.steps) < maxKeys) {
+		m.steps[key] = m.withStep(steps, rise)
 	}
-	if len(c.latest) > len(latest) {
-		gone := func(group string) bool { _, stays := latest[group]; return !stays }
-		maps.DeleteFunc(c.latest, func(group string, _ int64) bool { return gone(group) })
-		maps.DeleteFunc(c.steps, func(group string, _ []step) bool { return gone(group) })
-	}
-	if len(latest) == 0 {
-		delete(m.topics, topic)
-	}
+}
+
+// forget drops figures of topics and consumer groups. They stay in the sums.
+func (m *meter) forget(gone func(Key) bool) {
+	maps.DeleteFunc(m.steps, func(key Key, _ []step) bool { return key.Topic != "" && gone(key) })
 }
 
 // withStep adds a rise in this sample. It drops the steps that no window has, and joins those that
@@ -121,59 +90,54 @@ func (m *meter) withStep(steps []step, rise int64) []step {
 	return kept
 }
 
-// end completes a sample, and returns how fast the two sums rose since the one before.
-func (m *meter) end(now time.Time) (stored, consumed float64) {
-	for t, rise := range map[*total]int64{&m.stored: m.storedRise, &m.consumed: m.consumedRise} {
+// end completes a sample, and returns how fast messages were stored and delivered since the one before.
+func (m *meter) end(now time.Time) (stored, delivered float64) {
+	for figure, rise := range m.risen {
+		t, sum := &m.totals[figure], Key{Figure: Figure(figure)}
 		if now.YearDay() != m.sampled.YearDay() {
-			t.today, t.yesterday = t.now, t.today
+			t.Today, t.Yesterday = t.Now, t.Today
 		}
-		t.now, t.steps = t.now+rise, m.withStep(t.steps, rise)
+		if t.Now += rise; rise > 0 {
+			m.steps[sum] = m.withStep(m.steps[sum], rise)
+		}
 	}
+	m.mark(now)
+	if now.Hour() != m.sampled.Hour() {
+		maps.DeleteFunc(m.steps, func(_ Key, steps []step) bool { return len(steps) == 0 || steps[len(steps)-1].sample <= m.marks[0] })
+	}
+	seconds := max(now.Sub(m.sampled), time.Second).Seconds()
+	stored, delivered = float64(m.risen[Stored])/seconds, float64(m.risen[Delivered])/seconds
+	m.sample, m.sampled, m.risen = m.sample+1, now, counts{}
+	return stored, delivered
+}
+
+// mark lets those windows begin at this sample whose last mark is old enough.
+func (m *meter) mark(now time.Time) {
 	m.marks = m.marks[:0]
 	for w, marked := range m.marked {
-		if len(marked) == 0 || now.Sub(marked[len(marked)-1].time) >= spans[w]/(marksPerWindow-1)-interval/2 {
-			m.marked[w] = append(marked[max(0, len(marked)+1-marksPerWindow):], mark{m.sample, now})
+		parts := min(marksPerWindow-1, int(spans[w]/interval))
+		if len(marked) == 0 || now.Sub(marked[len(marked)-1].time) >= spans[w]/time.Duration(parts)-interval/2 {
+			m.marked[w] = append(marked[max(0, len(marked)-parts):], mark{m.sample, now})
 		}
 		for _, k := range m.marked[w] {
 			m.marks = append(m.marks, k.sample)
 		}
 	}
 	slices.Sort(m.marks)
-	seconds := max(now.Sub(m.sampled), time.Second).Seconds()
-	stored, consumed = float64(m.storedRise)/seconds, float64(m.consumedRise)/seconds
-	m.sample, m.sampled, m.storedRise, m.consumedRise = m.sample+1, now, 0, 0
-	return stored, consumed
 }
 
-// total returns nil unless key is AllStored or AllConsumed.
-func (m *meter) total(key Key) *total {
-	switch key {
-	case AllStored:
-		return &m.stored
-	case AllConsumed:
-		return &m.consumed
-	}
-	return nil
-}
-
-// Rise is how far a count rose in a window, or in the part of it for which this node has run.
+// Rise is how far a figure rose in a window, or in the part of it for which this node has run.
 type Rise struct {
 	Sum       int64
 	PerSecond float64
 }
 
 func (m *meter) rise(key Key, w Window) Rise {
-	var steps []step
-	if t := m.total(key); t != nil {
-		steps = t.steps
-	} else if c := m.topics[key.Topic]; c != nil {
-		steps = c.steps[key.Group]
-	}
-	if len(steps) == 0 || len(m.marked[w]) == 0 {
+	if len(m.marked[w]) == 0 {
 		return Rise{}
 	}
 	start, sum := m.marked[w][0], int64(0)
-	for _, s := range steps {
+	for _, s := range m.steps[key] {
 		if s.sample > start.sample {
 			sum += s.rise
 		}

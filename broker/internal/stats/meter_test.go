@@ -8,50 +8,63 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestWindowsFollowASteadyRateThroughAResetAndADeletion(t *testing.T) {
-	m := newMeter()
-	topic, reader := Key{Topic: "t"}, Key{"t", "g"}
-	now := time.Date(2026, 1, 1, 23, 0, 0, 0, time.UTC)
-	samples := int64(26 * time.Hour / interval)
-	for i := range samples + 1 {
-		m.set("t", map[string]int64{"": 1e6 + 50*i, "g": 1e6 + 5*(i%1000)})
-		m.end(now)
-		now = now.Add(interval)
+func TestWindowsFollowASteadyRateAndForgetADayAfterItEnds(t *testing.T) {
+	m, topic, now := newMeter(), Key{Figure: Stored, Topic: "t"}, time.Date(2026, 1, 1, 23, 0, 0, 0, time.UTC)
+	run := func(span time.Duration, rise int64) {
+		for range span / interval {
+			now = now.Add(interval)
+			m.add(topic, rise)
+			m.end(now)
+		}
 	}
+	run(interval, 0)
+	run(26*time.Hour, 50)
 	for w, span := range spans {
-		rise := m.rise(topic, Window(w))
-		require.InDelta(t, 10, rise.PerSecond, 0.001)
-		require.InEpsilon(t, 10*span.Seconds(), rise.Sum, 1.0/12)
-		require.InDelta(t, 1, m.rise(reader, Window(w)).PerSecond, 0.01)
+		for _, key := range []Key{topic, {Figure: Stored}} {
+			rise := m.rise(key, Window(w))
+			require.InDelta(t, 10, rise.PerSecond, 0.001)
+			require.InEpsilon(t, 10*span.Seconds(), rise.Sum, 1.0/12)
+		}
 	}
-	require.Equal(t, 50*samples, m.stored.now)
-	require.EqualValues(t, 10*86400, m.stored.today-m.stored.yesterday)
+	total := m.totals[Stored]
+	require.Equal(t, []int64{10 * 26 * 3600, 10 * 86400}, []int64{total.Now, total.Today - total.Yesterday})
 
-	m.set("t", nil)
-	m.set("new", map[string]int64{"": 35, "g": 35})
-	stored, consumed := m.end(now)
-	require.Equal(t, []float64{7, 0}, []float64{stored, consumed})
-	require.Zero(t, m.rise(topic, Minute))
+	run(28*time.Hour, 0)
+	require.Empty(t, m.steps)
+}
+
+func TestQuantilesOfSendTimes(t *testing.T) {
+	var d Distribution
+	require.Zero(t, d.Quantile(0.99))
+	for millis := range 1000 {
+		d[sendTime(time.Duration(millis)*time.Millisecond)-firstSendTime]++
+	}
+	require.InDelta(t, 990, d.Quantile(0.99), 1)
+	require.InDelta(t, 30, d.Quantile(0.03), 1)
+	require.EqualValues(t, 40, d.Between(10, 50))
+	d[sendTime(time.Hour)-firstSendTime] += 1000
+	require.EqualValues(t, 10_000, d.Quantile(0.99))
 }
 
 func TestSparseRisesAddUpAsIfEverySampleWereKept(t *testing.T) {
+	key := Key{Delivered, "t", "g"}
 	for seed := range uint64(8) {
 		random, m := rand.New(rand.NewPCG(seed, 0)), newMeter()
 		now, count, history := time.Unix(0, 0), int64(0), []int64{0}
-		m.set("t", map[string]int64{"g": 0})
 		for range 30 * time.Hour / interval {
 			if m.sample > 1 && random.IntN(1<<(2*seed)) == 0 {
-				count += random.Int64N(100)
-				m.set("t", map[string]int64{"g": count})
+				rise := random.Int64N(100)
+				m.add(key, rise)
+				count += rise
 			}
 			m.end(now)
 			now, history = now.Add(interval), append(history, count)
 			for w := range windows {
-				if want, got := count-history[m.marked[w][0].sample], m.rise(Key{"t", "g"}, w).Sum; got != want {
+				if want, got := count-history[m.marked[w][0].sample], m.rise(key, w).Sum; got != want {
 					t.Fatalf("seed %d, sample %d, window %d: the rise is %d, not %d", seed, m.sample, w, got, want)
 				}
 			}
-			if steps := len(m.topics["t"].steps["g"]); steps > int(windows)*marksPerWindow {
+			if steps := len(m.steps[key]); steps > int(windows)*marksPerWindow {
 				t.Fatalf("seed %d: %d steps are kept", seed, steps)
 			}
 		}

@@ -1,9 +1,11 @@
 package stats
 
 import (
+	"context"
 	"iter"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/fsm"
@@ -13,39 +15,75 @@ import (
 
 // Position is where a consumer group is in a queue.
 type Position struct {
+	In *core.Group
 	fsm.GroupQueue
 	store.Bounds
-	// Offset is the next to read, within the bounds.
-	Offset    store.QueueOffset
-	Committed bool
+	// Offset is the first message that it is not done with, within the bounds.
+	Offset store.QueueOffset
+	// Flights.Next is Offset unless it pops.
+	Flights fsm.Flights
+	// Unsubscribed says that the members which are online read other topics, and not this one.
+	Unsubscribed bool
 }
 
-// Lag counts the messages that the group has yet to commit, whether or not its filter takes them.
-func (p Position) Lag() int64 { return int64(p.Max - p.Offset) }
+// reader is what a consumer group's members say of it. It is zero while none is online.
+type reader struct {
+	subscriptions map[string]fsm.Subscription // of all members together
+	ways          []fsm.Consumption
+	broadcasting  bool
+	// namesTopics is false for consumers that pick their own queues, whose heartbeats name no topic.
+	namesTopics bool
+}
+
+func readerOf(c *core.Core, group string) reader {
+	consumption := c.First().FSM().Consumption(group)
+	r := reader{subscriptions: consumption.Subscriptions, broadcasting: consumption.Broadcasts()}
+	r.ways = c.First().FSM().Subscribers(fsm.Seat{Party: fsm.Party{Name: group}}).Ways
+	for topic := range r.subscriptions {
+		r.namesTopics = r.namesTopics || !core.IsRetryTopic(topic)
+	}
+	return r
+}
+
+func (r reader) equal(other reader) bool {
+	return slices.EqualFunc(r.ways, other.ways, func(a, b fsm.Consumption) bool {
+		return a.Model == b.Model && maps.Equal(a.Subscriptions, b.Subscriptions)
+	})
+}
+
+// dropped reports whether the members have given a topic up. Retries wait for their group in any case.
+func (r reader) dropped(topic string) bool {
+	_, subscribed := r.subscriptions[topic]
+	return r.namesTopics && !subscribed && !core.IsRetryTopic(topic)
+}
 
 // Survey finds positions in the local replicas. It holds those of one consumer group on one topic at
 // a time, so its memory does not grow with their number. It is for one goroutine.
 type Survey struct {
-	// subscriptions has the consumer groups that are covered, and subscribers the same by topic.
-	subscriptions map[string]map[string]fsm.Subscription
-	subscribers   map[string][]string
+	ctx  context.Context
+	core *core.Core
+	// groups has the consumer groups that are covered, and subscribers the same by topic.
+	groups      map[string]reader
+	subscribers map[string][]string
+	// budget is how many more bytes it may read to try filters on.
+	budget int
 
 	readers   []string
 	offsets   []fsm.Position
-	bounds    []store.Bounds
+	queues    []Position
 	positions []Position
+	entries   []store.Entry
 }
 
-// NewSurvey covers some consumer groups. Broadcasting members keep their own offsets, so they have none here.
-func NewSurvey(c *core.Core, groups []fsm.ConsumerGroup) *Survey {
-	s := &Survey{subscriptions: make(map[string]map[string]fsm.Subscription, len(groups)), subscribers: map[string][]string{}}
+// NewSurvey covers some consumer groups.
+func NewSurvey(ctx context.Context, c *core.Core, groups ...fsm.ConsumerGroup) *Survey {
+	s := &Survey{ctx: ctx, core: c, groups: make(map[string]reader, len(groups)), subscribers: map[string][]string{}, budget: surveyBytes}
 	for _, group := range groups {
-		consumption := c.First().FSM().Consumption(group.Name)
-		if group.Name == core.ToolsGroup || consumption.Model == protocol.Broadcasting {
+		if group.Name == core.ToolsGroup {
 			continue
 		}
-		s.subscriptions[group.Name] = consumption.Subscriptions
-		for topic := range consumption.Subscriptions {
+		s.groups[group.Name] = readerOf(c, group.Name)
+		for topic := range s.groups[group.Name].subscriptions {
 			s.subscribers[topic] = append(s.subscribers[topic], group.Name)
 		}
 	}
@@ -53,72 +91,105 @@ func NewSurvey(c *core.Core, groups []fsm.ConsumerGroup) *Survey {
 }
 
 // SurveyAll covers every consumer group.
-func SurveyAll(c *core.Core) *Survey { return NewSurvey(c, c.First().FSM().ConsumerGroups()) }
-
-// sameAs reports whether two surveys cover the same consumer groups, subscribed to the same topics.
-func (s *Survey) sameAs(other *Survey) bool {
-	return maps.EqualFunc(s.subscriptions, other.subscriptions, func(a, b map[string]fsm.Subscription) bool {
-		return maps.EqualFunc(a, b, func(_, _ fsm.Subscription) bool { return true })
-	})
+func SurveyAll(ctx context.Context, c *core.Core) *Survey {
+	return NewSurvey(ctx, c, c.First().FSM().ConsumerGroups()...)
 }
 
-// Topic yields each consumer group that has an offset on a topic or subscribes to it, in no order,
-// with its positions there. They are valid until the next.
-func (s *Survey) Topic(g *core.Group, name string) iter.Seq2[string, []Position] {
+// Covers reports whether a consumer group is among the survey's.
+func (s *Survey) Covers(group string) bool {
+	_, covered := s.groups[group]
+	return covered
+}
+
+// readersOf returns, in order, the covered groups that subscribe to a topic, have a start or an offset on it
+// anywhere, or own it as their retry topic. The result is valid until the next call.
+func (s *Survey) readersOf(topic string) []string {
+	s.readers = append(append(s.readers[:0], s.subscribers[topic]...), s.core.First().FSM().StartedOn(topic)...)
+	if owner, retries := strings.CutPrefix(topic, protocol.RetryTopicPrefix); retries {
+		s.readers = append(s.readers, owner)
+	}
+	for _, g := range s.core.Groups() {
+		s.readers = g.FSM().AppendReaders(s.readers, topic)
+	}
+	s.readers = slices.DeleteFunc(s.readers, func(group string) bool { return !s.Covers(group) })
+	slices.Sort(s.readers)
+	return slices.Compact(s.readers)
+}
+
+// Consumers returns, in order, the consumer groups that read a topic.
+func (s *Survey) Consumers(topic string) []string {
+	return slices.DeleteFunc(append([]string{}, s.readersOf(topic)...), func(group string) bool { return s.groups[group].dropped(topic) })
+}
+
+// TopicsOf returns the topics that a consumer group reads or once did, in no order and some more than once.
+func (s *Survey) TopicsOf(group string) []string {
+	topics := slices.AppendSeq([]string{protocol.RetryTopicPrefix + group}, maps.Keys(s.groups[group].subscriptions))
+	topics = append(topics, s.core.First().FSM().StartedTopics(group)...)
+	for _, g := range s.core.Groups() {
+		topics = append(topics, g.FSM().TopicsOf(group)...)
+	}
+	return topics
+}
+
+// Topic yields, in order, each consumer group that reads a topic or once did, with its position in
+// each readable queue that some Raft groups have. They are valid until the next.
+func (s *Survey) Topic(name string, in ...*core.Group) iter.Seq2[string, []Position] {
 	return func(yield func(string, []Position) bool) {
-		f := g.FSM()
-		s.readers, s.bounds = f.AppendReaders(s.readers[:0], name), s.bounds[:0]
-		if subscribers := s.subscribers[name]; len(subscribers) > 0 {
-			s.readers = append(s.readers, subscribers...)
-			slices.Sort(s.readers)
-			s.readers = slices.Compact(s.readers)
+		readers := s.readersOf(name)
+		if len(readers) > 0 {
+			s.findQueues(name, in)
 		}
-		topic, _ := f.Topic(name)
-		for _, group := range s.readers {
-			subscriptions, covered := s.subscriptions[group]
-			if !covered {
-				continue
-			}
-			s.offsets, s.positions = f.AppendOffsets(s.offsets[:0], name, group), s.positions[:0]
-			_, subscribed := subscriptions[name]
-			for queue, rest := int32(0), s.offsets; subscribed && queue < topic.ReadQueues; queue++ {
-				if len(rest) > 0 && rest[0].Queue == queue {
-					rest = rest[1:]
-				} else {
-					s.add(f, fsm.GroupQueue{Topic: name, Group: group, Queue: queue}, 0, false)
-				}
-			}
-			for _, committed := range s.offsets {
-				s.add(f, fsm.GroupQueue{Topic: name, Group: group, Queue: committed.Queue}, committed.Offset, true)
-			}
-			if len(s.positions) > 0 && !yield(group, s.positions) {
+		for _, group := range readers {
+			if positions := s.place(group); len(positions) > 0 && !yield(group, positions) {
 				return
 			}
 		}
 	}
 }
 
-func (s *Survey) add(f *fsm.FSM, q fsm.GroupQueue, offset store.QueueOffset, committed bool) {
-	for int(q.Queue) >= len(s.bounds) {
-		s.bounds = append(s.bounds, f.Store().Bounds(q.Topic, int32(len(s.bounds))))
-	}
-	bounds := s.bounds[q.Queue]
-	s.positions = append(s.positions, Position{q, bounds, min(max(offset, bounds.Min), bounds.Max), committed})
+// Of returns a consumer group's positions on a topic, whether or not it has ever read it. They are valid until the next call.
+func (s *Survey) Of(group, topic string, in *core.Group) []Position {
+	s.findQueues(topic, []*core.Group{in})
+	return s.place(group)
 }
 
-// Positions yields those on every topic of a group, in no order.
-func (s *Survey) Positions(g *core.Group) iter.Seq[Position] {
-	return func(yield func(Position) bool) {
-		for _, topic := range g.FSM().Topics() {
-			for _, positions := range s.Topic(g, topic.Name) {
-				for _, p := range positions {
-					if !yield(p) {
-						return
-					}
-				}
-			}
+func (s *Survey) findQueues(name string, in []*core.Group) {
+	s.queues = s.queues[:0]
+	for _, g := range in {
+		topic, _ := g.FSM().Topic(name)
+		for queue := range topic.ReadQueues {
+			s.queues = append(s.queues, Position{In: g, GroupQueue: fsm.GroupQueue{Topic: name, Queue: queue}, Bounds: g.Store().Bounds(name, queue)})
 		}
 	}
+}
+
+// place returns a consumer group's positions in the queues. Broadcasting members keep their own, so they have none here.
+func (s *Survey) place(group string) []Position {
+	r := s.groups[group]
+	if r.broadcasting {
+		return nil
+	}
+	s.positions = s.positions[:0]
+	var offsets []fsm.Position
+	var flights map[int32]fsm.Flights
+	for _, p := range s.queues {
+		if p.Queue == 0 {
+			s.offsets = p.In.FSM().AppendOffsets(s.offsets[:0], p.Topic, group)
+			offsets, flights = s.offsets, p.In.FSM().Flights(p.Topic, group)
+		}
+		p.Group, p.Flights, p.Unsubscribed = group, flights[p.Queue], r.dropped(p.Topic)
+		committed := len(offsets) > 0 && offsets[0].Queue == p.Queue
+		if committed {
+			p.Offset, offsets = offsets[0].Offset, offsets[1:]
+		}
+		if (!committed || p.Offset > p.Max) && p.Min < p.Max {
+			p.Offset, _, _ = p.In.Position(s.ctx, p.GroupQueue) // if that cannot be read, every message counts
+		}
+		p.Offset = min(max(p.Offset, p.Min), p.Max)
+		p.Flights.Next = min(max(p.Flights.Next, p.Offset), p.Max)
+		s.positions = append(s.positions, p)
+	}
+	return s.positions
 }
 
 // TopicNames returns the topics that any group has, sorted.
@@ -130,24 +201,4 @@ func TopicNames(c *core.Core) (names []string) {
 	}
 	slices.Sort(names)
 	return slices.Compact(names)
-}
-
-// Extent returns how many messages a topic has ever had in a group, and how many it still holds.
-func Extent(g *core.Group, topic fsm.Topic) (stored, held int64) {
-	for queue := range topic.Queues() {
-		bounds := g.Store().Bounds(topic.Name, queue)
-		stored, held = stored+int64(bounds.Max), held+int64(bounds.Max-bounds.Min)
-	}
-	return stored, held
-}
-
-// Consumers returns the consumer groups that subscribe to a topic, or have an offset on it in a group.
-func Consumers(g *core.Group, topic string) (names []string) {
-	first := g.Core.First().FSM()
-	for _, group := range first.ConsumerGroups() {
-		if _, subscribed := first.Consumption(group.Name).Subscriptions[topic]; subscribed || g.FSM().HasOffsets(topic, group.Name) {
-			names = append(names, group.Name)
-		}
-	}
-	return names
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -12,7 +13,6 @@ import (
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/cluster"
 	"github.com/raftmq/raftmq/fsm"
-	"github.com/raftmq/raftmq/internal/api"
 	"github.com/raftmq/raftmq/internal/freeport"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/internal/record"
@@ -69,10 +69,16 @@ func lagByDefinition(f *fsm.FSM) (lag int64) {
 		q := fsm.GroupQueue{Topic: fmt.Sprint("t", i%names), Group: fmt.Sprint("g", i/names%names), Queue: int32(i / names / names)}
 		topic, _ := f.Topic(q.Topic)
 		_, exists := f.ConsumerGroup(q.Group)
-		_, subscribed := f.Consumption(q.Group).Subscriptions[q.Topic]
-		offset, committed := f.Offset(q)
-		if exists && f.Consumption(q.Group).Model != protocol.Broadcasting && (committed || subscribed && q.Queue < topic.ReadQueues) {
-			lag += int64(max(0, f.Store().Bounds(q.Topic, q.Queue).Max-offset))
+		members := f.Consumption(q.Group)
+		_, reads := members.Subscriptions[q.Topic]
+		if len(members.Subscriptions) == 0 {
+			reads = slices.Contains(f.TopicsOf(q.Group), q.Topic)
+		}
+		if offset, _ := f.Offset(q); exists && reads && members.Model != protocol.Broadcasting && q.Queue < topic.ReadQueues {
+			end := f.Store().Bounds(q.Topic, q.Queue).Max
+			if lag += int64(end); offset <= end { // or it is from another history
+				lag -= int64(offset)
+			}
 		}
 	}
 	return lag
@@ -80,16 +86,34 @@ func lagByDefinition(f *fsm.FSM) (lag int64) {
 
 func TestSkippingUnchangedTopicsMissesNothing(t *testing.T) {
 	g, random := startGroup(t), rand.New(rand.NewPCG(1, 2))
-	s, lagged := newSampler(g), 0
+	s, lagged := newSampler(g.Core), 0
 	for round := range 300 {
 		for range 1 + random.IntN(3) {
 			g.Submit(randomCommand(random), nil, func(error) {}) // some are refused
 		}
 		require.NoError(t, g.RefreshQueues(t.Context()))
-		sample := api.Sample{Time: time.Now()}
-		s.addTo(&sample, SurveyAll(g.Core))
+		sample := s.sample(time.Now(), SurveyAll(t.Context(), g.Core), nil)
 		require.Equal(t, lagByDefinition(g.FSM()), sample.Lag, "round %d", round)
 		lagged += int(min(sample.Lag, 1))
 	}
 	require.Greater(t, lagged, 100)
+}
+
+func TestWhatAReplicaCatchesUpOnIsNoTraffic(t *testing.T) {
+	g := startGroup(t)
+	s := newSampler(g.Core)
+	storeOne := func() float64 {
+		require.NoError(t, g.Do(&fsm.Append{Message: &record.Message{Topic: "t", Body: []byte("x")}}, nil))
+		require.NoError(t, g.RefreshQueues(t.Context()))
+		return s.sample(time.Now(), SurveyAll(t.Context(), g.Core), nil).StoredPerSecond
+	}
+	require.NoError(t, g.Do(&fsm.PutTopic{Topic: core.NewTopic("t", 1)}, nil))
+	require.Zero(t, storeOne(), "at the start")
+	require.Positive(t, storeOne())
+	s.groups[0].note(fsm.Restored{})
+	require.Zero(t, storeOne(), "from a snapshot")
+	s.groups[0].stale = true
+	require.Zero(t, storeOne(), "after being cut off")
+	require.Positive(t, storeOne())
+	require.EqualValues(t, 2, s.groups[0].meter.totals[Stored].Now)
 }

@@ -1,9 +1,11 @@
-// Package stats derives rates and lag from queue and consumer offsets. Those are replicated, so
+// Package stats works out lag and rates. Lag and the messages stored follow from the replicas. What
+// was sent and delivered is counted where it happens, and the nodes read each other's counts. So
 // every node reports the whole cluster's traffic, for as long as it has been running.
 package stats
 
 import (
 	"context"
+	"encoding/json"
 	"slices"
 	"sync"
 	"time"
@@ -15,59 +17,119 @@ import (
 const (
 	interval       = 5 * time.Second
 	historySamples = int(15 * time.Minute / interval)
+
+	ledgerService = "traffic/1"
+	// ledgerTimeout bounds the wait for a peer's counts. Those that come too late are in the next sample.
+	ledgerTimeout = time.Second
 )
 
-// Service samples a node's replicas.
+// Service samples a node's replicas, and every node's Ledger.
 type Service struct {
+	*Ledger
 	core *core.Core
 
-	mu       sync.Mutex
-	samplers map[*core.Group]*sampler
-	history  []api.Sample
+	sampling sync.Mutex
+	read     map[string]int64 // the last page of each node's ledger that is in a sample
+
+	mu      sync.Mutex
+	sampler *sampler
+	history []api.Sample
 }
 
 // New returns a Service that reports nothing until Start.
-func New(c *core.Core) *Service { return &Service{core: c, samplers: map[*core.Group]*sampler{}} }
+func New(c *core.Core) *Service {
+	s := &Service{Ledger: newLedger(), core: c, read: map[string]int64{}, sampler: newSampler(c)}
+	c.Node.Handle(ledgerService, func(_ context.Context, _ string, request []byte) ([]byte, error) {
+		var after int64
+		if err := json.Unmarshal(request, &after); err != nil {
+			return nil, err
+		}
+		return json.Marshal(s.Ledger.read(after, time.Now()))
+	})
+	return s
+}
 
 // Start begins to sample. The replicas should have caught up, or their replay counts as traffic.
-func (s *Service) Start() {
-	s.sample(time.Now())
-	s.core.Every(interval, func(context.Context) { s.sample(time.Now()) })
+func (s *Service) Start(ctx context.Context) {
+	s.Sample(ctx)
+	s.core.Every(interval, s.Sample)
 }
 
-func (s *Service) sample(now time.Time) {
-	sample, survey := api.Sample{Time: now}, SurveyAll(s.core)
-	for _, g := range s.core.Groups() {
-		s.with(g, func(of *sampler) { of.addTo(&sample, survey) })
-	}
+// Sample brings the figures up to date. The first only finds where they start from.
+func (s *Service) Sample(ctx context.Context) {
+	s.sampling.Lock()
+	defer s.sampling.Unlock()
+	now := time.Now()
+	rows := s.readLedgers(ctx)
+	survey := SurveyAll(ctx, s.core)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.history = append(s.history[max(0, len(s.history)+1-historySamples):], sample)
+	if len(s.history) == 0 {
+		rows = nil
+	}
+	s.history = append(s.history[max(0, len(s.history)+1-historySamples):], s.sampler.sample(now, survey, rows))
 }
 
-func (s *Service) with(g *core.Group, use func(*sampler)) {
+// readLedgers returns what the nodes have counted since the last call.
+func (s *Service) readLedgers(ctx context.Context) []row {
+	ctx, cancel := context.WithTimeout(ctx, ledgerTimeout)
+	defer cancel()
+	peers, self := s.core.Node.Peers(), s.core.Node.Name()
+	readings := make([]reading, len(peers))
+	var asking sync.WaitGroup
+	for i, peer := range peers {
+		if peer.Alive && peer.Name != self {
+			asking.Go(func() { readings[i] = s.readPeer(ctx, peer.Name) })
+		}
+	}
+	own := s.Ledger.read(s.read[self], time.Now())
+	asking.Wait()
+	s.read[self] = own.Last
+	for i, r := range readings {
+		if r.Last != 0 {
+			s.read[peers[i].Name], own.Rows = r.Last, append(own.Rows, r.Rows...)
+		}
+	}
+	return own.Rows
+}
+
+// readPeer returns the zero reading if the node does not answer.
+func (s *Service) readPeer(ctx context.Context, node string) (r reading) {
+	request, _ := json.Marshal(s.read[node]) // a number always can be
+	if answer, err := s.core.Node.Call(ctx, node, ledgerService, request); err != nil || json.Unmarshal(answer, &r) != nil {
+		return reading{}
+	}
+	return r
+}
+
+func (s *Service) with(g *core.Group, use func(*meter)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.samplers[g] == nil {
-		s.samplers[g] = newSampler(g)
+	if g.Index() < len(s.sampler.groups) {
+		use(s.sampler.groups[g.Index()].meter)
 	}
-	use(s.samplers[g])
 }
 
-// Rise returns how far a count of a group rose in a window.
+// Rise returns how far a figure of a group rose in a window.
 func (s *Service) Rise(g *core.Group, key Key, w Window) (rise Rise) {
-	s.with(g, func(of *sampler) { rise = of.meter.rise(key, w) })
+	s.with(g, func(m *meter) { rise = m.rise(key, w) })
 	return rise
 }
 
-// Totals returns AllStored or AllConsumed now, at the start of today, and at the start of yesterday.
-func (s *Service) Totals(g *core.Group, key Key) (now, today, yesterday int64) {
-	s.with(g, func(of *sampler) {
-		if t := of.meter.total(key); t != nil {
-			now, today, yesterday = t.now, t.today, t.yesterday
+// Total returns how far a sum of a group has risen.
+func (s *Service) Total(g *core.Group, figure Figure) (total Total) {
+	s.with(g, func(m *meter) { total = m.totals[figure] })
+	return total
+}
+
+// SendTimes returns how long a group's sends took in the last minute.
+func (s *Service) SendTimes(g *core.Group) (d Distribution) {
+	s.with(g, func(m *meter) {
+		for span := range d {
+			d[span] = m.rise(Key{Figure: firstSendTime + Figure(span)}, Minute).Sum
 		}
 	})
-	return now, today, yesterday
+	return d
 }
 
 // History returns the last quarter of an hour, oldest first.
@@ -75,4 +137,10 @@ func (s *Service) History() []api.Sample {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.Clone(s.history)
+}
+
+// Stale reports whether this node's replicas may stand still while the cluster goes on.
+func Stale(c *core.Core) bool {
+	_, behind := c.Node.Behind()
+	return behind != nil || c.Node.CutOff()
 }

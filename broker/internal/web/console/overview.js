@@ -57,7 +57,7 @@ function drawHistory(samples) {
   return [el("div.columns",
     plot("Messages a second", times, [
       { name: "stored", colour: "accent", values: samples.map((sample) => sample.storedPerSecond) },
-      { name: "consumed", colour: "second", values: samples.map((sample) => sample.consumedPerSecond) },
+      { name: "delivered", colour: "second", values: samples.map((sample) => sample.consumedPerSecond) },
     ]),
     plot("Consumer lag", times, [{ name: "waiting", colour: "third", values: samples.map((sample) => sample.lag) }]))];
 }

@@ -1,0 +1,134 @@
+package stats
+
+import (
+	"slices"
+
+	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/broker/internal/filter"
+	"github.com/raftmq/raftmq/broker/internal/retry"
+	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/store"
+)
+
+const (
+	// A filter is tried on so many of a queue's waiting messages, or fewer if it needs their records.
+	// If more wait, those tried lie in sampleRuns runs that are spread evenly, and stand for the rest.
+	maxTriedTags    = 4096
+	maxTriedRecords = 1024
+	sampleRuns      = 16
+	// surveyBytes bounds what one Survey reads for that. Beyond it, every message counts.
+	surveyBytes = 32 << 20
+	entryBytes  = 20
+)
+
+// Backlog is what a consumer group has yet to do in a queue.
+type Backlog struct {
+	// Lag counts the messages that its filter takes and that it has not committed or acknowledged.
+	Lag int64
+	// Unread counts those of them that are not in flight, of which none lies before First.
+	Unread int64
+	First  store.QueueOffset
+}
+
+// Backlog is zero on a topic that the group has given up.
+func (s *Survey) Backlog(p Position) Backlog {
+	if p.Unsubscribed {
+		return Backlog{}
+	}
+	b := Backlog{Unread: int64(p.Max - p.Flights.Next), First: p.Flights.Next}
+	if b.Unread > 0 {
+		if match := s.filterOf(p); match != nil {
+			b = s.filtered(p, b, match)
+		}
+	}
+	b.Lag = b.Unread + int64(p.Flights.Count)
+	return b
+}
+
+// Lag sums up the backlogs of some positions.
+func (s *Survey) Lag(positions []Position) (lag int64) {
+	for _, p := range positions {
+		lag += s.Backlog(p).Lag
+	}
+	return lag
+}
+
+// filterOf returns a member's filter with the others' as its rivals. It is nil if the group takes
+// every message, or has no member online to say otherwise.
+func (s *Survey) filterOf(p Position) *filter.Filter {
+	filters := s.core.Filters(s.groups[p.Group].ways, p.Topic)
+	if len(filters) == 0 || slices.ContainsFunc(filters, new(filter.Filter).Same) {
+		return nil
+	}
+	return filters[0].Against(filters[1:])
+}
+
+// filtered narrows the unread messages to those that match. It leaves all if it cannot read them.
+func (s *Survey) filtered(p Position, all Backlog, match *filter.Filter) Backlog {
+	limit := int64(maxTriedTags)
+	if match.NeedsProperties() {
+		limit = maxTriedRecords
+	}
+	runs, length := int64(1), all.Unread
+	if all.Unread > limit {
+		runs, length = sampleRuns, limit/sampleRuns
+	}
+	found := Backlog{First: all.First + store.QueueOffset(length)}
+	for run := range runs {
+		from := all.First + store.QueueOffset((all.Unread-length)*run/max(runs-1, 1))
+		if !s.try(p, from, int(length), match, &found) {
+			return all
+		}
+	}
+	if runs > 1 { // the rest may hold one, whatever the sample says
+		found.Unread = max(1, found.Unread*all.Unread/limit)
+	}
+	return found
+}
+
+// try adds those of a run of messages that match, and reports whether it could read them. Those
+// that have yet to be dispatched count as matches.
+func (s *Survey) try(p Position, from store.QueueOffset, length int, match *filter.Filter, found *Backlog) bool {
+	if s.budget -= length * entryBytes; s.budget < 0 {
+		return false
+	}
+	var err error
+	if s.entries, err = p.In.Store().Entries(s.entries[:0], p.Topic, p.Queue, from, length); err != nil {
+		return false
+	}
+	for i := range length {
+		offset, matches := from+store.QueueOffset(i), i >= len(s.entries) || match.MatchTagHash(s.entries[i].TagHash)
+		if matches && i < len(s.entries) && match.NeedsProperties() {
+			if s.budget -= int(s.entries[i].Size); s.budget < 0 {
+				return false
+			}
+			r, grant, err := p.In.RecordIn(s.ctx, p.Topic, p.Queue, offset)
+			if err != nil {
+				return false
+			}
+			matches = match.Match(r.Properties()) || match.MatchRival(r.Properties())
+			grant.Release()
+		}
+		if matches {
+			found.Unread, found.First = found.Unread+1, min(found.First, offset)
+		}
+	}
+	return true
+}
+
+// WaitingRetries counts a consumer group's failed messages whose next attempt is not yet due.
+func WaitingRetries(c *core.Core, group string) (count int64) {
+	for _, g := range c.Groups() {
+		count += int64(g.FSM().TimersOn(protocol.RetryTopicPrefix + group))
+	}
+	return count
+}
+
+// DeadLetters counts those of a consumer group that have not been redriven.
+func DeadLetters(c *core.Core, group string) (count int64) {
+	for _, g := range c.Groups() {
+		from, to := retry.Waiting(g, group)
+		count += int64(to - from)
+	}
+	return count
+}

@@ -1,0 +1,150 @@
+package stats
+
+import (
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/fsm"
+)
+
+const (
+	// maxPageRows bounds the subjects that a node counts apart between two samples. Further ones count only in the sums.
+	maxPageRows = 20_000
+	// pageLife lets a node that misses two samples of a peer make them up.
+	pageLife = 3*interval + interval/2
+)
+
+// subject is a topic in a Raft group, or a consumer group on one.
+type subject struct {
+	Index        int
+	Topic, Group string
+}
+
+type counts [figures]int64
+
+type row struct {
+	Subject subject
+	Counts  *counts
+}
+
+// page holds what was counted between two readings of a ledger.
+type page struct {
+	number int64
+	closed time.Time
+	rows   []row
+}
+
+// reading is what a node has counted after some page, up to the page Last.
+type reading struct {
+	Last int64
+	Rows []row
+}
+
+// Slowest are the longest times that this node has taken over a send, and over a pull or pop that it did not hold.
+type Slowest struct{ Send, Delivery time.Duration }
+
+// Ledger counts what this node does for its clients, which leaves no trace in the log. Every node reads it.
+type Ledger struct {
+	mu      sync.Mutex
+	open    map[subject]*counts
+	pages   []page // oldest first
+	last    int64
+	slowest map[int]Slowest
+}
+
+// newLedger numbers pages from the clock, so that a reader's place means nothing after a restart.
+func newLedger() *Ledger {
+	return &Ledger{open: map[subject]*counts{}, last: time.Now().UnixNano(), slowest: map[int]Slowest{}}
+}
+
+// Sent counts an acknowledged send.
+func (l *Ledger) Sent(g *core.Group, topic string, messages, bytes int, took time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	c := l.countsOf(subject{g.Index(), topic, ""})
+	c[Sent] += int64(messages)
+	c[SentBytes] += int64(bytes)
+	c[sendTime(took)]++
+	if slowest := l.slowest[g.Index()]; took > slowest.Send {
+		l.slowest[g.Index()] = Slowest{took, slowest.Delivery}
+	}
+}
+
+// Delivered counts the answer to a pull or pop, unless a tool was only looking.
+func (l *Ledger) Delivered(g *core.Group, to fsm.GroupQueue, messages, bytes int, took time.Duration) {
+	if to.Group == core.ToolsGroup {
+		return
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if messages == 0 {
+		l.countsOf(subject{Index: g.Index()})[Misses]++
+		return
+	}
+	c := l.countsOf(subject{g.Index(), to.Topic, to.Group})
+	c[Hits]++
+	c[Delivered] += int64(messages)
+	c[DeliveredBytes] += int64(bytes)
+	if slowest := l.slowest[g.Index()]; took > slowest.Delivery {
+		l.slowest[g.Index()] = Slowest{slowest.Send, took}
+	}
+}
+
+// SentBack counts a message that a consumer failed on. The topic is whatever the client called it.
+func (l *Ledger) SentBack(g *core.Group, topic, group string) {
+	if core.CheckTopicName(topic) != nil {
+		topic = ""
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.countsOf(subject{g.Index(), topic, group})[SentBack]++
+}
+
+// Slowest covers the time since this node started.
+func (l *Ledger) Slowest(g *core.Group) Slowest {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.slowest[g.Index()]
+}
+
+// countsOf needs mu.
+func (l *Ledger) countsOf(s subject) *counts {
+	c := l.open[s]
+	if c == nil && len(l.open) >= maxPageRows {
+		s = subject{Index: s.Index}
+		c = l.open[s]
+	}
+	if c == nil {
+		c = new(counts)
+		l.open[subject{s.Index, strings.Clone(s.Topic), strings.Clone(s.Group)}] = c // or they would pin the request
+	}
+	return c
+}
+
+// read returns the pages after one, or all that are kept if this ledger never had it.
+func (l *Ledger) read(after int64, now time.Time) reading {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if after > l.last {
+		after = 0
+	}
+	l.pages = slices.DeleteFunc(l.pages, func(p page) bool { return now.Sub(p.closed) > pageLife })
+	if len(l.open) > 0 {
+		l.last++
+		closing := page{l.last, now, make([]row, 0, len(l.open))}
+		for s, c := range l.open {
+			closing.rows = append(closing.rows, row{s, c})
+		}
+		l.pages, l.open = append(l.pages, closing), map[subject]*counts{}
+	}
+	read := reading{Last: l.last}
+	for _, p := range l.pages {
+		if p.number > after {
+			read.Rows = append(read.Rows, p.rows...)
+		}
+	}
+	return read
+}
