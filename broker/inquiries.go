@@ -91,7 +91,8 @@ func (b *Broker) consumeDirectly(c *call) (*transport.Command, error) {
 		return nil, err
 	}
 	c.subject = []string{id, c.Fields.Get("consumerGroup")}
-	return b.passOn(c, &transport.Command{Code: c.Code, Body: r, Fields: transport.Fields{{Key: "msgId", Value: id}, {Key: "brokerName", Value: c.group.Name()}}})
+	fields := transport.Fields{{Key: "msgId", Value: id}, {Key: "brokerName", Value: c.group.Name()}, {Key: "topic", Value: r.Topic()}}
+	return b.passOn(c, &transport.Command{Code: c.Code, Body: r, Fields: fields})
 }
 
 // passOn returns the answer of the member that the call names.
