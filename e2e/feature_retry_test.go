@@ -19,8 +19,6 @@ import (
 func init() { features["Retry"] = failedMessagesReturnThenDie }
 
 func failedMessagesReturnThenDie(s *scenario) {
-	// The client would learn of a retry topic that its heartbeat creates only 30 s later.
-	s.cluster.CreateTopic(protocol.RetryTopicPrefix+s.topic, 1)
 	c := s.consume(goclient.Subscription{Handle: func(_ context.Context, m *primitive.MessageExt) consumer.ConsumeResult {
 		if strings.HasPrefix(string(m.Body), "flaky") && m.ReconsumeTimes > 0 {
 			return consumer.ConsumeSuccess
