@@ -13,11 +13,13 @@ import (
 
 // Unlike in RocketMQ, a consumer group's settings are the same under every broker name.
 func serveConsumerGroups(b *Broker) {
+	serveGroupQueries(b)
 	b.brokerRequests.add(protocol.PutConsumerGroup, adminChange, b.putConsumerGroup)
 	b.brokerRequests.add(protocol.PutConsumerGroups, adminChange, b.putConsumerGroups)
 	b.brokerRequests.add(protocol.GetConsumerGroup, adminRead, b.consumerGroup)
 	b.brokerRequests.report(protocol.GetConsumerGroups, adminRead, b.consumerGroups)
 	b.brokerRequests.add(protocol.DeleteConsumerGroup, adminChange, b.deleteConsumerGroup)
+	b.brokerRequests.add(protocol.BarGroup, adminChange, b.barGroup)
 }
 
 func (b *Broker) putConsumerGroup(c *call) (*transport.Command, error) {
@@ -104,4 +106,19 @@ func (b *Broker) deleteConsumerGroup(c *call) (*transport.Command, error) {
 		return nil, c.invalid
 	}
 	return nil, b.core.DeleteConsumerGroup(name, c.isSet("cleanOffset") || c.isSet("removeOffset"))
+}
+
+// barGroup says whether a consumer group may read a topic, after changing that if the request says how.
+func (b *Broker) barGroup(c *call) (*transport.Command, error) {
+	name, topic, first := c.text("group"), c.text("topic"), b.core.First()
+	err := cmp.Or(c.invalid, core.CheckGroupName(name), core.CheckTopicName(topic))
+	if c.audited = c.has("readable"); err == nil && c.audited {
+		c.subject = []string{"readable=" + c.Fields.Get("readable")}
+		err = b.core.BarTopic(c.ctx, &fsm.BarTopic{Group: name, Topic: topic, Barred: !c.isSet("readable")})
+	}
+	if err = cmp.Or(err, first.Refresh(c.ctx)); err != nil {
+		return nil, err
+	}
+	group, _ := first.FSM().ConsumerGroup(name)
+	return withJSON(map[string]any{"group": name, "topic": topic, "readable": !group.IsBarredFrom(topic)})
 }

@@ -52,6 +52,7 @@ func (b *Broker) heartbeat(c *call) (*transport.Command, error) {
 		heartbeater = c.signIn() // so that it keeps its seat should access control come on
 	}
 	c.heartbeater.Store(&heartbeater)
+	c.speaksCPP.Store(c.Language == transport.LanguageCPP)
 	return nil, errors.Join(append(denials, b.core.Heartbeat(c.ctx, c.session, beat))...)
 }
 

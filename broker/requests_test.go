@@ -89,7 +89,8 @@ func TestEveryRequestSurvivesEmptyAndHostileFields(t *testing.T) {
 	needNothing := map[int16]bool{protocol.GetClusterInfo: true, protocol.GetTopicList: true, protocol.ClusterStatus: true, protocol.GetConsumerGroups: true}
 	for _, code := range []int16{
 		protocol.GetTopicsOfCluster, protocol.GetSystemTopics, protocol.GetBrokerSystemTopics, protocol.GetTopicConfigs, protocol.GetBrokerConfig,
-		protocol.GetNameServerConfig, protocol.GetRuntimeInfo, protocol.GetProducers, protocol.ListUsers, protocol.ListACLs, protocol.DeleteKVConfig,
+		protocol.GetNameServerConfig, protocol.GetRuntimeInfo, protocol.GetProducers, protocol.ListUsers, protocol.ListACLs,
+		protocol.GetUnitTopics, protocol.GetUnitSubscribedTopics, protocol.GetUnitSubscribedOnly,
 	} {
 		needNothing[code] = true
 	}

@@ -1,6 +1,8 @@
 package broker
 
 import (
+	"encoding/json"
+
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/reset"
 	"github.com/raftmq/raftmq/fsm"
@@ -51,7 +53,7 @@ func cloneOffsets(c *call) (*transport.Command, error) {
 	if _, err := c.broker.core.ConsumerGroup(c.ctx, to); err != nil {
 		return nil, err
 	}
-	return nil, reset.Clone(c.ctx, c.group, from, to, only)
+	return nil, reset.Clone(c.ctx, c.group, from, to, only, c.isSet("offline"))
 }
 
 func positionTable(broker, topic string, positions []fsm.Position) ([]byte, error) {
@@ -62,9 +64,21 @@ func positionTable(broker, topic string, positions []fsm.Position) ([]byte, erro
 	return protocol.OffsetTable(rows)
 }
 
+// positionList is the form of a notice that the C++ client reads, and so those that are built on it.
+func positionList(notice *reset.Notice) ([]byte, error) {
+	rows := make([]map[string]any, len(notice.Targets))
+	for i, target := range notice.Targets {
+		rows[i] = map[string]any{"brokerName": notice.Broker, "topic": notice.Topic, "queueId": target.Queue, "offset": target.Offset}
+	}
+	return json.Marshal(map[string]any{"offsetTable": rows})
+}
+
 // ResetOffsets implements reset.Session.
 func (s *session) ResetOffsets(notice *reset.Notice) error {
 	body, err := positionTable(notice.Broker, notice.Topic, notice.Targets)
+	if s.speaksCPP.Load() {
+		body, err = positionList(notice)
+	}
 	if err != nil {
 		return err
 	}

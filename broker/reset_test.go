@@ -130,3 +130,25 @@ func TestResetTellsBroadcastingMembersOnEveryNode(t *testing.T) {
 	members[0].must(broadcastHeartbeat("c0", "CONSUME_ACTIVELY"))
 	require.Contains(t, admin.expect(protocol.IllegalOperation, resetRequest("T", 0)).Remark, "seek")
 }
+
+func TestResetTellsTheCPPClientInItsOwnForm(t *testing.T) {
+	t.Parallel()
+	c := startNode(t).client()
+	c.consumeThree()
+	beat := broadcastHeartbeat("c", "CONSUME_PASSIVELY")
+	beat.Language = transport.LanguageCPP
+	c.must(beat)
+	c.must(resetRequest("T", 0))
+	require.JSONEq(t, `{"offsetTable":[{"brokerName":"broker-a","topic":"T","queueId":0,"offset":0}]}`, string(c.awaitPush(protocol.ResetClientOffset).Body))
+}
+
+func TestCloneTakesFormerTopicsOnlyIfAskedTo(t *testing.T) {
+	t.Parallel()
+	c := startNode(t).client()
+	c.consumeThree()
+	c.must(heartbeatRequest("c", "other", "*", "1"))
+	for to, want := range map[string][]string{"false": {}, "true": {"T"}} {
+		c.must(request(protocol.CloneOffsets, fields{"srcGroup": "g", "destGroup": to, "offline": to}, nil))
+		require.Equal(t, want, decodeJSON[protocol.TopicList](t, c.must(request(protocol.GetGroupTopics, fields{"group": to}, nil))).Topics)
+	}
+}

@@ -6,21 +6,22 @@ import (
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/cluster"
+	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/transport"
 )
 
 func serveRoutes(b *Broker) {
+	serveKeyValues(b)
 	b.nameServerRequests.add(protocol.GetRoute, looksUpRoute, b.route)
 	b.nameServerRequests.add(protocol.GetClusterInfo, anyUser, b.clusterInfo)
 	b.nameServerRequests.report(protocol.GetTopicList, adminRead, b.topicList)
 	b.nameServerRequests.report(protocol.GetTopicsOfCluster, adminRead, b.topicList)
 	b.nameServerRequests.report(protocol.GetSystemTopics, adminRead, b.systemTopics)
 	b.brokerRequests.report(protocol.GetBrokerSystemTopics, adminRead, b.systemTopics)
-	b.nameServerRequests.refuse("raftmq keeps no key-value settings, which served RocketMQ's ordered topics; its routes stay the same through a failover",
-		protocol.PutKVConfig, protocol.GetKVConfig, protocol.ListKVConfig)
-	// Tools delete a key with each topic, and it is indeed gone.
-	b.nameServerRequests.add(protocol.DeleteKVConfig, adminRead, func(*call) (*transport.Command, error) { return nil, nil })
+	b.nameServerRequests.report(protocol.GetUnitTopics, adminRead, b.flaggedTopics(unitFlag, unitFlag))
+	b.nameServerRequests.report(protocol.GetUnitSubscribedTopics, adminRead, b.flaggedTopics(unitSubscribedFlag, unitSubscribedFlag))
+	b.nameServerRequests.report(protocol.GetUnitSubscribedOnly, adminRead, b.flaggedTopics(unitFlag|unitSubscribedFlag, unitSubscribedFlag))
 	b.nameServerRequests.refuse("a broker name is served by every node, so none needs closing; use `raftmq node drain`, or `raftmq topic update --writable=false`",
 		protocol.WipeWritePerm, protocol.AddWritePerm)
 	b.nameServerRequests.add(protocol.ClusterStatus, adminRead, func(c *call) (*transport.Command, error) {
@@ -97,28 +98,40 @@ func (b *Broker) topicList(c *call) (*transport.Command, error) {
 	if cluster := c.Fields.Get("cluster"); cluster != "" && cluster != b.core.Node.ClusterName() {
 		return withJSON(protocol.TopicList{Topics: []string{}})
 	}
-	return b.listTopics(c, func(*core.Group, string) bool { return true })
+	return b.listTopics(c, func(*core.Group, fsm.Topic) bool { return true })
 }
 
 // systemTopics leaves retry and dead-letter topics out, as RocketMQ does.
 func (b *Broker) systemTopics(c *call) (*transport.Command, error) {
-	return b.listTopics(c, func(g *core.Group, name string) bool {
-		_, owned := core.OwningGroup(name)
-		return !owned && g.IsSystemTopic(name)
+	return b.listTopics(c, func(g *core.Group, topic fsm.Topic) bool {
+		_, owned := core.OwningGroup(topic.Name)
+		return !owned && g.IsSystemTopic(topic.Name)
 	})
 }
 
-func (b *Broker) listTopics(c *call, wanted func(*core.Group, string) bool) (*transport.Command, error) {
+// The bits of a topic's sysFlag. They decide only which lists it is in.
+const (
+	unitFlag           = 1
+	unitSubscribedFlag = 2
+)
+
+func (b *Broker) flaggedTopics(mask, flags int32) func(*call) (*transport.Command, error) {
+	return func(c *call) (*transport.Command, error) {
+		return b.listTopics(c, func(_ *core.Group, topic fsm.Topic) bool { return topic.SysFlag&mask == flags })
+	}
+}
+
+func (b *Broker) listTopics(c *call, wanted func(*core.Group, fsm.Topic) bool) (*transport.Command, error) {
 	if err := b.core.RefreshAll(c.ctx); err != nil {
 		return nil, err
 	}
 	names := []string{}
-	if template, ok := b.core.Template(); ok {
+	if template, ok := b.core.Template(); ok && wanted(b.core.First(), template) {
 		names = append(names, template.Name)
 	}
 	for _, g := range b.core.Groups() {
 		for _, topic := range g.FSM().Topics() {
-			if wanted(g, topic.Name) {
+			if wanted(g, topic) {
 				names = append(names, topic.Name)
 			}
 		}

@@ -22,6 +22,8 @@ type session struct {
 	end context.CancelFunc
 	// heartbeater made the latest heartbeat, so it is set in every session that has a seat.
 	heartbeater atomic.Pointer[access.Caller]
+	// speaksCPP says that the C++ client made it.
+	speaksCPP atomic.Bool
 	// lastVerdict closes once the latest verdict on a transaction is submitted. Only the read goroutine uses it.
 	lastVerdict chan struct{}
 	// turn is held by the request that inTurn is running.

@@ -36,6 +36,12 @@ var brokerKeys = map[string]brokerKey{
 	"aclEnable":                   {settings.ACL.Name, 0},
 }
 
+// fixedBrokerKeys say in RocketMQ's words what is always so. mqadmin 4.9's exportConfigs fails without them.
+var fixedBrokerKeys = map[string]any{
+	"brokerId": protocol.MasterID, "brokerRole": "SYNC_MASTER", "flushDiskType": "SYNC_FLUSH", "slaveReadEnable": false,
+	"enablePropertyFilter": true, "filterServerNums": 0, "traceOn": true, "traceTopicEnable": true, "msgTraceTopicName": protocol.TraceTopic,
+}
+
 // text turns RocketMQ's way of writing a value into that of the flag.
 func (k brokerKey) text(value string) string {
 	if _, err := strconv.ParseFloat(value, 64); err != nil || k.unit == 0 {
@@ -93,7 +99,8 @@ func (b *Broker) showSettings(c *call) (*transport.Command, error) {
 	values := map[string]any{"brokerClusterName": b.core.Node.ClusterName(), "node": b.core.Node.Name(), "listenPort": c.conn.LocalAddr().Port()}
 	if c.group != nil {
 		live := b.core.Settings()
-		maps.Copy(values, map[string]any{"brokerName": c.group.Name(), "flushDiskType": "SYNC_FLUSH", "enablePropertyFilter": true})
+		maps.Copy(values, fixedBrokerKeys)
+		values["brokerName"], values["useTLS"] = c.group.Name(), b.config.RequireTLS
 		texts := live.Texts()
 		for key, k := range brokerKeys {
 			values[key] = texts[k.setting]
@@ -102,6 +109,8 @@ func (b *Broker) showSettings(c *call) (*transport.Command, error) {
 			"maxMessageSize": live.MaxMessageBytes, "fileReservedTime": strconv.FormatFloat(live.Retention.Hours(), 'f', -1, 64),
 			"transactionTimeOut": live.Transactions.Timeout.Milliseconds(), "transactionCheckInterval": live.Transactions.CheckInterval.Milliseconds(),
 		})
+	} else {
+		values["orderMessageEnable"] = false
 	}
 	response := &transport.Command{Fields: transport.Fields{{Key: "version", Value: "{}"}}}
 	for _, name := range slices.Sorted(maps.Keys(values)) {

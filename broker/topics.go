@@ -206,5 +206,9 @@ func consumeQueue(c *call) (*transport.Command, error) {
 	for i, e := range entries {
 		rows[i] = map[string]int64{"physicOffset": int64(e.LogOffset), "physicSize": int64(e.Size), "tagsCode": e.TagHash}
 	}
-	return withJSON(map[string]any{"minQueueIndex": bounds.Min, "maxQueueIndex": bounds.Max, "queueData": rows})
+	body := map[string]any{"minQueueIndex": bounds.Min, "maxQueueIndex": bounds.Max, "queueData": rows}
+	if subscription, ok := c.broker.subscriptionTable(c.Fields.Get("consumerGroup"))[topic]; ok {
+		body["subscriptionData"] = subscription
+	}
+	return withJSON(body)
 }

@@ -20,6 +20,15 @@ const halfGroupField = "tranStateTableOffset"
 func serveTransactions(b *Broker) {
 	transactions := transaction.Serve(b.core)
 	b.brokerRequests.inOrder(protocol.EndTransaction, byHandler, func(c *call) { endTransaction(c, transactions) })
+	b.brokerRequests.add(protocol.ResumeChecks, adminChange, func(c *call) (*transport.Command, error) {
+		id := c.text("msgId")
+		_, offset, err := record.ParseOffsetID(id)
+		if err != nil {
+			return nil, core.Invalid.Errorf("%.60q is no offset id; give that of a message in %s", id, protocol.GivenUpTopic)
+		}
+		c.subject = []string{id}
+		return nil, transactions.Resume(c.ctx, c.group, store.LogOffset(offset))
+	})
 }
 
 // endTransaction submits a connection's verdicts in the order of their arrival, so that the first

@@ -34,6 +34,7 @@ type state struct {
 	users          userTable
 	retention      retentionTable
 	settings       settings.Table
+	keyValues      keyValueTable
 }
 
 // tables lists what a checkpoint holds, under the names that it has there and from which feature
@@ -59,6 +60,7 @@ func (s *state) tables() []namedTable {
 		{"starts", level2, &s.starts},
 		{"histories", level2, &s.histories},
 		{"strays", level2, &s.strays},
+		{"key-values", level2, &s.keyValues},
 	}
 }
 

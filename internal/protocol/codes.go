@@ -15,6 +15,9 @@ const (
 	ListKVConfig            = 219
 	GetTopicsOfCluster      = 224
 	GetSystemTopics         = 304
+	GetUnitTopics           = 311
+	GetUnitSubscribedTopics = 312
+	GetUnitSubscribedOnly   = 313
 	UpdateNameServerConfig  = 318
 	GetNameServerConfig     = 319
 	AddWritePerm            = 327
@@ -85,6 +88,7 @@ const (
 	GetConsumerOffsets     = 223
 	PutConsumerGroups      = 225
 	GetTopicConsumers      = 300
+	GetConsumeTimeSpans    = 303
 	GetBrokerSystemTopics  = 305
 	CleanExpiredQueues     = 306
 	GetConsumerRunningInfo = 307
@@ -94,9 +98,13 @@ const (
 	CleanUnusedTopics      = 316
 	GetAllConsumeStats     = 317
 	QueryConsumeQueue      = 321
+	ResumeChecks           = 323
 	GetProducers           = 328
 	DeleteExpiredCommitLog = 329
+	GetGroupTopics         = 343
+	GetGroupSubscription   = 345
 	GetConsumerGroup       = 352
+	BarGroup               = 353
 	CreateUser             = 3001
 	UpdateUser             = 3002
 	DeleteUser             = 3003

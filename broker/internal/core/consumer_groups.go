@@ -119,6 +119,16 @@ func CheckConsumerGroup(group fsm.ConsumerGroup) error {
 	return nil
 }
 
+// BarTopic keeps a consumer group from reading a topic under every broker name, or lets it again.
+func (c *Core) BarTopic(ctx context.Context, bar *fsm.BarTopic) error {
+	if bar.Barred {
+		if _, err := c.ConsumerGroup(ctx, bar.Group); err != nil {
+			return err
+		}
+	}
+	return c.First().Do(bar, nil)
+}
+
 // DeleteConsumerGroup removes a consumer group from the cluster, and its progress if asked to.
 func (c *Core) DeleteConsumerGroup(name string, eraseProgress bool) error {
 	if err := CheckGroupName(name); err != nil {

@@ -176,6 +176,9 @@ func (g *Group) AdmitReader(ctx context.Context, groupName, topicName string) (g
 	if !group.MayConsume {
 		return group, topic, Forbidden.Errorf("consumer group %q is switched off; set its consumeEnable", groupName)
 	}
+	if group.IsBarredFrom(topicName) {
+		return group, topic, Forbidden.Errorf("consumer group %q is barred from topic %q; lift that with updateAndGetGroupReadForbidden", groupName, topicName)
+	}
 	if topic, err = g.Topic(ctx, topicName); err == nil && topic.Perm&protocol.PermRead == 0 {
 		err = Forbidden.Errorf("topic %q is not readable; add 4 to its perm", topicName)
 	}

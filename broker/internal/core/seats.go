@@ -62,6 +62,9 @@ func (c *Core) trackSeats() {
 }
 
 func (c *Core) announce(group string) {
+	if settings, _ := c.First().FSM().ConsumerGroup(group); settings.Quiet {
+		return
+	}
 	told := map[fsm.Seat]bool{}
 	for session, seat := range c.Sessions(fsm.Party{Name: group}) {
 		if !told[seat] {

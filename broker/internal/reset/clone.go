@@ -10,12 +10,16 @@ import (
 )
 
 // Clone resets one consumer group to where another is in a group: on one topic, or for "" on all.
-func Clone(ctx context.Context, g *core.Group, from, to, only string) error {
+// Unless formerToo is set, all leaves out the topics that the other's live members no longer read.
+func Clone(ctx context.Context, g *core.Group, from, to, only string, formerToo bool) error {
 	first := g.Core.First()
 	if err := cmp.Or(core.CheckGroupName(from), first.Refresh(ctx), g.RefreshQueues(ctx)); err != nil {
 		return err
 	}
 	topics := append(g.FSM().TopicsOf(from), first.FSM().StartedTopics(from)...)
+	if live := first.FSM().Consumption(from).Subscriptions; len(live) > 0 && !formerToo {
+		topics = slices.DeleteFunc(topics, func(name string) bool { _, read := live[name]; return !read })
+	}
 	if only != "" {
 		topics = []string{only}
 	}
