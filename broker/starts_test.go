@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"net/http"
 	"testing"
 	"time"
 
@@ -8,6 +9,7 @@ import (
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/api"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/internal/record"
 	"github.com/raftmq/raftmq/store"
@@ -123,4 +125,35 @@ func TestAPopIsASubscription(t *testing.T) {
 	other.must(batchRequest("T", "expired", "kept"))
 	expireFirst(t, n.core.Groups()[1], "T", 0)
 	require.Equal(t, []string{"kept"}, bodiesOf(t, other.must(pop)))
+}
+
+func TestAChosenStartOverridesTheClient(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	c := n.client()
+	c.must(batchRequest("T", "a", "b"))
+	ask[api.ConsumerGroup](n, "POST /consumer-groups/g", `{"from":"end"}`)
+	between := time.Now().Format(time.RFC3339Nano)
+	c.must(sendRequest("T", "c"))
+	c.must(subscribeRequest("g", protocol.ConsumerData{From: protocol.FromFirst}))
+	require.EqualValues(t, 2, c.committed("T"))
+	require.Equal(t, http.StatusConflict, n.visit("PATCH /api/v1/consumer-groups/g", `{"from":"start"}`).Code)
+
+	ask[api.ConsumerGroup](n, "POST /consumer-groups/popper", `{"from":"`+between+`","topics":["T"]}`)
+	require.Equal(t, []string{"c"}, bodiesOf(t, c.must(with(popRequest("T"), fields{"consumerGroup": "popper"}))))
+
+	c.must(request(protocol.CloneOffsets, fields{"srcGroup": "g", "destGroup": "copy"}, nil))
+	require.EqualValues(t, 2, c.number("offset", queryRequest("copy")))
+	c.must(with(resetRequest("T", -1), fields{"isForce": false}))
+	require.EqualValues(t, 2, c.committed("T"), "a reset that may only go back skips nothing")
+
+	for _, bad := range []string{
+		`{"topics":["T"]}`, `{"from":"soon"}`, `{"from":"2999-01-01T00:00:00Z"}`, `{"from":"end","topics":[""]}`, `{"from":"end","topics":["%RETRY%bad"]}`,
+		`{"from":"end","maxRetries":-1}`, `{"retryDelays":["0"]}`, `{"retryDelays":[],"retryBackoff":{}}`,
+		`{"retryBackoff":{"initial":"2s","max":"1s","multiplier":2}}`,
+	} {
+		require.Equal(t, http.StatusBadRequest, n.visit("POST /api/v1/consumer-groups/bad", bad).Code, bad)
+	}
+	require.Equal(t, http.StatusNotFound, n.visit("PATCH /api/v1/consumer-groups/bad", `{}`).Code)
+	require.Empty(t, ask[api.ConsumerGroup](n, "POST /consumer-groups/bad", ``).Starts)
 }

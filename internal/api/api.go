@@ -66,9 +66,11 @@ type ConsumerGroup struct {
 	ConsumedPerSecond float64  `json:"consumedPerSecond"`
 	DeadLetters       int64    `json:"deadLetters"`
 	Warnings          []string `json:"warnings"`
-	// These two are left out of a list.
-	MemberList []Member   `json:"memberList,omitempty"`
-	Positions  []Position `json:"positions,omitempty"`
+	// The rest are left out of a list.
+	Settings   *GroupSettings `json:"settings,omitempty"`
+	Starts     []Start        `json:"starts,omitempty"`
+	MemberList []Member       `json:"memberList,omitempty"`
+	Positions  []Position     `json:"positions,omitempty"`
 }
 
 // Member is a consumer that is online.

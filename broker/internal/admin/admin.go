@@ -71,6 +71,8 @@ func (a *API) routes() []route {
 		{"GET", "/topics/{name}/messages", reads("", a.findMessages)},
 		{"GET", "/consumer-groups", a.listConsumerGroups},
 		{"GET", "/consumer-groups/{name}", a.describeConsumerGroup},
+		{"POST", "/consumer-groups/{name}", a.createConsumerGroup},
+		{"PATCH", "/consumer-groups/{name}", a.updateConsumerGroup},
 		{"DELETE", "/consumer-groups/{name}", a.deleteConsumerGroup},
 		{"POST", "/consumer-groups/{name}/reset", a.resetConsumerGroup},
 		{"GET", "/consumer-groups/{name}/dead-letters", reads(protocol.DeadLetterPrefix, a.listDeadLetters)},

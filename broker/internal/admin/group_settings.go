@@ -1,0 +1,178 @@
+package admin
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/api"
+	"github.com/raftmq/raftmq/internal/notation"
+)
+
+const (
+	// maxStartTopics bounds the topics of one change.
+	maxStartTopics = 1000
+	// callerLead is how far ahead of the cluster's clock a caller's may be.
+	callerLead = time.Minute
+)
+
+func (a *API) createConsumerGroup(r *request) (any, error) {
+	if _, err := a.existingConsumerGroup(r); core.KindOf(err) != core.NoConsumerGroup {
+		return nil, cmp.Or(err, core.Conflict.Errorf("consumer group %q exists already; update it instead", r.name))
+	}
+	return a.putConsumerGroup(r)
+}
+
+func (a *API) updateConsumerGroup(r *request) (any, error) {
+	if _, err := a.existingConsumerGroup(r); err != nil {
+		return nil, err
+	}
+	return a.putConsumerGroup(r)
+}
+
+// putConsumerGroup checks all of a change before it makes any. The start comes first, so that no
+// member finds the group without it.
+func (a *API) putConsumerGroup(r *request) (any, error) {
+	var change api.GroupChange
+	if err := r.decode(&change); err != nil {
+		return nil, err
+	}
+	err := a.core.PutConsumerGroup(r.ctx, r.name, func(group *fsm.ConsumerGroup) error {
+		if err := cmp.Or(applyToGroup(change.GroupSettings, group), core.CheckConsumerGroup(*group)); err != nil {
+			return err
+		}
+		return a.chooseStart(r, change)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return a.describeConsumerGroup(r)
+}
+
+func (a *API) chooseStart(r *request, change api.GroupChange) error {
+	if change.From == nil {
+		if change.Topics != nil {
+			return core.Invalid.Errorf("topics say only where `from` applies; give that too")
+		}
+		return nil
+	}
+	from, err := parseFrom(*change.From, a.core.Node.Now())
+	if err != nil {
+		return err
+	}
+	if len(change.Topics) > maxStartTopics {
+		return core.Invalid.Errorf("the change names %d topics; give at most %d at a time", len(change.Topics), maxStartTopics)
+	}
+	for _, topic := range change.Topics {
+		if err := core.CheckTopicName(topic); err != nil {
+			return err
+		}
+		if core.IsRetryTopic(topic) {
+			return core.Invalid.Errorf("%q holds retries, which are always read from the start; use a reset to skip them", topic)
+		}
+	}
+	topics := change.Topics
+	if len(topics) == 0 {
+		topics = append(a.core.First().FSM().StartedTopics(r.name), fsm.AnyTopic)
+	}
+	for _, begun := range a.begunTopics(r.name) {
+		if len(change.Topics) == 0 || slices.Contains(topics, begun) {
+			return core.Conflict.Errorf("consumer group %q has begun to read %q; move it with a reset, or name only other topics", r.name, begun)
+		}
+	}
+	return a.core.ChooseStart(r.ctx, r.name, topics, from)
+}
+
+// begunTopics returns those on which a consumer group has an offset or a member, its retries aside.
+func (a *API) begunTopics(group string) (topics []string) {
+	for topic := range a.core.First().FSM().Consumption(group).Subscriptions {
+		topics = append(topics, topic)
+	}
+	for _, g := range a.core.Groups() {
+		topics = append(topics, g.FSM().TopicsOf(group)...)
+	}
+	slices.Sort(topics)
+	return slices.DeleteFunc(topics, core.IsRetryTopic)
+}
+
+// parseFrom returns the zero time for the end.
+func parseFrom(text string, now time.Time) (time.Time, error) {
+	switch at, err := time.Parse(time.RFC3339, text); {
+	case text == api.FromEnd:
+		return time.Time{}, nil
+	case text == api.FromStart, err == nil && at.UnixMilli() <= 0:
+		return time.UnixMilli(0), nil
+	case err != nil:
+		return at, core.Invalid.Errorf("from is %.60q; give start, end, or a time such as %s", text, now.Format(time.RFC3339))
+	case at.After(now.Add(callerLead)):
+		return at, core.Invalid.Errorf("from is %s, which is yet to come; give end, or an earlier time", text)
+	default:
+		return at, nil
+	}
+}
+
+func applyToGroup(settings api.GroupSettings, group *fsm.ConsumerGroup) error {
+	group.MayConsume = *cmp.Or(settings.Enabled, &group.MayConsume)
+	group.MayBroadcast = *cmp.Or(settings.MayBroadcast, &group.MayBroadcast)
+	group.Quiet = !*cmp.Or(settings.Notify, new(!group.Quiet))
+	group.MaxRetries = *cmp.Or(settings.MaxRetries, &group.MaxRetries)
+	group.RetryQueues = *cmp.Or(settings.RetryQueues, &group.RetryQueues)
+	switch backoff := settings.RetryBackoff; {
+	case backoff != nil && settings.RetryDelays != nil:
+		return core.Invalid.Errorf("retryDelays and retryBackoff are two kinds of policy; give either")
+	case backoff != nil:
+		ends, err := parseDelays([]string{backoff.Initial, backoff.Max})
+		if err != nil {
+			return err
+		}
+		group.RetryPolicy = fsm.RetryPolicy{Initial: ends[0], Max: ends[1], Multiplier: backoff.Multiplier}
+	case settings.RetryDelays != nil:
+		delays, err := parseDelays(*settings.RetryDelays)
+		group.RetryPolicy = fsm.RetryPolicy{Delays: delays}
+		return err
+	}
+	return nil
+}
+
+func parseDelays(texts []string) (delays []time.Duration, _ error) {
+	for _, text := range texts {
+		delay, err := notation.ParseDuration(text)
+		if err != nil || delay <= 0 {
+			return nil, core.Invalid.Errorf("%.60q is no retry delay; give one such as 500ms, 30s or 2h", text)
+		}
+		delays = append(delays, delay)
+	}
+	return delays, nil
+}
+
+func groupSettings(group fsm.ConsumerGroup) *api.GroupSettings {
+	settings := &api.GroupSettings{
+		Enabled: &group.MayConsume, MayBroadcast: &group.MayBroadcast, Notify: new(!group.Quiet),
+		MaxRetries: &group.MaxRetries, RetryQueues: &group.RetryQueues,
+	}
+	if policy := group.RetryPolicy; policy.IsExponential() {
+		settings.RetryBackoff = &api.Backoff{Initial: policy.Initial.String(), Max: policy.Max.String(), Multiplier: policy.Multiplier}
+	} else {
+		settings.RetryDelays = &[]string{}
+		for _, delay := range policy.Delays {
+			*settings.RetryDelays = append(*settings.RetryDelays, delay.String())
+		}
+	}
+	return settings
+}
+
+func (a *API) startsOf(group string) (starts []api.Start) {
+	first := a.core.First().FSM()
+	for _, topic := range slices.Sorted(slices.Values(append(first.StartedTopics(group), fsm.AnyTopic))) {
+		if start, ok := first.Start(topic, group); ok {
+			listed := api.Start{Topic: topic, Chosen: start.Chosen}
+			if start.Since != 0 {
+				listed.Time = time.UnixMilli(start.Since)
+			}
+			starts = append(starts, listed)
+		}
+	}
+	return starts
+}
