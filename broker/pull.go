@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
@@ -57,7 +58,7 @@ func decodePull(c *call) (request *core.Pull, commit *fsm.CommitOffset) {
 		GroupQueue:          c.groupQueue(),
 		Session:             c.session,
 		Offset:              store.QueueOffset(c.int64("queueOffset")),
-		MaxMessages:         int(c.int32("maxMsgNums")),
+		MaxMessages:         cmp.Or(int(c.int32("maxMsgNums")), 1), // the Go client's Poll asks for 0 by default
 		MaxBytes:            int(c.int32Or("maxMsgBytes", 0)),
 		SubscriptionVersion: c.int64Or("subVersion", 0),
 	}

@@ -89,7 +89,7 @@ func TestPullChecks(t *testing.T) {
 	c.expect(protocol.NoPermission, with(pullRequest("T", 0), fields{"consumerGroup": "off"}))
 	c.expect(protocol.TopicNotExist, pullRequest("missing", 0))
 	c.expect(protocol.NoPermission, pullRequest("closed", 0))
-	for _, bad := range []fields{{"queueId": 4}, {"queueId": -1}, {"maxMsgNums": 0}, {"queueOffset": "1e3"}} {
+	for _, bad := range []fields{{"queueId": 4}, {"queueId": -1}, {"maxMsgNums": -1}, {"queueOffset": "1e3"}} {
 		c.expect(protocol.InvalidParameter, with(pullRequest("T", 0), bad))
 	}
 	c.expect(protocol.SubscriptionParseFailed, with(pullRequest("T", 0), fields{"expressionType": "SQL92", "subscription": "a >"}))
