@@ -53,12 +53,15 @@ func (c *call) deny(err error) {
 
 func anyUser(c *call) error { return c.caller.Known() }
 
-func looksUpRoute(c *call) error {
-	err := c.caller.Known()
-	if err == nil || c.broker.core.Settings().OpenRoutes {
-		return nil
+// unlessOpen guards a lookup at the name server, which some clients cannot sign.
+func unlessOpen(closed guard) guard {
+	return func(c *call) error {
+		err := closed(c)
+		if err == nil || c.broker.core.Settings().OpenRoutes {
+			return nil
+		}
+		return fmt.Errorf("%w; if this client cannot sign lookups of routes and topics, open them with `raftmq config set %s true`", err, settings.OpenRoutes.Name)
 	}
-	return fmt.Errorf("%w; if this client cannot sign route lookups, open them with `raftmq config set %s true`", err, settings.OpenRoutes.Name)
 }
 
 // byHandler marks a request whose topics or groups are known only once its handler has read more.

@@ -8,7 +8,7 @@ import (
 	"github.com/raftmq/raftmq/internal/protocol"
 )
 
-func TestOpenRoutesOpensRouteLookupsOnEveryNodeAndNothingElse(t *testing.T) {
+func TestOpenRoutesOpensLookupsOnEveryNodeAndNothingElse(t *testing.T) {
 	t.Parallel()
 	nodes := startCluster(t, 3, 1, withACL)
 	nodes[0].client().must(asAdmin(sendRequest("T", "secret")))
@@ -21,9 +21,10 @@ func TestOpenRoutesOpensRouteLookupsOnEveryNodeAndNothingElse(t *testing.T) {
 
 	set("true")
 	n.nameServer().must(lookup)
+	n.nameServer().must(request(protocol.GetTopicList, nil, nil))
 	for c, table := range map[*client]requestTable{n.client(): n.brokerRequests, n.nameServer(): n.nameServerRequests} {
 		for code := range table.handlers {
-			if code != protocol.GetRoute {
+			if code != protocol.GetRoute && code != protocol.GetTopicList {
 				c.expect(protocol.NoPermission, anyRequest(int(code), 0))
 			}
 		}

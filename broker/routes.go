@@ -13,9 +13,9 @@ import (
 
 func serveRoutes(b *Broker) {
 	serveKeyValues(b)
-	b.nameServerRequests.add(protocol.GetRoute, looksUpRoute, b.route)
+	b.nameServerRequests.add(protocol.GetRoute, unlessOpen(anyUser), b.route)
 	b.nameServerRequests.add(protocol.GetClusterInfo, anyUser, b.clusterInfo)
-	b.nameServerRequests.report(protocol.GetTopicList, adminRead, b.topicList)
+	b.nameServerRequests.report(protocol.GetTopicList, unlessOpen(adminRead), b.topicList)
 	b.nameServerRequests.report(protocol.GetTopicsOfCluster, adminRead, b.topicList)
 	b.nameServerRequests.report(protocol.GetSystemTopics, adminRead, b.systemTopics)
 	b.brokerRequests.report(protocol.GetBrokerSystemTopics, adminRead, b.systemTopics)

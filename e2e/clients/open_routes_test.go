@@ -6,11 +6,14 @@ import (
 	"testing"
 
 	"github.com/apache/rocketmq-client-go/v2/admin"
+	"github.com/apache/rocketmq-client-go/v2/consumer"
 	"github.com/apache/rocketmq-client-go/v2/primitive"
+	"github.com/apache/rocketmq-client-go/v2/producer"
 	"github.com/stretchr/testify/require"
 
-	_ "github.com/raftmq/raftmq/e2e/internal/goclient" // which quiets the client's log
+	"github.com/raftmq/raftmq/e2e/internal/goclient"
 	"github.com/raftmq/raftmq/e2e/internal/harness"
+	"github.com/raftmq/raftmq/internal/protocol"
 )
 
 // This version of the client signs its route lookups if it has credentials, so one without stands for v2.1.2.
@@ -29,4 +32,24 @@ func TestAnUnsignedRouteLookupIsToldOfOpenRoutesAndThenServed(t *testing.T) {
 	queues, err := tool.FetchPublishMessageQueues(t.Context(), "orders")
 	require.NoError(t, err)
 	require.Len(t, queues, 2)
+	listed, err := tool.FetchAllTopicList(t.Context())
+	require.NoError(t, err)
+	require.Contains(t, listed.TopicList, "orders")
+}
+
+// Poll asks for 0 messages unless it is given a batch size.
+func TestAPullConsumerPollsWithItsDefaultsUnderAccessControl(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{Nodes: 1, Flags: []string{"--acl", "--secret-file", harness.NewKeys(t).Secret, "--topics", "orders:1"}})
+	credentials := primitive.Credentials{AccessKey: protocol.ClusterUser, SecretKey: harness.Secret}
+	goclient.SendAll(t, goclient.Producer(t, c.NameServers(), producer.WithCredentials(credentials), goclient.Patient), "orders", "", []string{"first"})
+	puller, err := consumer.NewPullConsumer(consumer.WithGroupName("pullers"), consumer.WithInstance(t.Name()), consumer.WithNameServer(c.NameServers()),
+		consumer.WithCredentials(credentials), consumer.WithConsumeFromWhere(consumer.ConsumeFromFirstOffset))
+	require.NoError(t, err)
+	require.NoError(t, puller.Subscribe("orders", consumer.MessageSelector{Type: consumer.TAG, Expression: "*"}))
+	require.NoError(t, puller.Start())
+	defer func() { _ = puller.Shutdown() }()
+	polled, err := puller.Poll(t.Context(), harness.Patience)
+	require.NoError(t, err)
+	require.Equal(t, "first", string(polled.GetMsgList()[0].Body))
 }

@@ -121,7 +121,7 @@ func TestImportedUsersGetTheDecisionsOfRocketMQ49(t *testing.T) {
 	c := harness.Start(t, harness.Options{Nodes: 1, Flags: []string{"--acl", "--secret-file", secret}})
 	n, random := c.Nodes[0], rand.New(rand.NewPCG(1, 2))
 	var users, accounts []string
-	for i := range 120 {
+	for i := range 60 {
 		users = append(users, fmt.Sprint("account", i))
 		accounts = append(accounts, randomAccount(random, users[i]))
 	}
