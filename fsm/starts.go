@@ -33,6 +33,8 @@ func (s *Start) Fields(c *codec.Coder) {
 type startTable struct {
 	rows map[string]map[string]Start // by topic and consumer group
 	held tally
+	// revision changes with the rows. It is no part of the replicated state.
+	revision uint64
 }
 
 func (t *startTable) Fields(c *codec.Coder) {
@@ -54,11 +56,13 @@ func (t *startTable) dropTopic(topic string) {
 		t.held.add(group, -1)
 	}
 	delete(t.rows, topic)
+	t.revision++
 }
 
 func (t *startTable) dropConsumerGroup(group string) {
 	t.held.drop(group)
 	dropGroupFrom(t.rows, group)
+	t.revision++
 }
 
 func (t *startTable) rewind(_, to int64) {
@@ -100,6 +104,7 @@ func (p *PutStarts) apply(s *state) (codec.Value, error) {
 	}
 	for _, topic := range topics {
 		inner(&t.rows, topic)[p.Group] = start
+		t.revision++
 	}
 	return nil, nil
 }
@@ -137,4 +142,11 @@ func (f *FSM) StartedTopics(group string) (topics []string) {
 		}
 	}
 	return topics
+}
+
+// StartsRevision returns a number that changes when a Start is given or dropped. It may repeat after a Restored.
+func (f *FSM) StartsRevision() uint64 {
+	f.mu.RLock()
+	defer f.mu.RUnlock()
+	return f.state.starts.revision
 }

@@ -14,6 +14,7 @@ type sampler struct {
 	groups []*follower
 	// These are of the last sample.
 	readers map[string]reader
+	starts  uint64
 	lags    map[string]int64 // by topic, unless 0
 }
 
@@ -24,8 +25,9 @@ func (s *sampler) sample(now time.Time, survey *Survey, rows []row) api.Sample {
 	for _, g := range s.core.Groups()[len(s.groups):] {
 		s.groups = append(s.groups, newFollower(g))
 	}
-	changed, otherReaders := map[string]bool{}, !maps.EqualFunc(survey.groups, s.readers, reader.equal)
-	s.readers = survey.groups
+	changed, starts := map[string]bool{}, s.core.First().FSM().StartsRevision()
+	otherReaders := starts != s.starts || !maps.EqualFunc(survey.groups, s.readers, reader.equal)
+	s.readers, s.starts = survey.groups, starts
 	for _, f := range s.groups {
 		if f.follow(changed); otherReaders {
 			f.meter.forget(func(key Key) bool { return key.Group != "" && !survey.Covers(key.Group) })

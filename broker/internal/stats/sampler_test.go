@@ -57,6 +57,8 @@ func randomCommand(random *rand.Rand) fsm.Command {
 	case n < 15:
 		model := []string{"CLUSTERING", "CLUSTERING", protocol.Broadcasting}[random.IntN(3)]
 		return &fsm.Join{Seat: seat, Consumption: fsm.Consumption{Model: model, Subscriptions: map[string]fsm.Subscription{q.Topic: {}}}}
+	case n < 17:
+		return &fsm.PutStarts{Group: q.Group, Topics: []string{q.Topic}, Start: fsm.Start{Chosen: true}}
 	case n < 28:
 		return &fsm.CommitOffset{GroupQueue: q, Offset: store.QueueOffset(random.IntN(5))}
 	}
@@ -72,7 +74,7 @@ func lagByDefinition(f *fsm.FSM) (lag int64) {
 		members := f.Consumption(q.Group)
 		_, reads := members.Subscriptions[q.Topic]
 		if len(members.Subscriptions) == 0 {
-			reads = slices.Contains(f.TopicsOf(q.Group), q.Topic)
+			reads = slices.Contains(append(f.TopicsOf(q.Group), f.StartedTopics(q.Group)...), q.Topic)
 		}
 		if offset, _ := f.Offset(q); exists && reads && members.Model != protocol.Broadcasting && q.Queue < topic.ReadQueues {
 			end := f.Store().Bounds(q.Topic, q.Queue).Max
