@@ -131,7 +131,7 @@ func (s *state) messages(broker *harness.Conn) func(*harness.Conn) {
 			if found.Code != protocol.Success {
 				return errors.New(found.Remark)
 			}
-			require.Equal(s.t, want[2:3], broker.Records(found))
+			require.Equal(s.t, harness.Bodies(want[2:3]), harness.Bodies(broker.Records(found)))
 			return nil
 		})
 	}
