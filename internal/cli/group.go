@@ -20,7 +20,8 @@ func groupCommand() *cobra.Command {
 		}
 		return c.show(groups, groupTable(groups...))
 	})
-	return parentCommand("group", "Inspect, reset and delete consumer groups", list, groupDescribeCommand(), groupResetCommand(), groupDeleteCommand())
+	return parentCommand("group", "List, create, change, reset and delete consumer groups",
+		list, groupCreateCommand(), groupDescribeCommand(), groupUpdateCommand(), groupResetCommand(), groupDeleteCommand())
 }
 
 func groupTable(groups ...api.ConsumerGroup) [][]any {
@@ -48,7 +49,7 @@ func positionTable(positions []api.Position) [][]any {
 }
 
 func groupDescribeCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "describe GROUP", Short: "Show a consumer group's members, and its lag in each queue", Args: arguments(0, "GROUP")}
+	cmd := &cobra.Command{Use: "describe GROUP", Short: "Show a consumer group's members and settings, and its lag in each queue", Args: arguments(0, "GROUP")}
 	return withAPI(cmd, consumerGroups, func(c *apiCall) error {
 		var group api.ConsumerGroup
 		if err := c.get(c.item, &group); err != nil {
@@ -61,7 +62,7 @@ func groupDescribeCommand() *cobra.Command {
 		if len(members) > 1 {
 			tables = append(tables, members)
 		}
-		return c.show(group, tables...)
+		return c.show(group, append(tables, groupSettingsTables(group)...)...)
 	})
 }
 

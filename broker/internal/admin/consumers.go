@@ -46,7 +46,9 @@ func (a *API) describeConsumerGroup(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return a.describe(group, a.tally(r.ctx, []fsm.ConsumerGroup{group}, true)[r.name]), nil
+	described := a.describe(group, a.tally(r.ctx, []fsm.ConsumerGroup{group}, true)[r.name])
+	described.Settings, described.Starts = groupSettings(group), a.startsOf(r.name)
+	return described, nil
 }
 
 func (a *API) describe(settings fsm.ConsumerGroup, t tally) api.ConsumerGroup {
