@@ -164,7 +164,7 @@ func (s *Settings) Flags() *pflag.FlagSet {
 	define(f, &s.Insecure, "insecure", false, boolean, "let a cluster run beyond loopback with no secret")
 
 	share(f, &s.ACL, settings.ACL, boolean.name, "deny whatever no user's rights allow; needs the cluster secret, which is the first administrator's password")
-	share(f, &s.OpenRoutes, settings.OpenRoutes, boolean.name, "with acl, let anyone look up a topic's route, for clients that do not sign that request")
+	share(f, &s.OpenRoutes, settings.OpenRoutes, boolean.name, "with acl, let anyone list topics and look up routes, for clients that do not sign those requests")
 	define(f, &s.TLSCert, "tls-cert", "", path, "PEM certificate for the client and HTTP ports; read again when it changes")
 	define(f, &s.TLSKey, "tls-key", "", path, "PEM key of that certificate")
 	define(f, &s.TLSMode, "tls-mode", "permissive", oneOf("permissive", EnforcedTLS), "with a certificate, whether plain connections are still served: permissive or enforced")

@@ -21,7 +21,7 @@ type Values struct {
 	MaxMessageBytes                    int
 	// ACL denies whatever no user's rights allow.
 	ACL bool
-	// OpenRoutes exempts route lookups from that.
+	// OpenRoutes exempts route lookups and the list of topics from that.
 	OpenRoutes bool
 }
 
