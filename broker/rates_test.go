@@ -87,6 +87,7 @@ func TestRatesCountWhatConsumersGotAndEndWithTheirSubject(t *testing.T) {
 	}
 	require.Positive(t, ask[api.ConsumerGroup](n, "GET /consumer-groups/g", "").ConsumedPerSecond)
 	require.Regexp(t, `"consumeTps":[0.]*[1-9]`, string(c.must(request(protocol.GetConsumeStats, fields{"consumerGroup": "g"}, nil)).Body))
+	require.Regexp(t, `"topicPutTps":[0.]*[1-9]`, string(c.must(queueRequest(protocol.GetTopicStats, "T")).Body))
 
 	ask[struct{}](n, "DELETE /consumer-groups/g", "")
 	require.Zero(t, n.figure("GROUP_GET_NUMS", "T@g"))

@@ -7,6 +7,7 @@ import (
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/retention"
+	"github.com/raftmq/raftmq/broker/internal/stats"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/store"
@@ -182,7 +183,8 @@ func topicStats(c *call) (*transport.Command, error) {
 		rows[id].Queue = protocol.Queue{Broker: c.group.Name(), ID: int32(id), Topic: name}
 		rows[id].Value = protocol.QueueStats{LastUpdate: queue.LastStoreTime, MinOffset: int64(queue.Min), MaxOffset: int64(queue.Max)}
 	}
-	body, err := protocol.OffsetTable(rows)
+	rate := c.broker.stats.Rise(c.group, stats.Key{Figure: stats.Stored, Topic: name}, stats.Minute).PerSecond
+	body, err := tableWithRate("topicPutTps", rate, rows)
 	return &transport.Command{Body: body}, err
 }
 

@@ -64,6 +64,7 @@ type ConsumerGroup struct {
 	Members           int      `json:"members"`
 	Lag               int64    `json:"lag"`
 	ConsumedPerSecond float64  `json:"consumedPerSecond"`
+	WaitingRetries    int64    `json:"waitingRetries"`
 	DeadLetters       int64    `json:"deadLetters"`
 	Warnings          []string `json:"warnings"`
 	// The rest are left out of a list.
@@ -87,8 +88,13 @@ type Position struct {
 	Queue
 	Offset int64 `json:"offset"`
 	Lag    int64 `json:"lag"`
-	// WaitingSince is when the next message was stored.
-	WaitingSince time.Time `json:"waitingSince,omitzero"`
+	// InFlight is the part of the lag that was popped and awaits its acknowledgement.
+	InFlight int64 `json:"inFlight,omitempty"`
+	// Unsubscribed marks a topic that the members online have given up. It has no lag.
+	Unsubscribed bool `json:"unsubscribed,omitempty"`
+	// These two name the message that has waited longest for a member, if any does.
+	WaitingOffset *int64    `json:"waitingOffset,omitempty"`
+	WaitingSince  time.Time `json:"waitingSince,omitzero"`
 }
 
 // Reset moves a consumer group on a topic to the first message stored at or after Time, or with

@@ -78,16 +78,16 @@ func (l *lagReader) describe(p stats.Position) api.Position {
 	backlog := l.survey.Backlog(p)
 	position := api.Position{
 		Topic: p.Topic, Queue: queueOf(p.In, p.Queue, p.Bounds), Offset: int64(p.Offset),
-		Lag: backlog.Lag,
+		Lag: backlog.Lag, InFlight: backlog.Lag - backlog.Unread, Unsubscribed: p.Unsubscribed,
 	}
 	if backlog.Unread > 0 && l.reads < maxWaitReads && l.ctx.Err() == nil {
 		l.reads++
 		if stored, err := p.In.StoreTimeIn(l.ctx, p.Topic, p.Queue, backlog.First); err == nil { // or it has just expired
-			position.WaitingSince = time.UnixMilli(stored)
+			position.WaitingOffset, position.WaitingSince = new(int64(backlog.First)), time.UnixMilli(stored)
 		}
 	}
-	if visible := time.UnixMilli(p.Flights.Visible); backlog.Lag > backlog.Unread && visible.Before(cmp.Or(position.WaitingSince, l.now)) {
-		position.WaitingSince = visible
+	if visible := time.UnixMilli(p.Flights.Visible); position.InFlight > 0 && visible.Before(cmp.Or(position.WaitingSince, l.now)) {
+		position.WaitingOffset, position.WaitingSince = new(int64(p.Flights.Soonest)), visible
 	}
 	return position
 }
@@ -103,7 +103,7 @@ func warnings(settings fsm.ConsumerGroup, group api.ConsumerGroup, t tally, now 
 	case t.late > 0:
 		p := t.oldest
 		warn("stuck or behind in %s: offset %d of %s %s/%d has waited %s", english.Plural(t.late, "queue", ""),
-			p.Offset, p.Topic, p.Broker, p.Queue.Queue, now.Sub(p.WaitingSince).Round(time.Second))
+			*p.WaitingOffset, p.Topic, p.Broker, p.Queue.Queue, now.Sub(p.WaitingSince).Round(time.Second))
 	}
 	if group.DeadLetters > 0 {
 		warn("%s to look at", english.Plural(int(group.DeadLetters), "dead letter", ""))

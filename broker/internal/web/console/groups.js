@@ -4,10 +4,11 @@ import { card, el, input, link, since, table, tiles } from "./dom.js";
 import { plot } from "./plot.js";
 
 /**
- * @typedef {import("./topics.js").Queue & {topic: string, offset: number, lag: number, waitingSince?: string}} Position
+ * @typedef {import("./topics.js").Queue & {topic: string, offset: number, lag: number, inFlight?: number, unsubscribed?: boolean,
+ *   waitingOffset?: number, waitingSince?: string}} Position
  * @typedef {{client: string, address: string, language: string, nodes: string[]}} Member
  * @typedef {{name: string, broadcasting: boolean, topics: string[], members: number, lag: number, consumedPerSecond: number,
- *   deadLetters: number, warnings: string[], memberList?: Member[], positions?: Position[]}} ConsumerGroup
+ *   waitingRetries: number, deadLetters: number, warnings: string[], memberList?: Member[], positions?: Position[]}} ConsumerGroup
  */
 
 const maxLagSamples = 450;
@@ -21,7 +22,7 @@ export function groupList() {
       Topics: (group) => group.topics.map((topic) => el("div", link(topic, "topics", topic))),
       Members: (group) => group.members,
       Lag: (group) => (group.broadcasting ? "broadcasts" : group.lag),
-      "Consumed a second": (group) => !group.broadcasting && group.consumedPerSecond,
+      "Delivered a second": (group) => group.consumedPerSecond,
       Warnings: (group) => group.warnings.map((warning) => el("div.warn", warning)),
     }, "No consumer group to show."))]);
   filter.oninput = () => list.dispatchEvent(new Event("redraw"));
@@ -50,7 +51,10 @@ function drawGroup(group, lags) {
   return [
     el("div.row", el("h1", group.name), group.broadcasting && el("span.pill.faint", "broadcasting: members keep their own offsets")),
     ...group.warnings.map((warning) => el("div.notice.warn", warning)),
-    tiles({ Members: group.members, Lag: group.lag, "Consumed a second": group.consumedPerSecond, "Dead letters": group.deadLetters }),
+    tiles({
+      Members: group.members, Lag: group.lag, "Delivered a second": group.consumedPerSecond,
+      "Waiting retries": group.waitingRetries, "Dead letters": group.deadLetters,
+    }),
     el("div.columns",
       plot("Lag", lags.map(([time]) => time), [{ name: "waiting", colour: "third", values: lags.map(([, lag]) => lag) }]),
       card("Members", table(group.memberList ?? [], {
@@ -65,8 +69,9 @@ function drawQueues(group) {
     Topic: (position) => link(position.topic, "topics", position.topic),
     Queue: (position) => `${position.broker}/${position.queue}`,
     Offset: (position) => position.offset,
-    Lag: (position) => position.lag,
+    Lag: (position) => (position.unsubscribed ? "unsubscribed" : position.lag),
+    "In flight": (position) => position.inFlight ?? 0,
     "Next message has waited": (position) =>
-      position.waitingSince && link(since(position.waitingSince), "messages", position.topic, `${position.broker}/${position.queue}/${position.offset}`),
+      position.waitingSince && link(since(position.waitingSince), "messages", position.topic, `${position.broker}/${position.queue}/${position.waitingOffset}`),
   }, "It has no offset yet."));
 }
