@@ -17,7 +17,7 @@ func TestTheAPIRefusesWhatItWouldIgnore(t *testing.T) {
 	for request, want := range map[string]string{
 		"GET /topics?all=true":                          "this route takes none",
 		"POST /topics/U?queues=3":                       "unknown parameter",
-		"GET /topics/T/messages?kye=k":                  "takes limit, bodyBytes, id, key",
+		"GET /topics/T/messages?kye=k":                  "takes limit, bodyBytes, after, id, key",
 		"GET /topics/T/messages?id=a&key=k":             "either id or key",
 		"GET /topics/T/messages?key=k&offset=1":         "either key or offset",
 		"GET /topics/T/messages?broker=broker-a":        "broker needs offset",

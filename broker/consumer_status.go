@@ -1,9 +1,6 @@
 package broker
 
 import (
-	"encoding/json"
-	"strconv"
-
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/protocol"
@@ -22,11 +19,11 @@ type clientConnection struct {
 }
 
 type consumerConnectionsBody struct {
-	Connections   []clientConnection               `json:"connectionSet"`
-	Subscriptions map[string]protocol.Subscription `json:"subscriptionTable"`
-	Type          string                           `json:"consumeType,omitempty"`
-	Model         string                           `json:"messageModel,omitempty"`
-	From          string                           `json:"consumeFromWhere,omitempty"`
+	Connections   []clientConnection           `json:"connectionSet"`
+	Subscriptions map[string]shownSubscription `json:"subscriptionTable"`
+	Type          string                       `json:"consumeType,omitempty"`
+	Model         string                       `json:"messageModel,omitempty"`
+	From          string                       `json:"consumeFromWhere,omitempty"`
 }
 
 // consumerConnections lists each process once, whichever nodes it is connected to.
@@ -43,11 +40,8 @@ func (b *Broker) consumerConnections(c *call) (*transport.Command, error) {
 		return nil, core.NotOnline.Errorf("consumer group %q has no member online", group)
 	}
 	how := b.core.First().FSM().Consumption(group)
-	body := consumerConnectionsBody{Subscriptions: map[string]protocol.Subscription{}, Type: how.Type, Model: how.Model, From: how.From}
+	body := consumerConnectionsBody{Subscriptions: b.subscriptionTable(group), Type: how.Type, Model: how.Model, From: how.From}
 	body.Connections = connectionsOf(members)
-	for topic, s := range how.Subscriptions {
-		body.Subscriptions[topic] = protocol.Subscription{Topic: topic, Expression: s.Expression, Kind: s.Kind, Version: json.Number(strconv.FormatInt(s.Version, 10))}
-	}
 	return withJSON(body)
 }
 

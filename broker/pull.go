@@ -43,7 +43,7 @@ func pull(c *call) {
 			}
 			err := pulled.Read(c.ctx, core.Reading, func(records []byte) error {
 				c.countDelivery(request.GroupQueue, len(pulled.Messages), len(records))
-				c.Reply(pullResponse(pulled, records))
+				c.Reply(pullResponse(pulled, c.forTools(request.Group, records)))
 				return nil
 			})
 			if err != nil {
