@@ -28,8 +28,10 @@ import (
 var features = []func(*Broker){
 	serveSettings,
 	serveRoutes,
+	serveKeyValues,
 	serveTopics,
 	serveConsumerGroups,
+	serveGroupQueries,
 	serveSends,
 	servePulls,
 	serveOffsets,

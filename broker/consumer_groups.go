@@ -13,7 +13,6 @@ import (
 
 // Unlike in RocketMQ, a consumer group's settings are the same under every broker name.
 func serveConsumerGroups(b *Broker) {
-	serveGroupQueries(b)
 	b.brokerRequests.add(protocol.PutConsumerGroup, adminChange, b.putConsumerGroup)
 	b.brokerRequests.add(protocol.PutConsumerGroups, adminChange, b.putConsumerGroups)
 	b.brokerRequests.add(protocol.GetConsumerGroup, adminRead, b.consumerGroup)

@@ -12,7 +12,6 @@ import (
 )
 
 func serveRoutes(b *Broker) {
-	serveKeyValues(b)
 	b.nameServerRequests.add(protocol.GetRoute, unlessOpen(anyUser), b.route)
 	b.nameServerRequests.add(protocol.GetClusterInfo, anyUser, b.clusterInfo)
 	b.nameServerRequests.report(protocol.GetTopicList, unlessOpen(adminRead), b.topicList)

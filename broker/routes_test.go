@@ -50,12 +50,16 @@ func TestRouteOfATopicThatIsBeingCreatedIsWhole(t *testing.T) {
 		topic := core.NewTopic(name, 1)
 		require.NoError(t, groups[1].EnsureTopic(topic))
 		began, answer := time.Now(), names.begin(routeRequest(name))
+		assigned := n.client().begin(jsonRequest(protocol.QueryAssignment, fields{
+			"topic": name, "consumerGroup": "g", "clientId": "c", "messageModel": protocol.Broadcasting,
+		}))
 		for range 3 { // the lookup has seen the topic in one group by now
 			require.NoError(t, n.core.RefreshAll(t.Context()))
 		}
 		require.NoError(t, n.core.EachGroup(func(g *core.Group) error { return g.EnsureTopic(topic) }))
 		if inTime := time.Since(began) < 500*time.Millisecond; inTime { // a route waits only so long
 			require.Equal(t, 3, brokers(answer()), name)
+			require.Len(t, decodeJSON[assignmentBody](t, assigned()).Queues, 3, name)
 		}
 	}
 	require.NoError(t, groups[1].EnsureTopic(core.NewTopic("meant-for-one", 1)))

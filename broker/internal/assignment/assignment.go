@@ -50,6 +50,9 @@ func Assign(ctx context.Context, c *core.Core, query Query) (Assignment, error) 
 	if err != nil || core.IsRetryTopic(query.Topic) && query.Topic != protocol.RetryTopicPrefix+query.Group {
 		return Assignment{}, err
 	}
+	if _, err := c.Route(ctx, query.Topic, false); err != nil { // which waits for a new topic to reach every group
+		return Assignment{}, err
+	}
 	queues := readableQueues(c, query.Topic)
 	if len(queues) == 0 {
 		return Assignment{}, core.NoTopic.Errorf("topic %q has no readable queue; create it first", query.Topic)
