@@ -99,6 +99,7 @@ func testMqadmin(t *testing.T, module string, properties ...string) {
 	m.topics()
 	m.clientsAndMessages(module)
 	m.consumerGroups()
+	m.storedSettings(module, home)
 	m.brokers()
 	require.Equal(t, "10d\n", keys.Must(n, "config", "get", "retention"))
 	if module == "v5" {
@@ -172,7 +173,6 @@ func (m *mqadmin) brokers() {
 	for command, reason := range map[string]string{
 		"updateBrokerConfig -b BROKER -k a -v b": "cannot be changed here",
 		"updateNamesrvConfig -k a -v b":          "no settings of its own",
-		"updateKvConfig -s s -k a -v b":          "no key-value settings",
 		"wipeWritePerm -b broker-a":              "raftmq node drain",
 		"addWritePerm -b broker-a":               "raftmq node drain",
 		"cleanExpiredCQ -b BROKER":               "by itself",

@@ -12,6 +12,8 @@ import (
 
 	"github.com/raftmq/raftmq/e2e/internal/harness"
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/transport"
 )
 
 func TestAnOldBackupOfTheReleaseIsRestoredWhole(t *testing.T) {
@@ -49,6 +51,7 @@ func TestAnOldBackupOfTheReleaseIsRestoredWhole(t *testing.T) {
 		require.Len(t, n.Broker(0).ReadQueue(topic, 0), 1, topic)
 	}
 
+	requireOnlyDefaultsAtLevelOne(t, n)
 	longer := []string{"topic", "update", "hour", "--retention", "30d", "-n", n.NameServerAddr()}
 	output, err = harness.CLI(t, longer...)
 	require.Error(t, err)
@@ -58,4 +61,20 @@ func TestAnOldBackupOfTheReleaseIsRestoredWhole(t *testing.T) {
 	awaitLevel(c, fsm.Level)
 	output, err = harness.CLI(t, longer...)
 	require.NoError(t, err, output)
+}
+
+// requireOnlyDefaultsAtLevelOne makes the requests of RocketMQ's tools, which spell out settings that level 1 has no room for.
+func requireOnlyDefaultsAtLevelOne(t *testing.T, n *harness.Node) {
+	group := func(more string) *transport.Command {
+		return harness.Request(protocol.PutConsumerGroup, nil, []byte(`{"groupName":"g","consumeTimeoutMinute":15,`+more+`}`))
+	}
+	topic := func(attributes string) *transport.Command {
+		return harness.Request(protocol.PutTopic, harness.Fields{"topic": "T", "readQueueNums": 1, "writeQueueNums": 1, "perm": 6, "attributes": attributes}, nil)
+	}
+	n.Broker(0).Do(group(`"consumeFromMinEnable":false,"groupRetryPolicy":{"type":"CUSTOMIZED"}`))
+	n.Broker(0).Do(topic("+message.type=NORMAL,+queue.type=SimpleCQ,+reserve.time=2"))
+	n.NameServer().Do(harness.Request(protocol.DeleteKVConfig, harness.Fields{"namespace": "ORDER_TOPIC_CONFIG", "key": "T"}, nil))
+	for _, later := range []*transport.Command{group(`"groupRetryPolicy":{"type":"EXPONENTIAL"}`), topic("+message.type=FIFO")} {
+		require.Contains(t, n.Broker(0).Ask(later).Remark, "raftmq cluster upgrade")
+	}
 }
