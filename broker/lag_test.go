@@ -196,7 +196,7 @@ func TestRetriesAndDeadLettersAreShownUntilTheirGroupIsDeleted(t *testing.T) {
 	}
 	require.Eventually(t, func() bool { return c.length("%RETRY%g") == 1 }, patience, time.Millisecond)
 	group := n.expectLag(1) // though the group has neither a member nor an offset there
-	require.EqualValues(t, 1, group.DeadLetters)
+	require.Equal(t, []int64{1, 1}, []int64{group.WaitingRetries, group.DeadLetters})
 	require.Equal(t, []int64{1, 1}, n.series("(?:waiting_retries|dead_letters)"))
 
 	c.must(request(protocol.DeleteConsumerGroup, fields{"groupName": "g"}, nil))

@@ -108,3 +108,20 @@ func TestRuntimeInfoShowsRequestsThatWaitAndHowLongTheyTook(t *testing.T) {
 	_, slower, _ := strings.Cut(table["putMessageDistributeTime"], "[50~100ms]")
 	require.Regexp(t, `:[12] `, slower)
 }
+
+func TestEveryListedTopicHasTheStatisticsThatTheExporterAsksFor(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	c := n.client()
+	c.must(heartbeatRequest("c", "T", "*", "1"))
+	c.kill("T", 1)
+	topics := decodeJSON[map[string][]string](t, n.nameServer().must(request(protocol.GetTopicList, nil, nil)))["topicList"]
+	require.Subset(t, topics, []string{"T", protocol.AutoCreateTopic})
+	for _, topic := range topics {
+		require.Contains(t, string(c.must(queueRequest(protocol.GetTopicStats, topic)).Body), "maxOffset")
+		c.must(queueRequest(protocol.GetTopicConsumers, topic))
+		for name := range statsNames {
+			c.must(request(protocol.GetStats, fields{"statsName": name, "statsKey": topic}, nil))
+		}
+	}
+}

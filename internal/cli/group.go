@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"fmt"
 	"net/http"
 	"strings"
 	"time"
@@ -29,7 +30,7 @@ func groupTable(groups ...api.ConsumerGroup) [][]any {
 	for _, g := range groups {
 		row := []any{g.Name, cmp.Or(strings.Join(g.Topics, ","), "-"), g.Members, g.Lag, perSecond(g.ConsumedPerSecond), strings.Join(g.Warnings, "; ")}
 		if g.Broadcasting {
-			row[3], row[4] = "-", "-"
+			row[3] = "-"
 		}
 		rows = append(rows, row)
 	}
@@ -37,13 +38,18 @@ func groupTable(groups ...api.ConsumerGroup) [][]any {
 }
 
 func positionTable(positions []api.Position) [][]any {
-	rows := [][]any{{"TOPIC", "QUEUE", "OFFSET", "MAX OFFSET", "LAG", "NEXT HAS WAITED"}}
+	rows := [][]any{{"TOPIC", "QUEUE", "OFFSET", "MAX OFFSET", "LAG", "NEXT HAS WAITED", "NOTE"}}
 	for _, p := range positions {
-		waited := ""
+		waited, note := "", ""
 		if !p.WaitingSince.IsZero() {
 			waited = time.Since(p.WaitingSince).Round(time.Second).String()
 		}
-		rows = append(rows, []any{p.Topic, queueName(p.Queue), p.Offset, p.MaxOffset, p.Lag, waited})
+		if p.Unsubscribed {
+			note = "no member subscribes"
+		} else if p.InFlight > 0 {
+			note = fmt.Sprint(p.InFlight, " in flight")
+		}
+		rows = append(rows, []any{p.Topic, queueName(p.Queue), p.Offset, p.MaxOffset, p.Lag, waited, note})
 	}
 	return rows
 }
@@ -56,6 +62,9 @@ func groupDescribeCommand() *cobra.Command {
 			return err
 		}
 		tables, members := [][][]any{groupTable(group), positionTable(group.Positions)}, [][]any{{"MEMBER", "ADDRESS", "LANGUAGE", "NODES"}}
+		if group.WaitingRetries > 0 {
+			tables = append(tables, [][]any{{"WAITING RETRIES"}, {group.WaitingRetries}})
+		}
 		for _, m := range group.MemberList {
 			members = append(members, []any{m.Client, m.Address, m.Language, strings.Join(m.Nodes, ",")})
 		}

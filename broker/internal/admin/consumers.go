@@ -69,6 +69,7 @@ func (a *API) describe(settings fsm.ConsumerGroup, t tally) api.ConsumerGroup {
 		group.Topics = []string{}
 	}
 	group.Members, group.DeadLetters = len(group.MemberList), stats.DeadLetters(a.core, group.Name)
+	group.WaitingRetries = stats.WaitingRetries(a.core, group.Name)
 	group.Warnings = append(warnings(settings, group, t, a.core.Node.Now()), a.memberWarnings(settings.Name, members)...)
 	return group
 }

@@ -162,6 +162,9 @@ func (g *Group) TopicStatus(ctx context.Context, name string) ([]QueueStatus, er
 		return nil, err
 	}
 	topic, err := g.Topic(ctx, name)
+	if routed, listed := g.RoutedTopic(name); listed { // tools ask about every topic in the list, the template too
+		topic, err = routed, nil
+	}
 	if err != nil {
 		return nil, err
 	}
