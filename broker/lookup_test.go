@@ -270,7 +270,7 @@ func TestToolsSeeTheMastersAddressAndIdsOutliveTheirHost(t *testing.T) {
 
 	for _, asked := range followers {
 		for _, request := range []*transport.Command{
-			keyQuery("first"), request(protocol.ViewMessage, fields{"offset": 0}, nil),
+			keyQuery("first"), request(protocol.ViewMessage, fields{"offset": 0}, nil), with(pullRequest("T", 0), fields{"consumerGroup": core.ToolsGroup}),
 		} {
 			c := asked.client()
 			require.Eventually(t, func() bool { // leaders are still being spread

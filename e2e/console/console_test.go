@@ -79,6 +79,34 @@ func TestConsoleShowsAStuckConsumerAndRedrivesWhileANodeIsDown(t *testing.T) {
 	b.await(`This node does not answer.*billing`)
 }
 
+func TestConsoleShowsStatesReasonsAndOlderMatches(t *testing.T) {
+	n := harness.Start(t, harness.Options{Nodes: 1, Groups: 2, Flags: []string{"--topics", "orders:1"}}).Nodes[0]
+	send := func(group int, topic, body string, properties record.Properties) {
+		request := harness.SendRequest(topic, 0, "", body)
+		request.Fields.Add("properties", string(properties.With(record.PropKeys, "k")))
+		n.Broker(group).Do(request)
+	}
+	for i := range 25 {
+		send(0, "orders", fmt.Sprint("old-", i, "."), "")
+	}
+	send(1, "orders", "waits", record.Properties("").With(record.PropTimerDelaySec, "3600"))
+	n.Broker(0).CommitOffset("billing", "orders", 0, 1)
+	n.Broker(0).PutTopic("%DLQ%billing", 1)
+	send(0, "%DLQ%billing", "stray", record.Properties("").With(record.PropDeadLetterReason, "members disagree"))
+
+	b := openBrowser(t)
+	b.open("http://" + n.HTTPAddr())
+	b.click("Messages")
+	b.enter("Topic", "orders")
+	b.enter("Leave empty for the newest", "k")
+	b.click("Search")
+	b.await(`delayed until 20.*waits.*old-6\.\s+More exist than these 20`)
+	b.click("Show older")
+	b.await(`waits.*old-6\..*old-0\.\s*$`)
+	b.open("http://" + n.HTTPAddr() + "/#/groups/billing")
+	b.await(`Dead letters.*members disagree.*stray`)
+}
+
 func TestConsoleIsClosedToAForeignPage(t *testing.T) {
 	n := harness.Start(t, harness.Options{Nodes: 1}).Nodes[0]
 	foreign := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<p>foreign") }))

@@ -30,6 +30,8 @@ func messageCommand() *cobra.Command {
 	raw := f.Bool("raw", false, "print only the body of the newest match")
 	cmd.MarkFlagsOneRequired("id", "key", "offset")
 	cmd.MarkFlagsMutuallyExclusive("id", "key", "offset")
+	cmd.MarkFlagsMutuallyExclusive("count", "offset")
+	cmd.MarkFlagsMutuallyExclusive("count", "raw")
 	cmd.MarkFlagsRequiredTogether("queue", "offset")
 	return parentCommand("message", "Look messages up", withAPI(cmd, topics, func(c *apiCall) error {
 		broker, number, _ := strings.Cut(*queue, "/")
