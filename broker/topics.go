@@ -10,7 +10,6 @@ import (
 	"github.com/raftmq/raftmq/broker/internal/stats"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/protocol"
-	"github.com/raftmq/raftmq/store"
 	"github.com/raftmq/raftmq/transport"
 )
 
@@ -186,31 +185,4 @@ func topicStats(c *call) (*transport.Command, error) {
 	rate := c.broker.stats.Rise(c.group, stats.Key{Figure: stats.Stored, Topic: name}, stats.Minute).PerSecond
 	body, err := tableWithRate("topicPutTps", rate, rows)
 	return &transport.Command{Body: body}, err
-}
-
-// maxQueueEntries bounds the entries that one request shows.
-const maxQueueEntries = 10_000
-
-func consumeQueue(c *call) (*transport.Command, error) {
-	topic, queue, from, count := c.text("topic"), c.int32("queueId"), c.int64("index"), c.int32("count")
-	bounds, err := queueBounds(c)
-	if err != nil {
-		return nil, err
-	}
-	if store.QueueOffset(from) < bounds.Min || store.QueueOffset(from) >= bounds.Max {
-		return nil, core.Invalid.Errorf("queue %d of %q has no entry %d; it holds those from %d up to %d", queue, topic, from, bounds.Min, bounds.Max)
-	}
-	entries, err := c.group.Store().Entries(nil, topic, queue, store.QueueOffset(from), int(min(count, maxQueueEntries)))
-	if err != nil {
-		return nil, err
-	}
-	rows := make([]map[string]int64, len(entries))
-	for i, e := range entries {
-		rows[i] = map[string]int64{"physicOffset": int64(e.LogOffset), "physicSize": int64(e.Size), "tagsCode": e.TagHash}
-	}
-	body := map[string]any{"minQueueIndex": bounds.Min, "maxQueueIndex": bounds.Max, "queueData": rows}
-	if subscription, ok := c.broker.subscriptionTable(c.Fields.Get("consumerGroup"))[topic]; ok {
-		body["subscriptionData"] = subscription
-	}
-	return withJSON(body)
 }

@@ -20,12 +20,14 @@ import org.apache.rocketmq.tools.command.MQAdminStartup;
  * Runs each line of its input as an mqadmin command, and prints DONE after it, so that one JVM
  * serves them all. Meanwhile a producer sends to the topic orders, and the group billing reads it.
  *
- * <p>The argument is the password of the user shop. The tool signs as conf/tools.yml says.
+ * <p>The argument is the password of the user shop; without one no client runs. The tool signs as conf/tools.yml says.
  */
 public final class Admin {
     public static void main(String[] password) throws Exception {
         System.setErr(System.out);
-        startClients(new AclClientRPCHook(new SessionCredentials("shop", password[0])));
+        if (password.length > 0) {
+            startClients(new AclClientRPCHook(new SessionCredentials("shop", password[0])));
+        }
         var commands = new BufferedReader(new InputStreamReader(System.in, UTF_8));
         for (String line; (line = commands.readLine()) != null; ) {
             MQAdminStartup.main(line.split(" "));
