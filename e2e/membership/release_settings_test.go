@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -79,10 +81,21 @@ func TestANewBinaryAmongReleasedOnesDoesNotActOnItsOwnFlags(t *testing.T) {
 	t.Run("acl", func(t *testing.T) {
 		c, upgrade := start(t, "--acl")
 		n := c.Nodes[0]
+		accounts := filepath.Join(c.Dir, "plain_acl.yml")
+		require.NoError(t, os.WriteFile(accounts, []byte("accounts: [{accessKey: ops, secretKey: 12345678, admin: true, topicPerms: [orders=DENY]}]"), 0o600))
+		output, err := harness.Run(t, released, "user", "import", accounts, "-n", n.NameServerAddr(), "--secret-file", keys.Secret)
+		require.NoError(t, err, output)
+		sendAsImported := func() int {
+			send := harness.SendRequest("orders", 0, "", "signed")
+			protocol.Sign(send, "ops", "12345678")
+			return n.Broker(0).Ask(send).Code
+		}
 		upgrade(n)
 		require.Equal(t, protocol.NoPermission, n.Broker(0).Ask(harness.SendRequest("orders", 0, "", "unsigned")).Code)
-		output, _ := cli(t, n, "status")
+		output, _ = cli(t, n, "status")
 		require.Contains(t, output, "--acl is false here, and true in the cluster")
+		output, _ = cli(t, n, "user", "import", accounts)
+		require.Contains(t, output, "cannot store a strict user yet")
 
 		// The upgrade alone stores the settings, so that a backup has them.
 		for _, other := range c.Others(n) {
@@ -97,5 +110,11 @@ func TestANewBinaryAmongReleasedOnesDoesNotActOnItsOwnFlags(t *testing.T) {
 			}
 			return nil
 		})
+
+		// A user of the release keeps its rights until it is imported again.
+		require.Equal(t, protocol.Success, sendAsImported())
+		output, err = cli(t, n, "user", "import", accounts)
+		require.NoError(t, err, output)
+		require.Equal(t, protocol.NoPermission, sendAsImported())
 	})
 }

@@ -3,6 +3,7 @@ package access
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -133,7 +134,9 @@ func (c *Control) DeleteUser(ctx context.Context, name string) error {
 
 // change returns once this node goes by the command. The others follow within milliseconds.
 func (c *Control) change(ctx context.Context, name string, command fsm.Command) error {
-	if err := c.Core.First().Do(command, nil); err != nil {
+	if err := c.Core.First().Do(command, nil); errors.Is(err, fsm.ErrLevelTooLow) {
+		return core.Conflict.Errorf("the cluster cannot store a strict user yet: %w", fsm.ErrLevelTooLow)
+	} else if err != nil {
 		return fmt.Errorf("%.127q: %w", name, err)
 	}
 	return c.Core.First().Refresh(ctx)
