@@ -36,6 +36,9 @@ var _ = subject("consumer groups", func(s *script) {
 	s.ask("an unknown attribute", putGroup(`"attributes":{"+colour":"red"}`)).malformed()
 	s.ask("negative retries", putGroup(`"retryMaxTimes":-1`)).senseless()
 	s.ask("no retry queues", putGroup(`"retryQueueNums":0`))
+	s.ask("no time to consume", putGroup(`"consumeTimeoutMinute":0`)).senseless()
+	s.ask("an empty list of delays", putGroup(`"groupRetryPolicy":{"type":"CUSTOMIZED","customizedRetryPolicy":{"next":[]}}`))
+	s.ask("an attribute for priorities", putGroup(`"attributes":{"+priority.factor":"50"}`)).codes("missing features", Success, InvalidParameter)
 })
 
 var _ = subject("barred groups", func(s *script) {
@@ -43,6 +46,7 @@ var _ = subject("barred groups", func(s *script) {
 	s.given(putTopic, putGroup(), send)
 	s.ask("readable at first", forbid)
 	s.ask("forbid", forbid.with("readable=false"))
+	s.ask("a pull", pull).codes("a barred group", Success, NoPermission)
 	s.ask("the groups show it", req(GetConsumerGroups)).only("body.forbiddenTable.$*")
 	s.ask("allow", forbid.with("readable=true"))
 	s.ask("a pull works again", pull).only()

@@ -20,6 +20,7 @@ var _ = subject("lookups", func(s *script) {
 	s.ask("an unknown topic", byKey.with("topic=$unknown")).is(QueryNotFound)
 	s.ask("too early", byKey.with("endTimestamp=1000")).is(QueryNotFound)
 	s.ask("no key", byKey.with("-key")).codes("codes of refusals", QueryNotFound, InvalidParameter)
+	s.ask("none wanted", byKey.with("maxNum=0")).codes("codes of refusals", QueryNotFound, InvalidParameter)
 
 	view := req(ViewMessage, "topic=$t", "offset="+first.at())
 	s.ask("by its place", view)

@@ -14,6 +14,7 @@ var _ = subject("members", func(s *script) {
 	s.ask("join", joins("$c", "a||b"))
 	s.pushed("the member is told", NotifyConsumersChange)
 	s.ask("one member", members)
+	s.ask("its connection", connections).differs("fields left out", "*.classFilterMode: false | -")
 	s.ask("its subscription", subscription).differs("fields left out", "*.classFilterMode: false | -")
 	s.ask("its group", groupNamed).only("body.groupName")
 	other := s.connect()

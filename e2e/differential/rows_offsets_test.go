@@ -26,6 +26,8 @@ var _ = subject("queues", func(s *script) {
 	s.ask("a time to come", search.with("timestamp="+future))
 	s.ask("the last before a time to come", search.with("timestamp="+future, "boundaryType=UPPER"))
 	s.ask("the last before all", search.with("boundaryType=UPPER"))
+	s.ask("an unknown boundary", search.with("boundaryType=MIDDLE")).senseless()
+	s.ask("a topic's offsets", stats)
 	s.ask("an unknown topic's", stats.with("topic=$unknown")).is(TopicNotExist)
 	s.ask("a queue's entries", entries).differs("fields left out", "*.eval: false | -")
 	s.ask("entries beyond its end", entries.with("index=5")).senseless()

@@ -56,6 +56,7 @@ var _ = subject("bad pops", func(s *script) {
 	s.ask("a write-only topic", pop("topic=$writeonly")).is(NoPermission)
 	s.ask("too many", pop("maxMsgNums=33")).is(InvalidParameter)
 	s.ask("bad SQL", pop("expType=SQL92", "exp=n >")).is(SubscriptionParseFailed)
+	s.ask("another negative queue", pop("queueId=-2", "consumerGroup=$h")).codes("a pop's invisible time and queue", Success, InvalidParameter)
 	s.ask("hidden for a day", pop("invisibleTime=86400000")).codes("a pop's invisible time and queue", Success, InvalidParameter)
 	s.ask("a new group from the end", pop("consumerGroup=$late", "initMode=1")).only()
 	s.given(putGroup(`"consumeEnable":false`))

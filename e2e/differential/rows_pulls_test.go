@@ -67,6 +67,7 @@ var _ = subject("members' filters", func(s *script) {
 	other := s.connect()
 	other.given(joins("$d", "b").replacing(`"subVersion":5`, `"subVersion":6`))
 	s.ask("while another member disagrees", mine).only("next*", "*.TAGS").differs("members that disagree", "message[0].TAGS: b | a")
+	s.ask("the other's message is a dead letter", topicNamed.with("topic=%DLQ%$g")).codes("members that disagree", TopicNotExist, Success)
 	other.given(req(UnregisterClient, "clientID=$d", "consumerGroup=$g"))
 	s.ask("after it has left", mine).only("next*", "*.TAGS").differs("members that disagree", "message[0].TAGS: b | a")
 })

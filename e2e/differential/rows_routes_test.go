@@ -27,6 +27,8 @@ var _ = subject("routes", func(s *script) {
 	names.await("a topic that a send created", route.with("topic=$new"), "code: 0")
 	s.given(joins("$c", "*"))
 	names.await("a new group's retry topic", route.with("topic=%RETRY%$g"), "code: 0")
+	names.ask("an unknown group's retry topic", route.with("topic=%RETRY%$unknown")).is(TopicNotExist)
+	names.ask("its dead letters, before the first", route.with("topic=%DLQ%$g")).is(TopicNotExist)
 
 	names.ask("the cluster", req(GetClusterInfo))
 	names.ask("all topics", req(GetTopicList)).only("*$*")

@@ -24,6 +24,8 @@ var _ = subject("sends", func(s *script) {
 	s.ask("a batch", batch(properties("TAGS=a"), properties("KEYS=k")).with("e=1"))
 	s.ask("read it", pull.with("queueId=1")).differs("properties", "message[*].CLUSTER: - | DefaultCluster", "message[*].MSG_REGION: - | DefaultRegion")
 	s.ask("any queue", send.with("queueId=-1")).only()
+	s.ask("a new topic", send.with("topic=$new", "defaultTopicQueueNums=100"))
+	s.ask("its queues", topicNamed.with("topic=$new"))
 })
 
 var _ = subject("bad sends", func(s *script) {
@@ -47,6 +49,8 @@ var _ = subject("bad sends", func(s *script) {
 	s.ask("a batch with a delay", batch(properties()).with("i="+properties("DELAY=5"))).is(MessageIllegal)
 	s.ask("a batch in a transaction", batch(properties()).with("f=4", "i="+properties("TRAN_MSG=true", "PGROUP=$p"))).is(MessageIllegal)
 	s.ask("to several queues of LMQ", send.with(props("INNER_MULTI_DISPATCH=%LMQ%$a"))).codes("missing features", Success, MessageIllegal)
+	s.ask("a priority", send.with(props("_SYS_MSG_PRIORITY_=1"))).codes("missing features", Success, MessageIllegal)
+	s.ask("a lite topic", send.with(props("__LITE_TOPIC=a"))).codes("missing features", Success, MessageIllegal)
 })
 
 var _ = subject("replies", func(s *script) {

@@ -24,6 +24,7 @@ var _ = subject("topics", func(s *script) {
 		{"topicName":"$a","readQueueNums":1,"writeQueueNums":1,"perm":6},
 		{"topicName":"$b","readQueueNums":2,"writeQueueNums":2,"perm":2,"order":true,"attributes":{"+message.type":"FIFO"}}]}`))
 	s.ask("all of them", req(GetTopicConfigs)).only("*$*")
+	s.ask("a page of them", req(GetTopicConfigs, "topicSeq=0", "maxTopicNum=1", "dataVersion=")).only("body.dataVersion*", "total*").namesOnly()
 	s.ask("delete", deleteTopic)
 	s.ask("it is gone", topicNamed).is(TopicNotExist)
 	s.ask("delete it again", deleteTopic)
@@ -64,6 +65,9 @@ var _ = subject("attributes", func(s *script) {
 	s.ask("an unknown type", putTopic.with("attributes=+message.type=FAST")).malformed()
 	s.ask("compaction", putTopic.with("topic=$compact", "attributes=+cleanup.policy=COMPACTION")).codes("missing features", Success, InvalidParameter)
 	s.ask("batch queues", putTopic.with("topic=$batch", "attributes=+queue.type=BatchCQ")).codes("missing features", Success, InvalidParameter)
+	s.ask("priorities", putTopic.with("topic=$priority", "attributes=+message.type=PRIORITY")).codes("missing features", Success, InvalidParameter)
+	s.ask("no sign", putTopic.with("attributes=message.type=FIFO")).codes("attributes", SystemError, Success)
+	s.ask("remove one that is not set", putTopic.with("topic=$x", "attributes=-reserve.time")).codes("attributes", SystemError, Success)
 	s.ask("raftmq's own", putTopic.with("attributes=+retention=12h,+dedup.window=1m")).codes("raftmq's own", SystemError, Success)
 })
 

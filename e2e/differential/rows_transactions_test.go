@@ -39,6 +39,7 @@ var _ = subject("transactions", func(s *script) {
 	s.ask("roll back", commits(second).with("commitOrRollback=12"))
 	s.ask("it stays hidden", pull.with("queueId=1")).is(PullNotFound)
 	s.ask("no half there", commits(second).with("commitLogOffset=999999999")).codes("codes of refusals", SystemError, IllegalOperation)
+	s.ask("no verdict", commits(second).with("commitOrRollback=5")).malformed()
 	late := s.ask("a half from long ago", half("CHECK_IMMUNITY_TIME_IN_SECONDS=1").with("bornTimestamp="+bornTime)).only()
 	s.ask("a verdict after its immunity", commits(late)).codes("a check immunity", IllegalOperation, Success)
 

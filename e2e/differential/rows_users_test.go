@@ -31,6 +31,8 @@ var _ = subject("users", func(s *script) {
 	s.ask("one is left", rights).differs("users", "*.sourceIps: - | []")
 	s.ask("by address", grant.replacing(`[]`, `["127.0.0.1"]`)).codes("users", Success, InvalidParameter)
 	s.ask("on the cluster", grant.replacing("Topic:$t", "Cluster:DefaultCluster").replacing(`"Pub","Sub"`, `"Get"`)).codes("users", Success, InvalidParameter)
+	s.ask("a default policy", grant.replacing("Custom", "Default")).codes("users", Success, InvalidParameter)
+	s.ask("no decision", grant.replacing(`,"decision":"Allow"`, "")).codes("codes of refusals", NoPermission, InvalidParameter)
 	s.ask("to an unknown user", grant.with("subject=User:$v").replacing("$u", "$v")).codes("codes of refusals", NoPermission, QueryNotFound)
 	s.ask("delete the user", user.as(DeleteUser))
 	s.ask("delete it again", user.as(DeleteUser))

@@ -100,6 +100,16 @@ func (r *row) only(patterns ...string) *row {
 	return r
 }
 
+// namesOnly compares which paths an answer has, and not their values.
+func (r *row) namesOnly() *row {
+	for path := range r.answer {
+		if path != "code" {
+			r.answer[path] = "<figure>"
+		}
+	}
+	return r
+}
+
 // script is one run of a subject against one server. Its own methods speak to the broker.
 type script struct {
 	*client
