@@ -7,6 +7,7 @@ import java.util.List;
 import java.util.Set;
 import java.util.TreeSet;
 import java.util.concurrent.ConcurrentLinkedQueue;
+import org.apache.rocketmq.client.consumer.DefaultLitePullConsumer;
 import org.apache.rocketmq.common.message.Message;
 import org.apache.rocketmq.common.message.MessageExt;
 
@@ -48,6 +49,14 @@ final class Inbox {
             if (!missing.isEmpty()) {
                 throw new AssertionError("%d of %d never arrived: %.200s".formatted(missing.size(), bodies.size(), missing));
             }
+        });
+    }
+
+    /** Polls a consumer until each body has arrived. */
+    void poll(DefaultLitePullConsumer consumer, Collection<String> bodies) throws Exception {
+        Check.eventually(() -> {
+            consumer.poll(100).forEach(this::add);
+            Check.that(bodies().containsAll(bodies), "the lite-pull consumer has only " + bodies());
         });
     }
 
