@@ -170,7 +170,7 @@ func encodeProgressList(byGroup map[string]*progress) ([]byte, error) {
 // topicConsumers answers for the whole cluster, since tools ask only one broker name.
 func topicConsumers(c *call) (*transport.Command, error) {
 	topic := c.text("topic")
-	if err := cmp.Or(c.invalid, core.CheckTopicName(topic), c.broker.refreshAll(c.ctx)); err != nil {
+	if err := cmp.Or(c.invalid, core.CheckTopicName(topic), c.broker.core.RefreshAll(c.ctx)); err != nil {
 		return nil, err
 	}
 	return withJSON(map[string]any{"groupList": stats.SurveyAll(c.ctx, c.broker.core).Consumers(topic)})

@@ -15,7 +15,7 @@ import (
 )
 
 func (n *testNode) sample() {
-	require.NoError(n.t, n.refreshAll(n.t.Context()))
+	require.NoError(n.t, n.core.RefreshAll(n.t.Context()))
 	for _, g := range n.core.Groups() {
 		require.NoError(n.t, g.RefreshQueues(n.t.Context()))
 	}

@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"context"
 	"slices"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
@@ -27,8 +26,6 @@ func serveRoutes(b *Broker) {
 		return withJSON(b.core.Node.Status(c.ctx))
 	})
 }
-
-func (b *Broker) refreshAll(ctx context.Context) error { return b.core.RefreshAll(ctx) }
 
 // route names one address for each group. Listing the other nodes as slaves would gain nothing,
 // since clients never turn to one after an error, and would slow heartbeats when one is down.

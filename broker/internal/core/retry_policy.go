@@ -29,14 +29,14 @@ func retryDelay(policy fsm.RetryPolicy, levels []time.Duration, retry int32) tim
 	earlier := max(int64(retry), 1) - 1
 	switch {
 	case policy.IsExponential():
-		delay, factor := policy.Initial, time.Duration(policy.Multiplier)
+		delay, factor := int64(policy.Initial), policy.Multiplier
 		for ; earlier > 0 && factor > 1; earlier-- {
-			if delay > policy.Max/factor {
+			if delay > int64(policy.Max)/factor {
 				return policy.Max
 			}
 			delay *= factor
 		}
-		return delay
+		return time.Duration(delay)
 	case policy.IsDefault():
 		return levels[min(RetryLevel(retry), int64(len(levels)))-1]
 	}
