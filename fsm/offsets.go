@@ -180,13 +180,6 @@ func (f *FSM) OffsetsRevision(topic string) uint64 {
 	return f.state.offsets.revisions[topic]
 }
 
-// HasOffsets reports whether a consumer group has an offset on a topic.
-func (f *FSM) HasOffsets(topic, group string) bool {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	return len(f.state.offsets.rows[topic][group]) > 0
-}
-
 // TopicsOf returns the topics on which a consumer group has an offset, in no order.
 func (f *FSM) TopicsOf(group string) []string {
 	f.mu.RLock()
