@@ -38,7 +38,12 @@ func viewMessage(c *call) {
 		c.answer(nil, err)
 		return
 	}
-	c.show(new(transport.Command), []lookup.Found{found}, func(m *record.Message) error { return c.mayView(m.Topic, offset) })
+	c.show(new(transport.Command), []lookup.Found{found}, func(m *record.Message) error {
+		if err := c.mayView(m.Topic, offset); err != nil || found.State == lookup.Queued || c.caller.SeesUnqueued(m.Topic) {
+			return err
+		}
+		return core.Forbidden.Errorf("the message at offset %d is in no queue, so user %q also needs the right pub on its topic", offset, c.caller.User.Name)
+	})
 }
 
 func (c *call) mayView(topic string, offset store.LogOffset) error {
@@ -99,7 +104,8 @@ func queryMessages(c *call) {
 // search takes a key that no message has for a unique key, and that in turn for an offset id, which is
 // how tools ask when the host in the id does not answer.
 func (c *call) search(query store.Query, limit int) ([]lookup.Found, error) {
-	all, err := lookup.ByKey(c.ctx, c.group, query, limit)
+	unqueued := c.caller.SeesUnqueued(query.Topic)
+	all, err := lookup.ByKey(c.ctx, c.group, query, unqueued, limit)
 	switch {
 	case err != nil || len(all) > 0:
 		return all, err
@@ -107,7 +113,7 @@ func (c *call) search(query store.Query, limit int) ([]lookup.Found, error) {
 		query.Unique = true
 		return c.search(query, limit)
 	}
-	if all, err = lookup.ByOffsetID(c.ctx, c.group, c.broker.servedAt, query.Topic, query.Key); err == nil && len(all) == 0 {
+	if all, err = lookup.ByOffsetID(c.ctx, c.group, c.broker.servedAt, query.Topic, query.Key, unqueued); err == nil && len(all) == 0 {
 		err = core.NotFound.Errorf("no message of %q has that key in that time", query.Topic)
 	}
 	return all, err

@@ -2,12 +2,15 @@ package broker
 
 import (
 	"net/http"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/raftmq/raftmq/internal/api"
 	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/internal/record"
 	"github.com/raftmq/raftmq/transport"
 )
 
@@ -63,4 +66,40 @@ func TestAStrictAdministratorReadsNoDeniedMessageThroughTheAPI(t *testing.T) {
 		require.Equal(t, status, visit("ops", "GET", "/topics/"+topic+"/messages", ""))
 	}
 	require.Equal(t, http.StatusForbidden, visit("ops", "GET", "/consumer-groups/g/dead-letters", ""))
+}
+
+func TestOnlyAUserWhoMaySendFindsMessagesThatAreInNoQueue(t *testing.T) {
+	t.Parallel()
+	n := startNode(t, withACL, checksAfter(time.Hour, 1))
+	c := n.client()
+	send := func(properties ...string) receipt {
+		sent := c.must(asAdmin(sendRequest("T", "x", append(properties, record.PropKeys, "k")...))).Fields
+		return receipt{offsetID: sent.Get("msgId"), handle: sent.Get("recallHandle")}
+	}
+	half, timer := []string{record.PropTransaction, "true", record.PropProducerGroup, "p"}, []string{record.PropTimerDelaySec, "3600"}
+	committed := send(half...)
+	c.must(asAdmin(verdictRequest(committed.offset(), record.TransactionCommit)))
+	rolledBack, recalled := send(half...), send(timer...)
+	c.must(asAdmin(verdictRequest(rolledBack.offset(), record.TransactionRollback)))
+	c.must(asAdmin(recallRequest("T", recalled.handle)))
+	all := []receipt{committed, rolledBack, recalled, send(half...), send(timer...)}
+
+	for rights, visible := range map[string]int{"sub": 1, "pub,sub": len(all)} {
+		user := strings.ReplaceAll(rights, ",", "-")
+		created := n.visit("POST /api/v1/users/"+user, `{"password": "`+password+`", "admin": true, "strict": true, "topics": {"T": "`+rights+`"}}`, signedIn("cluster", password))
+		require.Equal(t, http.StatusOK, created.Code)
+		listed := func(query string) int {
+			return strings.Count(n.visit("GET /api/v1/topics/T/messages?"+query, "", signedIn(user, password)).Body.String(), `"offsetId"`)
+		}
+		byKey := c.must(as(user, with(keyQuery("k"), fields{"maxNum": visible})))
+		require.Equal(t, []any{visible, "", visible}, []any{len(recordsOf(t, byKey)), byKey.Remark, listed("key=k")}, user)
+		for i, r := range all {
+			want := []int{protocol.Success, protocol.Success, 1}
+			if i >= visible {
+				want = []int{protocol.NoPermission, protocol.QueryNotFound, 0}
+			}
+			viewed, queried := c.begin(as(user, request(protocol.ViewMessage, fields{"offset": r.offset()}, nil)))(), c.begin(as(user, uniqueKeyQuery(r.offsetID)))()
+			require.Equal(t, want, []int{int(viewed.Code), int(queried.Code), listed("id=" + r.offsetID)}, "%s, message %d", user, i)
+		}
+	}
 }

@@ -110,6 +110,10 @@ func (c Caller) MayUseTopic(topic string, right fsm.Rights) error {
 	return c.may(false, topic, right)
 }
 
+// SeesUnqueued reports whether a caller who reads a topic may also see its messages that wait, or were
+// withdrawn. They are kept from its consumers, so that takes the right to send them.
+func (c Caller) SeesUnqueued(topic string) bool { return c.MayUseTopic(topic, fsm.Publish) == nil }
+
 func owningGroup(user fsm.User, topic string) (group string, owned bool) {
 	group, owned = core.OwningGroup(topic)
 	return group, owned && (!user.Strict || core.IsRetryTopic(topic))

@@ -28,6 +28,8 @@ type page struct {
 	ctx                    context.Context
 	messages               []api.Message
 	limit, bodyBytes, room int
+	// unqueued says that a search also finds messages that are in no queue.
+	unqueued bool
 }
 
 func newPage(r *request) (*page, error) {
@@ -104,6 +106,7 @@ func (a *API) findMessages(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	page.unqueued = r.caller.SeesUnqueued(r.name)
 	switch query := r.URL.Query(); {
 	case query.Has("id"):
 		err = a.findByID(page, r.name, query.Get("id"), query.Get("after"))
@@ -133,7 +136,7 @@ func (a *API) spans(name string) (spans []span) {
 // findByID takes either of a message's ids, which look alike.
 func (a *API) findByID(p *page, topic, id, after string) error {
 	for _, g := range a.core.Groups() {
-		if found, err := lookup.ByOffsetID(p.ctx, g, a.servedAt, topic, id); err != nil || found != nil {
+		if found, err := lookup.ByOffsetID(p.ctx, g, a.servedAt, topic, id, p.unqueued); err != nil || found != nil {
 			return cmp.Or(err, p.addAll(found))
 		}
 	}
@@ -150,7 +153,7 @@ func (a *API) findByKey(p *page, query store.Query, after string) error {
 	var all []lookup.Found
 	for i, g := range groups {
 		query.Below = next[i]
-		found, err := lookup.ByKey(p.ctx, g, query, p.limit+1)
+		found, err := lookup.ByKey(p.ctx, g, query, p.unqueued, p.limit+1)
 		if err != nil {
 			return err
 		}

@@ -15,17 +15,17 @@ import (
 // ByOffset returns the message that was stored at a CommitLog offset which a client gave. One that was
 // parked there may be elsewhere by now. If there is none, the error wraps store.ErrNoRecord.
 func ByOffset(ctx context.Context, g *core.Group, offset store.LogOffset) (Found, error) {
-	r, grant, unqueued := g.Message(ctx, core.Reading, offset)
-	if unqueued == nil {
+	r, grant, notQueued := g.Message(ctx, core.Reading, offset)
+	if notQueued == nil {
 		defer grant.Release()
 		return describe(g, r, Queued), nil
 	}
-	if !errors.Is(unqueued, store.ErrNoRecord) || offset < 0 {
-		return Found{}, unqueued
+	if !errors.Is(notQueued, store.ErrNoRecord) || offset < 0 {
+		return Found{}, notQueued
 	}
 	found, err := parkedAt(ctx, g, offset)
 	if errors.Is(err, store.ErrNoRecord) {
-		err = unqueued
+		err = notQueued
 	}
 	return found, err
 }
@@ -71,14 +71,14 @@ func survivor(ctx context.Context, g *core.Group, origin store.LogOffset) (Found
 type Directory func(netip.AddrPort) []*core.Group
 
 // ByOffsetID returns the message of a topic that an offset id names, if it is one and is of this group.
-// The id may have the address of any node, also of one that has gone.
-func ByOffsetID(ctx context.Context, g *core.Group, servedAt Directory, topic, id string) ([]Found, error) {
+// The id may have the address of any node, also of one that has gone. Without unqueued the message must be Queued.
+func ByOffsetID(ctx context.Context, g *core.Group, servedAt Directory, topic, id string, unqueued bool) ([]Found, error) {
 	host, offset, malformed := record.ParseOffsetID(id)
 	if malformed != nil {
 		return nil, nil //nolint:nilerr // it is a unique key
 	}
 	found, err := ByOffset(ctx, g, store.LogOffset(offset))
-	if errors.Is(err, store.ErrNoRecord) {
+	if errors.Is(err, store.ErrNoRecord) || err == nil && !unqueued && found.State != Queued {
 		return nil, nil
 	}
 	var matches []Found

@@ -67,8 +67,9 @@ func (f Found) Read(ctx context.Context, use func(record.Record)) error {
 	return err
 }
 
-// ByKey returns up to limit of the messages that match, newest first, each once.
-func ByKey(ctx context.Context, g *core.Group, query store.Query, limit int) (all []Found, _ error) {
+// ByKey returns up to limit of the messages that match, newest first, each once. Without unqueued
+// only those that are Queued match.
+func ByKey(ctx context.Context, g *core.Group, query store.Query, unqueued bool, limit int) (all []Found, _ error) {
 	if err := cmp.Or(core.CheckTopicName(query.Topic), g.AwaitIndex(ctx)); err != nil {
 		return nil, err
 	}
@@ -84,6 +85,9 @@ func ByKey(ctx context.Context, g *core.Group, query store.Query, limit int) (al
 	for r, err := range g.Store().Search(query) {
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return nil, explain(g, err)
+		}
+		if !unqueued && !r.Queued() {
+			continue
 		}
 		found, err := follow(ctx, g, r)
 		if errors.Is(err, store.ErrNoRecord) {
