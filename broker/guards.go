@@ -86,9 +86,9 @@ func publishes(topicField string) guard {
 
 func subscribes(c *call) error { return c.caller.MayUseTopic(c.Fields.Get("topic"), fsm.Subscribe) }
 
-// usesTopic admits either right, to requests that show only offsets.
+// usesTopic admits either right, or any administrator, to requests that show only settings and offsets.
 func usesTopic(c *call) error {
-	if publishes("topic")(c) == nil {
+	if c.caller.User.Admin || publishes("topic")(c) == nil {
 		return nil
 	}
 	return subscribes(c)

@@ -64,6 +64,7 @@ func TestAStrictAdministratorReadsNoDeniedMessageThroughTheAPI(t *testing.T) {
 	for topic, status := range map[string]int{"T": http.StatusOK, "U": http.StatusForbidden} {
 		require.Equal(t, http.StatusOK, visit("ops", "POST", "/topics/"+topic, ""))
 		require.Equal(t, status, visit("ops", "GET", "/topics/"+topic+"/messages", ""))
+		n.client().must(as("ops", request(protocol.GetTopicStats, fields{"topic": topic}, nil)))
 	}
 	require.Equal(t, http.StatusForbidden, visit("ops", "GET", "/consumer-groups/g/dead-letters", ""))
 }
