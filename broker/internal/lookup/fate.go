@@ -39,8 +39,10 @@ func follow(ctx context.Context, g *core.Group, r record.Record) (Found, error) 
 	case last.LogOffset() != r.LogOffset():
 		return follow(ctx, g, last)
 	}
-	if row, waits := waiting(g, offset, 0); waits { // a repair of the clock has changed its time
-		return describeWaiting(g, row)
+	if dueOf(r) != noDue {
+		if row, waits := waiting(g, offset, 0); waits { // a repair of the clock has changed its time
+			return describeWaiting(g, row)
+		}
 	}
 	return withdrawn(g, r)
 }
@@ -77,10 +79,12 @@ func describeWaiting(g *core.Group, row fsm.Parked) (Found, error) {
 	return found, nil
 }
 
-// dueOf is never 0, so that a half message costs no scan of the timers.
+// noDue is the time of a record that is no timer. It is not 0, so that it costs no scan of the timers.
+const noDue = 1
+
 func dueOf(r record.Record) int64 {
 	due, _ := strconv.ParseInt(string(r.Property(record.PropTimerOutMs)), 10, 64)
-	return max(due, 1)
+	return max(due, noDue)
 }
 
 func isTransaction(r record.Record) bool {
