@@ -64,6 +64,7 @@ type Broker struct {
 	stats    *stats.Service
 	resets   *reset.Service
 	api      *admin.API
+	resolver resolver
 
 	nameServerRequests, brokerRequests requestTable
 	unsupported                        *handler

@@ -6,13 +6,38 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/internal/record"
 )
 
-const resolveTimeout = time.Second
+const (
+	resolveTimeout = time.Second
+	// resolvedFor is how long a name's addresses are kept, as Java keeps them.
+	resolvedFor = 30 * time.Second
+)
+
+// resolver remembers the addresses of the names that nodes advertise, since each pull of a tool needs them.
+type resolver struct{ names sync.Map } // to resolved
+
+type resolved struct {
+	addresses []netip.Addr
+	at        time.Time
+}
+
+// resolve returns none for a name that is known only to clients.
+func (r *resolver) resolve(name string) []netip.Addr {
+	if known, ok := r.names.Load(name); ok && time.Since(known.(resolved).at) < resolvedFor {
+		return known.(resolved).addresses
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), resolveTimeout)
+	defer cancel()
+	addresses, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", name)
+	r.names.Store(name, resolved{addresses, time.Now()})
+	return addresses
+}
 
 // masterHost is the store host that tools are shown. They find a message's broker name by comparing it
 // with each master's address, which changes with the leader.
@@ -23,10 +48,7 @@ func (c *call) masterHost() netip.AddrPort {
 	}
 	name, portText, _ := net.SplitHostPort(address) // which Endpoint.address made
 	port, _ := strconv.ParseUint(portText, 10, 16)
-	ctx, cancel := context.WithTimeout(c.ctx, resolveTimeout)
-	defer cancel()
-	known, _ := net.DefaultResolver.LookupNetIP(ctx, "ip", name) // a name may be known only to clients
-	if ip, ok := asClientResolves(name, known, c.storeHost.Addr()); ok {
+	if ip, ok := asClientResolves(name, c.broker.resolver.resolve(name), c.storeHost.Addr()); ok {
 		return netip.AddrPortFrom(ip, uint16(port))
 	}
 	return c.storeHost
@@ -54,9 +76,12 @@ func (c *call) forTools(group string, records []byte) []byte {
 	}
 	master, shown := c.masterHost(), make([]byte, 0, len(records))
 	for r, rest, err := record.Cut(records); err == nil; r, rest, err = record.Cut(rest) {
-		m := r.Message()
-		m.StoreHost = master
-		shown = appendStamped(shown, &m, r.QueueOffset(), r.LogOffset(), r.StoreTime())
+		if m := r.Message(); m.StoreHost == master {
+			shown = append(shown, r...)
+		} else {
+			m.StoreHost = master
+			shown = appendStamped(shown, &m, r.QueueOffset(), r.LogOffset(), r.StoreTime())
+		}
 	}
 	return shown
 }
