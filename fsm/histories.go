@@ -77,7 +77,9 @@ type historyTable struct {
 	cluster string
 	// broken, unless 0, is when that cluster was first used after a restore or a recovery.
 	broken int64
-	rows   map[string]map[string]readings // by topic and consumer group
+	// risen is when level 2 came into force, and with it the record of readers.
+	risen int64
+	rows  map[string]map[string]readings // by topic and consumer group
 	// deleted names the topics whose rows have outlived them, oldest first.
 	deleted []string
 	held    tally
@@ -86,6 +88,7 @@ type historyTable struct {
 func (t *historyTable) Fields(c *codec.Coder) {
 	codec.String(c, &t.cluster)
 	codec.Int(c, &t.broken)
+	codec.Int(c, &t.risen)
 	codec.Map(c, &t.rows, codec.String, func(c *codec.Coder, groups *map[string]readings) {
 		codec.Map(c, groups, codec.String, func(c *codec.Coder, clients *readings) { codec.Map(c, clients, codec.String, codec.Pointer) })
 	})
@@ -136,7 +139,7 @@ func (t *historyTable) dropConsumerGroup(group string) {
 }
 
 func (t *historyTable) rewind(from, to int64) {
-	t.broken = min(t.broken, to)
+	t.broken, t.risen = min(t.broken, to), min(t.risen, to)
 	for topic := range t.rows {
 		t.each(topic, func(r *reading) {
 			r.since = min(r.since, to)
@@ -152,6 +155,7 @@ func (t *historyTable) convert(s *state, level int) {
 	if level != level2 {
 		return
 	}
+	t.risen = s.now
 	for topic, groups := range s.offsets.rows {
 		for group, positions := range groups {
 			t.add(Reader{GroupQueue: GroupQueue{Topic: topic, Group: group}}, s.now)
@@ -266,18 +270,22 @@ func (p *PlaceReader) apply(s *state) (codec.Value, error) {
 // EnterCluster says which cluster the group is in. If that is another than before, every reader is doubted.
 type EnterCluster struct {
 	ID string
-	// Successor says that the cluster is known to have taken another's place.
+	// Successor says that another group has seen the cluster take another's place.
 	Successor bool
+	// Restored, unless 0, is when the cluster was restored. If that was at level 1, its readers have
+	// long been going on in this history.
+	Restored int64
 }
 
 // Fields implements codec.Value.
 func (e *EnterCluster) Fields(c *codec.Coder) {
 	codec.String(c, &e.ID)
 	codec.Bool(c, &e.Successor)
+	codec.Int(c, &e.Restored)
 }
 
 func (e *EnterCluster) breaks(t *historyTable) bool {
-	return t.cluster != e.ID && (t.cluster != "" || e.Successor)
+	return t.cluster != e.ID && (t.cluster != "" || e.Successor || e.Restored > t.risen)
 }
 
 func (e *EnterCluster) apply(s *state) (codec.Value, error) {

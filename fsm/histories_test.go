@@ -18,7 +18,7 @@ func init() {
 		return r.placing(Reader{drawGroupQueue(t), rapid.SampledFrom([]string{"", "c1"}).Draw(t, "client")})
 	})
 	generate(&EnterCluster{}, func(t *rapid.T, _ *replica) Command {
-		return &EnterCluster{rapid.SampledFrom([]string{"one", "another"}).Draw(t, "cluster"), rapid.Bool().Draw(t, "successor")}
+		return &EnterCluster{ID: rapid.SampledFrom([]string{"one", "another"}).Draw(t, "cluster"), Successor: rapid.Bool().Draw(t, "successor")}
 	})
 }
 
@@ -87,6 +87,15 @@ func TestLevelTwoBringsBackOffsetsBeyondTheEnd(t *testing.T) {
 	require.Equal(t, map[string]store.QueueOffset{"g": 0, "sound": 2}, r.Readers("T", 0))
 	r.do(&DeleteTopic{"T"})
 	require.True(t, r.Standing(Reader{GroupQueue: sound}, EnterCluster{}).Doubted)
+}
+
+func TestARestoreAtLevelOneDoubtsNobodyAtLevelTwo(t *testing.T) {
+	r, reader := newReplicaAt(t, level1), Reader{GroupQueue: popped}
+	r.do(topicWith("T", 1), &CommitOffset{popped, 0}, &RaiseLevel{To: level2})
+	r.save()
+	r.restart()
+	require.False(t, r.Standing(reader, EnterCluster{ID: "restored", Restored: r.Now() - 1}).Doubted)
+	require.True(t, r.Standing(reader, EnterCluster{ID: "restored", Restored: r.Now() + 1}).Doubted)
 }
 
 func TestReadersThatAreRememberedAreBounded(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 
 // entering is the command that tells a group which cluster it is in.
 func (c *Core) entering() fsm.EnterCluster {
-	entering := fsm.EnterCluster{ID: c.Node.ClusterID(), Successor: c.Node.Restored() != 0}
+	entering := fsm.EnterCluster{ID: c.Node.ClusterID(), Restored: c.Node.Restored()}
 	// A group that a recovery left empty cannot tell by itself.
 	if id, broken := c.First().FSM().Cluster(); broken || id != "" && id != entering.ID {
 		entering.Successor = true
