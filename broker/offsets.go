@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/store"
@@ -12,7 +13,16 @@ import (
 
 func serveOffsets(b *Broker) {
 	b.brokerRequests.inOrder(protocol.UpdateConsumerOffset, consumes, commitOffset)
-	b.brokerRequests.add(protocol.QueryConsumerOffset, consumes, queryOffset)
+	b.brokerRequests.inOrder(protocol.QueryConsumerOffset, consumes, func(c *call) {
+		c.detach(func() {
+			response, err := queryOffset(c)
+			if kind := core.KindOf(err); c.misreadsRefusal() && (kind == core.Unavailable || kind == core.Busy) {
+				c.Drop()
+				return
+			}
+			c.answer(response, err)
+		})
+	})
 	b.brokerRequests.add(protocol.SearchOffsetByTime, usesTopic, searchOffset)
 	b.brokerRequests.add(protocol.GetEarliestStoreTime, usesTopic, earliestStoreTime)
 	b.brokerRequests.add(protocol.GetMinOffset, usesTopic, func(c *call) (*transport.Command, error) {
@@ -50,6 +60,13 @@ func commitOffset(c *call) {
 		}
 		c.answer(nil, err)
 	})
+}
+
+// misreadsRefusal reports whether the call asks for a group's offset, for a client that may take any
+// refusal for "there is none" and go to the queue's end, as Java's 4.x does. It asks again after a
+// time-out. The clients that send setZeroIfNotFound go by the code.
+func (c *call) misreadsRefusal() bool {
+	return int16(c.Code) == protocol.QueryConsumerOffset && c.Fields.Get("setZeroIfNotFound") == ""
 }
 
 func queryOffset(c *call) (*transport.Command, error) {

@@ -36,7 +36,7 @@ func (c *call) passesStaleNode() bool {
 			return true
 		}
 		fallthrough
-	case c.group != nil && code != protocol.GetConsumerList && code != protocol.SendMessageBack: // see answerUnlessUnavailable
+	case c.group != nil && code != protocol.GetConsumerList && code != protocol.SendMessageBack && !c.misreadsRefusal(): // see answerUnlessUnavailable
 		c.answer(nil, core.Unchanged(core.Unavailable.Errorf("the disk of node %s %s; ask another node", node.Name(), trouble)))
 		return false
 	case c.group == nil:

@@ -94,6 +94,21 @@ func TestAStartCoversTopicsQueuesAndGroupsThatComeLater(t *testing.T) {
 	require.Zero(t, other.number("offset", with(queryRequest("g"), fields{"queueId": 7, "setZeroIfNotFound": false})))
 }
 
+func TestNoRefusalPassesForAMissingOffset(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	c := n.client()
+	require.NoError(t, n.core.Node.Close())
+	answered := make(chan *transport.Command, 1)
+	c.Go(queryRequest("g"), func(response *transport.Command, _ error) { answered <- response })
+	// The node may end the connection first, as it is cut off.
+	if response, err := c.Call(t.Context(), with(queryRequest("g"), fields{"setZeroIfNotFound": true})); err == nil {
+		require.Equal(t, protocol.ServiceNotAvailable, response.Code)
+	}
+	n.stop() // which finishes every request first
+	require.Nil(t, <-answered)
+}
+
 func TestAYoungQueueIsReplayedUnlessTheClientDeclines(t *testing.T) {
 	t.Parallel()
 	c := startNode(t).client()
