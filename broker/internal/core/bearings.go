@@ -114,6 +114,14 @@ func (b *bearings) hear(client string, consumers map[string]fsm.Consumption, pre
 	b.client, b.broadcasts = client, broadcasts
 }
 
+// broadcaster returns the connection's client, and whether it broadcasts in a consumer group.
+func (b *bearings) broadcaster(group string) (client string, broadcasts bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	_, broadcasts = b.broadcasts[group]
+	return b.client, broadcasts
+}
+
 // note changes the connection's bearing on a queue, if its topic exists.
 func (g *Group) note(ctx context.Context, q fsm.GroupQueue, change func(*bearing)) {
 	if history, exists := g.Store().TopicID(q.Topic); exists {
@@ -179,9 +187,9 @@ func (b *bearings) beginning(asked *bearing, q fsm.GroupQueue) *fsm.Start {
 // noHistory stands for that of a topic that does not exist.
 const noHistory store.TopicID = -1
 
-// noteStray notes a pull at an offset of a topic that does not exist. Wherever that came from, it is
+// notePullWithoutTopic notes a pull at an offset of a topic that does not exist. Wherever that came from, it is
 // not from the topic that may be created next.
-func noteStray(ctx context.Context, pull *Pull) {
+func notePullWithoutTopic(ctx context.Context, pull *Pull) {
 	if pull.Offset > 0 {
 		b := bearingsOf(ctx)
 		b.mu.Lock()

@@ -51,30 +51,31 @@ func (g *Group) safeOffset(r fsm.Reader) (offset store.QueueOffset) {
 	return max(offset, g.Store().Bounds(r.Topic, r.Queue).Min)
 }
 
-// readerOf returns whose position a connection's pull carries. The caller holds b.mu.
+// readerOf returns whose position a connection's pull carries. A broadcasting member is not named
+// until its heartbeat has come on that connection.
 func (g *Group) readerOf(b *bearings, q fsm.GroupQueue) (reader fsm.Reader, named bool) {
-	if _, broadcasts := b.broadcasts[q.Group]; broadcasts {
-		return fsm.Reader{GroupQueue: q, Client: b.client}, true
+	if client, broadcasts := b.broadcaster(q.Group); broadcasts {
+		return fsm.Reader{GroupQueue: q, Client: client}, true
 	}
 	return fsm.Reader{GroupQueue: q}, g.Core.First().FSM().Consumption(q.Group).Model != protocol.Broadcasting
 }
 
 // checkPosition moves a pull back if its offset may be of another history, or lies beyond the end.
 func (g *Group) checkPosition(ctx context.Context, history store.TopicID, pull *Pull, pulled *Pulled) error {
-	b := bearingsOf(ctx)
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	at, beyond := b.in(history, pull.GroupQueue), pulled.Moved && pulled.Next < pull.Offset
-	if at.placed && !beyond {
-		at.serve(pull, pulled)
+	b, beyond := bearingsOf(ctx), pulled.Moved && pulled.Next < pull.Offset
+	if !beyond && b.serveIfPlaced(history, pull, pulled) {
 		return nil
 	}
+	// These may wait for the disk, so they come before the lock, which the connection's read goroutine takes.
 	reader, named := g.readerOf(b, pull.GroupQueue)
-	safe, vouched := g.safeOffset(reader), b.vouch(history, pull.GroupQueue, pull.Offset)
+	safe := g.safeOffset(reader)
 	var standing fsm.Standing
 	if named {
 		standing = g.standing(reader)
 	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	at, vouched := b.in(history, pull.GroupQueue), b.vouch(history, pull.GroupQueue, pull.Offset)
 	switch old := at.stale && at.from <= pull.Offset && pull.Offset <= at.next || standing.Doubted && !vouched; {
 	case old && pull.Offset > safe:
 		at.wary, at.reach = true, max(at.reach, safe)
@@ -98,6 +99,17 @@ func (g *Group) checkPosition(ctx context.Context, history store.TopicID, pull *
 	return nil
 }
 
+// serveIfPlaced takes note of a pull that needs no check, and reports whether this is one.
+func (b *bearings) serveIfPlaced(history store.TopicID, pull *Pull, pulled *Pulled) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	at := b.in(history, pull.GroupQueue)
+	if at.placed {
+		at.serve(pull, pulled)
+	}
+	return at.placed
+}
+
 func (b *bearing) serve(pull *Pull, pulled *Pulled) {
 	b.served, b.stale, b.from, b.next, b.reach = true, false, pull.Offset, pulled.Next, max(b.reach, pulled.Next)
 }
@@ -112,10 +124,10 @@ func (g *Group) commandFor(ctx context.Context, commit *fsm.CommitOffset) (fsm.C
 	b.mu.Lock()
 	at := b.in(history, commit.GroupQueue)
 	old := at.wary || !at.placed && !b.vouch(history, commit.GroupQueue, commit.Offset) && g.standing(reader).Doubted
-	old = old && commit.Offset > max(at.reach, g.safeOffset(reader))
+	old = old && commit.Offset > at.reach
 	b.mu.Unlock()
 	switch {
-	case old:
+	case old && commit.Offset > g.safeOffset(reader):
 		return nil, fsm.ErrOtherHistory
 	case g.FSM().Level() >= 2:
 		g.enter()

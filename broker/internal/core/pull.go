@@ -146,7 +146,7 @@ func (g *Group) look(ctx context.Context, pull *Pull, cursor store.QueueOffset, 
 func (g *Group) admitPull(ctx context.Context, pull *Pull) (*filter.Filter, error) {
 	group, topic, err := g.AdmitReader(ctx, pull.Group, pull.Topic)
 	if KindOf(err) == NoTopic {
-		noteStray(ctx, pull)
+		notePullWithoutTopic(ctx, pull)
 	}
 	if err != nil {
 		return nil, err
