@@ -150,6 +150,22 @@ func TestABroadcastingMemberComesBackToARecreatedTopic(t *testing.T) {
 	n.client().must(pullRequest("T", 32))
 }
 
+func TestTheOnlyBroadcastingMemberPullsBeforeItsHeartbeat(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	c, join := n.client(), subscribeRequest("g", protocol.ConsumerData{Model: protocol.Broadcasting})
+	c.fill(10)
+	c.must(join)
+	c.must(pullRequest("T", 0))
+	c.must(request(protocol.UnregisterClient, fields{"clientID": "of-g", "consumerGroup": "g"}, nil))
+	n.recreate(50)
+	require.NoError(t, n.core.First().Refresh(t.Context()))
+	c = n.client()
+	c.expect(protocol.SubscriptionNotExist, pullRequest("T", 10))
+	c.must(join)
+	c.expectMove(0, pullRequest("T", 10))
+}
+
 func TestAReceiptOfADeletedTopicAcknowledgesNothingInItsNamesake(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)

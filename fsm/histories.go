@@ -330,6 +330,14 @@ func (f *FSM) Standing(r Reader, entering EnterCluster) Standing {
 	return Standing{Doubted: breaks || row.doubtedOn(r.Queue, now), Unplaced: breaks || row.doubted && !placed, Recreated: row.recreated}
 }
 
+// OnlyBroadcasters reports whether a consumer group has read a queue's topic, and only by broadcasting.
+func (f *FSM) OnlyBroadcasters(q GroupQueue) bool {
+	f.tables.RLock()
+	defer f.tables.RUnlock()
+	clients := f.state.histories.rows[q.Topic][q.Group]
+	return len(clients) > 0 && clients[""] == nil
+}
+
 // AwaitsBroadcasters reports whether a member of a broadcasting group may still be running with a
 // position of another history in a queue.
 func (f *FSM) AwaitsBroadcasters(q GroupQueue, entering EnterCluster) bool {

@@ -57,7 +57,8 @@ func (g *Group) readerOf(b *bearings, q fsm.GroupQueue) (reader fsm.Reader, name
 	if client, broadcasts := b.broadcaster(q.Group); broadcasts {
 		return fsm.Reader{GroupQueue: q, Client: client}, true
 	}
-	return fsm.Reader{GroupQueue: q}, g.Core.First().FSM().Consumption(q.Group).Model != protocol.Broadcasting
+	model := g.Core.First().FSM().Consumption(q.Group).Model // none while the group has no member
+	return fsm.Reader{GroupQueue: q}, model != protocol.Broadcasting && (model != "" || !g.FSM().OnlyBroadcasters(q))
 }
 
 // checkPosition moves a pull back if its offset may be of another history, or lies beyond the end.
