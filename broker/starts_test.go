@@ -80,6 +80,26 @@ func TestAGroupBeginsWhereItFirstSubscribed(t *testing.T) {
 	c.expect(protocol.QueryNotFound, queryRequest("gone"))
 }
 
+func TestEachPollingGroupOfAConnectionIsOwedItsBeginning(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	n.oldQueue()
+	c, end := n.client(), queueRequest(protocol.GetMaxOffset, "T")
+	for _, group := range []string{"g", "h"} {
+		c.must(subscribeRequest(group, protocol.ConsumerData{Type: protocol.Polling}))
+	}
+	c.must(batchRequest("T", "after", "later"))
+	c.expect(protocol.QueryNotFound, queryRequest("g"))
+	c.expect(protocol.QueryNotFound, queryRequest("h"))
+	for _, want := range []int64{2, 2, 4} {
+		require.Equal(t, want, c.number("offset", end))
+	}
+
+	c.expect(protocol.QueryNotFound, queryRequest("g"))
+	c.must(pullRequest("T", 1))
+	require.EqualValues(t, 4, c.number("offset", end), "it began elsewhere, and now seeks to the end")
+}
+
 func TestAStartCoversTopicsQueuesAndGroupsThatComeLater(t *testing.T) {
 	t.Parallel()
 	n := startCluster(t, 1, 2)[0]

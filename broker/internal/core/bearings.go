@@ -32,8 +32,10 @@ type bearing struct {
 	// minimum, or one by time. The end leads only to itself, since those who watch their lag ask for it.
 	sought bool
 	end    store.QueueOffset
-	// promised, unless nil, is the start that stands in for the end when it is next asked for.
-	promised *fsm.Start
+	// promised has the starts of the consumer groups that were told of no offset and have yet to pull.
+	// The request for the end names no group, so the earliest stands in for it the next owed times.
+	promised map[string]fsm.Start
+	owed     int
 
 	// served says that a pull was let through, and placed that later ones need no check.
 	served, placed bool
@@ -139,15 +141,25 @@ func (g *Group) restart(ctx context.Context, q fsm.GroupQueue) {
 
 // NoteSeek says that a client was told a queue's minimum, or an offset by time.
 func (g *Group) NoteSeek(ctx context.Context, topic string, queue int32) {
-	g.note(ctx, fsm.GroupQueue{Topic: topic, Queue: queue}, func(b *bearing) { b.sought, b.promised = true, nil })
+	g.note(ctx, fsm.GroupQueue{Topic: topic, Queue: queue}, func(b *bearing) { b.sought, b.owed = true, max(b.owed-1, 0) })
 }
 
 func (g *Group) promiseEnd(ctx context.Context, q fsm.GroupQueue, start fsm.Start) {
 	g.note(ctx, fsm.GroupQueue{Topic: q.Topic, Queue: q.Queue}, func(b *bearing) {
-		if b.promised == nil || start.Since < b.promised.Since {
-			b.promised = &start
+		if b.owed == 0 {
+			b.promised = map[string]fsm.Start{}
 		}
+		b.promised[strings.Clone(q.Group)] = start
+		b.owed = min(b.owed+1, len(b.promised))
 	})
+}
+
+// withdrawPromise notes that a consumer group has begun a queue. The caller holds mu.
+func (b *bearings) withdrawPromise(q fsm.GroupQueue) {
+	if asked := b.byQueue[fsm.GroupQueue{Topic: q.Topic, Queue: q.Queue}]; asked != nil {
+		delete(asked.promised, q.Group)
+		asked.owed = min(asked.owed, len(asked.promised))
+	}
 }
 
 // QueueEnd answers a client that asks for a queue's end. A subscriber that asks in order to begin there
@@ -166,14 +178,19 @@ func (g *Group) QueueEnd(ctx context.Context, topic string, queue int32) (store.
 			return 0, err
 		}
 	}
-	g.note(ctx, q, func(b *bearing) { b.end, b.promised = end, nil })
+	g.note(ctx, q, func(b *bearing) { b.end, b.owed = end, max(b.owed-1, 0) })
 	return end, nil
 }
 
 // beginning returns the earliest start of the connection's consumers that are about to begin a queue,
 // or nil. The caller holds mu.
 func (b *bearings) beginning(asked *bearing, q fsm.GroupQueue) *fsm.Start {
-	start := asked.promised
+	var start *fsm.Start
+	for _, promised := range asked.promised {
+		if asked.owed > 0 && (start == nil || promised.Since < start.Since) {
+			start = &promised
+		}
+	}
 	for group, topics := range b.broadcasts {
 		since, subscribed := topics[q.Topic]
 		pulls := b.byQueue[fsm.GroupQueue{Topic: q.Topic, Group: group, Queue: q.Queue}]

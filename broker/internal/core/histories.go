@@ -94,6 +94,7 @@ func (g *Group) checkPosition(ctx context.Context, history store.TopicID, pull *
 			g.enter()
 			g.Submit(&fsm.PlaceReader{Reader: reader, History: history}, nil, func(error) {}) // else the next connection repeats it
 		}
+		b.withdrawPromise(pull.GroupQueue)
 		at.placed = named && g.FSM().Level() >= 2
 		at.serve(pull, pulled)
 	}
