@@ -100,7 +100,7 @@ func TestOnlyAUserWhoMaySendFindsMessagesThatAreInNoQueue(t *testing.T) {
 				want = []int{protocol.NoPermission, protocol.QueryNotFound, 0}
 			}
 			viewed, queried := c.begin(as(user, request(protocol.ViewMessage, fields{"offset": r.offset()}, nil)))(), c.begin(as(user, uniqueKeyQuery(r.offsetID)))()
-			require.Equal(t, want, []int{int(viewed.Code), int(queried.Code), listed("id=" + r.offsetID)}, "%s, message %d", user, i)
+			require.Equal(t, want, []int{viewed.Code, queried.Code, listed("id=" + r.offsetID)}, "%s, message %d", user, i)
 		}
 	}
 }
