@@ -84,6 +84,21 @@ func TestWhatOnlyAnotherMemberWantsBecomesADeadLetter(t *testing.T) {
 	}
 }
 
+func TestPoppedMessageThatReturnsToAMemberWithAnotherTagBecomesADeadLetter(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	first, second := n.popper(), n.popper()
+	first.sendTagged("a", "both")
+	first.must(heartbeatRequest("c1", "T", "a || both", "1"))
+	second.must(heartbeatRequest("c2", "T", "b || both", "1"))
+	require.Len(t, first.pop(with(popRequest("T"), fields{"exp": "a || both", "invisibleTime": 1})), 2)
+	require.Empty(t, n.strays())
+
+	// The client acknowledges "a" without consuming it.
+	require.Equal(t, []string{"a", "both"}, bodiesIn(second.pop(with(heldPopRequest("T"), fields{"exp": "b || both"}))))
+	require.Equal(t, []string{"a"}, n.strays())
+}
+
 func TestReadersThatTakeNothingFromMembersLeaveNoDeadLetters(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)

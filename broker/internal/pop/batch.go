@@ -12,10 +12,6 @@ import (
 	"github.com/raftmq/raftmq/store"
 )
 
-// propReceipt is where a client keeps a message's receipt. It makes none for a message that has
-// one, as a message does that a consumer popped and sent on.
-const propReceipt = "POP_CK"
-
 // Batch is the answer to a pop. It holds no bodies, so it is cheap to keep for a slow client.
 type Batch struct {
 	fsm.Popped
@@ -29,13 +25,14 @@ type Batch struct {
 
 // collect waits until the local replica can read what was popped: a message that returns may have
 // been popped first on a node that is ahead.
-func (p *poll) collect(ctx context.Context, popped *fsm.Popped, backlog int64) (*Batch, error) {
+func (p *poll) collect(ctx context.Context, popped *fsm.Popped, found *survey) (*Batch, error) {
 	unreadable := func(d fsm.Delivery) bool { return d.Offset >= p.group.Store().Bounds(p.Topic, d.Queue).Dispatched }
 	if slices.ContainsFunc(popped.Deliveries, unreadable) {
 		if err := p.group.RefreshQueues(ctx); err != nil {
 			return nil, err
 		}
 	}
+	backlog := found.backlog
 	for _, d := range popped.Deliveries {
 		if d.Redeliveries == 0 {
 			backlog--
@@ -56,7 +53,7 @@ func (p *poll) collect(ctx context.Context, popped *fsm.Popped, backlog int64) (
 			i += copy(b.entries[i:], entries)
 		}
 	}
-	return b, nil
+	return b, p.keepReturnedStrays(ctx, b, found.match)
 }
 
 // adjacent returns how many deliveries, from the first on, follow each other in one queue. Their entries take one read.
@@ -101,14 +98,14 @@ func (b *Batch) Read(ctx context.Context, use func(records []byte)) error {
 }
 
 // appendDelivered appends a record as the consumer must see it. It never grows, so it stays within
-// the limits that it was stored under.
+// the limits that it was stored under. A client makes no receipt for a message that has one already.
 func appendDelivered(dst []byte, r record.Record, redeliveries int32) []byte {
-	if redeliveries == 0 && r.Property(propReceipt) == nil {
+	if redeliveries == 0 && r.Property(record.PropPopReceipt) == nil {
 		return append(dst, r...)
 	}
 	message := r.Message()
 	message.ReconsumeTimes = int32(min(int64(message.ReconsumeTimes)+int64(redeliveries), math.MaxInt32))
-	message.Properties = message.Properties.Without(propReceipt)
+	message.Properties = message.Properties.Without(record.PropPopReceipt)
 	start := len(dst)
 	dst = record.Append(dst, &message)
 	record.Record(dst[start:]).Stamp(r.QueueOffset(), r.LogOffset(), r.StoreTime())

@@ -139,7 +139,7 @@ func (p *poll) take(ctx context.Context, found *survey) (*Batch, error) {
 	err := p.propose(ctx, found, &popped)
 	switch {
 	case len(popped.Deliveries) > 0:
-		return p.collect(ctx, &popped, found.backlog)
+		return p.collect(ctx, &popped, found)
 	case err != nil && !errors.Is(err, fsm.ErrStaleOffer) && !errors.Is(err, store.ErrOffsetTooSmall):
 		return nil, err
 	}

@@ -148,21 +148,3 @@ func (p *poll) scan(ctx context.Context, s *survey, offer *fsm.Offer, end store.
 	}
 	return nil
 }
-
-// propose submits the survey's command, with letters for its strays.
-func (p *poll) propose(ctx context.Context, s *survey, popped *fsm.Popped) error {
-	if s.strayBytes > 0 {
-		grant, err := p.group.Core.Admit(ctx, core.Copying, s.strayBytes)
-		if err != nil {
-			return err
-		}
-		defer grant.Release()
-		for i := range s.command.Offers {
-			offer := &s.command.Offers[i]
-			if offer.Strays, err = retry.Letters(p.group, fsm.GroupQueue{Topic: p.Topic, Group: p.Group, Queue: offer.Queue}, s.strays[offer.Queue]); err != nil {
-				return err
-			}
-		}
-	}
-	return p.group.Do(s.command, popped)
-}

@@ -45,17 +45,22 @@ func Letters(g *core.Group, q fsm.GroupQueue, strays []core.Selected) ([]fsm.Str
 
 // SetAside is a core.PullRule. It stores a pull's strays before the consumer can move past them.
 func SetAside(ctx context.Context, g *core.Group, pull *core.Pull, pulled *core.Pulled) error {
-	if len(pulled.Strays) == 0 {
+	return KeepStrays(ctx, g, pull.GroupQueue, pulled.Strays)
+}
+
+// KeepStrays makes dead letters of those of a queue's strays that have none yet.
+func KeepStrays(ctx context.Context, g *core.Group, q fsm.GroupQueue, strays []core.Selected) error {
+	if len(strays) == 0 {
 		return nil
 	}
-	grant, err := g.Core.Admit(ctx, core.Copying, StrayBytes(pulled.Strays))
+	grant, err := g.Core.Admit(ctx, core.Copying, StrayBytes(strays))
 	if err != nil {
 		return err
 	}
 	defer grant.Release()
-	letters, err := Letters(g, pull.GroupQueue, pulled.Strays)
+	letters, err := Letters(g, q, strays)
 	if err != nil {
 		return err
 	}
-	return g.Do(&fsm.SetAside{GroupQueue: pull.GroupQueue, Strays: letters}, nil)
+	return g.Do(&fsm.SetAside{GroupQueue: q, Strays: letters}, nil)
 }
