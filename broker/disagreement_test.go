@@ -190,3 +190,20 @@ func TestProcessesWithOneClientIDStayApart(t *testing.T) {
 	require.NotContains(t, n.warnings(), "processes")
 	require.Equal(t, "b", n.core.First().FSM().Members(fsm.Party{Name: "g"})[0].Processes[0].Consumption.Subscriptions["T"].Expression)
 }
+
+func TestProcessThatReconnectsIsItsOwnTwinOnlyWhileItsOldConnectionLasts(t *testing.T) {
+	t.Parallel()
+	n := startCluster(t, 1, 2)[0]
+	broken, reconnected, toOtherGroup := n.client(), n.client(), n.dial(n.endpoint.BrokerPort+groupPortStride)
+	for _, c := range []*client{broken, toOtherGroup, reconnected} {
+		c.must(heartbeatRequest("c", "T", "*", "1"))
+	}
+	shared := func() bool { return n.core.First().FSM().SharesClientID(fsm.Party{Name: "g"}, "c") }
+	require.True(t, shared())
+
+	broken.Close()
+	require.Eventually(t, func() bool { return len(n.core.Sessions(fsm.Party{Name: "g"})) == 2 }, patience, time.Millisecond)
+	reconnected.must(heartbeatRequest("c", "T", "*", "1"))
+	require.False(t, shared())
+	require.Equal(t, []string{"c"}, reconnected.consumers())
+}

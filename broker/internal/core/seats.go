@@ -42,6 +42,8 @@ type presence struct {
 	session  Session
 	via      via
 	lastBeat time.Time
+	// twin is the seat's, unless the feature level has none yet.
+	twin int32
 }
 
 func (c *Core) trackSeats() {
@@ -108,15 +110,20 @@ func (c *Core) seat(ctx context.Context, session Session, from via, joins []*fsm
 		joins = nil
 	}
 	for _, join := range joins {
-		if join.Seat.Twin = c.seats.twinOf(session, from, join.Seat); join.Seat.Twin != 0 && !first.FSM().Accepts(join) {
+		twin := c.seats.twinOf(session, from, join.Seat)
+		if join.Seat.Twin = twin; twin != 0 && !first.FSM().Accepts(join) {
 			join.Seat.Twin = 0
 		}
+		former := c.seats.renew(&presence{seat: join.Seat, session: session, via: from, lastBeat: time.Now(), twin: twin})
 		// A new presence is always proposed: a leave that this replica has not applied may precede it.
-		if c.seats.renew(session, from, join.Seat) || first.FSM().Changes(join) {
+		if former != join.Seat || first.FSM().Changes(join) {
 			c.warnOfTwin(join)
 			c.warnOfDisagreement(join)
 			first.Submit(join, nil, func(err error) { outcomes <- err })
 			submitted++
+		}
+		if former.Client == join.Seat.Client && former.Twin != join.Seat.Twin {
+			c.vacate(former)
 		}
 	}
 	c.seats.mu.Unlock()
@@ -190,18 +197,20 @@ func (c *Core) sweepSeats(now time.Time) {
 	s.vacant = vacant
 }
 
-// renew notes a heartbeat, and reports whether the session is new to the seat.
-func (s *seats) renew(session Session, from via, seat fsm.Seat) bool {
-	old := s.bySession[session][seat.Party]
-	p := &presence{seat: seat, session: session, via: from, lastBeat: time.Now()}
+// renew notes a heartbeat, and returns the seat that its session had in the party, if any.
+func (s *seats) renew(p *presence) (former fsm.Seat) {
+	session, party := p.session, p.seat.Party
+	if old := s.bySession[session][party]; old != nil {
+		former = old.seat
+	}
 	if s.bySession[session] == nil {
 		s.bySession[session] = map[fsm.Party]*presence{}
 	}
-	if s.byParty[seat.Party] == nil {
-		s.byParty[seat.Party] = map[Session]*presence{}
+	if s.byParty[party] == nil {
+		s.byParty[party] = map[Session]*presence{}
 	}
-	s.bySession[session][seat.Party], s.byParty[seat.Party][session] = p, p
-	return old == nil || old.seat != seat
+	s.bySession[session][party], s.byParty[party][session] = p, p
+	return former
 }
 
 // of returns a session's seat in a party. Without one it returns a seat that nobody has.

@@ -9,13 +9,17 @@ type via struct{ host, listener string }
 // as containers often do. A process has one host, and one connection to each listener.
 func (s *seats) twinOf(session Session, from via, seat fsm.Seat) int32 {
 	if p := s.bySession[session][seat.Party]; p != nil && p.seat.Client == seat.Client {
-		return p.seat.Twin
+		// A process that reconnects passes for its own twin, until its old connection is seen to be dead.
+		if p.twin != 0 && s.oneProcess(p) {
+			return 0
+		}
+		return p.twin
 	}
 	fits := map[int32]bool{}
 	for _, p := range s.byParty[seat.Party] {
 		if p.seat.Client == seat.Client {
-			soFar, seen := fits[p.seat.Twin]
-			fits[p.seat.Twin] = (soFar || !seen) && p.via.host == from.host && p.via.listener != from.listener
+			soFar, seen := fits[p.twin]
+			fits[p.twin] = (soFar || !seen) && p.via.host == from.host && p.via.listener != from.listener
 		}
 	}
 	fitting, unused := int32(-1), int32(0)
@@ -31,6 +35,20 @@ func (s *seats) twinOf(session Session, from via, seat fsm.Seat) int32 {
 		unused++
 	}
 	return unused
+}
+
+// oneProcess reports whether all the sessions with a presence's client id can be one process's.
+func (s *seats) oneProcess(of *presence) bool {
+	listeners := map[string]bool{}
+	for _, p := range s.byParty[of.seat.Party] {
+		if p.seat.Client == of.seat.Client {
+			if p.via.host != of.via.host || listeners[p.via.listener] {
+				return false
+			}
+			listeners[p.via.listener] = true
+		}
+	}
+	return true
 }
 
 func (c *Core) warnOfTwin(join *fsm.Join) {
