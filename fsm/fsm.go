@@ -19,7 +19,7 @@ import (
 type FSM struct {
 	mu sync.RWMutex // held until an entry is in the CommitLog
 	// tables is taken after mu, and given back before that write. Readers that say nothing of messages,
-	// and that a send or a status needs, take it instead, so that a disk which hangs does not stop them.
+	// and that a send, a pull or a status needs, take it instead, so that a disk which hangs does not stop them.
 	tables  sync.RWMutex
 	state   *state
 	changes uint64 // commands applied, barriers aside

@@ -202,8 +202,8 @@ func (l *Leave) apply(s *state) (codec.Value, error) {
 
 // Changes reports whether j would change anything on this replica.
 func (f *FSM) Changes(j *Join) bool {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
+	f.tables.RLock()
+	defer f.tables.RUnlock()
 	o := f.state.members.roster(j.Seat.Party).seats[j.Seat.Client][j.Seat.place()]
 	switch {
 	case o == nil:
@@ -244,8 +244,8 @@ func (f *FSM) Members(party Party) []Member {
 
 // SharesClientID reports whether several processes are known to use one client id in a party.
 func (f *FSM) SharesClientID(party Party, client string) bool {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
+	f.tables.RLock()
+	defer f.tables.RUnlock()
 	return f.state.members.roster(party).seats[client].shared()
 }
 

@@ -117,8 +117,8 @@ type Subscribers struct {
 
 // Subscribers describes the members of a seat's consumer group.
 func (f *FSM) Subscribers(seat Seat) Subscribers {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
+	f.tables.RLock()
+	defer f.tables.RUnlock()
 	r := f.state.members.roster(seat.Party)
 	s := Subscribers{Ways: r.ways, Dissolved: r.dissolved}
 	if o := r.seats[seat.Client][seat.place()]; o != nil {
