@@ -136,6 +136,20 @@ func TestPullOnANewConnectionWaitsForItsHeartbeatUnlessMembersAgree(t *testing.T
 	require.Equal(t, []string{"b"}, bodiesOf(t, held()))
 }
 
+func TestMemberThatPopsBeforeItHasRejoinedSkipsNothingOfTheOthers(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	stays, broken, reconnected := n.client(), n.client(), n.popper()
+	stays.sendTagged("a", "b")
+	stays.must(heartbeatRequest("c1", "T", "a", "1"))
+	broken.must(heartbeatRequest("c2", "T", "b", "1"))
+	broken.Close()
+	require.Eventually(t, func() bool { return len(stays.consumers()) == 1 }, patience, time.Millisecond)
+
+	require.Equal(t, []string{"b"}, bodiesIn(reconnected.pop(with(popRequest("T"), fields{"exp": "b"}))))
+	require.Equal(t, []string{"a"}, n.strays())
+}
+
 func TestPullWaitsForItsMembersNewFilter(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)

@@ -47,7 +47,8 @@ func (c *Core) subscribers(session Session, group string) fsm.Subscribers {
 func (c *Core) contest(members fsm.Subscribers, q fsm.GroupQueue, own fsm.Subscription) (*filter.Filter, error) {
 	match, err := c.Filter(own)
 	seated := members.Own != nil
-	if err != nil || len(members.Ways) < 2 || seated && members.Own.Broadcasts() || q.Topic == protocol.DeadLetterPrefix+q.Group {
+	returning := !seated && c.justDissolved(members)
+	if err != nil || len(members.Ways) < 2 && !returning || seated && members.Own.Broadcasts() || q.Topic == protocol.DeadLetterPrefix+q.Group {
 		return match, err
 	}
 	// A pull consumer heartbeats "*", whatever it then asks for.
@@ -57,10 +58,16 @@ func (c *Core) contest(members fsm.Subscribers, q fsm.GroupQueue, own fsm.Subscr
 	}
 	filters := c.Filters(members.Ways, q.Topic)
 	rivals := slices.DeleteFunc(slices.Clone(filters), declared.Same)
-	if !seated && len(rivals) == len(filters) { // a tool that looks in
+	if !seated && !returning && len(rivals) == len(filters) { // a tool that looks in
 		return match, nil
 	}
 	return match.Against(rivals), nil
+}
+
+// justDissolved reports whether a way has ended so lately that a session without a seat may be its
+// member, who lost a connection and has yet to heartbeat on the new one.
+func (c *Core) justDissolved(members fsm.Subscribers) bool {
+	return c.Node.Now().Sub(time.UnixMilli(members.Dissolved)).Abs() < seatGrace
 }
 
 // filterOn returns nil for a topic that is not subscribed to. A heartbeat's filters are known to compile.
@@ -119,11 +126,10 @@ func (c *Core) subscription(group fsm.ConsumerGroup, members fsm.Subscribers, pu
 }
 
 // onlyWay returns how a member consumes a topic, if they all do so alike. A client that has just
-// reconnected pulls for up to 30 s before it heartbeats, and a pull does not say whose it is. Nor is
-// it known to be alike soon after a way has ended, since the lost connection may have ended it.
+// reconnected pulls for up to 30 s before it heartbeats, and a pull does not say whose it is.
 func (c *Core) onlyWay(members fsm.Subscribers, topic string) *fsm.Consumption {
 	only := &fsm.Consumption{}
-	if c.Node.Now().Sub(time.UnixMilli(members.Dissolved)).Abs() < seatGrace {
+	if c.justDissolved(members) {
 		return only
 	}
 	var first *filter.Filter
