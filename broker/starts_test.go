@@ -72,8 +72,7 @@ func TestAGroupBeginsWhereItFirstSubscribed(t *testing.T) {
 	require.EqualValues(t, 2, c.number("offset", end), "it asks in order to begin there")
 	require.EqualValues(t, 4, c.number("offset", end))
 	require.EqualValues(t, 2, broadcaster.number("offset", end))
-	broadcaster.must(with(pullRequest("T", 2), fields{"consumerGroup": "all"}))
-	require.EqualValues(t, 4, broadcaster.number("offset", end))
+	require.EqualValues(t, 4, broadcaster.number("offset", end), "one that pulls only when the end moves must see it move")
 
 	require.Equal(t, []string{"after", "later"}, bodiesOf(t, c.must(with(popRequest("T"), fields{"initMode": 1}))))
 	c.must(request(protocol.DeleteConsumerGroup, fields{"groupName": "gone", "cleanOffset": true}, nil))

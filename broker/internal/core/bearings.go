@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"math"
 	"strings"
 	"sync"
 
@@ -36,6 +37,8 @@ type bearing struct {
 	// The request for the end names no group, so the earliest stands in for it the next owed times.
 	promised map[string]fsm.Start
 	owed     int
+	// begun counts the requests for the end that got a broadcasting consumer's start. Each such consumer is owed one.
+	begun int
 
 	// served says that a pull was let through, and placed that later ones need no check.
 	served, placed bool
@@ -164,7 +167,7 @@ func (b *bearings) withdrawPromise(q fsm.GroupQueue) {
 
 // QueueEnd answers a client that asks for a queue's end. A subscriber that asks in order to begin there
 // is told where the end was when it subscribed: one that was just told of no offset, or one that
-// broadcasts and has yet to pull.
+// broadcasts and asks for the first time.
 func (g *Group) QueueEnd(ctx context.Context, topic string, queue int32) (store.QueueOffset, error) {
 	bounds, err := g.QueueBounds(ctx, topic, queue)
 	if err != nil {
@@ -191,11 +194,18 @@ func (b *bearings) beginning(asked *bearing, q fsm.GroupQueue) *fsm.Start {
 			start = &promised
 		}
 	}
+	broadcasters, earliest := 0, int64(math.MaxInt64)
 	for group, topics := range b.broadcasts {
-		since, subscribed := topics[q.Topic]
-		pulls := b.byQueue[fsm.GroupQueue{Topic: q.Topic, Group: group, Queue: q.Queue}]
-		if subscribed && (pulls == nil || !pulls.served) && (start == nil || since < start.Since) {
-			start = &fsm.Start{Since: since}
+		if since, subscribed := topics[q.Topic]; subscribed {
+			broadcasters++
+			if pulls := b.byQueue[fsm.GroupQueue{Topic: q.Topic, Group: group, Queue: q.Queue}]; pulls == nil || !pulls.served {
+				earliest = min(earliest, since)
+			}
+		}
+	}
+	if asked.begun < broadcasters && earliest != math.MaxInt64 {
+		if asked.begun++; start == nil || earliest < start.Since {
+			start = &fsm.Start{Since: earliest}
 		}
 	}
 	return start
