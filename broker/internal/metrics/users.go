@@ -17,7 +17,9 @@ const maxSeries = 1000
 // addUsers goes topic by topic, so that it never holds every series.
 func (o output) addUsers(c *core.Core) {
 	var stored, lag, dead, retries largest
-	survey := stats.SurveyAll(context.Background(), c)
+	ctx, cancel := context.WithTimeout(context.Background(), stats.Patience)
+	defer cancel()
+	survey := stats.SurveyAll(ctx, c)
 	for _, name := range stats.TopicNames(c) {
 		for group, positions := range survey.Topic(name, c.Groups()...) {
 			if !positions[0].Unsubscribed {

@@ -2,6 +2,7 @@ package stats
 
 import (
 	"slices"
+	"time"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/filter"
@@ -19,6 +20,8 @@ const (
 	// surveyBytes bounds what one Survey reads for that. Beyond it, every message counts.
 	surveyBytes = 32 << 20
 	entryBytes  = 20
+	// Patience is the time that a sample or a scrape gives its Survey. Once its context has ended, every message counts too.
+	Patience = 3 * time.Second
 )
 
 // Backlog is what a consumer group has yet to do in a queue.
@@ -89,7 +92,7 @@ func (s *Survey) filtered(p Position, all Backlog, match *filter.Filter) Backlog
 // try adds those of a run of messages that match, and reports whether it could read them. Those
 // that have yet to be dispatched count as matches.
 func (s *Survey) try(p Position, from store.QueueOffset, length int, match *filter.Filter, found *Backlog) bool {
-	if s.budget -= length * entryBytes; s.budget < 0 {
+	if !s.spend(length * entryBytes) {
 		return false
 	}
 	var err error
@@ -99,7 +102,7 @@ func (s *Survey) try(p Position, from store.QueueOffset, length int, match *filt
 	for i := range length {
 		offset, matches := from+store.QueueOffset(i), i >= len(s.entries) || match.MatchTagHash(s.entries[i].TagHash)
 		if matches && i < len(s.entries) && match.NeedsProperties() {
-			if s.budget -= int(s.entries[i].Size); s.budget < 0 {
+			if !s.spend(int(s.entries[i].Size)) {
 				return false
 			}
 			r, grant, err := p.In.RecordIn(s.ctx, p.Topic, p.Queue, offset)
@@ -114,6 +117,12 @@ func (s *Survey) try(p Position, from store.QueueOffset, length int, match *filt
 		}
 	}
 	return true
+}
+
+// spend reports whether the survey may read that many more bytes.
+func (s *Survey) spend(bytes int) bool {
+	s.budget -= bytes
+	return s.budget >= 0 && s.ctx.Err() == nil
 }
 
 // WaitingRetries counts a consumer group's failed messages whose next attempt is not yet due.

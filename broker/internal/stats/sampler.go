@@ -2,6 +2,7 @@ package stats
 
 import (
 	"maps"
+	"sync"
 	"time"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
@@ -10,7 +11,9 @@ import (
 
 // sampler feeds the groups' meters. It reads the positions on only those topics that have changed.
 type sampler struct {
-	core   *core.Core
+	core *core.Core
+	// mu guards groups and their meters. It is not held while positions are read, which may wait for memory or the disk.
+	mu     sync.Mutex
 	groups []*follower
 	// These are of the last sample.
 	readers map[string]reader
@@ -22,10 +25,20 @@ func newSampler(c *core.Core) *sampler { return &sampler{core: c, lags: map[stri
 
 // sample takes the replicas as they are, and the rows that the nodes have counted since the last one.
 func (s *sampler) sample(now time.Time, survey *Survey, rows []row) api.Sample {
+	changed := map[string]bool{}
+	sample := s.measure(now, survey, rows, changed)
+	sample.Lag = s.lag(survey, changed)
+	return sample
+}
+
+// measure feeds the meters, and adds the topics whose positions may have changed.
+func (s *sampler) measure(now time.Time, survey *Survey, rows []row, changed map[string]bool) api.Sample {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	for _, g := range s.core.Groups()[len(s.groups):] {
 		s.groups = append(s.groups, newFollower(g))
 	}
-	changed, starts := map[string]bool{}, s.core.First().FSM().StartsRevision()
+	starts := s.core.First().FSM().StartsRevision()
 	otherReaders := starts != s.starts || !maps.EqualFunc(survey.groups, s.readers, reader.equal)
 	s.readers, s.starts = survey.groups, starts
 	for _, f := range s.groups {
@@ -39,13 +52,21 @@ func (s *sampler) sample(now time.Time, survey *Survey, rows []row) api.Sample {
 	for _, r := range rows {
 		s.count(r, survey)
 	}
-	sample := api.Sample{Time: now, Lag: s.lag(survey, changed)}
+	sample := api.Sample{Time: now}
 	for _, f := range s.groups {
 		stored, delivered := f.meter.end(now)
 		sample.StoredPerSecond += stored
 		sample.ConsumedPerSecond += delivered
 	}
 	return sample
+}
+
+func (s *sampler) with(g *core.Group, use func(*meter)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if g.Index() < len(s.groups) {
+		use(s.groups[g.Index()].meter)
+	}
 }
 
 // count adds a row to its meter. Of a topic or consumer group that has gone, only the sums tell.

@@ -1,6 +1,7 @@
 package stats
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
@@ -118,4 +119,43 @@ func TestWhatAReplicaCatchesUpOnIsNoTraffic(t *testing.T) {
 	require.Zero(t, storeOne(), "after being cut off")
 	require.Positive(t, storeOne())
 	require.EqualValues(t, 2, s.groups[0].meter.totals[Stored].Now)
+}
+
+func TestASurveyThatCannotReadHoldsUpNoFigureAndCountsEveryMessage(t *testing.T) {
+	g := startGroup(t)
+	s := newSampler(g.Core)
+	for _, command := range []fsm.Command{
+		&fsm.PutTopic{Topic: core.NewTopic("t", 1)},
+		&fsm.PutConsumerGroup{Group: fsm.ConsumerGroup{Name: "g"}},
+		&fsm.Join{
+			Seat:        fsm.Seat{Party: fsm.Party{Name: "g"}, Client: "c", Node: "n1"},
+			Consumption: fsm.Consumption{Subscriptions: map[string]fsm.Subscription{"t": {Kind: "SQL92", Expression: "a = 1"}}},
+		},
+		&fsm.Append{Message: &record.Message{Topic: "t", Body: []byte("unwanted")}},
+	} {
+		require.NoError(t, g.Do(command, nil))
+	}
+	require.NoError(t, g.RefreshQueues(t.Context()))
+	lag := func(ctx context.Context) int64 {
+		return s.lag(SurveyAll(ctx, g.Core), map[string]bool{"t": true})
+	}
+	ended, end := context.WithCancel(t.Context())
+	end()
+	require.Zero(t, lag(t.Context()))
+	require.EqualValues(t, 1, lag(ended))
+
+	for size := 1 << 10; size > 0; { // the grants are never given back
+		if _, err := g.Core.Admit(ended, core.Reading, size); err != nil {
+			size /= 2
+		}
+	}
+	ctx, giveUp := context.WithCancel(t.Context())
+	defer giveUp()
+	sampled := make(chan int64, 1)
+	go func() { sampled <- s.sample(time.Now(), SurveyAll(ctx, g.Core), nil).Lag }()
+	require.Eventually(t, func() bool { return g.Core.AwaitingAdmission() == 1 }, time.Minute, time.Millisecond)
+	require.True(t, s.mu.TryLock(), "the meters are locked")
+	s.mu.Unlock()
+	giveUp()
+	require.EqualValues(t, 1, <-sampled)
 }

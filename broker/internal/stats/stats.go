@@ -26,13 +26,13 @@ const (
 // Service samples a node's replicas, and every node's Ledger.
 type Service struct {
 	*Ledger
-	core *core.Core
+	core    *core.Core
+	sampler *sampler
 
 	sampling sync.Mutex
 	read     map[string]int64 // the last page of each node's ledger that is in a sample
 
 	mu      sync.Mutex
-	sampler *sampler
 	history []api.Sample
 }
 
@@ -61,13 +61,15 @@ func (s *Service) Sample(ctx context.Context) {
 	defer s.sampling.Unlock()
 	now := time.Now()
 	rows := s.readLedgers(ctx)
-	survey := SurveyAll(ctx, s.core)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.history) == 0 {
+	if len(s.history) == 0 { // only Sample writes it
 		rows = nil
 	}
-	s.history = append(s.history[max(0, len(s.history)+1-historySamples):], s.sampler.sample(now, survey, rows))
+	ctx, cancel := context.WithTimeout(ctx, Patience)
+	defer cancel()
+	sample := s.sampler.sample(now, SurveyAll(ctx, s.core), rows)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.history = append(s.history[max(0, len(s.history)+1-historySamples):], sample)
 }
 
 // readLedgers returns what the nodes have counted since the last call.
@@ -102,29 +104,21 @@ func (s *Service) readPeer(ctx context.Context, node string) (r reading) {
 	return r
 }
 
-func (s *Service) with(g *core.Group, use func(*meter)) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if g.Index() < len(s.sampler.groups) {
-		use(s.sampler.groups[g.Index()].meter)
-	}
-}
-
 // Rise returns how far a figure of a group rose in a window.
 func (s *Service) Rise(g *core.Group, key Key, w Window) (rise Rise) {
-	s.with(g, func(m *meter) { rise = m.rise(key, w) })
+	s.sampler.with(g, func(m *meter) { rise = m.rise(key, w) })
 	return rise
 }
 
 // Total returns how far a sum of a group has risen.
 func (s *Service) Total(g *core.Group, figure Figure) (total Total) {
-	s.with(g, func(m *meter) { total = m.totals[figure] })
+	s.sampler.with(g, func(m *meter) { total = m.totals[figure] })
 	return total
 }
 
 // SendTimes returns how long a group's sends took in the last minute.
 func (s *Service) SendTimes(g *core.Group) (d Distribution) {
-	s.with(g, func(m *meter) {
+	s.sampler.with(g, func(m *meter) {
 		for span := range d {
 			d[span] = m.rise(Key{Figure: firstSendTime + Figure(span)}, Minute).Sum
 		}
