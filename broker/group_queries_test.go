@@ -75,7 +75,7 @@ func TestMembersOfAQuietGroupAreNotToldOfEachOther(t *testing.T) {
 	require.Equal(t, "loud", c.awaitPush(protocol.NotifyConsumersChange).Fields.Get("consumerGroup"))
 }
 
-func TestAGivenUpTransactionCanBeResumedAndCommitted(t *testing.T) {
+func TestAGivenUpTransactionCanBeResumedOnceAndCommitted(t *testing.T) {
 	t.Parallel()
 	n := startNode(t, checksAfter(time.Millisecond, 1))
 	c := n.client()
@@ -89,12 +89,19 @@ func TestAGivenUpTransactionCanBeResumedAndCommitted(t *testing.T) {
 	c.expect(protocol.IllegalOperation, resume(c.prepare("immune", record.PropCheckImmunitySeconds, "3600")))
 	c.expect(protocol.InvalidParameter, with(resume(0), fields{"msgId": "nonsense"}))
 
-	c.must(request(protocol.UpdateBrokerConfig, nil, []byte("transactionCheckInterval=3600000")))
 	c.must(resume(givenUp.LogOffset()))
+	c.awaitPush(protocol.CheckTransactionState)
+	again := c.awaitRecords(protocol.GivenUpTopic, 0, 2)[1]
+	c.expect(protocol.IllegalOperation, resume(givenUp.LogOffset()))
+
+	c.must(request(protocol.UpdateBrokerConfig, nil, []byte("transactionCheckInterval=3600000")))
+	c.must(resume(again.LogOffset()))
+	c.expect(protocol.IllegalOperation, resume(again.LogOffset()))
 	check := c.awaitPush(protocol.CheckTransactionState)
 	c.must(verdictRequest(number(t, &check.Command, "commitLogOffset"), record.TransactionCommit))
 	committed := c.awaitRecords("T", 0, 1)[0]
 	require.Equal(t, "second chance", string(committed.Body()))
 	require.Equal(t, givenUp.Property(record.PropUniqueKey), committed.Property(record.PropUniqueKey))
 	c.expect(protocol.IllegalOperation, resume(committed.LogOffset()))
+	c.expect(protocol.IllegalOperation, resume(again.LogOffset()))
 }

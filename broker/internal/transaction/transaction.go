@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
@@ -24,7 +25,10 @@ const (
 )
 
 // Service runs transactions.
-type Service struct{ core *core.Core }
+type Service struct {
+	core     *core.Core
+	resuming sync.Mutex
+}
 
 // Serve makes c park transactional sends, and check back in the groups that it leads.
 func Serve(c *core.Core) *Service {
