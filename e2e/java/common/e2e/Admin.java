@@ -61,6 +61,9 @@ public final class Admin {
         producer.setMqClientApiTimeout(Cluster.TIMEOUT_MS);
         producer.setSendMsgTimeout(Cluster.TIMEOUT_MS);
         producer.start();
+        // The client's own first lookup holds a lock through that handshake. A send that waits 3 s for the
+        // lock takes the auto-create template's route, which has more queues. This call takes no lock.
+        producer.fetchPublishMessageQueues("orders");
         new Thread(() -> {
             try {
                 for (int i = 0; ; i++, Thread.sleep(200)) {
