@@ -54,6 +54,12 @@ var _ = subject("offsets", func(s *script) {
 	s.ask("none, for a member that wants no zero", offset.with("consumerGroup=$member", "setZeroIfNotFound=false")).codes("a group's start", QueryNotFound, Success)
 })
 
+var _ = subject("a broadcasting member's start", func(s *script) {
+	s.given(putTopic, joins("$c", "*").replacing("CLUSTERING", "BROADCASTING"), send, send)
+	s.ask("it asks for the end, to begin there", maxOffset).differs("a group's start", "offset: 2 | 0")
+	s.connect().ask("another client asks", maxOffset)
+})
+
 var _ = subject("resets", func(s *script) {
 	reset := req(ResetOffset, "topic=$t", "group=$g", "timestamp=0", "isForce=true", "queueId=-1")
 	s.given(putTopic, putGroup(), send, send, send, commit.with("commitOffset=2"))
