@@ -166,12 +166,13 @@ func TestMetricsAreRealBoundedAndTheOnesThatAreShipped(t *testing.T) {
 	c.kill("T", 3)
 	c.must(commitRequest("T", 1))
 	c.must(pullRequest("T", 1))
+	c.must(putGroupRequest(fields{})) // which creates its retry topic
 	c.expect(protocol.NotSupported, request(7777, nil, nil))
 	text := leader.visit("GET /metrics", "").Body.String()
 	for _, line := range []string{
 		`raftmq_consumer_lag_messages{consumer_group="g",topic="T"} 2`, `raftmq_dead_letters{consumer_group="g"} 3`, `raftmq_topic_messages_total{topic="T"} 3`,
 		`raftmq_client_messages_total{direction="out"} 2`, `raftmq_request_seconds_count{request="send_message_v2"} 3`,
-		`raftmq_refusals_total{code="3",request="unsupported"} 1`,
+		`raftmq_refusals_total{code="3",request="unsupported"} 1`, `raftmq_waiting_retries{consumer_group="g"} 0`,
 	} {
 		require.Contains(t, text, line+"\n")
 	}

@@ -32,7 +32,7 @@ func TestEveryRouteIsInTheManualAndTakesAnAdministrator(t *testing.T) {
 func TestAWarningNamesTheQueueThatHasWaitedLongest(t *testing.T) {
 	now := time.Now()
 	waited := func(queue int32, d time.Duration) api.Position {
-		return api.Position{Topic: "t", Queue: api.Queue{Broker: "b", Queue: queue}, Offset: 7, Lag: 1, WaitingSince: now.Add(-d)}
+		return api.Position{Topic: "t", Queue: api.Queue{Broker: "b", Queue: queue}, Offset: 5, Lag: 1, WaitingOffset: new(int64(7)), WaitingSince: now.Add(-d)}
 	}
 	settings, group := fsm.ConsumerGroup{MayConsume: true}, api.ConsumerGroup{Members: 1, Lag: 3}
 	var sum tally
