@@ -79,7 +79,8 @@ type historyTable struct {
 	broken int64
 	// risen is when level 2 came into force, and with it the record of readers.
 	risen int64
-	rows  map[string]map[string]readings // by topic and consumer group
+	// rows are by topic and consumer group. A group's offsets stand for its row until it is doubted.
+	rows map[string]map[string]readings
 	// deleted names the topics whose rows have outlived them, oldest first.
 	deleted []string
 	held    tally
@@ -116,9 +117,21 @@ func (t *historyTable) each(topic string, visit func(*reading)) {
 	}
 }
 
+// spellOut adds the rows that a topic's offsets stand for.
+func (t *historyTable) spellOut(s *state, topic string) {
+	for group := range s.offsets.rows[topic] {
+		if t.rows[topic][group][""] == nil {
+			t.add(Reader{GroupQueue: GroupQueue{Topic: topic, Group: group}}, s.now)
+		}
+	}
+}
+
 // breakWith doubts the readers of a topic that is being deleted. Their rows wait for a namesake.
 func (t *historyTable) breakWith(s *state, topic string) {
-	if len(t.rows[topic]) == 0 {
+	if !s.at(level2) {
+		return
+	}
+	if t.spellOut(s, topic); len(t.rows[topic]) == 0 {
 		return
 	}
 	t.each(topic, func(r *reading) { *r = reading{since: s.now, doubted: true, recreated: true} })
@@ -150,7 +163,7 @@ func (t *historyTable) rewind(from, to int64) {
 	}
 }
 
-// convert takes up the readers of level 1, and brings back those that it let commit beyond a queue's end.
+// convert brings back the readers that level 1 let commit beyond a queue's end.
 func (t *historyTable) convert(s *state, level int) {
 	if level != level2 {
 		return
@@ -158,7 +171,6 @@ func (t *historyTable) convert(s *state, level int) {
 	t.risen = s.now
 	for topic, groups := range s.offsets.rows {
 		for group, positions := range groups {
-			t.add(Reader{GroupQueue: GroupQueue{Topic: topic, Group: group}}, s.now)
 			for _, p := range positions {
 				if first, end := s.store.Held(topic, p.Queue); p.Offset > end {
 					s.offsets.set(GroupQueue{topic, group, p.Queue}, first)
@@ -184,6 +196,25 @@ func (t *historyTable) add(r Reader, now int64) *reading {
 	clients[r.Client] = row
 	t.held.add(r.Group, 1)
 	return row
+}
+
+// forget drops a consumer group's row on a topic if it says no more than that the group reads it.
+func (t *historyTable) forget(q GroupQueue) {
+	groups := t.rows[q.Topic]
+	if row := groups[q.Group][""]; row == nil || row.doubted {
+		return
+	}
+	t.held.add(q.Group, -1)
+	if delete(groups[q.Group], ""); len(groups[q.Group]) == 0 {
+		if delete(groups, q.Group); len(groups) == 0 {
+			delete(t.rows, q.Topic)
+		}
+	}
+}
+
+// hasOffsets reports whether a reader is a consumer group with an offset on its topic.
+func (s *state) hasOffsets(r Reader) bool {
+	return r.Client == "" && len(s.offsets.rows[r.Topic][r.Group]) > 0
 }
 
 // reading returns a reader's row, which it adds if there is room.
@@ -230,7 +261,9 @@ func (o *CommitInHistory) apply(s *state) (codec.Value, error) {
 	if _, err := o.CommitOffset.apply(s); err != nil {
 		return nil, err
 	}
-	if _, err := s.reading(Reader{GroupQueue: o.GroupQueue}); err != nil {
+	if !s.histories.expecting(s.now) {
+		s.histories.forget(o.GroupQueue)
+	} else if _, err := s.reading(Reader{GroupQueue: o.GroupQueue}); err != nil {
 		s.emit(err) // an Excess
 	}
 	return nil, nil
@@ -292,6 +325,9 @@ func (e *EnterCluster) apply(s *state) (codec.Value, error) {
 	t := &s.histories
 	if e.breaks(t) {
 		t.broken = s.now
+		for topic := range s.offsets.rows {
+			t.spellOut(s, topic)
+		}
 		for topic := range t.rows {
 			t.each(topic, func(r *reading) { r.since, r.doubted, r.placed = s.now, true, nil })
 		}
@@ -324,7 +360,8 @@ func (f *FSM) Standing(r Reader, entering EnterCluster) Standing {
 	t, now := &f.state.histories, f.state.now
 	row, breaks := t.rows[r.Topic][r.Group][r.Client], entering.breaks(t)
 	if row == nil {
-		return Standing{Doubted: breaks || t.expecting(now), Unplaced: true}
+		doubted := breaks || t.expecting(now)
+		return Standing{Doubted: doubted, Unplaced: doubted || !f.state.hasOffsets(r)}
 	}
 	_, placed := row.placed[r.Queue]
 	return Standing{Doubted: breaks || row.doubtedOn(r.Queue, now), Unplaced: breaks || row.doubted && !placed, Recreated: row.recreated}
@@ -335,7 +372,7 @@ func (f *FSM) OnlyBroadcasters(q GroupQueue) bool {
 	f.tables.RLock()
 	defer f.tables.RUnlock()
 	clients := f.state.histories.rows[q.Topic][q.Group]
-	return len(clients) > 0 && clients[""] == nil
+	return len(clients) > 0 && clients[""] == nil && !f.state.hasOffsets(Reader{GroupQueue: q})
 }
 
 // AwaitsBroadcasters reports whether a member of a broadcasting group may still be running with a

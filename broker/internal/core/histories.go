@@ -124,9 +124,12 @@ func (g *Group) commandFor(ctx context.Context, commit *fsm.CommitOffset) (fsm.C
 	}
 	b, reader := bearingsOf(ctx), fsm.Reader{GroupQueue: commit.GroupQueue}
 	b.mu.Lock()
-	at := b.in(history, commit.GroupQueue)
-	old := at.wary || !at.placed && !b.vouch(history, commit.GroupQueue, commit.Offset) && g.standing(reader).Doubted
-	old = old && commit.Offset > at.reach
+	old := false
+	if b.byQueue[commit.GroupQueue] != nil || g.standing(reader).Doubted {
+		at := b.in(history, commit.GroupQueue)
+		old = at.wary || !at.placed && !b.vouch(history, commit.GroupQueue, commit.Offset) && g.standing(reader).Doubted
+		old = old && commit.Offset > at.reach
+	}
 	b.mu.Unlock()
 	switch {
 	case old && commit.Offset > g.safeOffset(reader):
