@@ -221,3 +221,13 @@ func TestProcessThatReconnectsIsItsOwnTwinOnlyWhileItsOldConnectionLasts(t *test
 	require.False(t, shared())
 	require.Equal(t, []string{"c"}, reconnected.consumers())
 }
+
+func TestMemberThatWasReplacedWhileAwayDoesNotGetItsSuccessorsFilter(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	successor, returning := n.client(), n.client()
+	successor.sendTagged("a", "b")
+	successor.must(heartbeatRequest("c2", "T", "b", "5"))
+	returning.expect(protocol.SubscriptionNotExist, with(memberPull(0), fields{"subVersion": 4}))
+	require.Equal(t, []string{"b"}, bodiesOf(t, n.client().must(with(memberPull(0), fields{"subVersion": 5}))))
+}

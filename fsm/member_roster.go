@@ -25,6 +25,8 @@ type roster struct {
 	variants []*variant
 	// dissolved is the log's time when a variant last lost its last seat.
 	dissolved int64
+	// earliest is the lowest version of any subscription that was seated, or 0 if that is not known.
+	earliest int64
 
 	// The rest follows from variants. It is replaced, never changed, so readers may keep it.
 	ways    []Consumption
@@ -78,6 +80,7 @@ func (r *roster) Fields(c *codec.Coder) {
 	if perSeat {
 		codec.Slice(c, &r.variants, codec.Pointer)
 		codec.Int(c, &r.dissolved)
+		codec.Int(c, &r.earliest)
 	} else if c.Decoding() {
 		r.variants = []*variant{{}}
 	}
@@ -123,6 +126,9 @@ func (r *roster) variantFor(s *state, latest Consumption) (*variant, error) {
 	if len(r.variants) >= maxVariants || len(r.variants) > 0 && bytes > maxVariantBytes {
 		return nil, ErrTooManyVariants
 	}
+	if len(r.variants) == 0 && s.at(level2) {
+		r.earliest = latest.version()
+	}
 	v := &variant{Consumption: Consumption{}.merged(latest)}
 	r.variants = append(r.variants, v)
 	return v, nil
@@ -134,6 +140,9 @@ func (r *roster) subscribe(s *state, j *Join, v *variant) {
 	var version int64
 	if s.at(level2) {
 		version = j.Consumption.version()
+		for _, subscription := range j.Consumption.Subscriptions {
+			r.earliest = min(r.earliest, subscription.Version)
+		}
 	}
 	all := r.seats[j.Seat.Client]
 	alone := !all.shared()

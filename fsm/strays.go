@@ -72,17 +72,20 @@ func (t *strayTable) keep(s *state, q GroupQueue, offsets []store.QueueOffset) {
 // SetAside stores the letters of a pull's strays, but for those that an earlier pull set aside.
 type SetAside struct {
 	GroupQueue
-	Strays []Stray
+	// History is the id of the topic that they were read from.
+	History store.TopicID
+	Strays  []Stray
 }
 
 // Fields implements codec.Value.
 func (a *SetAside) Fields(c *codec.Coder) {
 	a.GroupQueue.Fields(c)
+	codec.Int(c, &a.History)
 	codec.Slice(c, &a.Strays, codec.Struct)
 }
 
 func (a *SetAside) apply(s *state) (codec.Value, error) {
-	if err := s.checkQueue(a.Topic, a.Queue); err != nil {
+	if err := s.checkHistory(a.GroupQueue, a.History); err != nil {
 		return nil, err
 	}
 	if err := s.admitStrays(a.Strays); err != nil {

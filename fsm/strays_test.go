@@ -11,8 +11,10 @@ import (
 )
 
 func init() {
-	generate(&SetAside{}, func(t *rapid.T, _ *replica) Command {
-		return &SetAside{GroupQueue{drawTopic(t), drawGroup(t), drawQueue(t)}, straysAt(drawTopic(t), store.QueueOffset(rapid.IntRange(0, 5).Draw(t, "offset")))}
+	generate(&SetAside{}, func(t *rapid.T, r *replica) Command {
+		q := GroupQueue{drawTopic(t), drawGroup(t), drawQueue(t)}
+		history, _ := r.Store().TopicID(q.Topic)
+		return &SetAside{q, history, straysAt(drawTopic(t), store.QueueOffset(rapid.IntRange(0, 5).Draw(t, "offset")))}
 	})
 }
 
@@ -24,6 +26,11 @@ func straysAt(topic string, offsets ...store.QueueOffset) (strays []Stray) {
 	return strays
 }
 
+func (r *replica) setAside(offsets ...store.QueueOffset) *SetAside {
+	history, _ := r.Store().TopicID("T")
+	return &SetAside{popped, history, straysAt("dead", offsets...)}
+}
+
 func strayingReplica(t *testing.T) *replica {
 	r := newReplica(t)
 	r.do(topicWith("T", 1), topicWith("dead", 1), appendOf("T", 0, "0", "1", "2", "3", "4", "5"))
@@ -32,14 +39,14 @@ func strayingReplica(t *testing.T) *replica {
 
 func TestStrayIsSetAsideOnceUntilTheGroupIsReset(t *testing.T) {
 	r := strayingReplica(t)
-	r.do(&SetAside{popped, straysAt("dead", 1, 4)}, &SetAside{popped, straysAt("dead", 1, 2, 4)})
+	r.do(r.setAside(1, 4), r.setAside(1, 2, 4))
 	require.Equal(t, []string{"1", "4", "2"}, r.bodies("dead", 0))
 
-	r.do(&CommitOffset{popped, 3}, &SetAside{popped, straysAt("dead", 4)})
+	r.do(&CommitOffset{popped, 3}, r.setAside(4))
 	remembered, _ := r.state.strays.get(popped)
 	require.Equal(t, []store.QueueOffset{4}, remembered)
 
-	r.do(&ResetOffsets{Topic: "T", Group: "g", Targets: []Position{{0, 0}}}, &SetAside{popped, straysAt("dead", 4)})
+	r.do(&ResetOffsets{Topic: "T", Group: "g", Targets: []Position{{0, 0}}}, r.setAside(4))
 	require.Equal(t, []string{"1", "4", "2", "4"}, r.bodies("dead", 0))
 }
 
@@ -61,4 +68,11 @@ func TestNoStrayIsPassedWhoseLetterCannotBeStored(t *testing.T) {
 	pop.Offers[0] = Offer{To: 1, Strays: straysAt("missing", 0)}
 	require.ErrorIs(t, r.try(pop, nil), ErrNoTopic)
 	require.Zero(t, r.committed())
+}
+
+func TestStraysOfADeletedTopicStandForNoneOfItsNamesake(t *testing.T) {
+	r := strayingReplica(t)
+	late := r.setAside(1)
+	r.do(&DeleteTopic{"T"}, topicWith("T", 1))
+	require.ErrorIs(t, r.try(late, nil), ErrOtherHistory)
 }

@@ -113,6 +113,8 @@ type Subscribers struct {
 	Version int64
 	// Dissolved is the log's time when one of the ways last ended.
 	Dissolved int64
+	// Earliest is at most the version of every subscription that a member has had, since the group last had none.
+	Earliest int64
 }
 
 // Subscribers describes the members of a seat's consumer group.
@@ -120,7 +122,7 @@ func (f *FSM) Subscribers(seat Seat) Subscribers {
 	f.tables.RLock()
 	defer f.tables.RUnlock()
 	r := f.state.members.roster(seat.Party)
-	s := Subscribers{Ways: r.ways, Dissolved: r.dissolved}
+	s := Subscribers{Ways: r.ways, Dissolved: r.dissolved, Earliest: r.earliest}
 	if o := r.seats[seat.Client][seat.place()]; o != nil {
 		s.Own, s.Version = &r.ways[slices.Index(r.variants, o.variant)], o.version
 	}

@@ -111,7 +111,7 @@ func (c *Core) awaitFilter(ctx context.Context, group fsm.ConsumerGroup, pull *P
 func (c *Core) subscription(group fsm.ConsumerGroup, members fsm.Subscribers, pull *Pull) (fsm.Subscription, error) {
 	own := members.Own
 	if own == nil {
-		own = c.onlyWay(members, pull.Topic)
+		own = c.onlyWay(members, pull)
 	}
 	subscription, ok := own.Subscriptions[pull.Topic]
 	switch {
@@ -127,9 +127,9 @@ func (c *Core) subscription(group fsm.ConsumerGroup, members fsm.Subscribers, pu
 
 // onlyWay returns how a member consumes a topic, if they all do so alike. A client that has just
 // reconnected pulls for up to 30 s before it heartbeats, and a pull does not say whose it is.
-func (c *Core) onlyWay(members fsm.Subscribers, topic string) *fsm.Consumption {
-	only := &fsm.Consumption{}
-	if c.justDissolved(members) {
+func (c *Core) onlyWay(members fsm.Subscribers, pull *Pull) *fsm.Consumption {
+	only, topic := &fsm.Consumption{}, pull.Topic
+	if stranger := 0 < pull.SubscriptionVersion && pull.SubscriptionVersion < members.Earliest; stranger || c.justDissolved(members) {
 		return only
 	}
 	var first *filter.Filter

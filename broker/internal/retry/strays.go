@@ -58,9 +58,10 @@ func KeepStrays(ctx context.Context, g *core.Group, q fsm.GroupQueue, strays []c
 		return err
 	}
 	defer grant.Release()
+	history, _ := g.Store().TopicID(q.Topic)
 	letters, err := Letters(g, q, strays)
 	if err != nil {
 		return err
 	}
-	return g.Do(&fsm.SetAside{GroupQueue: q, Strays: letters}, nil)
+	return g.Do(&fsm.SetAside{GroupQueue: q, History: history, Strays: letters}, nil)
 }
