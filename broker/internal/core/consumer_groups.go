@@ -77,11 +77,18 @@ func (c *Core) PutConsumerGroup(ctx context.Context, name string, edit func(*fsm
 	if first.FSM().Level() < 2 {
 		group.Notes = fsm.GroupNotes{} // mqadmin always sends some, and nothing depends on them
 	}
-	if err := first.Do(&fsm.PutConsumerGroup{Group: group}, nil); err != nil {
+	command := &fsm.PutConsumerGroup{Group: group}
+	// The resizing comes first, so that a request that is repeated after a failure still sees the change.
+	if exists && group.RetryQueues != former.RetryQueues && first.FSM().Accepts(command) {
+		if err := c.EachGroup(func(g *Group) error { return g.fitRetryTopic(ctx, group, true) }); err != nil {
+			return err
+		}
+	}
+	if err := first.Do(command, nil); err != nil {
 		return err
 	}
 	return c.EachGroup(func(g *Group) error {
-		return cmp.Or(g.fitRetryTopic(ctx, group, group.RetryQueues != former.RetryQueues), g.Refresh(ctx))
+		return cmp.Or(g.fitRetryTopic(ctx, group, !exists && group.RetryQueues != former.RetryQueues), g.Refresh(ctx))
 	})
 }
 

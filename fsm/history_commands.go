@@ -1,0 +1,127 @@
+package fsm
+
+import (
+	"github.com/raftmq/raftmq/internal/codec"
+	"github.com/raftmq/raftmq/store"
+)
+
+func init() {
+	register[CommitInHistory](231, level2)
+	register[PlaceReader](232, level2)
+	register[EnterCluster](233, level2)
+}
+
+// Refusals of positions.
+var (
+	ErrOtherHistory = refusal(230, "the offset dates from before the topic was created again or the cluster was restored; "+
+		"ask for the group's offset and read on from there, or use a reset")
+	ErrBeyondEnd = refusal(231, "the offset lies beyond the queue's end, and would skip messages that are yet to come")
+)
+
+// checkHistory refuses a queue that does not exist, or is not of the topic that the proposer saw.
+func (s *state) checkHistory(q GroupQueue, history store.TopicID) error {
+	if err := s.checkQueue(q.Topic, q.Queue); err != nil {
+		return err
+	}
+	if id, _ := s.store.TopicID(q.Topic); id != history {
+		return ErrOtherHistory
+	}
+	return nil
+}
+
+// CommitInHistory is a CommitOffset that must lie in the queue, and in the topic that has the id History.
+type CommitInHistory struct {
+	CommitOffset
+	History store.TopicID
+}
+
+// Fields implements codec.Value.
+func (o *CommitInHistory) Fields(c *codec.Coder) {
+	o.CommitOffset.Fields(c)
+	codec.Int(c, &o.History)
+}
+
+func (o *CommitInHistory) apply(s *state) (codec.Value, error) {
+	if err := s.checkHistory(o.GroupQueue, o.History); err != nil {
+		return nil, err
+	}
+	if _, end := s.store.Held(o.Topic, o.Queue); o.Offset > end {
+		return nil, ErrBeyondEnd
+	}
+	if _, err := o.CommitOffset.apply(s); err != nil {
+		return nil, err
+	}
+	if !s.histories.expecting(s.now) {
+		s.histories.forget(o.GroupQueue)
+	} else if _, err := s.reading(Reader{GroupQueue: o.GroupQueue}); err != nil {
+		s.emit(err) // an Excess
+	}
+	return nil, nil
+}
+
+// PlaceReader says that a reader was served from a position of this history.
+type PlaceReader struct {
+	Reader
+	History store.TopicID
+}
+
+// Fields implements codec.Value.
+func (p *PlaceReader) Fields(c *codec.Coder) {
+	p.GroupQueue.Fields(c)
+	codec.String(c, &p.Client)
+	codec.Int(c, &p.History)
+}
+
+func (p *PlaceReader) apply(s *state) (codec.Value, error) {
+	if err := s.checkHistory(p.GroupQueue, p.History); err != nil {
+		return nil, err
+	}
+	row, err := s.reading(p.Reader)
+	if err != nil {
+		return nil, err
+	}
+	if _, placed := row.placed[p.Queue]; row.doubted && !placed {
+		ends := s.now
+		if p.Client == "" {
+			ends += placingMillis
+		}
+		put(&row.placed, p.Queue, ends)
+	}
+	return nil, nil
+}
+
+// EnterCluster says which cluster the group is in. If that is another than before, every reader is doubted.
+type EnterCluster struct {
+	ID string
+	// Successor says that another group has seen the cluster take another's place.
+	Successor bool
+	// Restored, unless 0, is when the cluster was restored. If that was at level 1, its readers have
+	// long been going on in this history.
+	Restored int64
+}
+
+// Fields implements codec.Value.
+func (e *EnterCluster) Fields(c *codec.Coder) {
+	codec.String(c, &e.ID)
+	codec.Bool(c, &e.Successor)
+	codec.Int(c, &e.Restored)
+}
+
+func (e *EnterCluster) breaks(t *historyTable) bool {
+	return t.cluster != e.ID && (t.cluster != "" || e.Successor || e.Restored > t.risen)
+}
+
+func (e *EnterCluster) apply(s *state) (codec.Value, error) {
+	t := &s.histories
+	if e.breaks(t) {
+		t.broken = s.now
+		for topic := range s.offsets.rows {
+			t.spellOut(s, topic)
+		}
+		for topic := range t.rows {
+			t.each(topic, func(r *reading) { r.since, r.doubted, r.placed = s.now, true, nil })
+		}
+	}
+	t.cluster = e.ID
+	return nil, nil
+}
