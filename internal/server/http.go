@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/raftmq/raftmq/transport"
@@ -48,7 +49,7 @@ func (s *Server) serveHTTP(address string, offered *tls.Config, requireTLS bool)
 	})
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { reply(w, http.StatusOK, "ok") })
 	mux.HandleFunc("GET /readyz", s.handleReady)
-	s.http = &http.Server{
+	server := &http.Server{
 		Handler: mux,
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
 			return context.WithValue(ctx, connKey{}, conn)
@@ -59,11 +60,16 @@ func (s *Server) serveHTTP(address string, offered *tls.Config, requireTLS bool)
 		MaxHeaderBytes: 64 << 10,
 		ErrorLog:       slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
 	}
-	go func() {
-		if err := s.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+	var serving sync.WaitGroup
+	serving.Go(func() {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			s.log.Error("the HTTP port failed", "error", err)
 		}
-	}()
+	})
+	s.closeHTTP = func() error {
+		defer serving.Wait() // a Close that comes before Serve leaves the listener for Serve to close
+		return server.Close()
+	}
 	return nil
 }
 

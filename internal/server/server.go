@@ -30,7 +30,7 @@ type Server struct {
 	settings    config.Settings
 	certificate *certificate // nil without TLS
 	nameServer  string
-	http        *http.Server
+	closeHTTP   func() error
 	node        *cluster.Node
 	broker      *broker.Broker
 	site        http.Handler
@@ -72,15 +72,15 @@ func Start(ctx context.Context, settings config.Settings, log *slog.Logger) (*Se
 		return nil, err
 	}
 	if s.node, err = cluster.Start(ctx, clusterConfig); err != nil {
-		return nil, errors.Join(err, s.http.Close())
+		return nil, errors.Join(err, s.closeHTTP())
 	}
 	s.entered.Store(true)
 	if err := checkFittedSegments(settings, s.node.SegmentBytes()); err != nil {
-		return nil, errors.Join(err, s.node.Close(), s.http.Close())
+		return nil, errors.Join(err, s.node.Close(), s.closeHTTP())
 	}
 	addNodeMetrics(brokerConfig.Metrics, s.node)
 	if s.broker, err = startBroker(ctx, s.node, brokerConfig); err != nil {
-		return nil, errors.Join(err, s.node.Close(), s.http.Close())
+		return nil, errors.Join(err, s.node.Close(), s.closeHTTP())
 	}
 	s.site = s.broker.Handler()
 	s.started.Store(true)
@@ -143,7 +143,7 @@ func (s *Server) Stop() error {
 	if err := s.broker.Shutdown(shutdown); err != nil {
 		s.log.Warn("some requests were left unanswered", "error", err)
 	}
-	if err := errors.Join(s.node.Close(), s.http.Close()); err != nil {
+	if err := errors.Join(s.node.Close(), s.closeHTTP()); err != nil {
 		return fmt.Errorf("stop: %w", err)
 	}
 	s.log.Info("stopped", "took", time.Since(began).Round(time.Millisecond))
@@ -155,7 +155,7 @@ func (s *Server) Leads() bool { return s.node.Groups()[0].IsLeader() }
 
 // Kill stops the node as a crash would look from outside: it hands nothing over, and resets its connections.
 func (s *Server) Kill() error {
-	err := errors.Join(s.node.Close(), s.http.Close())
+	err := errors.Join(s.node.Close(), s.closeHTTP())
 	over, cancel := context.WithCancel(context.Background())
 	cancel()
 	_ = s.broker.Shutdown(over) // it leaves requests unanswered
