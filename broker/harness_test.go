@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"flag"
 	"fmt"
 	"log/slog"
+	"os"
 	"strconv"
 	"sync"
 	"testing"
@@ -21,6 +23,12 @@ import (
 	"github.com/raftmq/raftmq/internal/settings"
 	"github.com/raftmq/raftmq/transport"
 )
+
+func TestMain(m *testing.M) {
+	// These tests mostly wait. The command line is parsed later, so it can still say otherwise.
+	_ = flag.Set("test.parallel", "6")
+	os.Exit(m.Run())
+}
 
 // patience bounds every wait for something that must happen.
 const patience = 60 * time.Second

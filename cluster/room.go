@@ -42,6 +42,11 @@ func (n *Node) HasRoomToDeliver() bool {
 	return n.CheckRoom() == nil || n.space.free.Load()-2*n.space.proposed.Load() > n.Reserve()/4
 }
 
+// HasRoomToCopy reports whether the last of the reserve can take a copy that may free a segment.
+func (n *Node) HasRoomToCopy(bytes int) bool {
+	return n.CheckRoom() == nil || n.space.free.Load()-2*(n.space.proposed.Load()+int64(bytes)) > n.Reserve()/16
+}
+
 // count has a command count as on its way until its outcome is known.
 func (s *space) count(command []byte, done func([]byte, error)) func([]byte, error) {
 	size := int64(len(command))

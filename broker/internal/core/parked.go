@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/record"
@@ -47,13 +48,19 @@ func (g *Group) Unpark(p fsm.Parked) (record.Message, error) {
 
 // Relocate appends again the pending timers and undecided halves that lie below an offset, so that
 // the FSM's Floor rises to it. Clients go on knowing them by their first offsets. It returns the bytes copied.
+//
+// It stops at timers that are due. Their delivery frees the segment too, and a full disk has no room for both copies.
 func (g *Group) Relocate(ctx context.Context, below store.LogOffset) (copied int64, _ error) {
 	below = min(below, g.FSM().ConfirmOffset())
 	for {
 		if err := g.Refresh(ctx); err != nil {
 			return copied, err
 		}
-		size, err := g.repark(ctx, g.FSM().ParkedBelow(below, MaxCopies))
+		parked, now := g.FSM().ParkedBelow(below, MaxCopies), g.Core.Node.Now().UnixMilli()
+		if slices.ContainsFunc(parked, func(p fsm.Parked) bool { return p.Due != 0 && p.Due <= now }) {
+			return copied, nil
+		}
+		size, err := g.repark(ctx, parked)
 		if err != nil || size == 0 {
 			return copied, err
 		}
@@ -75,6 +82,9 @@ func (g *Group) repark(ctx context.Context, parked []fsm.Parked) (size int, _ er
 			return 0, fmt.Errorf("read the waiting message at offset %d of %s: %w", p.At, g.Name(), err)
 		}
 		command.Copies, size = append(command.Copies, fsm.Copy{Of: p, Record: r}), size+len(r)
+	}
+	if !g.Core.Node.HasRoomToCopy(size) {
+		return 0, Unavailable.Errorf("the disk of node %s has no room to copy waiting messages forward; free some space there", g.Core.Node.Name())
 	}
 	return size, g.Do(&command, nil)
 }
