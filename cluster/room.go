@@ -44,7 +44,7 @@ func (n *Node) HasRoomToDeliver() bool {
 
 // HasRoomToCopy reports whether the last of the reserve can take a copy that may free a segment.
 func (n *Node) HasRoomToCopy(bytes int) bool {
-	return n.CheckRoom() == nil || n.space.free.Load()-2*(n.space.proposed.Load()+int64(bytes)) > n.Reserve()/16
+	return n.CheckRoom() == nil || n.space.free.Load()-2*(n.space.proposed.Load()+int64(bytes)) > n.bytesToRun()
 }
 
 // count has a command count as on its way until its outcome is known.

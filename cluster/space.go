@@ -52,8 +52,10 @@ func (n *Node) Disk() (free, size int64, err error) { return n.dir.Space() }
 // hasSpaceToRun reports whether the disk could take a group's offset commits for a while.
 func (n *Node) hasSpaceToRun() bool {
 	free, _, err := n.Disk()
-	return err == nil && free >= max(min(n.Reserve(), 1<<30)/16, 1<<20)
+	return err == nil && free >= n.bytesToRun()
 }
+
+func (n *Node) bytesToRun() int64 { return max(min(n.Reserve(), 1<<30)/16, 1<<20) }
 
 // sizeUpDisk comes before the node writes anything, since it may have to give up its ballast to start.
 func (n *Node) sizeUpDisk() {
