@@ -229,11 +229,16 @@ func TestImageFillsWithMessagesAndEmptiesWhenTheyExpire(t *testing.T) {
 			empty, n := disks[0].free(), c.Nodes[0]
 			c.Start()
 			n.Broker(0).Do(harness.TimerRequest("later", "waits", record.PropTimerDelaySec, "3600"))
+			// Any node may be behind and turn lookups away, even one that leads a group since the others are full too.
+			turn := 0
+			nextNameServer := func() string {
+				turn++
+				return c.Nodes[turn%len(c.Nodes)].NameServerAddr()
+			}
 			var stored int64
 			harness.Eventually(t, "a refusal that is no caveat", func() error {
-				n := c.Leader(0)                                        // another may be behind
-				pour(t, n, len(c.Groups()), "t", test.bodyBytes, empty) // again, if the Raft logs have given room back
-				output, err := harness.CLI(t, "send", "t", "x", "-n", n.NameServerAddr())
+				pour(t, c.Leader(0), len(c.Groups()), "t", test.bodyBytes, empty) // again, if the Raft logs have given room back
+				output, err := harness.CLI(t, "send", "t", "x", "-n", nextNameServer())
 				if err == nil || !strings.Contains(output, "nothing was stored: the disk") || !strings.Contains(output, "nearly full") || strings.Contains(output, "may or may not") {
 					return errors.New(output)
 				}
@@ -252,8 +257,12 @@ func TestImageFillsWithMessagesAndEmptiesWhenTheyExpire(t *testing.T) {
 			leader.Broker(0).CommitOffset("g", "t", 0, 1)
 			require.NotEmpty(t, leader.Broker(0).Records(leader.Broker(0).Do(harness.PullRequest("t", 0, 0, nil))))
 
-			output, err := harness.CLI(t, "topic", "update", "t", "--retention", "1s", "-n", leader.NameServerAddr())
-			require.NoError(t, err, output)
+			harness.Eventually(t, "a node that is not behind to shorten the retention", func() error {
+				if output, err := harness.CLI(t, "topic", "update", "t", "--retention", "1s", "-n", nextNameServer()); err != nil {
+					return errors.New(output)
+				}
+				return nil
+			})
 			for i, disk := range disks {
 				harness.Eventually(t, "the space to come back", func() error {
 					if disk.free() < empty*85/100 {
@@ -267,7 +276,7 @@ func TestImageFillsWithMessagesAndEmptiesWhenTheyExpire(t *testing.T) {
 			c.AwaitHealthy()
 			awaitSendCode(t, c, protocol.Success)
 			awaitPage(t, c.Leader(0), "/metrics", http.StatusOK, `raftmq_timers_pending{group="broker-a"} 1`)
-			output, err = n.Admin("verify")
+			output, err := n.Admin("verify")
 			require.NoError(t, err, output)
 		})
 	}
