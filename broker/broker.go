@@ -21,6 +21,7 @@ import (
 	"github.com/raftmq/raftmq/broker/internal/reset"
 	"github.com/raftmq/raftmq/broker/internal/stats"
 	"github.com/raftmq/raftmq/cluster"
+	"github.com/raftmq/raftmq/internal/network"
 	"github.com/raftmq/raftmq/transport"
 )
 
@@ -81,6 +82,7 @@ type Broker struct {
 // Start opens the client ports and returns when every group can serve.
 func Start(ctx context.Context, node *cluster.Node, config Config) (*Broker, error) {
 	config.Metrics = cmp.Or(config.Metrics, prometheus.NewRegistry())
+	config.Network = cmp.Or[network.Network](config.Network, network.TCP{})
 	counts := metrics.NewRequests(config.Metrics)
 	b := &Broker{
 		config:             config,

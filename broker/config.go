@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/raftmq/raftmq/internal/codec"
+	"github.com/raftmq/raftmq/internal/network"
 	"github.com/raftmq/raftmq/internal/settings"
 )
 
@@ -35,6 +36,8 @@ type Config struct {
 	// Metrics, if set, gains the broker's, and is what Handler serves.
 	Metrics *prometheus.Registry
 	Logger  *slog.Logger
+	// Network has the client ports; nil means TCP.
+	Network network.Network
 }
 
 // Topic declares a topic.

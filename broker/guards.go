@@ -10,6 +10,7 @@ import (
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/internal/settings"
+	"github.com/raftmq/raftmq/transport"
 )
 
 // denialLogInterval spaces out the log lines about denied requests.
@@ -28,8 +29,8 @@ func (b *Broker) identify(c *call) access.Caller {
 }
 
 func (c *call) signIn() access.Caller {
-	return c.broker.access.SignIn(c.conn.RemoteAddr(), c.Fields.Get(protocol.UserField), func(password string) bool {
-		return protocol.SignedWith(&c.Command, password)
+	return c.broker.access.SignIn(c.conn.RemoteAddr(), c.Fields.Get(transport.UserField), func(password string) bool {
+		return transport.SignedWith(&c.Command, password)
 	})
 }
 

@@ -24,7 +24,7 @@ func withACL(c *Config) {
 
 func as(user string, command *transport.Command) *transport.Command {
 	signed := with(command, nil)
-	protocol.Sign(signed, user, password)
+	transport.Sign(signed, user, password)
 	return signed
 }
 
@@ -78,7 +78,7 @@ func TestEveryRequestIsDeniedByDefault(t *testing.T) {
 		for short, handler := range table.handlers {
 			code := int(short)
 			command, forged := anyRequest(code, half), anyRequest(code, half)
-			protocol.Sign(forged, protocol.ClusterUser, "a guess")
+			transport.Sign(forged, protocol.ClusterUser, "a guess")
 			for _, stranger := range []*transport.Command{command, forged, as("unknown", command), with(asAdmin(command), fields{"topic": "changed"})} {
 				c.expect(protocol.NoPermission, stranger)
 			}

@@ -48,7 +48,7 @@ func (b *Broker) heartbeat(c *call) (*transport.Command, error) {
 		}
 	}
 	heartbeater := c.caller
-	if heartbeater.Unchecked() && c.has(protocol.UserField) {
+	if heartbeater.Unchecked() && c.has(transport.UserField) {
 		heartbeater = c.signIn() // so that it keeps its seat should access control come on
 	}
 	c.heartbeater.Store(&heartbeater)

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"net"
 	"net/netip"
 	"slices"
 	"time"
@@ -48,7 +47,7 @@ func (b *Broker) listenAsBroker(g *core.Group) error {
 }
 
 func (p *port) listen(address string) error {
-	listener, err := net.Listen("tcp", address)
+	listener, err := p.broker.config.Network.Listen(address)
 	if err != nil {
 		return err
 	}

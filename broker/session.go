@@ -3,11 +3,11 @@ package broker
 import (
 	"context"
 	"net/netip"
-	"sync"
 	"sync/atomic"
 
 	"github.com/raftmq/raftmq/broker/internal/access"
 	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/internal/iosync"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/transport"
 )
@@ -27,7 +27,7 @@ type session struct {
 	// lastVerdict closes once the latest verdict on a transaction is submitted. Only the read goroutine uses it.
 	lastVerdict chan struct{}
 	// turn is held by the request that inTurn is running.
-	turn sync.Mutex
+	turn iosync.Mutex
 }
 
 func (p *port) sessionOf(conn *transport.Conn) *session {

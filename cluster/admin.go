@@ -6,6 +6,7 @@ import (
 
 	"github.com/raftmq/raftmq/cluster/internal/peer"
 	"github.com/raftmq/raftmq/cluster/internal/secret"
+	"github.com/raftmq/raftmq/internal/network"
 	"github.com/raftmq/raftmq/internal/protocol"
 )
 
@@ -56,7 +57,7 @@ func DialAdmin(ctx context.Context, address, sharedSecret string) (*Admin, error
 	if err != nil {
 		return nil, err
 	}
-	conn, err := peer.Dial(ctx, address, keys.TLS, peer.Hello{Purpose: peer.Admin})
+	conn, err := peer.Dialer{Network: network.TCP{}, Secured: keys.TLS}.Dial(ctx, address, peer.Hello{Purpose: peer.Admin})
 	if err != nil {
 		return nil, err
 	}

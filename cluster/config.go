@@ -64,6 +64,7 @@ type Config struct {
 	// OnSync, if set, hears how long each write of a Raft log took, with its sync. It must not block.
 	OnSync func(group string, took time.Duration)
 	Logger *slog.Logger
+	Host   Host
 
 	// impairment lets tests give the node a reason not to lead.
 	impairment func() error
@@ -76,6 +77,7 @@ func (c Config) complete() (Config, error) {
 	c.GossipPort = cmp.Or(c.GossipPort, DefaultGossipPort)
 	c.ClusterName = cmp.Or(c.ClusterName, defaultClusterName)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
+	c.Host = c.Host.complete()
 	if c.OnSync == nil {
 		c.OnSync = func(string, time.Duration) {}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/raftmq/raftmq/cluster/internal/peer"
+	"github.com/raftmq/raftmq/internal/network"
 )
 
 const testSecret = "the secret of the test cluster"
@@ -145,7 +146,7 @@ func TestThePeerPortAdmitsOnlyTheIntendedCaller(t *testing.T) {
 	n := startCluster(t, 1)[0]
 	id, server := n.roster().ClusterID, string(n.Node.Groups()[0].replica().ID())
 	dial := func(hello peer.Hello) error {
-		conn, err := peer.Dial(t.Context(), fmt.Sprintf("127.0.0.1:%d", n.PeerPort), nil, hello)
+		conn, err := peer.Dialer{Network: network.TCP{}}.Dial(t.Context(), fmt.Sprintf("127.0.0.1:%d", n.PeerPort), hello)
 		if err == nil {
 			err = conn.Close()
 		}

@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"net"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -15,6 +14,7 @@ import (
 	"github.com/raftmq/raftmq/cluster/internal/datadir"
 	"github.com/raftmq/raftmq/cluster/internal/replica"
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/iosync"
 )
 
 // The errors of Propose and Barrier.
@@ -39,7 +39,7 @@ type Group struct {
 	marks      marks
 	runOn      atomic.Pointer[runOn]
 
-	mu     sync.Mutex // held while the replica is replaced
+	mu     iosync.Mutex // held while the replica is replaced
 	onOpen []func(*fsm.FSM)
 	closed bool
 }

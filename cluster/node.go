@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -69,7 +68,7 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	n := &Node{config: config, log: config.Logger, clock: clock.New(clock.System())}
+	n := &Node{config: config, log: config.Logger, clock: clock.New(config.Host.Clock)}
 	n.groups.Store(new([]*Group))
 	n.view.Store(new(view))
 	n.life, n.end = context.WithCancel(context.Background())
@@ -113,14 +112,14 @@ func (n *Node) start(ctx context.Context) (err error) {
 
 // listen opens the peer port and starts to gossip. The port answers once serve is called.
 func (n *Node) listen(a addresses) (serve func(), err error) {
-	listener, err := net.Listen("tcp", a.peer.String())
+	listener, err := n.config.Host.Network.Listen(a.peer.String())
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the peer port (see --bind and --peer-port): %w", err)
 	}
 	roster := n.roster()
 	n.gossip, err = gossip.Start(gossip.Config{
 		Name: n.Name(), Bind: a.gossip, Advertise: a.advertisedGossip, Join: n.config.Join, Key: n.keys.Gossip,
-		Logger: n.log, OnChange: n.stirred.fire,
+		Transport: n.config.Host.Gossip, Logger: n.log, OnChange: n.stirred.fire,
 		Card: gossip.Card{
 			Cluster: roster.ClusterID, RosterVersion: roster.Version, PeerAddress: a.advertisedPeer,
 			Started: time.Now().UnixNano(), Level: fsm.Level, Founder: n.config.Expect > 0, Meta: n.config.Meta,
@@ -129,7 +128,7 @@ func (n *Node) listen(a addresses) (serve func(), err error) {
 	if err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
-	n.pool = peer.NewPool(n.keys.TLS)
+	n.pool = peer.NewPool(n.dialer())
 	return func() { n.servePort(listener) }, nil
 }
 

@@ -135,6 +135,10 @@ func (n *Node) instances(name string) []gossip.Member {
 
 func errUnseen(name string) error { return fmt.Errorf("gossip shows no running node named %q", name) }
 
+func (n *Node) dialer() peer.Dialer {
+	return peer.Dialer{Network: n.config.Host.Network, Secured: n.keys.TLS}
+}
+
 func (n *Node) dialServer(ctx context.Context, group int, target replica.ID) (net.Conn, error) {
 	hello := peer.Hello{Purpose: peer.Replica, Cluster: n.roster().ClusterID, From: n.Name(), Group: group, Target: string(target)}
 	instances := n.instances(target.Node())
@@ -143,7 +147,7 @@ func (n *Node) dialServer(ctx context.Context, group int, target replica.ID) (ne
 	}
 	var errs []error
 	for _, m := range instances {
-		conn, err := peer.Dial(ctx, m.PeerAddress, n.keys.TLS, hello)
+		conn, err := n.dialer().Dial(ctx, m.PeerAddress, hello)
 		if err == nil {
 			return conn, nil
 		}

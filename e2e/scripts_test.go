@@ -18,8 +18,8 @@ import (
 
 	"github.com/raftmq/raftmq/e2e/internal/goclient"
 	"github.com/raftmq/raftmq/e2e/internal/harness"
-	"github.com/raftmq/raftmq/internal/config"
 	"github.com/raftmq/raftmq/internal/freeport"
+	"github.com/raftmq/raftmq/server/config"
 )
 
 // operatorScript is a running script from scripts/, which uses the binary under test.

@@ -8,19 +8,19 @@ package fsm
 
 import (
 	"fmt"
-	"sync"
 	"sync/atomic"
 
+	"github.com/raftmq/raftmq/internal/iosync"
 	"github.com/raftmq/raftmq/store"
 )
 
 // FSM is one replica of a group's state. Apply, Checkpoint and Restore are called by one goroutine
 // at a time; every other method is safe at any time and sees whole entries only.
 type FSM struct {
-	mu sync.RWMutex // held until an entry is in the CommitLog
+	mu iosync.RWMutex // held until an entry is in the CommitLog
 	// tables is taken after mu, and given back before that write. Readers that say nothing of messages,
 	// and that a send, a pull or a status needs, take it instead, so that a disk which hangs does not stop them.
-	tables  sync.RWMutex
+	tables  iosync.RWMutex
 	state   *state
 	changes uint64 // commands applied, barriers aside
 	failure error  // latched: after a failed write the tables are ahead of the files

@@ -7,17 +7,18 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/raftmq/raftmq/internal/disk"
 	"github.com/raftmq/raftmq/store"
 )
 
 // gatedDisk holds up the opening of files while it is locked, and says when it does.
 type gatedDisk struct {
-	store.OS
+	disk.OS
 	sync.RWMutex
 	waits chan struct{}
 }
 
-func (d *gatedDisk) OpenFile(path string, flag int) (store.File, error) {
+func (d *gatedDisk) OpenFile(path string, flag int) (disk.File, error) {
 	if !d.TryRLock() {
 		d.waits <- struct{}{}
 		d.RLock()

@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/raftmq/raftmq/internal/config"
-	"github.com/raftmq/raftmq/internal/server/servertest"
+	"github.com/raftmq/raftmq/server/config"
+	"github.com/raftmq/raftmq/server/servertest"
 )
 
 // Options describe a cluster. The zero value is one node.

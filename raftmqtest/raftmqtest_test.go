@@ -7,8 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/raftmq/raftmq/internal/client"
 	"github.com/raftmq/raftmq/raftmqtest"
+	"github.com/raftmq/raftmq/tools/client"
 )
 
 func TestMessagesOutliveAKilledLeader(t *testing.T) {

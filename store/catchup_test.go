@@ -10,8 +10,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/raftmq/raftmq/internal/disk"
 	"github.com/raftmq/raftmq/store"
-	"github.com/raftmq/raftmq/store/internal/disk"
 )
 
 func TestAFollowerCopiesOnlyWhatItLacks(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/internal/codec"
-	"github.com/raftmq/raftmq/store/internal/disk"
+	"github.com/raftmq/raftmq/internal/disk"
 )
 
 const (

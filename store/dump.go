@@ -11,9 +11,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/raftmq/raftmq/internal/disk"
 	"github.com/raftmq/raftmq/internal/record"
 	"github.com/raftmq/raftmq/store/internal/commitlog"
-	"github.com/raftmq/raftmq/store/internal/disk"
 	"github.com/raftmq/raftmq/store/internal/keyindex"
 	"github.com/raftmq/raftmq/store/internal/queuefile"
 )
@@ -30,7 +30,7 @@ func Dump(w io.Writer, path string) error {
 	if err != nil {
 		return err
 	}
-	data, unmap, err := OS{}.Map(path)
+	data, unmap, err := disk.OS{}.Map(path)
 	if err != nil {
 		return err
 	}
@@ -57,7 +57,7 @@ func (p printer) file(path string, data []byte) error {
 		p.line("checksums: entries=%d", len(data)/queuefile.SumBytes)
 		return nil
 	case bytes.HasPrefix(data, []byte(keyindex.Format.Magic)) || folder == indexDir:
-		return keyindex.Dump(p, OS{}, path)
+		return keyindex.Dump(p, disk.OS{}, path)
 	case notRecord == nil || numbered && (folder == "commitlog" || folder == "staging"):
 		return p.segment(path, data)
 	case numbered:
@@ -68,7 +68,7 @@ func (p printer) file(path string, data []byte) error {
 
 func (p printer) layout(path string) error {
 	var l layout
-	if err := layoutFormat.Load(OS{}, path, &l); err != nil {
+	if err := layoutFormat.Load(disk.OS{}, path, &l); err != nil {
 		return err
 	}
 	p.line("store: version=%d segmentBytes=%d", layoutFormat.Version, l.segmentBytes)
@@ -77,7 +77,7 @@ func (p printer) layout(path string) error {
 
 func (p printer) cursor(path string) error {
 	var c cursor
-	if err := cursorFormat.Load(OS{}, path, &c); err != nil {
+	if err := cursorFormat.Load(disk.OS{}, path, &c); err != nil {
 		return err
 	}
 	for _, m := range c.marks {
@@ -93,7 +93,7 @@ func (p printer) cursor(path string) error {
 
 func (p printer) scrub(path string) error {
 	var at scrubPosition
-	if err := scrubFormat.Load(OS{}, path, &at); err != nil {
+	if err := scrubFormat.Load(disk.OS{}, path, &at); err != nil {
 		return err
 	}
 	p.line("scrub: end=%d offset=%d topicID=%d queue=%d queueOffset=%d index=%d", at.end, at.log, at.topic, at.queue, at.entry, at.index)

@@ -16,9 +16,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/raftmq/raftmq/internal/disk"
 	"github.com/raftmq/raftmq/internal/record"
 	"github.com/raftmq/raftmq/store"
-	"github.com/raftmq/raftmq/store/internal/disk"
 )
 
 const (
@@ -64,7 +64,7 @@ func openNode(t testingT, dir string, checkpoint store.Checkpoint, changes ...fu
 	return n
 }
 
-func withFS(fsys store.FS) func(*store.Options) { return func(o *store.Options) { o.FS = fsys } }
+func withFS(fsys disk.FS) func(*store.Options) { return func(o *store.Options) { o.FS = fsys } }
 
 func withSegments(size int64) func(*store.Options) {
 	return func(o *store.Options) { o.SegmentBytes = size }
@@ -267,13 +267,13 @@ type injury func(path string) error
 func cutTo(size int64) injury { return func(path string) error { return os.Truncate(path, size) } }
 
 func overwrite(at int64, data []byte) injury {
-	return func(path string) error { return disk.WriteAt(store.OS{}, path, data, at) }
+	return func(path string) error { return disk.WriteAt(disk.OS{}, path, data, at) }
 }
 
 func flipBit(at int64) injury {
 	return func(path string) error {
 		var b [1]byte
-		if err := disk.ReadAt(store.OS{}, path, b[:], at); err != nil {
+		if err := disk.ReadAt(disk.OS{}, path, b[:], at); err != nil {
 			return err
 		}
 		return overwrite(at, []byte{b[0] ^ 1})(path)
@@ -281,11 +281,11 @@ func flipBit(at int64) injury {
 }
 
 // unsyncedFS spares the tests that cut no power the wait for fsync.
-type unsyncedFS struct{ store.OS }
+type unsyncedFS struct{ disk.OS }
 
-type unsyncedFile struct{ store.File }
+type unsyncedFile struct{ disk.File }
 
-func (u unsyncedFS) OpenFile(path string, flag int) (store.File, error) {
+func (u unsyncedFS) OpenFile(path string, flag int) (disk.File, error) {
 	f, err := u.OS.OpenFile(path, flag)
 	if err != nil {
 		return nil, err

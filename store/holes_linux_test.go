@@ -7,11 +7,12 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/raftmq/raftmq/internal/disk"
 	"github.com/raftmq/raftmq/store"
 )
 
 func TestExpiredEntriesLeaveAQueueFileThatIsStillInUse(t *testing.T) {
-	n := newNode(t, withSegments(16<<20), withFS(store.OS{}))
+	n := newNode(t, withSegments(16<<20), withFS(disk.OS{}))
 	n.fill(0, 40_000)
 	n.open(n.stop())
 	n.Trim(store.Trim{Queues: []store.QueueTrim{{Queue: 0, Min: 19_990}}})

@@ -9,9 +9,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/raftmq/raftmq/internal/disk"
 	"github.com/raftmq/raftmq/internal/faultfs"
 	"github.com/raftmq/raftmq/store"
-	"github.com/raftmq/raftmq/store/internal/disk"
 )
 
 func TestOpenCutsBackToTheCheckpoint(t *testing.T) {

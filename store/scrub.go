@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	"github.com/raftmq/raftmq/internal/codec"
-	"github.com/raftmq/raftmq/store/internal/disk"
+	"github.com/raftmq/raftmq/internal/disk"
+	"github.com/raftmq/raftmq/internal/iosync"
 	"github.com/raftmq/raftmq/store/internal/keyindex"
 	"github.com/raftmq/raftmq/store/internal/queuefile"
 )
@@ -54,7 +54,7 @@ func (p *scrubPosition) compare(q *queue) int {
 type scrubber struct {
 	passes, bytes atomic.Int64
 
-	mu      sync.Mutex // taken after the gate
+	mu      iosync.Mutex // taken after the gate
 	at      scrubPosition
 	queues  []*queue // those left in this pass, in order; nil until it reaches them
 	credit  int      // negative after a step that cost more than was granted

@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/raftmq/raftmq/internal/disk"
 	"github.com/raftmq/raftmq/internal/faultfs"
 	"github.com/raftmq/raftmq/store"
 )
@@ -135,11 +136,11 @@ type badSectorFS struct {
 	path *atomic.Pointer[string]
 }
 
-type unreadableFile struct{ store.File }
+type unreadableFile struct{ disk.File }
 
 func (unreadableFile) ReadAt([]byte, int64) (int, error) { return 0, syscall.EIO }
 
-func (b badSectorFS) OpenFile(path string, flag int) (store.File, error) {
+func (b badSectorFS) OpenFile(path string, flag int) (disk.File, error) {
 	f, err := b.unsyncedFS.OpenFile(path, flag)
 	if bad := b.path.Load(); err == nil && bad != nil && *bad == path {
 		if flag == os.O_RDONLY {

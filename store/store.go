@@ -14,12 +14,12 @@ import (
 	"io/fs"
 	"log/slog"
 	"path/filepath"
-	"sync"
 	"sync/atomic"
 
 	"github.com/raftmq/raftmq/internal/codec"
+	"github.com/raftmq/raftmq/internal/disk"
+	"github.com/raftmq/raftmq/internal/iosync"
 	"github.com/raftmq/raftmq/store/internal/commitlog"
-	"github.com/raftmq/raftmq/store/internal/disk"
 	"github.com/raftmq/raftmq/store/internal/keyindex"
 	"github.com/raftmq/raftmq/store/internal/queuefile"
 )
@@ -33,13 +33,6 @@ type (
 	Range = commitlog.Range
 	// Entry is a ConsumeQueue's pointer to a record: LogOffset, Size and TagHash.
 	Entry = queuefile.Entry
-
-	// FS is the seam through which the store reaches the disk.
-	FS = disk.FS
-	// File is a file that an FS has opened.
-	File = disk.File
-	// OS is the operating system's FS.
-	OS = disk.OS
 )
 
 // Limits on Options.SegmentBytes.
@@ -79,7 +72,7 @@ type Options struct {
 	// during Open. It must neither block nor call the Store.
 	OnDamage func(Range)
 	Logger   *slog.Logger // nil discards
-	FS       FS           // nil means OS
+	FS       disk.FS      // nil means OS
 }
 
 // Store is one group's messages on one node.
@@ -90,18 +83,18 @@ type Store struct {
 	topics  topicTable
 
 	// gate is shared by whatever reads files, and exclusive to Restore and Close.
-	gate   sync.RWMutex
+	gate   iosync.RWMutex
 	closed bool
 	index  *keyindex.Index // nil when switched off
 
 	// queueWrites keeps the unlinking of a queue's files away from a write to them.
-	queueWrites sync.Mutex
+	queueWrites iosync.Mutex
 
 	rewinds     atomic.Pointer[[]Rewind]
 	minOffset   atomic.Int64 // the logical minimum; files below it may remain
 	unconfirmed []appended   // the writer's
 
-	lifecycle  sync.Mutex // orders Restore and Close
+	lifecycle  iosync.Mutex // orders Restore and Close
 	dispatcher *dispatcher
 	progress   progress
 	sweeper    sweeper
@@ -116,7 +109,7 @@ func Open(options Options, checkpoint Checkpoint) (*Store, error) {
 	options.SegmentBytes = cmp.Or(options.SegmentBytes, DefaultSegmentBytes)
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	if options.FS == nil {
-		options.FS = OS{}
+		options.FS = disk.OS{}
 	}
 	if err := errors.Join(checkpoint.check(options.SegmentBytes), claimFolder(options)); err != nil {
 		return nil, err

@@ -6,12 +6,14 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+
+	"github.com/raftmq/raftmq/internal/iosync"
 )
 
 // sweeper unlinks the files that neither the durable checkpoint nor the live
 // store needs, while nothing is pinned.
 type sweeper struct {
-	mu      sync.Mutex // held for a whole sweep
+	mu      iosync.Mutex // held for a whole sweep
 	pins    int
 	pending *Checkpoint // durable, and not yet swept for
 

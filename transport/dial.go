@@ -12,6 +12,8 @@ type DialOptions struct {
 	Encoding Encoding
 	// TLS, if set, encrypts the connection.
 	TLS *tls.Config
+	// Connect, if set, makes the connection in place of the system and of TLS.
+	Connect func(ctx context.Context, network, address string) (net.Conn, error)
 	// OnRequest serves the peer's requests, as Handler.Handle does.
 	// Without it they are answered "not supported".
 	OnRequest func(*Request)
@@ -26,7 +28,9 @@ type DialOptions struct {
 // bounds what it keeps in flight.
 func Dial(ctx context.Context, addr string, options DialOptions) (*Conn, error) {
 	dial := new(net.Dialer).DialContext
-	if options.TLS != nil {
+	if options.Connect != nil {
+		dial = options.Connect
+	} else if options.TLS != nil {
 		dial = (&tls.Dialer{Config: options.TLS}).DialContext
 	}
 	socket, err := dial(ctx, "tcp", addr)

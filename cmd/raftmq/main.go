@@ -8,7 +8,7 @@ import (
 	"runtime/debug"
 	"syscall"
 
-	"github.com/raftmq/raftmq/internal/cli"
+	"github.com/raftmq/raftmq/cmd/raftmq/internal/cli"
 )
 
 func main() {

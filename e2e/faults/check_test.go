@@ -6,8 +6,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/raftmq/raftmq/e2e/internal/harness"
-	"github.com/raftmq/raftmq/internal/check/history"
 	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/tools/check/history"
 )
 
 func TestCheckPassesAFailoverAndLeavesNothingBehind(t *testing.T) {

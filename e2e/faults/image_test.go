@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/raftmq/raftmq/e2e/internal/harness"
-	"github.com/raftmq/raftmq/internal/chaos"
+	"github.com/raftmq/raftmq/tools/chaos"
 )
 
 func TestImageChaosOfDisksClocksAndSettingsFindsNothing(t *testing.T) {

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/raftmq/raftmq/e2e/internal/harness"
-	"github.com/raftmq/raftmq/internal/bench"
 	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/tools/bench"
 	"github.com/raftmq/raftmq/transport"
 )
 

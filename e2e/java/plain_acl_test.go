@@ -87,7 +87,7 @@ func aclQuestions() (questions []aclQuestion) {
 
 func (q aclQuestion) signed(code int, user string) *transport.Command {
 	request := harness.Request(code, q.fields, []byte(q.body))
-	protocol.Sign(request, user, aclPassword)
+	transport.Sign(request, user, aclPassword)
 	return request
 }
 

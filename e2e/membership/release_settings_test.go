@@ -17,6 +17,7 @@ import (
 	"github.com/raftmq/raftmq/e2e/internal/harness"
 	"github.com/raftmq/raftmq/internal/api"
 	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/transport"
 )
 
 func TestANewBinaryAmongReleasedOnesDoesNotActOnItsOwnFlags(t *testing.T) {
@@ -87,7 +88,7 @@ func TestANewBinaryAmongReleasedOnesDoesNotActOnItsOwnFlags(t *testing.T) {
 		require.NoError(t, err, output)
 		sendAsImported := func() int {
 			send := harness.SendRequest("orders", 0, "", "signed")
-			protocol.Sign(send, "ops", "12345678")
+			transport.Sign(send, "ops", "12345678")
 			return n.Broker(0).Ask(send).Code
 		}
 		upgrade(n)

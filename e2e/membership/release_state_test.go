@@ -253,7 +253,7 @@ func (s *state) users(n *harness.Node, secret string) func(*harness.Conn) {
 	create("shop", "--topic", "orders=pub")
 	return func(broker *harness.Conn) {
 		request := harness.Request(protocol.GetACL, fields{"subject": "User:shop"}, nil)
-		protocol.Sign(request, "alice", admin.Password)
+		transport.Sign(request, "alice", admin.Password)
 		require.Contains(s.t, string(broker.Do(request).Body), "orders")
 	}
 }

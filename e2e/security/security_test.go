@@ -24,6 +24,7 @@ import (
 	"github.com/raftmq/raftmq/e2e/internal/harness"
 	"github.com/raftmq/raftmq/internal/api"
 	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/transport"
 )
 
 func TestMain(m *testing.M) { harness.Main(m) }
@@ -94,7 +95,7 @@ func TestTLSIsOfferedOrEnforcedAndItsCertificateReloaded(t *testing.T) {
 		return string(body)
 	}
 	route := harness.Request(protocol.GetClusterInfo, nil, nil)
-	protocol.Sign(route, protocol.ClusterUser, harness.Secret)
+	transport.Sign(route, protocol.ClusterUser, harness.Secret)
 	require.Contains(t, n.NameServer().Ask(route).Remark, "only TLS")
 	require.Contains(t, metrics("http"), "only TLS")
 	require.Contains(t, metrics("https"), `raftmq_fsync_seconds_bucket{group="broker-a"`)

@@ -1,4 +1,4 @@
-// Package faultfs is a store.FS for tests of crashes.
+// Package faultfs is a disk.FS for tests of crashes.
 package faultfs
 
 import (
@@ -14,7 +14,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/raftmq/raftmq/store"
+	"github.com/raftmq/raftmq/internal/disk"
 )
 
 // ErrInjected is the failure of a change that was told to fail.
@@ -23,7 +23,7 @@ var ErrInjected = errors.New("injected disk failure")
 // FS works on real files. It fails the changes that it is told to, and
 // remembers what was synced, so that it can show the disk after a power cut.
 type FS struct {
-	store.OS
+	disk.OS
 	// Maps counts the mappings ever made, and Mapped those that exist.
 	Maps, Mapped atomic.Int64
 	// SectorBytes, unless 0, is a unit that is written whole or not at all. Sectors land in any order.
@@ -63,7 +63,7 @@ func (f *FS) change(path string, do func() error) error {
 	return do()
 }
 
-func (f *FS) OpenFile(path string, flag int) (store.File, error) {
+func (f *FS) OpenFile(path string, flag int) (disk.File, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	opened, err := f.OS.OpenFile(path, flag)
@@ -153,7 +153,7 @@ func (f *FS) PowerCut(from, to string, random *rand.Rand) (err error) {
 }
 
 type file struct {
-	store.File
+	disk.File
 	fs    *FS
 	path  string
 	inode *inode

@@ -11,8 +11,10 @@ var start = func() time.Time {
 	return now.Add(-time.Duration(now.UnixNano()) % time.Minute)
 }()
 
-// Until returns the time until the next beat of a period.
-func Until(period time.Duration) time.Duration { return period - time.Since(start)%period }
+// Until returns the time until the next beat of a period. A simulated clock may be before start.
+func Until(period time.Duration) time.Duration {
+	return period - (time.Since(start)%period+period)%period
+}
 
 // Next delivers the next beat of a period.
 func Next(period time.Duration) <-chan time.Time { return time.After(Until(period)) }

@@ -103,3 +103,6 @@ var RequestNames = map[int]string{
 	GetACL:                  "get_acl",
 	ListACLs:                "list_acls",
 }
+
+// ClusterUser is the built-in administrator, whose password is the cluster secret.
+const ClusterUser = "cluster"

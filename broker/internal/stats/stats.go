@@ -12,6 +12,7 @@ import (
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/internal/api"
+	"github.com/raftmq/raftmq/internal/iosync"
 )
 
 const (
@@ -29,7 +30,7 @@ type Service struct {
 	core    *core.Core
 	sampler *sampler
 
-	sampling sync.Mutex
+	sampling iosync.Mutex
 	read     map[string]int64 // the last page of each node's ledger that is in a sample
 
 	mu      sync.Mutex

@@ -7,12 +7,12 @@ import (
 	"context"
 	"errors"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/timer"
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/iosync"
 	"github.com/raftmq/raftmq/internal/record"
 	"github.com/raftmq/raftmq/store"
 )
@@ -27,7 +27,7 @@ const (
 // Service runs transactions.
 type Service struct {
 	core     *core.Core
-	resuming sync.Mutex
+	resuming iosync.Mutex
 }
 
 // Serve makes c park transactional sends, and check back in the groups that it leads.

@@ -22,6 +22,7 @@ import (
 	"github.com/raftmq/raftmq/cluster/internal/raftstore"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/codec"
+	"github.com/raftmq/raftmq/internal/disk"
 	"github.com/raftmq/raftmq/store"
 )
 
@@ -140,7 +141,7 @@ func (d *Dir) Commit(next Manifest) error {
 	if err != nil {
 		return err
 	}
-	if err := raftstore.ReplaceFile(store.OS{}, filepath.Join(d.path, manifestFile), next.Encode()); err != nil {
+	if err := raftstore.ReplaceFile(disk.OS{}, filepath.Join(d.path, manifestFile), next.Encode()); err != nil {
 		return err
 	}
 	d.Manifest = next

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strconv"
 
+	"github.com/raftmq/raftmq/internal/disk"
 	"github.com/raftmq/raftmq/store"
 )
 
@@ -60,7 +61,7 @@ func (d *Dir) Write(group int, r store.Range, segmentBytes int64, read func(from
 	}
 	for at := r.From; at < r.To; {
 		start := at - at%store.LogOffset(segmentBytes)
-		file, err := store.OS{}.OpenFile(d.segmentPath(group, start), os.O_CREATE|os.O_WRONLY)
+		file, err := disk.OS{}.OpenFile(d.segmentPath(group, start), os.O_CREATE|os.O_WRONLY)
 		if err != nil {
 			return err
 		}
@@ -75,7 +76,7 @@ func (d *Dir) Write(group int, r store.Range, segmentBytes int64, read func(from
 			return err
 		}
 	}
-	return errors.Join(store.OS{}.SyncDir(d.groupPath(group)), store.OS{}.SyncDir(filepath.Dir(d.groupPath(group))))
+	return errors.Join(disk.OS{}.SyncDir(d.groupPath(group)), disk.OS{}.SyncDir(filepath.Dir(d.groupPath(group))))
 }
 
 // Read passes whole records from the start of r to use, which is to verify them, and returns their end.
@@ -83,7 +84,7 @@ func (d *Dir) Read(group int, r store.Range, use func(chunk []byte) error) (next
 	size := store.LogOffset(d.Roster.SegmentBytes)
 	start := r.From - r.From%size
 	path := d.segmentPath(group, start)
-	data, unmap, err := store.OS{}.Map(path)
+	data, unmap, err := disk.OS{}.Map(path)
 	if err != nil {
 		return 0, err
 	}

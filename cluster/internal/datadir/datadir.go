@@ -20,6 +20,8 @@ import (
 
 	"github.com/gofrs/flock"
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
+
+	"github.com/raftmq/raftmq/internal/iosync"
 )
 
 const (
@@ -37,7 +39,7 @@ type Dir struct {
 	lock *flock.Flock
 	db   *raftboltdb.BoltStore
 
-	updating sync.Mutex // held across the write, so that State never waits for the disk
+	updating iosync.Mutex // held across the write, so that State never waits for the disk
 	mu       sync.Mutex
 	state    State
 }

@@ -36,6 +36,7 @@ type Config struct {
 	Join            []string // host:port
 	Key             []byte   // nil = no encryption
 	Card            Card
+	Transport       memberlist.Transport // nil = sockets on Bind
 	Logger          *slog.Logger
 	// OnChange is called when Members or Contacts may have changed. It must not block.
 	OnChange func()
@@ -89,7 +90,7 @@ func (g *Gossip) memberlistConfig() *memberlist.Config {
 	c.Name = g.instance
 	c.BindAddr, c.BindPort = g.config.Bind.Addr().String(), int(g.config.Bind.Port())
 	c.AdvertiseAddr, c.AdvertisePort = g.config.Advertise.Addr().String(), int(g.config.Advertise.Port())
-	c.SecretKey = g.config.Key
+	c.SecretKey, c.Transport = g.config.Key, g.config.Transport
 	c.ProbeInterval, c.ProbeTimeout, c.SuspicionMult = probeInterval, probeTimeout, suspicionMult
 	c.GossipInterval, c.PushPullInterval, c.TCPTimeout = gossipInterval, pushPullInterval, streamTimeout
 	c.EnableCompression = false

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/internal/codec"
+	"github.com/raftmq/raftmq/internal/network"
 )
 
 const (
@@ -61,16 +62,22 @@ type verdict struct{ refusal string }
 
 func (v *verdict) Fields(c *codec.Coder) { codec.String(c, &v.refusal) }
 
-// Dial connects to a peer port and completes the handshake. A nil secured means no secret.
-func Dial(ctx context.Context, address string, secured *tls.Config, hello Hello) (net.Conn, error) {
+// Dialer connects to peer ports.
+type Dialer struct {
+	Network network.Network
+	Secured *tls.Config // nil means no secret
+}
+
+// Dial connects and completes the handshake.
+func (d Dialer) Dial(ctx context.Context, address string, hello Hello) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
-	raw, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	raw, err := d.Network.Dial(ctx, address)
 	if err != nil {
 		return nil, err
 	}
 	stop := context.AfterFunc(ctx, func() { _ = raw.Close() })
-	conn, err := greet(raw, secured, hello)
+	conn, err := greet(raw, d.Secured, hello)
 	if !stop() {
 		err = fmt.Errorf("no handshake: %w", ctx.Err())
 	}

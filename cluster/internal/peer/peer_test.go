@@ -20,6 +20,7 @@ import (
 	"github.com/raftmq/raftmq/cluster/internal/secret"
 	"github.com/raftmq/raftmq/internal/codec"
 	"github.com/raftmq/raftmq/internal/freeport"
+	"github.com/raftmq/raftmq/internal/network"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -61,7 +62,7 @@ func serve(t *testing.T, address, sharedSecret string, services *Services) (stop
 }
 
 func callerOf(t *testing.T, address, sharedSecret string) Caller {
-	pool := NewPool(securedBy(t, sharedSecret))
+	pool := NewPool(Dialer{network.TCP{}, securedBy(t, sharedSecret)})
 	t.Cleanup(pool.Close)
 	return pool.Caller(address, Hello{From: "you", Target: "me"})
 }
@@ -84,7 +85,7 @@ func TestHandshakeSaysWhyItFails(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			address := freeAddress(t)
 			serve(t, address, c.server, echo())
-			_, err := Dial(t.Context(), address, securedBy(t, c.client), Hello{Target: c.target})
+			_, err := Dialer{network.TCP{}, securedBy(t, c.client)}.Dial(t.Context(), address, Hello{Target: c.target})
 			require.ErrorContains(t, err, c.want)
 		})
 	}
@@ -96,7 +97,7 @@ func TestListenerChecksTheCallersCertificate(t *testing.T) {
 	for name, certificates := range map[string][]tls.Certificate{"none": nil, "foreign": securedBy(t, theirs).Certificates} {
 		trusting := securedBy(t, ours)
 		trusting.Certificates = certificates
-		_, err := Dial(t.Context(), address, trusting, Hello{Target: "me"})
+		_, err := Dialer{network.TCP{}, trusting}.Dial(t.Context(), address, Hello{Target: "me"})
 		require.Error(t, err, name)
 	}
 }
@@ -112,7 +113,7 @@ func TestOtherProtocolsAreNamed(t *testing.T) {
 				_ = conn.Close()
 			}
 		}()
-		_, err := Dial(t.Context(), address, nil, Hello{})
+		_, err := Dialer{network.TCP{}, nil}.Dial(t.Context(), address, Hello{})
 		require.ErrorContains(t, err, want)
 		require.NoError(t, listener.Close())
 	}
@@ -164,7 +165,7 @@ func TestHandlerEndsWithItsCaller(t *testing.T) {
 		return nil, ctx.Err()
 	})
 	serve(t, address, "", services)
-	conn, err := Dial(t.Context(), address, nil, Hello{Target: "me"})
+	conn, err := Dialer{network.TCP{}, nil}.Dial(t.Context(), address, Hello{Target: "me"})
 	require.NoError(t, err)
 	client := NewClient(conn)
 

@@ -2,14 +2,13 @@ package peer
 
 import (
 	"context"
-	"crypto/tls"
 	"net"
 	"sync"
 )
 
 // Pool keeps one Client for each Hello, dialled on demand.
 type Pool struct {
-	secured *tls.Config
+	dialer Dialer
 
 	mu     sync.Mutex
 	links  map[Hello]*link
@@ -23,9 +22,9 @@ type link struct {
 	err     error
 }
 
-// NewPool returns an empty pool. A nil secured means no secret.
-func NewPool(secured *tls.Config) *Pool {
-	return &Pool{secured: secured, links: map[Hello]*link{}}
+// NewPool returns an empty pool.
+func NewPool(dialer Dialer) *Pool {
+	return &Pool{dialer: dialer, links: map[Hello]*link{}}
 }
 
 // Caller calls the target of hello, which is expected at address.
@@ -63,7 +62,7 @@ func (p *Pool) link(address string, hello Hello) *link {
 		defer close(l.dialled)
 		defer cancel()
 		var conn net.Conn
-		if conn, l.err = Dial(ctx, address, p.secured, hello); l.err == nil {
+		if conn, l.err = p.dialer.Dial(ctx, address, hello); l.err == nil {
 			l.client = NewClient(conn)
 		}
 	}()

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/internal/codec"
+	"github.com/raftmq/raftmq/internal/iosync"
 )
 
 const (
@@ -75,7 +76,7 @@ func (s *Services) Taker(from string) Taker {
 			<-ctx.Done()
 			_ = conn.Close()
 		})
-		var writing sync.Mutex
+		var writing iosync.Mutex
 		slots := make(chan struct{}, maxCallsInFlight)
 		for {
 			var r request

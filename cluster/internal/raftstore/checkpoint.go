@@ -6,7 +6,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/raftmq/raftmq/internal/codec"
-	"github.com/raftmq/raftmq/store"
+	"github.com/raftmq/raftmq/internal/disk"
 )
 
 const checkpointFile = "checkpoint"
@@ -56,6 +56,6 @@ func ReadCheckpoint(dir string) (Checkpoint, error) {
 }
 
 // WriteCheckpoint replaces the checkpoint in dir, atomically and durably.
-func WriteCheckpoint(fsys store.FS, dir string, k Checkpoint) error {
+func WriteCheckpoint(fsys disk.FS, dir string, k Checkpoint) error {
 	return writeRecord(fsys, filepath.Join(dir, checkpointFile), &k)
 }

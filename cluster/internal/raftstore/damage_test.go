@@ -10,7 +10,7 @@ import (
 	"github.com/hashicorp/raft"
 	"github.com/stretchr/testify/require"
 
-	"github.com/raftmq/raftmq/store"
+	"github.com/raftmq/raftmq/internal/disk"
 )
 
 // populate returns a folder with a vote, a checkpoint, a sealed segment and a tail.
@@ -23,7 +23,7 @@ func populate(t testing.TB) string {
 	require.NoError(t, s.Votes.SetUint64([]byte(termKey), 7))
 	require.NoError(t, s.Votes.SetUint64([]byte(voteTermKey), 7))
 	require.NoError(t, s.Votes.Set([]byte(candidateKey), []byte("n2/other")))
-	require.NoError(t, WriteCheckpoint(store.OS{}, dir, Checkpoint{Position: Position{Index: 2, Term: 1, Configuration: members}, State: []byte("state")}))
+	require.NoError(t, WriteCheckpoint(disk.OS{}, dir, Checkpoint{Position: Position{Index: 2, Term: 1, Configuration: members}, State: []byte("state")}))
 	require.NoError(t, s.Close())
 	return dir
 }
@@ -44,7 +44,7 @@ func TestAFlipInAnyByteIsReported(t *testing.T) {
 				flipped[i] ^= bit
 				overwrite(t, path, flipped)
 				// These are Open's checks, without its syncs.
-				_, err := newSegmentFiles(store.OS{}, filepath.Join(dir, logDir)).scan(func(*raft.Log) {})
+				_, err := newSegmentFiles(disk.OS{}, filepath.Join(dir, logDir)).scan(func(*raft.Log) {})
 				if err == nil {
 					_, err = ReadCheckpoint(dir)
 				}
@@ -117,7 +117,7 @@ func TestDamageAtRunTimeIsReported(t *testing.T) {
 	t.Parallel()
 	dir := populate(t)
 	var failure error
-	s, _, err := Open(Options{FS: store.OS{}, Dir: dir, Fail: func(err error) { failure = err }})
+	s, _, err := Open(Options{FS: disk.OS{}, Dir: dir, Fail: func(err error) { failure = err }})
 	require.NoError(t, err)
 	defer s.Close()
 	s.Log.Uncache(5)
@@ -142,7 +142,7 @@ func TestDamageAtRunTimeIsReported(t *testing.T) {
 func TestAFailedTermIsLatchedNotReturned(t *testing.T) {
 	t.Parallel()
 	var failure error
-	s, _, err := Open(Options{FS: store.OS{}, Dir: create(t), Fail: func(err error) { failure = err }})
+	s, _, err := Open(Options{FS: disk.OS{}, Dir: create(t), Fail: func(err error) { failure = err }})
 	require.NoError(t, err)
 	require.NoError(t, s.Close())
 	require.NoError(t, s.Votes.SetUint64([]byte(termKey), 9), "Raft would panic")

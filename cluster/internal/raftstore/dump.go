@@ -10,7 +10,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/raftmq/raftmq/store"
+	"github.com/raftmq/raftmq/internal/disk"
 )
 
 // Owns reports whether a name is that of one of the files in a Raft folder.
@@ -76,7 +76,7 @@ func (d *dumper) manifest(dir string) error {
 		return err
 	}
 	for _, s := range m.Segments {
-		if path := newSegmentFiles(store.OS{}, "").path(s); s.SealTime.IsZero() {
+		if path := newSegmentFiles(disk.OS{}, "").path(s); s.SealTime.IsZero() {
 			d.line("segment file=%s first=%d tail", path, s.MinIndex)
 		} else {
 			d.line("segment file=%s first=%d last=%d", path, s.MinIndex, s.MaxIndex)
@@ -90,7 +90,7 @@ func (d *dumper) segment(dir, name string) error {
 	if err != nil {
 		return err
 	}
-	_, err = newSegmentFiles(store.OS{}, dir).scanSegment(s, new(bytes.Buffer), d.entry)
+	_, err = newSegmentFiles(disk.OS{}, dir).scanSegment(s, new(bytes.Buffer), d.entry)
 	return err
 }
 

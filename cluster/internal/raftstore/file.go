@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 
 	"github.com/raftmq/raftmq/internal/codec"
-	"github.com/raftmq/raftmq/store"
+	"github.com/raftmq/raftmq/internal/disk"
 )
 
 // ErrDamaged reports a file that is missing or does not hold what was written to it.
@@ -70,12 +70,12 @@ func missingIsDamaged(path string, err error) error {
 	return err
 }
 
-func writeRecord(fsys store.FS, path string, v codec.Value) error {
+func writeRecord(fsys disk.FS, path string, v codec.Value) error {
 	return ReplaceFile(fsys, path, seal(v))
 }
 
 // ReplaceFile replaces the file at path, atomically and durably.
-func ReplaceFile(fsys store.FS, path string, data []byte) error {
+func ReplaceFile(fsys disk.FS, path string, data []byte) error {
 	draft := path + ".new"
 	f, err := fsys.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_TRUNC)
 	if err != nil {
@@ -90,7 +90,7 @@ func ReplaceFile(fsys store.FS, path string, data []byte) error {
 }
 
 // Rename renames a file or folder within its folder, durably.
-func Rename(fsys store.FS, from, to string) error {
+func Rename(fsys disk.FS, from, to string) error {
 	if err := fsys.Rename(from, to); err != nil {
 		return err
 	}

@@ -11,6 +11,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
 	wal "github.com/hashicorp/raft-wal"
+
+	"github.com/raftmq/raftmq/internal/iosync"
 )
 
 const (
@@ -35,8 +37,8 @@ type Log struct {
 	onSync func(time.Duration)
 
 	writer  writer
-	writing sync.Mutex
-	reading sync.RWMutex // excludes readers of the files from a truncation
+	writing iosync.Mutex
+	reading iosync.RWMutex // excludes readers of the files from a truncation
 
 	mu      sync.RWMutex
 	first   uint64 // the index of headers[0]

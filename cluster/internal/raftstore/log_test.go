@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/raftmq/raftmq/store"
+	"github.com/raftmq/raftmq/internal/disk"
 )
 
 const server = "n1/test"
@@ -20,12 +20,12 @@ var members = raft.Configuration{Servers: []raft.Server{{ID: server, Address: se
 
 func create(t testing.TB) string {
 	dir := filepath.Join(t.TempDir(), "raft")
-	require.NoError(t, Create(store.OS{}, dir, server, members))
+	require.NoError(t, Create(disk.OS{}, dir, server, members))
 	return dir
 }
 
 func open(dir string) (*Store, Checkpoint, error) {
-	return Open(Options{FS: store.OS{}, Dir: dir, SegmentBytes: 4 << 10, Fail: func(error) {}})
+	return Open(Options{FS: disk.OS{}, Dir: dir, SegmentBytes: 4 << 10, Fail: func(error) {}})
 }
 
 func mustOpen(t require.TestingT, dir string) *Store {
@@ -95,12 +95,12 @@ func (m *model) step(action, n int) {
 		kept := m.entries[n%len(m.entries):]
 		if kept[0].Index >= m.covered {
 			m.covered, m.entries = kept[0].Index, kept
-			require.NoError(t, WriteCheckpoint(store.OS{}, m.dir, Checkpoint{Position: Position{Index: m.covered, Term: kept[0].Term}}))
+			require.NoError(t, WriteCheckpoint(disk.OS{}, m.dir, Checkpoint{Position: Position{Index: m.covered, Term: kept[0].Term}}))
 			require.NoError(t, l.DeleteRange(0, m.covered-1))
 		}
 	case action == 7 && n%3 == 0:
 		m.covered, m.entries = last+uint64(n%5)+1, nil
-		require.NoError(t, WriteCheckpoint(store.OS{}, m.dir, Checkpoint{Position: Position{Index: m.covered, Term: m.term}, Received: true}))
+		require.NoError(t, WriteCheckpoint(disk.OS{}, m.dir, Checkpoint{Position: Position{Index: m.covered, Term: m.term}, Received: true}))
 		require.NoError(t, l.Reset(m.covered, m.term))
 	default:
 		require.NoError(t, m.store.Close())
@@ -210,11 +210,11 @@ func TestACrashAfterAReceivedCheckpointEmptiesTheLog(t *testing.T) {
 			require.NoError(t, s.Votes.SetTerm(2))
 			require.NoError(t, s.Close())
 
-			require.NoError(t, WriteCheckpoint(store.OS{}, dir, Checkpoint{Position: at}))
+			require.NoError(t, WriteCheckpoint(disk.OS{}, dir, Checkpoint{Position: at}))
 			_, _, err := open(dir)
 			require.ErrorIs(t, err, ErrDamaged, "a replica's own checkpoint is always in its log")
 
-			require.NoError(t, WriteCheckpoint(store.OS{}, dir, Checkpoint{Position: at, Received: true}))
+			require.NoError(t, WriteCheckpoint(disk.OS{}, dir, Checkpoint{Position: at, Received: true}))
 			s = mustOpen(t, dir)
 			defer s.Close()
 			index, term := s.Log.Last()

@@ -1,10 +1,10 @@
 package raftstore
 
 import (
-	"sync"
-
 	"github.com/hashicorp/raft-wal/segment"
 	"github.com/hashicorp/raft-wal/types"
+
+	"github.com/raftmq/raftmq/internal/iosync"
 )
 
 // sealingWriter turns into a plain reader once its segment is full. raft-wal goes on reading a
@@ -12,7 +12,7 @@ import (
 type sealingWriter struct {
 	filer *segment.Filer
 
-	mu        sync.RWMutex
+	mu        iosync.RWMutex
 	info      types.SegmentInfo
 	writer    types.SegmentWriter // nil once the segment is sealed
 	reader    types.SegmentReader // the writer until then

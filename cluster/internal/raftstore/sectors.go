@@ -8,9 +8,9 @@ import (
 	"hash/crc32"
 	"io"
 	"slices"
-	"sync"
 
-	"github.com/raftmq/raftmq/store"
+	"github.com/raftmq/raftmq/internal/disk"
+	"github.com/raftmq/raftmq/internal/iosync"
 )
 
 // A segment overwrites the file of a compacted one, since a sync that allocates nothing is several
@@ -77,12 +77,12 @@ func unpackSectors(file []byte, segment uint32) ([]byte, error) {
 
 // sectorFile shows raft-wal a segment's data as a file that it appends to.
 type sectorFile struct {
-	file    store.File
+	file    disk.File
 	segment uint32
 
-	mu      sync.RWMutex // keeps readers off a sector that is being stamped again
-	end     int64        // of the last write, whose last sector is at the start of scratch
-	size    int64        // of the file, once end is not 0
+	mu      iosync.RWMutex // keeps readers off a sector that is being stamped again
+	end     int64          // of the last write, whose last sector is at the start of scratch
+	size    int64          // of the file, once end is not 0
 	scratch []byte
 }
 

@@ -13,11 +13,11 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/raftmq/raftmq/store"
+	"github.com/raftmq/raftmq/internal/disk"
 )
 
 func openSectors(t testing.TB, path string, segment uint32) *sectorFile {
-	file, err := store.OS{}.OpenFile(path, os.O_CREATE|os.O_RDWR)
+	file, err := disk.OS{}.OpenFile(path, os.O_CREATE|os.O_RDWR)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, file.Close()) })
 	return &sectorFile{file: file, segment: segment}
@@ -78,7 +78,7 @@ func TestCompactedFilesAreReusedUpToALimit(t *testing.T) {
 	}
 	s := mustOpen(t, dir)
 	appendCommands(t, s.Log, 20, MinSegmentBytes)
-	require.NoError(t, WriteCheckpoint(store.OS{}, dir, Checkpoint{Position: Position{Index: 20, Term: 1}}))
+	require.NoError(t, WriteCheckpoint(disk.OS{}, dir, Checkpoint{Position: Position{Index: 20, Term: 1}}))
 	require.NoError(t, s.Log.DeleteRange(1, 20))
 	require.NoError(t, s.Close())
 	require.Equal(t, spareSegments/2, spares(), "each is twice the size of a segment")
@@ -117,8 +117,8 @@ func BenchmarkSyncedWrite(b *testing.B) {
 
 // mirrored also writes to a second file, which stands for the disk beneath a cache.
 type mirrored struct {
-	store.File
-	disk store.File
+	disk.File
+	disk disk.File
 }
 
 func (m mirrored) WriteAt(p []byte, at int64) (int, error) {

@@ -14,7 +14,7 @@ import (
 	"github.com/hashicorp/raft-wal/types"
 
 	"github.com/raftmq/raftmq/internal/codec"
-	"github.com/raftmq/raftmq/store"
+	"github.com/raftmq/raftmq/internal/disk"
 )
 
 const (
@@ -45,7 +45,7 @@ func (m *manifest) Fields(c *codec.Coder) {
 // disk to close the gaps of v0.4.0, each named at the method that closes it.
 type segmentFiles struct {
 	*segment.Filer
-	fsys    store.FS
+	fsys    disk.FS
 	dir     string
 	current atomic.Pointer[manifest] // set by scan
 	spares  spares
@@ -55,7 +55,7 @@ type segmentFiles struct {
 	rotating chan struct{}
 }
 
-func newSegmentFiles(fsys store.FS, dir string) *segmentFiles {
+func newSegmentFiles(fsys disk.FS, dir string) *segmentFiles {
 	return &segmentFiles{
 		Filer: segment.NewFiler(dir, sectorFiles{fs.New(), fsys}), fsys: fsys, dir: dir,
 		spares: spares{fsys: fsys}, rotating: make(chan struct{}, 1),
@@ -152,7 +152,7 @@ func (w tailWriter) Sealed() (bool, uint64, error) {
 // sectorFiles opens segments as sectorFiles.
 type sectorFiles struct {
 	types.VFS
-	fsys store.FS
+	fsys disk.FS
 }
 
 // Create opens the file that CommitState has made.
@@ -168,7 +168,7 @@ func (s sectorFiles) OpenReader(dir, name string) (types.ReadableFile, error) {
 	return openSegment(s.fsys, filepath.Join(dir, name), os.O_RDONLY)
 }
 
-func openSegment(fsys store.FS, path string, flag int) (*sectorFile, error) {
+func openSegment(fsys disk.FS, path string, flag int) (*sectorFile, error) {
 	s, err := segmentNamed(filepath.Base(path))
 	if err != nil {
 		return nil, err

@@ -6,7 +6,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/raftmq/raftmq/store"
+	"github.com/raftmq/raftmq/internal/disk"
+	"github.com/raftmq/raftmq/internal/iosync"
 )
 
 const (
@@ -17,8 +18,8 @@ const (
 
 // spares are the files of compacted segments, which later segments overwrite.
 type spares struct {
-	fsys     store.FS
-	mu       sync.Mutex
+	fsys     disk.FS
+	mu       iosync.Mutex
 	room     int64 // for more of them, in bytes
 	files    []spare
 	deleting sync.WaitGroup

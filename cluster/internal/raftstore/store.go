@@ -8,7 +8,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
-	"github.com/raftmq/raftmq/store"
+	"github.com/raftmq/raftmq/internal/disk"
 )
 
 // MinSegmentBytes is the size of a log's first segment, and the least that is worth a rotation.
@@ -18,7 +18,7 @@ const MinSegmentBytes = 64 << 10
 type Options struct {
 	Dir string
 	// FS takes every change to the log. The votes are Bolt's, and bypass it.
-	FS store.FS
+	FS disk.FS
 	// SegmentBytes is the size at which the log starts a new file.
 	SegmentBytes int
 	// Fail is told of each failed write and each damaged read, before the caller is.
@@ -37,7 +37,7 @@ type Store struct {
 
 // Create fills the new folder dir with the state of a server. Unless members is empty, the log
 // starts with that configuration. A crash leaves a partial folder, so publish it by a rename.
-func Create(fsys store.FS, dir, server string, members raft.Configuration) error {
+func Create(fsys disk.FS, dir, server string, members raft.Configuration) error {
 	if err := fsys.MkdirAll(filepath.Join(dir, logDir)); err != nil {
 		return err
 	}

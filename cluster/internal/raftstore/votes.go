@@ -14,6 +14,7 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/raftmq/raftmq/internal/codec"
+	"github.com/raftmq/raftmq/internal/iosync"
 )
 
 const (
@@ -48,8 +49,8 @@ type Votes struct {
 	db   *raftboltdb.BoltStore
 	fail func(error)
 
-	saving   sync.Mutex // held across the write, so that Ballot never waits for the disk
-	voteTerm uint64     // Raft sets it just before the candidate; the two are stored together
+	saving   iosync.Mutex // held across the write, so that Ballot never waits for the disk
+	voteTerm uint64       // Raft sets it just before the candidate; the two are stored together
 	err      error
 
 	mu      sync.Mutex

@@ -7,6 +7,7 @@ import (
 
 	"github.com/raftmq/raftmq/cluster/internal/raftstore"
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/disk"
 	"github.com/raftmq/raftmq/store"
 )
 
@@ -50,5 +51,5 @@ func Restore(config Config, self ID, state []byte, stage func(*store.Store) erro
 	}
 	// The log begins beyond entry 1, so that a new follower is sent the checkpoint.
 	at := raftstore.Position{Index: 2, Term: 1, Configuration: voterConfiguration(self), ConfigurationIndex: 1}
-	return raftstore.WriteCheckpoint(store.OS{}, config.raftDir(), raftstore.Checkpoint{Position: at, Received: true, State: state})
+	return raftstore.WriteCheckpoint(disk.OS{}, config.raftDir(), raftstore.Checkpoint{Position: at, Received: true, State: state})
 }

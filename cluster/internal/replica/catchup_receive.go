@@ -3,7 +3,6 @@ package replica
 import (
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
 
 	"github.com/dustin/go-humanize"
@@ -13,6 +12,8 @@ import (
 	"github.com/raftmq/raftmq/cluster/internal/raftstore"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/codec"
+	"github.com/raftmq/raftmq/internal/disk"
+	"github.com/raftmq/raftmq/internal/iosync"
 	"github.com/raftmq/raftmq/store"
 )
 
@@ -25,7 +26,7 @@ const (
 
 // receiver is the follower's side of catch-up. The session with the latest offer owns it.
 type receiver struct {
-	mu       sync.Mutex
+	mu       iosync.Mutex
 	owner    atomic.Pointer[session]
 	from, to store.LogOffset
 	unsynced int
@@ -136,7 +137,7 @@ func (r *Replica) jumpTo(k raftstore.Checkpoint, target store.Checkpoint) error 
 	if err := messages.SyncStaged(); err != nil {
 		return err
 	}
-	if err := raftstore.WriteCheckpoint(store.OS{}, r.config.raftDir(), k); err != nil {
+	if err := raftstore.WriteCheckpoint(disk.OS{}, r.config.raftDir(), k); err != nil {
 		return err
 	}
 	r.checkpoint.Store(new(k.Position))

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/cluster/internal/raftstore"
+	"github.com/raftmq/raftmq/internal/disk"
 	"github.com/raftmq/raftmq/store"
 )
 
@@ -138,7 +139,7 @@ func (r *Replica) rewriteCheckpoint() error {
 		state, err = captured.Persist()
 	}
 	if err == nil {
-		err = raftstore.WriteCheckpoint(store.OS{}, r.config.raftDir(), raftstore.Checkpoint{Position: at, State: state})
+		err = raftstore.WriteCheckpoint(disk.OS{}, r.config.raftDir(), raftstore.Checkpoint{Position: at, State: state})
 	}
 	if err != nil {
 		return fmt.Errorf("write a checkpoint: %w", err)

@@ -9,22 +9,22 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/raftmq/raftmq/store"
+	"github.com/raftmq/raftmq/internal/disk"
 )
 
 // slowDisk holds up every sync while it is locked, and adds delay to each.
 type slowDisk struct {
-	store.OS
+	disk.OS
 	sync.RWMutex
 	delay atomic.Int64
 }
 
 type slowFile struct {
-	store.File
+	disk.File
 	disk *slowDisk
 }
 
-func (d *slowDisk) OpenFile(path string, flag int) (store.File, error) {
+func (d *slowDisk) OpenFile(path string, flag int) (disk.File, error) {
 	file, err := d.OS.OpenFile(path, flag)
 	return slowFile{file, d}, err
 }

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/raftmq/raftmq/internal/iosync"
 )
 
 // farewell is how long a removed server is still sent to, so that it learns of its removal.
@@ -20,7 +22,7 @@ type leadership struct {
 	sequencer *sequencer
 	committed atomic.Uint64 // the last entry that has reached the machine
 
-	transferring  sync.Mutex
+	transferring  iosync.Mutex
 	impaired      signal      // an entry waits because this replica should not lead
 	irreplaceable atomic.Bool // it should not, and the other voters have declined
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/raftmq/raftmq/cluster/internal/raftstore"
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/iosync"
 )
 
 // machine applies committed entries to the FSM and hands each batch's results to its proposer.
@@ -17,7 +18,7 @@ type machine struct {
 	r   *Replica
 	fsm *fsm.FSM
 
-	mu       sync.Mutex // held while the FSM changes
+	mu       iosync.Mutex // held while the FSM changes
 	position raftstore.Position
 
 	applied  atomic.Uint64 // position.Index

@@ -14,7 +14,7 @@ import (
 
 	"github.com/raftmq/raftmq/cluster/internal/raftstore"
 	"github.com/raftmq/raftmq/fsm"
-	"github.com/raftmq/raftmq/store"
+	"github.com/raftmq/raftmq/internal/disk"
 )
 
 // Create makes the folder of a new replica, which appears whole or not at all. Founders must all
@@ -31,13 +31,13 @@ func Create(dir string, self ID, voters []ID) error {
 	if err := os.RemoveAll(draft); err != nil {
 		return err
 	}
-	if err := raftstore.Create(store.OS{}, filepath.Join(draft, raftDir), string(self), voterConfiguration(voters...)); err != nil {
+	if err := raftstore.Create(disk.OS{}, filepath.Join(draft, raftDir), string(self), voterConfiguration(voters...)); err != nil {
 		return err
 	}
-	if err := (store.OS{}).SyncDir(draft); err != nil {
+	if err := (disk.OS{}).SyncDir(draft); err != nil {
 		return err
 	}
-	return raftstore.Rename(store.OS{}, draft, dir)
+	return raftstore.Rename(disk.OS{}, draft, dir)
 }
 
 // Recover makes a stopped replica its group's only voter, and returns what it held before. It keeps

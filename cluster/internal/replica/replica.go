@@ -18,6 +18,8 @@ import (
 	"github.com/raftmq/raftmq/cluster/internal/link"
 	"github.com/raftmq/raftmq/cluster/internal/raftstore"
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/disk"
+	"github.com/raftmq/raftmq/internal/iosync"
 	"github.com/raftmq/raftmq/store"
 )
 
@@ -75,7 +77,7 @@ type Config struct {
 	// Tests lengthen these, so that a stall of the machine decides nothing.
 	raftTimeout, patience time.Duration
 	// logFS lets tests hold up the Raft log's disk.
-	logFS store.FS
+	logFS disk.FS
 }
 
 // Replica is one member of a Raft group. Its methods are safe for concurrent use.
@@ -96,7 +98,7 @@ type Replica struct {
 	close    func() error
 
 	// lifecycle orders checkpoints, compaction, and the stopping and starting of Raft.
-	lifecycle  sync.Mutex
+	lifecycle  iosync.Mutex
 	engine     atomic.Pointer[engine]
 	checkpoint atomic.Pointer[raftstore.Position] // of the stored one
 
@@ -161,7 +163,7 @@ func (c Config) storeOptions(fail func(error)) raftstore.Options {
 			c.OnSync(took)
 		}
 	}
-	return raftstore.Options{FS: cmp.Or[store.FS](c.logFS, store.OS{}), Dir: c.raftDir(), SegmentBytes: int(segmentBytes), Fail: fail, OnSync: synced}
+	return raftstore.Options{FS: cmp.Or[disk.FS](c.logFS, disk.OS{}), Dir: c.raftDir(), SegmentBytes: int(segmentBytes), Fail: fail, OnSync: synced}
 }
 
 func newReplica(config Config) *Replica {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/cluster/internal/link"
+	"github.com/raftmq/raftmq/internal/iosync"
 )
 
 const (
@@ -42,7 +43,7 @@ type Watchdog struct {
 	stalled atomic.Bool // whatever the others do
 	slow    atomic.Pointer[error]
 
-	examining sync.Mutex // held by the replica that examines the disk
+	examining iosync.Mutex // held by the replica that examines the disk
 	strikes   int
 
 	mu      sync.Mutex

@@ -13,7 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/raftmq/raftmq/internal/check/history"
+	"github.com/raftmq/raftmq/tools/check/history"
 )
 
 // Check is a running `raftmq check`.

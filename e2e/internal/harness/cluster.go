@@ -12,7 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/raftmq/raftmq/internal/faultnet"
+	"github.com/raftmq/raftmq/tools/faultnet"
 )
 
 // Options describe a cluster. The zero value is three nodes with default settings.

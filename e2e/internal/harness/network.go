@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/raftmq/raftmq/internal/faultnet"
+	"github.com/raftmq/raftmq/tools/faultnet"
 )
 
 func (n *Node) attach(network *faultnet.Network) {

@@ -15,8 +15,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/raftmq/raftmq/internal/faultclock"
 	"github.com/raftmq/raftmq/internal/freeport"
+	"github.com/raftmq/raftmq/tools/faultclock"
 )
 
 // A node's ports, counted from the start of its block.

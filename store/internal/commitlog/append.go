@@ -4,11 +4,11 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
-	"sync"
 	"sync/atomic"
 
+	"github.com/raftmq/raftmq/internal/disk"
+	"github.com/raftmq/raftmq/internal/iosync"
 	"github.com/raftmq/raftmq/internal/record"
-	"github.com/raftmq/raftmq/store/internal/disk"
 )
 
 const (
@@ -22,7 +22,7 @@ type appender struct {
 	buffer  []byte // belongs at written, and lies within one segment
 	written Offset
 
-	mu        sync.Mutex // keeps Close away from a write
+	mu        iosync.Mutex // keeps Close away from a write
 	file      disk.File
 	fileStart Offset
 	replaced  atomic.Bool // Repair may have made a new file under the same name

@@ -7,7 +7,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/raftmq/raftmq/store/internal/disk"
+	"github.com/raftmq/raftmq/internal/disk"
+	"github.com/raftmq/raftmq/internal/iosync"
 )
 
 const scanBytes = 256 << 10
@@ -16,7 +17,7 @@ const scanBytes = 256 << 10
 // from its first bad item to its confirmed end.
 type damage struct {
 	report func(Range, error)
-	scanMu sync.Mutex // one diagnosis or repair at a time
+	scanMu iosync.Mutex // one diagnosis or repair at a time
 
 	mu    sync.Mutex
 	known []wound // in order

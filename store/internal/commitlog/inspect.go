@@ -7,7 +7,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/raftmq/raftmq/store/internal/disk"
+	"github.com/raftmq/raftmq/internal/disk"
 )
 
 // Inspect is Chunk for bytes that nobody has asked for. It reads the file and not a mapping, so they

@@ -9,10 +9,10 @@ package commitlog
 import (
 	"errors"
 	"path/filepath"
-	"sync"
 	"sync/atomic"
 
-	"github.com/raftmq/raftmq/store/internal/disk"
+	"github.com/raftmq/raftmq/internal/disk"
+	"github.com/raftmq/raftmq/internal/iosync"
 )
 
 // Offset is a position in the log, in bytes.
@@ -45,7 +45,7 @@ type Log struct {
 	damage   damage
 	staging  staging
 
-	syncMu sync.Mutex
+	syncMu iosync.Mutex
 	synced Offset
 }
 

@@ -5,7 +5,8 @@ import (
 	"fmt"
 	"io/fs"
 	"runtime/debug"
-	"sync"
+
+	"github.com/raftmq/raftmq/internal/iosync"
 )
 
 // maxMappings keeps 16 groups well within Linux's 65,530 mappings a process.
@@ -19,7 +20,7 @@ type mapping struct {
 
 // mappings is the table of mapped segments, by their start.
 type mappings struct {
-	mu    sync.Mutex
+	mu    iosync.Mutex
 	table map[Offset]*mapping
 }
 

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/raftmq/raftmq/store/internal/disk"
+	"github.com/raftmq/raftmq/internal/disk"
 )
 
 // Reset makes the log [first, end): it adopts staged segments, and durably cuts

@@ -6,9 +6,9 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"sync"
 
-	"github.com/raftmq/raftmq/store/internal/disk"
+	"github.com/raftmq/raftmq/internal/disk"
+	"github.com/raftmq/raftmq/internal/iosync"
 )
 
 // PartSuffix marks a staged segment that is not yet whole and synced.
@@ -18,7 +18,7 @@ const PartSuffix = ".part"
 // that adopting it is one rename.
 type staging struct {
 	dir  string
-	mu   sync.Mutex
+	mu   iosync.Mutex
 	ends map[Offset]Offset // where each staged segment ends, by its start
 }
 

@@ -3,8 +3,8 @@ package keyindex
 import (
 	"slices"
 
+	"github.com/raftmq/raftmq/internal/disk"
 	"github.com/raftmq/raftmq/store/internal/commitlog"
-	"github.com/raftmq/raftmq/store/internal/disk"
 )
 
 // Check reads the whole of the first run that ends after offset. It returns what that run covers,

@@ -4,8 +4,8 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/raftmq/raftmq/internal/disk"
 	"github.com/raftmq/raftmq/store/internal/commitlog"
-	"github.com/raftmq/raftmq/store/internal/disk"
 )
 
 // Find yields the offsets within a range of records that may have a key with

@@ -9,11 +9,11 @@ import (
 	"math"
 	"path/filepath"
 	"slices"
-	"sync"
 
+	"github.com/raftmq/raftmq/internal/disk"
+	"github.com/raftmq/raftmq/internal/iosync"
 	"github.com/raftmq/raftmq/internal/record"
 	"github.com/raftmq/raftmq/store/internal/commitlog"
-	"github.com/raftmq/raftmq/store/internal/disk"
 )
 
 const (
@@ -26,7 +26,7 @@ type Index struct {
 	fs  disk.FS
 	dir string
 
-	mu    sync.Mutex
+	mu    iosync.Mutex
 	runs  []span // in order, and never changed in place
 	open  span   // what table covers
 	table []entry

@@ -8,8 +8,8 @@ import (
 	"io"
 	"os"
 
+	"github.com/raftmq/raftmq/internal/disk"
 	"github.com/raftmq/raftmq/store/internal/commitlog"
-	"github.com/raftmq/raftmq/store/internal/disk"
 )
 
 // A run is an immutable file that indexes one range of the CommitLog:

@@ -13,8 +13,8 @@ import (
 	"io/fs"
 	"path/filepath"
 
+	"github.com/raftmq/raftmq/internal/disk"
 	"github.com/raftmq/raftmq/store/internal/commitlog"
-	"github.com/raftmq/raftmq/store/internal/disk"
 )
 
 const (

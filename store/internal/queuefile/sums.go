@@ -7,7 +7,7 @@ import (
 	"io/fs"
 	"path/filepath"
 
-	"github.com/raftmq/raftmq/store/internal/disk"
+	"github.com/raftmq/raftmq/internal/disk"
 )
 
 // Beside each file lies one with SumsSuffix, which has a 4-byte checksum for each of its entries. A

@@ -1,0 +1,140 @@
+package cli
+
+import (
+	"bufio"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/raftmq/raftmq/tools/client"
+)
+
+// The collections of the API.
+const (
+	topics         = "/topics"
+	consumerGroups = "/consumer-groups"
+	users          = "/users"
+)
+
+// apiCall is one run of a command that uses a raftmq cluster's API.
+type apiCall struct {
+	*cobra.Command
+	remote *client.Client
+	// name is the command's first argument, and item its route.
+	name, item string
+	asJSON     bool
+}
+
+// withAPI has cmd run against the API. Its first argument, if any, names an item of a collection,
+// whose names the shell then completes.
+func withAPI(cmd *cobra.Command, collection string, run func(*apiCall) error) *cobra.Command {
+	var asJSON bool
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print the result as JSON")
+	flags := connectionFlags(cmd)
+	cmd.RunE = flags.withClient(func(cmd *cobra.Command, remote *client.Client, args []string) error {
+		call := &apiCall{Command: cmd, remote: remote, asJSON: asJSON}
+		if len(args) > 0 {
+			if strings.Trim(args[0], ".") == "" {
+				return usageError("%q is no name", args[0])
+			}
+			call.name, call.item = args[0], collection+"/"+url.PathEscape(args[0])
+		}
+		return run(call)
+	})
+	if collection != "" {
+		cmd.ValidArgsFunction = flags.completeFrom(collection)
+	}
+	return cmd
+}
+
+func (c *connection) completeFrom(collection string) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, _ string) (names []cobra.Completion, _ cobra.ShellCompDirective) {
+		c.timeout = time.Second
+		_ = c.withClient(func(cmd *cobra.Command, remote *client.Client, _ []string) error { // a failure completes nothing
+			var items []struct{ Name string }
+			err := remote.API(cmd.Context(), http.MethodGet, collection, nil, &items)
+			for _, item := range items {
+				if len(args) == 0 {
+					names = append(names, item.Name)
+				}
+			}
+			return err
+		})(cmd, args)
+		return names, cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+func (c *apiCall) do(method, route string, body, into any) error {
+	return c.remote.API(c.Context(), method, route, body, into)
+}
+
+func (c *apiCall) get(route string, into any) error { return c.do(http.MethodGet, route, nil, into) }
+
+// show prints value as JSON, or else the tables with a blank line between them.
+func (c *apiCall) show(value any, tables ...[][]any) error {
+	if c.asJSON {
+		return printJSON(c.OutOrStdout(), value)
+	}
+	for i, table := range tables {
+		if i > 0 {
+			table = append([][]any{{}}, table...)
+		}
+		if err := printTable(c.OutOrStdout(), table); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// report prints value as JSON, or else a sentence.
+func (c *apiCall) report(value any, format string, args ...any) error {
+	return c.show(value, [][]any{{fmt.Sprintf(format, args...)}})
+}
+
+// confirmFlag adds --yes, and returns a function that otherwise asks before something is destroyed.
+func confirmFlag(cmd *cobra.Command) func(question string, args ...any) error {
+	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask first")
+	return func(question string, args ...any) error {
+		if *yes {
+			return nil
+		}
+		cmd.PrintErrf("%s [y/N] ", printable(fmt.Sprintf(question, args...)))
+		answers := make(chan string, 1)
+		go func() {
+			line, _ := bufio.NewReader(cmd.InOrStdin()).ReadString('\n') // the end of the input is a no
+			answers <- strings.ToLower(strings.TrimSpace(line))
+		}()
+		select {
+		case answer := <-answers:
+			if answer == "y" || answer == "yes" {
+				return nil
+			}
+		case <-cmd.Context().Done():
+		}
+		return exitWith(exitFailed, "nothing was changed; answer y, or add --yes")
+	}
+}
+
+// newProgressBar shows only on a terminal, and leaves nothing behind once it is closed.
+func newProgressBar(cmd *cobra.Command, label string, options ...progressbar.Option) *progressbar.ProgressBar {
+	file, isFile := cmd.ErrOrStderr().(*os.File)
+	return progressbar.NewOptions64(1, append(options,
+		progressbar.OptionSetWriter(cmd.ErrOrStderr()), progressbar.OptionSetVisibility(isFile && term.IsTerminal(int(file.Fd()))),
+		progressbar.OptionSetDescription(label), progressbar.OptionShowCount(), progressbar.OptionClearOnFinish(),
+		progressbar.OptionThrottle(100*time.Millisecond))...)
+}
+
+// advance moves a bar, whose failure to draw is no reason to stop the work.
+func advance(bar *progressbar.ProgressBar, done, total int64) {
+	if total = max(total, done, 1); total != bar.GetMax64() {
+		bar.ChangeMax64(total)
+	}
+	_ = bar.Set64(done)
+}

@@ -1,0 +1,117 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/schollz/progressbar/v3"
+	"github.com/spf13/cobra"
+
+	"github.com/raftmq/raftmq/cluster"
+	"github.com/raftmq/raftmq/server/config"
+)
+
+func backupCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "backup DIR",
+		Short: "Copy a running cluster into a directory",
+		Long: `Copy all that the cluster has acknowledged into DIR: messages, offsets, timers,
+transactions and users. Run again, it copies only what is new, and drops what has
+expired. If it is interrupted, DIR still holds the backup before.`,
+		Example: "  raftmq backup /backups/raftmq --node 10.0.0.12 --secret-file /etc/raftmq/secret",
+		Args:    arguments(0, "DIR"),
+	}
+	asJSON := cmd.Flags().Bool("json", false, "print the result as JSON")
+	return withAdminFor(cmd, 24*time.Hour, func(ctx context.Context, admin *cluster.Admin, args []string) error {
+		made, err := copyWithBar(cmd, func(progress func(cluster.Progress)) (cluster.Backup, error) {
+			return admin.Backup(ctx, args[0], progress)
+		})
+		switch {
+		case err != nil:
+			return err
+		case *asJSON:
+			return printJSON(cmd.OutOrStdout(), made)
+		}
+		return say(cmd, "Backed up %s as of %s: copied %s, and %s now holds %s.", made.ClusterName, made.Time.Format(time.RFC3339),
+			humanize.IBytes(uint64(made.CopiedBytes)), args[0], humanize.IBytes(uint64(made.Bytes)))
+	})
+}
+
+func restoreCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "restore DIR",
+		Short: "Found a new cluster from a backup",
+		Long: `Fill the unused directory of --data from the backup in DIR, verifying every
+record. The node of --id, started there, is a cluster of one with all that the
+backup holds. Grow it with 'raftmq node add'.
+
+If the backup has access control on, the node needs a secret. Unless one is
+given, a new one is written to the file "secret" in --data.`,
+		Example: "  raftmq restore /backups/raftmq --data /var/lib/raftmq/data --id n1",
+		Args:    arguments(0, "DIR"),
+	}
+	readSettings := nodeFlags(cmd, "data", "id", "secret-file")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		settings, err := readSettings()
+		if err != nil {
+			return err
+		}
+		if cmd.Flags().Changed("secret-file") {
+			if _, err := config.ResolveSecret(settings.Secret, settings.SecretFile); err != nil {
+				return usageError("%w", err)
+			}
+		}
+		restored, err := copyWithBar(cmd, func(progress func(cluster.Progress)) (cluster.Restoration, error) {
+			return cluster.Restore(cmd.Context(), args[0], settings.DataDir, settings.ID, progress)
+		})
+		if err != nil {
+			return err
+		}
+		var note string
+		switch {
+		case restored.ACLUnknown:
+			note = " It has users, and does not say whether access control was on; if so, add --acl and a secret."
+		case restored.ACL && settings.Secret == "" && settings.SecretFile == "":
+			settings.SecretFile = filepath.Join(settings.DataDir, "secret")
+			if _, err := config.CreateSecretFile(settings.SecretFile); err != nil {
+				return fmt.Errorf("the backup is restored, with access control on, so start the node with a --secret-file; making one failed: %w", err)
+			}
+			note = " Access control is on, and the administrator's secret is in " + settings.SecretFile + "."
+		}
+		return say(cmd, "Restored %s as of %s, with %s.%s Start it: %s", restored.ClusterName,
+			restored.Time.Format(time.RFC3339), humanize.IBytes(uint64(restored.Bytes)), note, startCommand(settings))
+	}
+	return cmd
+}
+
+// startCommand is what starts a restored node from a shell.
+func startCommand(s config.Settings) string {
+	command := "raftmq serve --id " + shellWord(s.ID) + " --data " + shellWord(s.DataDir)
+	switch {
+	case s.SecretFile != "":
+		command += " --secret-file " + shellWord(s.SecretFile)
+	case s.Secret != "" && s.File != "": // the secret may be in it, and is not for printing
+		command += " --config " + shellWord(s.File)
+	}
+	return command
+}
+
+var plainWord = regexp.MustCompile(`^[\w./:@%+,-]+$`)
+
+func shellWord(text string) string {
+	if plainWord.MatchString(text) {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}
+
+func copyWithBar[T any](cmd *cobra.Command, work func(func(cluster.Progress)) (T, error)) (T, error) {
+	bar := newProgressBar(cmd, "copying", progressbar.OptionShowBytes(true))
+	defer bar.Close()
+	return work(func(p cluster.Progress) { advance(bar, p.DoneBytes, p.TotalBytes) })
+}

@@ -1,0 +1,134 @@
+package cli
+
+import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/raftmq/raftmq/internal/notation"
+	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/server/config"
+	"github.com/raftmq/raftmq/tools/client"
+)
+
+const (
+	nameServerFlag = "namesrv"
+	defaultTimeout = 10 * time.Second
+)
+
+// connection is the flags of a command that talks to a cluster as a client.
+type connection struct {
+	nameServers                    string
+	timeout                        time.Duration
+	user, passwordFile, secretFile string
+	tls                            func() *bool // nil unless given
+	authorities                    string
+}
+
+func connectionFlags(cmd *cobra.Command) *connection { return connectionFlagsWith(cmd, defaultTimeout) }
+
+func connectionFlagsWith(cmd *cobra.Command, timeout time.Duration) *connection {
+	c, f := &connection{}, cmd.Flags()
+	f.SortFlags = false
+	f.StringVarP(&c.nameServers, nameServerFlag, "n", "",
+		"name servers, as `HOST:PORT` separated by ';' or ',' (default $NAMESRV_ADDR, else 127.0.0.1:9876)")
+	timeoutFlag(cmd, &c.timeout, timeout, "how long to wait for each answer")
+	f.StringVar(&c.user, "user", "", "act as this `user` (default $RAFTMQ_USER)")
+	f.StringVar(&c.passwordFile, "password-file", "", "`file` that holds the user's password (default: the password in $RAFTMQ_PASSWORD)")
+	f.StringVar(&c.secretFile, "secret-file", "", "without a user, act as the administrator who has the cluster secret in this `file` (default $RAFTMQ_SECRET_FILE)")
+	useTLS := f.Bool("tls", false, "use TLS (default $RAFTMQ_TLS)")
+	c.tls = func() *bool { return ifGiven(cmd, "tls", useTLS) }
+	f.StringVar(&c.authorities, "tls-ca", "", "use TLS, and trust the PEM certificates in this `file` (default $RAFTMQ_TLS_CA)")
+	return c
+}
+
+func (c *connection) options() (options client.Options, err error) {
+	options.Timeout = c.timeout
+	for _, entry := range notation.SplitList(cmp.Or(c.nameServers, os.Getenv("NAMESRV_ADDR"), "127.0.0.1")) {
+		address, err := config.WithPort(entry, config.DefaultNameServerPort)
+		if err != nil {
+			return options, usageError("--namesrv or NAMESRV_ADDR: %w", err)
+		}
+		options.NameServers = append(options.NameServers, address)
+	}
+	if options.User, options.Password, err = c.credentials(); err == nil {
+		options.TLS, err = c.tlsConfig()
+	}
+	if err != nil {
+		return options, usageError("%w", err)
+	}
+	return options, nil
+}
+
+func (c *connection) credentials() (user, password string, err error) {
+	if user = c.user; user == "" && c.secretFile == "" {
+		user = os.Getenv("RAFTMQ_USER")
+	}
+	switch {
+	case user != "" && c.secretFile != "":
+		return "", "", errors.New("give either --user or --secret-file")
+	case user == "" && c.passwordFile != "":
+		return "", "", errors.New("--password-file needs a user, from --user or RAFTMQ_USER")
+	case user == "":
+		secret, file := os.Getenv(config.Variable("secret")), os.Getenv(config.Variable("secret-file"))
+		if c.secretFile != "" {
+			secret, file = "", c.secretFile
+		}
+		if password, err = config.ResolveSecret(secret, file); password != "" {
+			user = protocol.ClusterUser
+		}
+		return user, password, err
+	}
+	if password = os.Getenv("RAFTMQ_PASSWORD"); c.passwordFile != "" {
+		password, err = config.ReadSecret(c.passwordFile)
+	}
+	if err == nil && password == "" {
+		err = fmt.Errorf("user %q needs a password, from --password-file or RAFTMQ_PASSWORD", user)
+	}
+	return user, password, err
+}
+
+func (c *connection) tlsConfig() (*tls.Config, error) {
+	on, file := c.tls(), cmp.Or(c.authorities, os.Getenv("RAFTMQ_TLS_CA"))
+	switch {
+	case on != nil && !*on && c.authorities != "":
+		return nil, errors.New("give either --tls=false or --tls-ca")
+	case on != nil && !*on:
+		return nil, nil
+	case file != "":
+		text, err := config.ReadSecret(file)
+		trusted := x509.NewCertPool()
+		if err == nil && !trusted.AppendCertsFromPEM([]byte(text)) {
+			err = fmt.Errorf("%s holds no PEM certificate", file)
+		}
+		return &tls.Config{RootCAs: trusted}, err
+	}
+	wanted, err := strconv.ParseBool(cmp.Or(os.Getenv("RAFTMQ_TLS"), "false"))
+	switch {
+	case err != nil:
+		return nil, errors.New("RAFTMQ_TLS is neither true nor false")
+	case wanted || on != nil:
+		return &tls.Config{}, nil
+	}
+	return nil, nil
+}
+
+// withClient returns a cobra RunE that gives run a client, and closes it afterwards.
+func (c *connection) withClient(run func(*cobra.Command, *client.Client, []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		options, err := c.options()
+		if err != nil {
+			return err
+		}
+		remote := client.New(options)
+		defer remote.Close()
+		return run(cmd, remote, args)
+	}
+}

@@ -1,0 +1,134 @@
+// Package cli is raftmq's command line. Each command has a file, and a line in newRoot.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/raftmq/raftmq/internal/version"
+	"github.com/raftmq/raftmq/server/config"
+)
+
+func newRoot() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "raftmq",
+		Short: "A replicated message broker for RocketMQ clients",
+		Example: `  raftmq serve                  # one node, with its name server on 127.0.0.1:9876
+  raftmq send orders hello
+  raftmq consume orders`,
+		Version:       version.String(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.AddCommand(
+		serveCommand(),
+		sendCommand(),
+		consumeCommand(),
+		topicCommand(),
+		groupCommand(),
+		messageCommand(),
+		dlqCommand(),
+		userCommand(),
+		configCommand(),
+		statusCommand(),
+		nodeCommand(),
+		leaderCommand(),
+		clusterCommand(),
+		verifyCommand(),
+		dumpCommand(),
+		backupCommand(),
+		restoreCommand(),
+		recoverCommand(),
+		benchCommand(),
+		checkCommand(),
+		chaosCommand(),
+		probeCommand(),
+		secretCommand(),
+		versionCommand(),
+	)
+	refuseIgnored(root)
+	root.SetFlagErrorFunc(suggestFlag)
+	return root
+}
+
+// Run carries out a command line and returns its exit code. Ending ctx asks the command to stop.
+func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := newRoot()
+	root.SetArgs(args)
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	// Whatever fails before a command runs is a fault of the command line.
+	running := false
+	onRun(root, func() { running = true })
+
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return exitOK
+	}
+	_, _ = fmt.Fprintf(stderr, "%s: %v\n", cmd.CommandPath(), err)
+	code := exitUsage
+	if running {
+		code = exitCode(err)
+	}
+	switch {
+	case code == exitUsage:
+		_, _ = fmt.Fprintf(stderr, "See '%s --help'.\n", cmd.CommandPath())
+	case code == exitDenied:
+		_, _ = fmt.Fprintln(stderr, "If this cluster asks for them: --user or --secret-file signs in, and --tls or --tls-ca encrypts.")
+	case code == exitUnreachable && cmd.Flags().Lookup(nameServerFlag) != nil:
+		_, _ = fmt.Fprintln(stderr, "Is a node running? Start one with 'raftmq serve', or name one with --namesrv or NAMESRV_ADDR.")
+	}
+	return code
+}
+
+// onRun makes cmd and every command under it call notify before it does its work.
+func onRun(cmd *cobra.Command, notify func()) {
+	if run := cmd.RunE; run != nil {
+		cmd.RunE = func(cmd *cobra.Command, args []string) error {
+			notify()
+			return run(cmd, args)
+		}
+	}
+	for _, child := range cmd.Commands() {
+		onRun(child, notify)
+	}
+}
+
+func suggestFlag(cmd *cobra.Command, err error) error {
+	unknown, ok := err.(*pflag.NotExistError) //nolint:errorlint // pflag does not wrap it
+	if !ok {
+		return err
+	}
+	var names []string
+	cmd.Flags().VisitAll(func(f *pflag.Flag) { names = append(names, f.Name) })
+	if likely := config.Nearest(unknown.GetSpecifiedName(), names); likely != "" {
+		return fmt.Errorf("%w; did you mean --%s?", err, likely)
+	}
+	return err
+}
+
+// arguments accepts the named positional arguments, and up to optional more; any number if that is negative.
+func arguments(optional int, required ...string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		if len(args) < len(required) {
+			return fmt.Errorf("%s is missing", required[len(args)])
+		}
+		if most := len(required) + optional; optional >= 0 && len(args) > most {
+			if args[most] == "true" || args[most] == "false" {
+				return fmt.Errorf("unexpected argument %q; a switch takes its value after '=', as in --flag=%[1]s", args[most])
+			}
+			return fmt.Errorf("unexpected argument %q", args[most])
+		}
+		if optional > 0 && slices.Contains(args, "") { // which would pass for one that was left out
+			return errors.New("an argument is empty; give a value, or leave it out")
+		}
+		return nil
+	}
+}

@@ -1,0 +1,128 @@
+package cli
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"github.com/stretchr/testify/require"
+
+	"github.com/raftmq/raftmq/internal/freeport"
+	"github.com/raftmq/raftmq/server/config"
+	"github.com/raftmq/raftmq/server/servertest"
+)
+
+func TestMistakesExitTwoAndSayHowToFixThem(t *testing.T) {
+	for commandLine, want := range map[string]string{
+		"sned orders":                                "Did you mean this?\n\tsend",
+		"send":                                       "TOPIC is missing",
+		"send orders x --property a":                 "is not NAME=VALUE",
+		"send orders x --tag a\x01b":                 "separate properties",
+		"send orders x --file f":                     "either --file or BODY",
+		"consume orders --folow":                     "did you mean --follow?",
+		"consume orders --from yesterday":            "use start, end",
+		"consume orders --from 2026-01-02":           "with its zone",
+		"consume orders --json --raw":                "json",
+		"consume orders -n a:b":                      "is not HOST or HOST:PORT",
+		"status --wait 5":                            "write it like 90s",
+		"bench --size 16MiB":                         "--size must be",
+		"bench --size 4MiB":                          "over 1 GiB",
+		"bench --in-flight 0":                        "--in-flight must be",
+		"bench --in-flight 1 --connections 2":        "--connections must be",
+		"bench --read --rate 5":                      "takes no --rate",
+		"check --replicas -1":                        "--replicas must be",
+		"send orders x --tag a --tag b":              `it is "a" already`,
+		"send orders --file=":                        "it is empty",
+		"send orders x --key k --property KEYS=j":    "given twice",
+		"group reset g --topic a --topic b --to end": `it is "a" already`,
+		"dlq redrive g --count 0":                    "from 1 to",
+		"consume orders --count 0":                   "from 1 to",
+		"message get orders --key k --raw --json":    "json",
+		"node remove n1 --node=":                     "it is empty",
+		"node list --timeout 0":                      "above zero",
+		"status --timeout 0s":                        "above zero",
+		"status --password-file f":                   "needs a user",
+		"status --user u --secret-file f":            "either --user or --secret-file",
+		"status --tls=false --tls-ca f":              "either --tls=false or --tls-ca",
+		"user update u --topic a=pub --topic a=sub":  `names "a" twice`,
+		"serve --key-index false":                    "--flag=false",
+		"serve --expect 3":                           "without --join",
+		"serve --data-dir x":                         "did you mean --data?",
+	} {
+		message := run(t, exitUsage, strings.Fields(commandLine)...)
+		require.Contains(t, message, want, commandLine)
+		require.Contains(t, message, "--help", commandLine)
+	}
+	require.Contains(t, run(t, exitUsage, "send", "orders", "x", "--key", "order 1"), "has a space")
+	require.Contains(t, run(t, exitUsage, "leader", "transfer", "broker-a", ""), "is empty")
+}
+
+func TestNoCommandDropsAnArgument(t *testing.T) {
+	var check func(*cobra.Command)
+	check = func(cmd *cobra.Command) {
+		if cmd.Runnable() && !strings.Contains(cmd.Use, "...") {
+			require.Error(t, cmd.ValidateArgs(strings.Fields(cmd.Use)), "%s takes one more than its usage names", cmd.CommandPath())
+		}
+		for _, child := range cmd.Commands() {
+			check(child)
+		}
+	}
+	check(newRoot())
+}
+
+func TestCommandsWorkInAPodAndAFlagBeatsItsVariable(t *testing.T) {
+	settings := servertest.Settings(t)
+	raftmq := against(t, servertest.Start(t, settings))
+	for _, variable := range []string{"RAFTMQ_PORT", "RAFTMQ_NAMESRV_PORT", "RAFTMQ_HTTP_PORT", "RAFTMQ_PEER_PORT"} {
+		t.Setenv(variable, "tcp://127.0.0.1:1")
+	}
+	run(t, exitOK, "probe", config.HostPort("127.0.0.1", settings.HTTPPort))
+	nodes := run(t, exitOK, "node", "list", "--node", config.HostPort("127.0.0.1", settings.PeerPort))
+	t.Setenv("RAFTMQ_TLS", "true")
+	heading, _, _ := strings.Cut(nodes, "\n")
+	require.Contains(t, strings.Join(strings.Fields(raftmq(exitOK, "status", "--tls=false", "--wait", "1m")), " "), strings.Join(strings.Fields(heading), " "))
+}
+
+func TestNoNodeExitsThreeAndNamesTheAddress(t *testing.T) {
+	nobody := config.HostPort("127.0.0.1", freeport.Block(t, 1))
+	t.Setenv("NAMESRV_ADDR", nobody)
+	for _, commandLine := range []string{"send orders x", "consume orders", "status", "bench"} {
+		message := run(t, exitUnreachable, strings.Fields(commandLine)...)
+		require.Contains(t, message, nobody)
+		require.Contains(t, message, "raftmq serve")
+	}
+	require.Contains(t, run(t, exitFailed, "probe", nobody), nobody)
+}
+
+func TestSecretIsNewEachTimeButAFileIsKept(t *testing.T) {
+	require.NotEqual(t, run(t, exitOK, "secret"), run(t, exitOK, "secret"))
+	file := filepath.Join(t.TempDir(), "secret")
+	require.Contains(t, run(t, exitOK, "secret", file), "Wrote")
+	require.Contains(t, run(t, exitOK, "secret", file), "Kept")
+}
+
+func TestVersion(t *testing.T) {
+	require.Regexp(t, `^raftmq \S+, feature level \d+, go`, run(t, exitOK, "version"))
+}
+
+// Serve's settings have their own page, which internal/config checks.
+func TestManualHasEveryCommandAndFlag(t *testing.T) {
+	manual, err := os.ReadFile("../../../../docs/commands.md")
+	require.NoError(t, err)
+	settings := new(config.Settings).Flags()
+	var check func(*cobra.Command)
+	check = func(cmd *cobra.Command) {
+		require.True(t, strings.Contains(string(manual), cmd.CommandPath()), "docs/commands.md lacks %s", cmd.CommandPath())
+		cmd.Flags().VisitAll(func(f *pflag.Flag) {
+			require.True(t, settings.Lookup(f.Name) != nil || strings.Contains(string(manual), "--"+f.Name),
+				"docs/commands.md lacks --%s of %s", f.Name, cmd.CommandPath())
+		})
+		for _, child := range cmd.Commands() {
+			check(child)
+		}
+	}
+	check(newRoot())
+}

@@ -1,0 +1,131 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/raftmq/raftmq/tools/client"
+)
+
+const (
+	// consumerGroup exists on every RocketMQ broker.
+	consumerGroup = "TOOLS_CONSUMER"
+	// dueProperty holds when a measured send was due, in nanoseconds since the run began.
+	dueProperty = "BENCH_DUE"
+	holdTime    = 15 * time.Second
+)
+
+// followers keep a pull waiting on each queue of a load.
+type followers struct {
+	load      *load
+	client    *client.Client
+	cancel    context.CancelFunc
+	running   sync.WaitGroup
+	latencies histogram
+	failure   atomic.Pointer[error]
+}
+
+func follow(o Options, l *load) *followers {
+	ctx, cancel := context.WithCancel(context.Background())
+	f := &followers{load: l, client: client.New(o.Client), cancel: cancel}
+	for _, t := range l.targets {
+		f.running.Go(func() { f.run(ctx, t) })
+	}
+	return f
+}
+
+func (f *followers) run(ctx context.Context, t *target) {
+	q := t.Queue
+	if f.load.ConsumeAt != "" {
+		q.Address = f.load.ConsumeAt
+	}
+	for next := t.before; ctx.Err() == nil; {
+		pulled, err := f.client.Pull(ctx, consumerGroup, "*", q, next, holdTime)
+		if err != nil {
+			f.failure.Store(&err)
+			time.Sleep(failurePause)
+			continue
+		}
+		now := time.Since(f.load.began)
+		for _, m := range pulled.Messages {
+			if due, err := strconv.ParseInt(string(m.Property(dueProperty)), 10, 64); err == nil {
+				f.latencies.add(now - time.Duration(due))
+			}
+		}
+		next = pulled.Next
+		t.delivered.Add(int64(len(pulled.Messages)))
+	}
+}
+
+// finish gives the consumer one timeout to get the rest.
+func (f *followers) finish(result *Result) {
+	deadline := time.Now().Add(f.load.Client.Timeout)
+	for _, t := range f.load.targets {
+		for t.delivered.Load() < t.grown && time.Now().Before(deadline) {
+			time.Sleep(time.Millisecond)
+		}
+		if got := t.delivered.Load(); got != t.grown {
+			mismatch := fmt.Sprintf("queue %s grew by %d, but its consumer got %d", t.Queue, t.grown, got)
+			if err := f.failure.Load(); err != nil {
+				mismatch += fmt.Sprintf(" (%s)", *err)
+			}
+			result.Mismatches = append(result.Mismatches, mismatch)
+		}
+	}
+	result.Delivery = new(f.latencies.summary())
+}
+
+func (f *followers) stop() {
+	f.cancel()
+	f.running.Wait()
+	f.client.Close()
+}
+
+// Read measures a consumer that is far behind: a reader for each queue pulls all that it holds,
+// and starts again. The result's latency is that of a pull.
+func Read(ctx context.Context, o Options) (Result, error) {
+	remote := client.New(o.Client)
+	defer remote.Close()
+	targets, err := findTargets(ctx, remote, o)
+	if err != nil {
+		return Result{}, err
+	}
+	var latencies histogram
+	var messages atomic.Int64
+	opens := time.Now().Add(o.Warmup)
+	closes := opens.Add(o.Duration)
+	readers, reading := errgroup.WithContext(ctx)
+	for _, t := range targets {
+		readers.Go(func() error {
+			for next, asked := int64(0), time.Now(); t.before > 0 && asked.Before(closes); asked = time.Now() {
+				pulled, err := remote.Pull(reading, consumerGroup, "*", t.Queue, next, 0)
+				if err != nil {
+					return fmt.Errorf("queue %s: %w", t.Queue, err)
+				}
+				if asked.After(opens) {
+					latencies.add(time.Since(asked))
+					messages.Add(int64(len(pulled.Messages)))
+				}
+				if next = pulled.Next; next >= t.before {
+					next = 0
+				}
+			}
+			return nil
+		})
+	}
+	if err := readers.Wait(); err != nil {
+		return Result{}, err
+	}
+	if messages.Load() == 0 {
+		return Result{}, errors.New("the topic holds no message; fill it with a run that sends")
+	}
+	seconds := time.Since(opens).Seconds()
+	return Result{Queues: len(targets), Seconds: seconds, MessagesPerSecond: float64(messages.Load()) / seconds, Latency: latencies.summary()}, nil
+}

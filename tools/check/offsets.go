@@ -1,0 +1,46 @@
+package check
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync/atomic"
+	"time"
+
+	"github.com/raftmq/raftmq/tools/check/history"
+	"github.com/raftmq/raftmq/tools/client"
+)
+
+// longestOffsetPause is long enough for some calls to overlap no other, which keeps the judging cheap.
+const longestOffsetPause = 100 * time.Millisecond
+
+// unusedOffsets hands out each offset of a queue once, and none beyond its end, which raftmq would refuse.
+type unusedOffsets struct{ used, end atomic.Int64 }
+
+// reached says that the queue has a message at an offset. A late call may lower the end, which is safe.
+func (u *unusedOffsets) reached(offset int64) { u.end.Store(offset + 1) }
+
+func (u *unusedOffsets) take() (offset int64, ok bool) {
+	used := u.used.Load()
+	if used < u.end.Load() && u.used.CompareAndSwap(used, used+1) {
+		return used + 1, true
+	}
+	return 0, false
+}
+
+// commitAndRead treats a queue's consumer offset as a register, and commits only values that are new.
+func (r *Run) commitAndRead(q history.Queue) {
+	for pause(r.writers, rand.N(longestOffsetPause)) {
+		o := history.OffsetCall{Queue: q}
+		if rand.IntN(2) == 0 {
+			o.Value, o.Commit = r.offsets[q].take()
+		}
+		o.Call = r.ask(q, func(ctx context.Context, q client.Queue) (err error) {
+			if o.Commit {
+				return r.client.CommitOffset(ctx, r.name, q, o.Value)
+			}
+			o.Value, _, err = r.client.GroupOffset(ctx, r.name, q)
+			return err
+		})
+		r.update(func(h *history.History) { h.Offsets = append(h.Offsets, o) })
+	}
+}

@@ -1,0 +1,200 @@
+// Package client is the small Remoting client behind the command line. It uses
+// only RocketMQ's own requests, Status and API aside, so it works with any broker.
+package client
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/transport"
+)
+
+var (
+	// ErrUnreachable means that no connection could be made, so the request was not sent.
+	ErrUnreachable = errors.New("cannot connect")
+	// ErrNoAnswer means that a request was sent, and may or may not have been carried out.
+	ErrNoAnswer = errors.New("no answer")
+	// ErrNoTopic means that the topic does not exist.
+	ErrNoTopic = errors.New("no such topic")
+)
+
+// Refusal is a response with a code other than success.
+type Refusal struct {
+	Code   int
+	Remark string
+	// Unchanged is the broker's word that it did nothing, where the code leaves that open.
+	Unchanged bool
+}
+
+func (r *Refusal) Error() string {
+	quoted := strconv.Quote(r.Remark) // so that it cannot steer a terminal
+	return fmt.Sprintf("refused with code %d: %s", r.Code, strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`))
+}
+
+// Is makes the code for a missing topic match ErrNoTopic.
+func (r *Refusal) Is(target error) bool {
+	return target == ErrNoTopic && r.Code == protocol.TopicNotExist
+}
+
+func refusedWith(err error, code int) bool {
+	refusal, ok := errors.AsType[*Refusal](err)
+	return ok && refusal.Code == code
+}
+
+// Options configure a Client.
+type Options struct {
+	NameServers []string
+	// Timeout bounds each connection attempt and each request.
+	Timeout  time.Duration
+	Encoding transport.Encoding
+	TLS      *tls.Config
+	// Connect is as in transport.DialOptions.
+	Connect func(ctx context.Context, network, address string) (net.Conn, error)
+	// User, if set, signs every request with Password.
+	User, Password string
+}
+
+// Client keeps one connection to each address. It is safe for concurrent use.
+type Client struct {
+	options Options
+
+	mu    sync.Mutex
+	links map[string]*link
+}
+
+// link has its own lock, so that dialling one address does not hold up the others.
+type link struct {
+	mu   sync.Mutex
+	conn *transport.Conn
+}
+
+// New returns a client that connects on first use.
+func New(options Options) *Client {
+	return &Client{options: options, links: map[string]*link{}}
+}
+
+// Close closes the connections, failing the requests in flight.
+func (c *Client) Close() {
+	c.mu.Lock()
+	links := c.links
+	c.links = map[string]*link{}
+	c.mu.Unlock()
+	for _, l := range links {
+		l.mu.Lock()
+		if l.conn != nil {
+			l.conn.Close()
+		}
+		l.mu.Unlock()
+	}
+}
+
+// Conn returns the connection to address, dialling if there is no live one.
+func (c *Client) Conn(ctx context.Context, address string) (*transport.Conn, error) {
+	c.mu.Lock()
+	l := c.links[address]
+	if l == nil {
+		l = &link{}
+		c.links[address] = l
+	}
+	c.mu.Unlock()
+
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.conn != nil {
+		select {
+		case <-l.conn.Done():
+		default:
+			return l.conn, nil
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, c.options.Timeout)
+	defer cancel()
+	conn, err := transport.Dial(ctx, address, transport.DialOptions{Encoding: c.options.Encoding, TLS: c.options.TLS, Connect: c.options.Connect})
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+	}
+	l.conn = conn
+	return conn, nil
+}
+
+// Signed returns a request as it is to be sent on a Conn.
+func (c *Client) Signed(request *transport.Command) *transport.Command {
+	if c.options.User == "" {
+		return request
+	}
+	signed := *request
+	signed.Fields = slices.Clip(signed.Fields)
+	transport.Sign(&signed, c.options.User, c.options.Password)
+	return &signed
+}
+
+// NewRequest returns a request with fields given as alternating names and values.
+func NewRequest(code int, fields ...any) *transport.Command {
+	request := &transport.Command{Code: code}
+	for pair := range slices.Chunk(fields, 2) {
+		request.Fields.Add(pair[0].(string), fmt.Sprint(pair[1]))
+	}
+	return request
+}
+
+// Call sends a request to a broker. A response that is not a success comes with a *Refusal.
+func (c *Client) Call(ctx context.Context, address string, request *transport.Command) (*transport.Command, error) {
+	return c.call(ctx, address, request, c.options.Timeout)
+}
+
+func (c *Client) call(ctx context.Context, address string, request *transport.Command, timeout time.Duration) (*transport.Command, error) {
+	conn, err := c.Conn(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("waited %s", timeout))
+	defer cancel()
+	response, err := conn.Call(ctx, c.Signed(request))
+	if err != nil {
+		if ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+		return nil, fmt.Errorf("%w from %s: %w", ErrNoAnswer, address, err)
+	}
+	if response.Code != protocol.Success {
+		return response, &Refusal{Code: response.Code, Remark: response.Remark, Unchanged: response.Fields.Get(protocol.UnchangedField) == "true"}
+	}
+	return response, nil
+}
+
+// AskNameServer sends a request to each name server in turn, until one answers.
+func (c *Client) AskNameServer(ctx context.Context, request *transport.Command) (*transport.Command, error) {
+	return c.askNameServer(ctx, request, true)
+}
+
+func (c *Client) askNameServer(ctx context.Context, request *transport.Command, repeatable bool) (*transport.Command, error) {
+	failures := []error{}
+	for _, address := range c.options.NameServers {
+		response, err := c.Call(ctx, address, request)
+		if response != nil || !repeatable && errors.Is(err, ErrNoAnswer) {
+			return response, err
+		}
+		failures = append(failures, err)
+	}
+	if len(failures) == 0 {
+		return nil, fmt.Errorf("%w: no name server was given", ErrUnreachable)
+	}
+	return nil, errors.Join(failures...)
+}
+
+func intField(response *transport.Command, name string) (int64, error) {
+	n, err := strconv.ParseInt(response.Fields.Get(name), 10, 64)
+	if err != nil {
+		return 0, fmt.Errorf("the broker's answer has no valid %s: %w", name, err)
+	}
+	return n, nil
+}
