@@ -42,7 +42,7 @@ func (b *Broker) queryAssignment(c *call) (*transport.Command, error) {
 		return nil, err
 	}
 	assigned, err := assignment.Assign(c.ctx, b.core, assignment.Query{
-		Topic: body.Topic, Group: body.Group, Client: body.Client, Strategy: body.Strategy,
+		Topic: body.Topic, ConsumerGroup: body.Group, Client: body.Client, Strategy: body.Strategy,
 		Broadcasting: body.Model.In(protocol.MessageModels) == protocol.Broadcasting,
 	})
 	if err != nil {
@@ -73,5 +73,5 @@ func setRequestMode(c *call) (*transport.Command, error) {
 	if body.Mode != "" && body.Mode != modePull && body.Mode != modePop {
 		return nil, core.Invalid.Errorf("the mode is %.40q; give %s or %s", body.Mode, modePull, modePop)
 	}
-	return nil, assignment.SetMode(c.ctx, c.group, &fsm.SetPopMode{Topic: body.Topic, Group: body.Group, Pop: body.Mode == modePop, Share: body.Share})
+	return nil, assignment.SetMode(c.ctx, c.group, &fsm.SetPopMode{Topic: body.Topic, ConsumerGroup: body.Group, Pop: body.Mode == modePop, Share: body.Share})
 }

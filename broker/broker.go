@@ -75,7 +75,7 @@ type Broker struct {
 	sessions       sync.Map     // *transport.Conn to *session
 	brokerSessions atomic.Int64 // those on a group's port
 	parked         atomic.Int64 // unanswered requests that the transport no longer waits for
-	// While either is set it is this node that ends connections, so their clients keep their seats.
+	// While either is set it is this node that ends connections, so their clients keep their registrations.
 	cutOff, stopping atomic.Bool
 }
 

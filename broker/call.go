@@ -93,8 +93,8 @@ func (c *call) topic() string {
 	return c.text("topic")
 }
 
-func (c *call) groupQueue() fsm.GroupQueue {
-	return fsm.GroupQueue{Topic: c.topic(), Group: c.text("consumerGroup"), Queue: c.int32("queueId")}
+func (c *call) groupQueue() fsm.ConsumerGroupQueue {
+	return fsm.ConsumerGroupQueue{Topic: c.topic(), ConsumerGroup: c.text("consumerGroup"), Queue: c.int32("queueId")}
 }
 
 // maxJSONBytes bounds a JSON body, whose decoded form is several times larger.

@@ -65,7 +65,7 @@ func (c *call) addProgress(to *progress, positions []stats.Position) error {
 }
 
 // countDelivery accounts for the answer to a pull or pop, which may be empty.
-func (c *call) countDelivery(to fsm.GroupQueue, messages, bytes int) {
+func (c *call) countDelivery(to fsm.ConsumerGroupQueue, messages, bytes int) {
 	var took time.Duration
 	if !c.parked {
 		took = time.Since(c.arrived)
@@ -74,8 +74,8 @@ func (c *call) countDelivery(to fsm.GroupQueue, messages, bytes int) {
 	c.broker.stats.Delivered(c.group, to, messages, bytes, took)
 }
 
-func (c *call) deliveryRate(topic, group string) float64 {
-	return c.broker.stats.Rise(c.group, stats.Key{Figure: stats.Delivered, Topic: topic, Group: group}, stats.Minute).PerSecond
+func (c *call) deliveryRate(topic, consumerGroup string) float64 {
+	return c.broker.stats.Rise(c.group, stats.Key{Figure: stats.Delivered, Topic: topic, ConsumerGroup: consumerGroup}, stats.Minute).PerSecond
 }
 
 // encode returns RocketMQ's ConsumeStats.
@@ -89,25 +89,25 @@ func tableWithRate[V any](field string, rate float64, rows []protocol.QueueRow[V
 
 // consumeStats covers the topics that are named, or else those that the consumer group reads.
 func consumeStats(c *call) (*transport.Command, error) {
-	group, list := c.text("consumerGroup"), cmp.Or(c.Fields.Get("topicList"), c.Fields.Get("topic"))
+	consumerGroup, list := c.text("consumerGroup"), cmp.Or(c.Fields.Get("topicList"), c.Fields.Get("topic"))
 	if len(list) > maxTopicListBytes {
 		c.reject("the list of topics has %d bytes; give at most %d", len(list), maxTopicListBytes)
 	}
-	if err := cmp.Or(c.invalid, core.CheckGroupName(group)); err != nil {
+	if err := cmp.Or(c.invalid, core.CheckGroupName(consumerGroup)); err != nil {
 		return nil, err
 	}
 	if err := c.refreshPositions(); err != nil {
 		return nil, err
 	}
-	survey := stats.NewSurvey(c.ctx, c.broker.core, fsm.ConsumerGroup{Name: group})
+	survey := stats.NewSurvey(c.ctx, c.broker.core, fsm.ConsumerGroup{Name: consumerGroup})
 	topics := strings.FieldsFunc(list, func(r rune) bool { return r == ';' })
 	if len(topics) == 0 {
-		topics = survey.TopicsOf(group)
+		topics = survey.TopicsOf(consumerGroup)
 	}
 	var all progress
 	for _, topic := range slices.Compact(slices.Sorted(slices.Values(topics))) {
-		all.rate += c.deliveryRate(topic, group)
-		if err := c.addProgress(&all, survey.Of(group, topic, c.group)); err != nil {
+		all.rate += c.deliveryRate(topic, consumerGroup)
+		if err := c.addProgress(&all, survey.Of(consumerGroup, topic, c.group)); err != nil {
 			return nil, err
 		}
 	}
@@ -136,13 +136,13 @@ func allConsumeStats(c *call) (*transport.Command, error) {
 		if onlyOrdered && !topic.Ordered {
 			continue
 		}
-		for group, positions := range survey.Topic(topic.Name, c.group) {
+		for consumerGroup, positions := range survey.Topic(topic.Name, c.group) {
 			if rows += len(positions); rows > maxProgressRows {
 				return nil, core.Failed.Errorf("%s has over %d offsets, too many for one answer; ask for one consumer group at a time", c.group.Name(), maxProgressRows)
 			}
-			byGroup[group] = cmp.Or(byGroup[group], &progress{})
-			byGroup[group].rate += c.deliveryRate(topic.Name, group)
-			if err := c.addProgress(byGroup[group], positions); err != nil {
+			byGroup[consumerGroup] = cmp.Or(byGroup[consumerGroup], &progress{})
+			byGroup[consumerGroup].rate += c.deliveryRate(topic.Name, consumerGroup)
+			if err := c.addProgress(byGroup[consumerGroup], positions); err != nil {
 				return nil, err
 			}
 		}
@@ -154,13 +154,13 @@ func allConsumeStats(c *call) (*transport.Command, error) {
 func encodeProgressList(byGroup map[string]*progress) ([]byte, error) {
 	var tables [][]byte
 	var lag, inFlight store.QueueOffset
-	for _, group := range slices.Sorted(maps.Keys(byGroup)) {
-		table, err := byGroup[group].encode()
+	for _, consumerGroup := range slices.Sorted(maps.Keys(byGroup)) {
+		table, err := byGroup[consumerGroup].encode()
 		if err != nil {
 			return nil, err
 		}
-		tables = append(tables, fmt.Appendf(nil, `{%q:[%s]}`, group, table))
-		for _, row := range byGroup[group].rows {
+		tables = append(tables, fmt.Appendf(nil, `{%q:[%s]}`, consumerGroup, table))
+		for _, row := range byGroup[consumerGroup].rows {
 			lag, inFlight = lag+row.Value.End-row.Value.Committed, inFlight+row.Value.Popped-row.Value.Committed
 		}
 	}

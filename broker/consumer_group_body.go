@@ -32,7 +32,7 @@ type consumerGroupBody struct {
 }
 
 func groupBodyOf(g fsm.ConsumerGroup) consumerGroupBody {
-	notes := cmp.Or(g.Notes, fsm.GroupNotes{FromMin: true, ReplicaForSlow: 1})
+	notes := cmp.Or(g.Notes, fsm.ConsumerGroupNotes{FromMin: true, ReplicaForSlow: 1})
 	return consumerGroupBody{
 		Name: g.Name, MayConsume: g.MayConsume, MayBroadcast: g.MayBroadcast,
 		RetryQueues: g.RetryQueues, MaxRetries: g.MaxRetries, RetryPolicy: retryPolicyBodyOf(g.RetryPolicy),
@@ -52,7 +52,7 @@ func (b consumerGroupBody) apply(g *fsm.ConsumerGroup) (err error) {
 	if g.ConsumeTimeout == core.DefaultConsumeTimeout {
 		g.ConsumeTimeout = 0
 	}
-	g.Notes = fsm.GroupNotes{Given: true, FromMin: b.FromMin, Replica: b.Replica, ReplicaForSlow: b.ReplicaForSlow, SysFlag: b.SysFlag}
+	g.Notes = fsm.ConsumerGroupNotes{Given: true, FromMin: b.FromMin, Replica: b.Replica, ReplicaForSlow: b.ReplicaForSlow, SysFlag: b.SysFlag}
 	g.RetryPolicy, err = b.RetryPolicy.policy()
 	return err
 }

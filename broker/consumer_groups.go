@@ -66,11 +66,11 @@ func (b *Broker) consumerGroup(c *call) (*transport.Command, error) {
 	if err := cmp.Or(c.invalid, b.core.First().Refresh(c.ctx)); err != nil {
 		return nil, err
 	}
-	group, exists := b.core.First().FSM().ConsumerGroup(name)
+	consumerGroup, exists := b.core.First().FSM().ConsumerGroup(name)
 	if !exists {
 		return nil, core.NoConsumerGroup.Errorf("consumer group %.127q does not exist", name)
 	}
-	return withJSON(groupBodyOf(group))
+	return withJSON(groupBodyOf(consumerGroup))
 }
 
 var consumerGroupListing = listing[fsm.ConsumerGroup, *fsm.ConsumerGroup]{
@@ -78,13 +78,13 @@ var consumerGroupListing = listing[fsm.ConsumerGroup, *fsm.ConsumerGroup]{
 	name: func(g fsm.ConsumerGroup) string { return g.Name },
 	body: func(page []fsm.ConsumerGroup) map[string]any {
 		groups, forbidden := map[string]consumerGroupBody{}, map[string]map[string]int{}
-		for _, group := range page {
-			groups[group.Name] = groupBodyOf(group)
-			if len(group.Barred) > 0 {
-				forbidden[group.Name] = map[string]int{}
+		for _, consumerGroup := range page {
+			groups[consumerGroup.Name] = groupBodyOf(consumerGroup)
+			if len(consumerGroup.Barred) > 0 {
+				forbidden[consumerGroup.Name] = map[string]int{}
 			}
-			for _, topic := range group.Barred {
-				forbidden[group.Name][topic] = protocol.PermRead
+			for _, topic := range consumerGroup.Barred {
+				forbidden[consumerGroup.Name][topic] = protocol.PermRead
 			}
 		}
 		return map[string]any{"subscriptionGroupTable": groups, "forbiddenTable": forbidden}
@@ -113,11 +113,11 @@ func (b *Broker) barGroup(c *call) (*transport.Command, error) {
 	err := cmp.Or(c.invalid, core.CheckGroupName(name), core.CheckTopicName(topic))
 	if c.audited = c.has("readable"); err == nil && c.audited {
 		c.subject = []string{"readable=" + c.Fields.Get("readable")}
-		err = b.core.BarTopic(c.ctx, &fsm.BarTopic{Group: name, Topic: topic, Barred: !c.isSet("readable")})
+		err = b.core.BarTopic(c.ctx, &fsm.BarTopic{ConsumerGroup: name, Topic: topic, Barred: !c.isSet("readable")})
 	}
 	if err = cmp.Or(err, first.Refresh(c.ctx)); err != nil {
 		return nil, err
 	}
-	group, _ := first.FSM().ConsumerGroup(name)
-	return withJSON(map[string]any{"group": name, "topic": topic, "readable": !group.IsBarredFrom(topic)})
+	consumerGroup, _ := first.FSM().ConsumerGroup(name)
+	return withJSON(map[string]any{"group": name, "topic": topic, "readable": !consumerGroup.IsBarredFrom(topic)})
 }

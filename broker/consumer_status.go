@@ -28,19 +28,19 @@ type consumerConnectionsBody struct {
 
 // consumerConnections lists each process once, whichever nodes it is connected to.
 func (b *Broker) consumerConnections(c *call) (*transport.Command, error) {
-	group := c.text("consumerGroup")
+	consumerGroup := c.text("consumerGroup")
 	if c.invalid != nil {
 		return nil, c.invalid
 	}
-	members, err := b.core.Consumers(c.ctx, group)
+	members, err := b.core.Consumers(c.ctx, consumerGroup)
 	if err != nil {
 		return nil, err
 	}
 	if len(members) == 0 {
-		return nil, core.NotOnline.Errorf("consumer group %q has no member online", group)
+		return nil, core.NotOnline.Errorf("consumer group %q has no member online", consumerGroup)
 	}
-	how := b.core.First().FSM().Consumption(group)
-	body := consumerConnectionsBody{Subscriptions: b.subscriptionTable(group), Type: how.Type, Model: how.Model, From: how.From}
+	how := b.core.First().FSM().Consumption(consumerGroup)
+	body := consumerConnectionsBody{Subscriptions: b.subscriptionTable(consumerGroup), Type: how.Type, Model: how.Model, From: how.From}
 	body.Connections = connectionsOf(members)
 	return withJSON(body)
 }

@@ -202,7 +202,7 @@ func TestProcessesWithOneClientIDStayApart(t *testing.T) {
 
 	first.must(request(protocol.UnregisterClient, fields{"clientID": "c", "consumerGroup": "g"}, nil))
 	require.NotContains(t, n.warnings(), "processes")
-	require.Equal(t, "b", n.core.First().FSM().Members(fsm.Party{Name: "g"})[0].Processes[0].Consumption.Subscriptions["T"].Expression)
+	require.Equal(t, "b", n.core.First().FSM().Members(fsm.ClientGroup{Name: "g"})[0].Processes[0].Consumption.Subscriptions["T"].Expression)
 }
 
 func TestProcessThatReconnectsIsItsOwnTwinOnlyWhileItsOldConnectionLasts(t *testing.T) {
@@ -212,11 +212,11 @@ func TestProcessThatReconnectsIsItsOwnTwinOnlyWhileItsOldConnectionLasts(t *test
 	for _, c := range []*client{broken, toOtherGroup, reconnected} {
 		c.must(heartbeatRequest("c", "T", "*", "1"))
 	}
-	shared := func() bool { return n.core.First().FSM().SharesClientID(fsm.Party{Name: "g"}, "c") }
+	shared := func() bool { return n.core.First().FSM().SharesClientID(fsm.ClientGroup{Name: "g"}, "c") }
 	require.True(t, shared())
 
 	broken.Close()
-	require.Eventually(t, func() bool { return len(n.core.Sessions(fsm.Party{Name: "g"})) == 2 }, patience, time.Millisecond)
+	require.Eventually(t, func() bool { return len(n.core.Sessions(fsm.ClientGroup{Name: "g"})) == 2 }, patience, time.Millisecond)
 	reconnected.must(heartbeatRequest("c", "T", "*", "1"))
 	require.False(t, shared())
 	require.Equal(t, []string{"c"}, reconnected.consumers())

@@ -20,23 +20,23 @@ func serveGroupQueries(b *Broker) {
 
 // topicsOfGroup lists those in which a consumer group has an offset under this broker name.
 func topicsOfGroup(c *call) (*transport.Command, error) {
-	group := c.text("group")
-	if err := cmp.Or(c.invalid, core.CheckGroupName(group), c.group.Refresh(c.ctx)); err != nil {
+	consumerGroup := c.text("group")
+	if err := cmp.Or(c.invalid, core.CheckGroupName(consumerGroup), c.group.Refresh(c.ctx)); err != nil {
 		return nil, err
 	}
-	topics := append([]string{}, c.group.FSM().TopicsOf(group)...)
+	topics := append([]string{}, c.group.FSM().TopicsOf(consumerGroup)...)
 	slices.Sort(topics)
 	return withJSON(protocol.TopicList{Topics: topics})
 }
 
 // subscriptionOfGroup leaves the subscription out if no live member has one.
 func (b *Broker) subscriptionOfGroup(c *call) (*transport.Command, error) {
-	group, topic := c.text("group"), c.text("topic")
-	if err := cmp.Or(c.invalid, core.CheckGroupName(group), core.CheckTopicName(topic), b.core.First().Refresh(c.ctx)); err != nil {
+	consumerGroup, topic := c.text("group"), c.text("topic")
+	if err := cmp.Or(c.invalid, core.CheckGroupName(consumerGroup), core.CheckTopicName(topic), b.core.First().Refresh(c.ctx)); err != nil {
 		return nil, err
 	}
-	body := map[string]any{"group": group, "topic": topic}
-	if subscription, ok := b.subscriptionTable(group)[topic]; ok {
+	body := map[string]any{"group": consumerGroup, "topic": topic}
+	if subscription, ok := b.subscriptionTable(consumerGroup)[topic]; ok {
 		body["subscriptionData"] = subscription
 	}
 	return withJSON(body)
@@ -56,8 +56,8 @@ type timeSpan struct {
 }
 
 func timeSpans(c *call) (*transport.Command, error) {
-	group, name := c.text("group"), c.text("topic")
-	if err := cmp.Or(c.invalid, core.CheckGroupName(group), c.broker.core.First().Refresh(c.ctx), c.group.RefreshQueues(c.ctx)); err != nil {
+	consumerGroup, name := c.text("group"), c.text("topic")
+	if err := cmp.Or(c.invalid, core.CheckGroupName(consumerGroup), c.broker.core.First().Refresh(c.ctx), c.group.RefreshQueues(c.ctx)); err != nil {
 		return nil, err
 	}
 	topic, err := c.group.Topic(c.ctx, name)
@@ -66,14 +66,14 @@ func timeSpans(c *call) (*transport.Command, error) {
 	}
 	spans := make([]timeSpan, topic.Queues())
 	for id := range topic.Queues() {
-		if spans[id], err = timeSpanOf(c, fsm.GroupQueue{Topic: name, Group: group, Queue: id}); err != nil {
+		if spans[id], err = timeSpanOf(c, fsm.ConsumerGroupQueue{Topic: name, ConsumerGroup: consumerGroup, Queue: id}); err != nil {
 			return nil, err
 		}
 	}
 	return withJSON(map[string]any{"consumeTimeSpanSet": spans})
 }
 
-func timeSpanOf(c *call, q fsm.GroupQueue) (timeSpan, error) {
+func timeSpanOf(c *call, q fsm.ConsumerGroupQueue) (timeSpan, error) {
 	bounds := c.group.Store().Bounds(q.Topic, q.Queue)
 	next, _, err := c.group.Position(c.ctx, q)
 	next = min(max(next, bounds.Min), bounds.Dispatched)

@@ -103,6 +103,6 @@ func consumes(c *call) error {
 	return c.mayConsume(c.Fields.Get("consumerGroup"), c.Fields.Get("topic"))
 }
 
-func (c *call) mayConsume(group, topic string) error {
-	return cmp.Or(c.caller.MayUseGroup(group), c.caller.MayUseTopic(topic, fsm.Subscribe))
+func (c *call) mayConsume(consumerGroup, topic string) error {
+	return cmp.Or(c.caller.MayUseGroup(consumerGroup), c.caller.MayUseTopic(topic, fsm.Subscribe))
 }

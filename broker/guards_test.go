@@ -62,7 +62,7 @@ func TestEveryRequestIsDeniedByDefault(t *testing.T) {
 	_, half, err := record.ParseOffsetID(n.client().must(asAdmin(halfRequest("T"))).Fields.Get("msgId"))
 	require.NoError(t, err)
 	n.putUser("nobody")
-	n.putUser("group-only", fsm.Rule{Group: true, Pattern: "g", Allow: fsm.Subscribe}, fsm.Rule{Pattern: "other", Allow: fsm.Publish | fsm.Subscribe})
+	n.putUser("group-only", fsm.Rule{OnConsumerGroups: true, Pattern: "g", Allow: fsm.Subscribe}, fsm.Rule{Pattern: "other", Allow: fsm.Publish | fsm.Subscribe})
 	n.putUser("topic-only", fsm.Rule{Pattern: "T", Allow: fsm.Subscribe})
 
 	everyone := []int{protocol.GetRoute, protocol.GetClusterInfo, protocol.CheckClientConfig, protocol.SendReplyMessage, protocol.SendReplyMessageV2}
@@ -95,7 +95,7 @@ func TestEveryRequestIsDeniedByDefault(t *testing.T) {
 func TestRightsApplyOnEveryNodeAndEndWithTheUser(t *testing.T) {
 	t.Parallel()
 	nodes := startCluster(t, 3, 1, withACL)
-	nodes[0].putUser("shop", fsm.Rule{Pattern: "orders*", Allow: fsm.Publish | fsm.Subscribe}, fsm.Rule{Group: true, Pattern: "g", Allow: fsm.Subscribe})
+	nodes[0].putUser("shop", fsm.Rule{Pattern: "orders*", Allow: fsm.Publish | fsm.Subscribe}, fsm.Rule{OnConsumerGroups: true, Pattern: "g", Allow: fsm.Subscribe})
 	other := nodes[2].client()
 	require.NoError(t, nodes[2].core.First().Refresh(t.Context()))
 	other.must(as("shop", sendRequest("orders-eu", "mine")))
@@ -159,7 +159,7 @@ func TestAUserWithoutRightsCannotPoseAsAProducerOrStoreAsATool(t *testing.T) {
 	shop.must(as("shop", beat))
 	other.expect(protocol.NoPermission, as("other", beat))
 	other.expect(protocol.NoPermission, as("other", leave))
-	require.Len(t, n.core.Sessions(fsm.Party{Name: "p", Producer: true}), 1)
+	require.Len(t, n.core.Sessions(fsm.ClientGroup{Name: "p", Producer: true}), 1)
 	shop.must(as("shop", leave))
 	require.NoError(t, n.core.First().Refresh(t.Context()))
 	other.must(as("other", beat))

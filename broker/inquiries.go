@@ -40,13 +40,13 @@ func serveInquiries(b *Broker) {
 }
 
 func (b *Broker) producerConnections(c *call) (*transport.Command, error) {
-	group := c.text("producerGroup")
+	producerGroup := c.text("producerGroup")
 	if err := cmp.Or(c.invalid, b.core.First().Refresh(c.ctx)); err != nil {
 		return nil, err
 	}
-	members := b.core.First().FSM().Members(fsm.Party{Name: group, Producer: true})
+	members := b.core.First().FSM().Members(fsm.ClientGroup{Name: producerGroup, Producer: true})
 	if len(members) == 0 {
-		return nil, core.Failed.Errorf("producer group %.255q has no member online", group)
+		return nil, core.Failed.Errorf("producer group %.255q has no member online", producerGroup)
 	}
 	return withJSON(map[string]any{"connectionSet": connectionsOf(members)})
 }
@@ -57,9 +57,9 @@ func (b *Broker) producers(c *call) (*transport.Command, error) {
 		return nil, err
 	}
 	groups := map[string][]map[string]any{}
-	for _, seat := range first.FSM().Seats(func(seat fsm.Seat) bool { return seat.Party.Producer }) {
-		if name := seat.Party.Name; groups[name] == nil {
-			for _, conn := range connectionsOf(first.FSM().Members(seat.Party)) {
+	for _, registration := range first.FSM().Registrations(func(registration fsm.Registration) bool { return registration.ClientGroup.Producer }) {
+		if name := registration.ClientGroup.Name; groups[name] == nil {
+			for _, conn := range connectionsOf(first.FSM().Members(registration.ClientGroup)) {
 				groups[name] = append(groups[name], map[string]any{"clientId": conn.Client, "remoteIP": conn.Address, "language": conn.Language, "version": conn.Version})
 			}
 		}
@@ -97,25 +97,25 @@ func (b *Broker) consumeDirectly(c *call) (*transport.Command, error) {
 
 // passOn returns the answer of the member that the call names.
 func (b *Broker) passOn(c *call, question *transport.Command) (*transport.Command, error) {
-	group, client := c.text("consumerGroup"), c.text("clientId")
-	members, err := b.onlineMembers(c, group, client)
+	consumerGroup, client := c.text("consumerGroup"), c.text("clientId")
+	members, err := b.onlineMembers(c, consumerGroup, client)
 	if err != nil {
 		return nil, err
 	}
-	question.Fields.Add("consumerGroup", group)
+	question.Fields.Add("consumerGroup", consumerGroup)
 	question.Fields.Add("clientId", client)
-	return b.inquire(c.ctx, group, members[0], question)
+	return b.inquire(c.ctx, consumerGroup, members[0], question)
 }
 
 // onlineMembers returns a consumer group's members, or just one if client is given, and never none.
-func (b *Broker) onlineMembers(c *call, group, client string) ([]fsm.Member, error) {
+func (b *Broker) onlineMembers(c *call, consumerGroup, client string) ([]fsm.Member, error) {
 	if c.invalid != nil {
 		return nil, c.invalid
 	}
-	members, err := b.core.Consumers(c.ctx, group)
+	members, err := b.core.Consumers(c.ctx, consumerGroup)
 	members = slices.DeleteFunc(members, func(m fsm.Member) bool { return client != "" && m.Client != client })
 	if err == nil && len(members) == 0 {
-		err = core.NotOnline.Errorf("consumer group %q has no such member online", group)
+		err = core.NotOnline.Errorf("consumer group %q has no such member online", consumerGroup)
 	}
 	return members, err
 }
@@ -124,15 +124,15 @@ func (b *Broker) onlineMembers(c *call, group, client string) ([]fsm.Member, err
 var queueOffset = regexp.MustCompile(`\{[^{}]*\}:-?\d+`)
 
 func (b *Broker) clientOffsets(c *call) (*transport.Command, error) {
-	group, topic := c.text("group"), c.text("topic")
-	members, err := b.onlineMembers(c, group, c.Fields.Get("clientAddr"))
+	consumerGroup, topic := c.text("group"), c.text("topic")
+	members, err := b.onlineMembers(c, consumerGroup, c.Fields.Get("clientAddr"))
 	if err != nil {
 		return nil, err
 	}
 	var tables [][]byte
 	for _, member := range members {
-		answer, err := b.inquire(c.ctx, group, member, &transport.Command{
-			Code: protocol.GetClientOffsets, Fields: transport.Fields{{Key: "group", Value: group}, {Key: "topic", Value: topic}},
+		answer, err := b.inquire(c.ctx, consumerGroup, member, &transport.Command{
+			Code: protocol.GetClientOffsets, Fields: transport.Fields{{Key: "group", Value: consumerGroup}, {Key: "topic", Value: topic}},
 		})
 		if err != nil || answer.Code != protocol.Success {
 			return answer, err
@@ -150,7 +150,7 @@ type inquiry struct {
 }
 
 // inquire asks on one node only, since a question may have an effect.
-func (b *Broker) inquire(ctx context.Context, group string, member fsm.Member, question *transport.Command) (*transport.Command, error) {
+func (b *Broker) inquire(ctx context.Context, consumerGroup string, member fsm.Member, question *transport.Command) (*transport.Command, error) {
 	ctx, cancel := context.WithTimeout(ctx, inquiryTimeout)
 	defer cancel()
 	peers := b.core.Node.Peers()
@@ -158,7 +158,7 @@ func (b *Broker) inquire(ctx context.Context, group string, member fsm.Member, q
 	if at < 0 {
 		return nil, core.NotOnline.Errorf("client %q is connected to no running node", member.Client)
 	}
-	data, err := json.Marshal(inquiry{group, member.Client, question})
+	data, err := json.Marshal(inquiry{consumerGroup, member.Client, question})
 	if err == nil {
 		data, err = b.core.Node.Call(ctx, peers[at].Name, inquiryService, data)
 	}
@@ -174,8 +174,8 @@ func (b *Broker) inquireLocally(ctx context.Context, _ string, request []byte) (
 	if err := json.Unmarshal(request, &i); err != nil {
 		return nil, err
 	}
-	for seated, seat := range b.core.Sessions(fsm.Party{Name: i.Group}) {
-		if s, ok := seated.(*session); ok && seat.Client == i.Client {
+	for registered, registration := range b.core.Sessions(fsm.ClientGroup{Name: i.Group}) {
+		if s, ok := registered.(*session); ok && registration.Client == i.Client {
 			answer, err := s.conn.Call(ctx, i.Question)
 			if err != nil {
 				return nil, err

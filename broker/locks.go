@@ -27,7 +27,7 @@ func decodeLocks(c *call) *fsm.LockQueues {
 		return nil
 	}
 	c.invalid = c.caller.MayUseGroup(body.Group)
-	locks := &fsm.LockQueues{Group: body.Group, Client: body.Client, Address: c.conn.RemoteAddr().String()}
+	locks := &fsm.LockQueues{ConsumerGroup: body.Group, Client: body.Client, Address: c.conn.RemoteAddr().String()}
 	for _, queue := range slices.DeleteFunc(body.Queues, func(q protocol.Queue) bool { return q.Broker != c.group.Name() }) {
 		c.invalid = cmp.Or(c.invalid, c.caller.MayUseTopic(queue.Topic, fsm.Subscribe))
 		locks.Queues = append(locks.Queues, fsm.TopicQueue{Topic: queue.Topic, Queue: queue.ID})

@@ -49,7 +49,7 @@ func (b *Broker) heartbeat(c *call) (*transport.Command, error) {
 	}
 	heartbeater := c.caller
 	if heartbeater.Unchecked() && c.has(transport.UserField) {
-		heartbeater = c.signIn() // so that it keeps its seat should access control come on
+		heartbeater = c.signIn() // so that it keeps its registration should access control come on
 	}
 	c.heartbeater.Store(&heartbeater)
 	c.speaksCPP.Store(c.Language == transport.LanguageCPP)
@@ -92,8 +92,8 @@ func (b *Broker) unregister(c *call) (*transport.Command, error) {
 	if c.invalid != nil {
 		return nil, c.invalid
 	}
-	if group := c.Fields.Get("consumerGroup"); group != "" {
-		if err := c.caller.MayUseGroup(group); err != nil {
+	if consumerGroup := c.Fields.Get("consumerGroup"); consumerGroup != "" {
+		if err := c.caller.MayUseGroup(consumerGroup); err != nil {
 			return nil, err
 		}
 	}
@@ -103,25 +103,25 @@ func (b *Broker) unregister(c *call) (*transport.Command, error) {
 		}
 	}
 	var errs []error
-	for _, party := range []fsm.Party{{Name: c.Fields.Get("consumerGroup")}, {Name: c.Fields.Get("producerGroup"), Producer: true}} {
-		if party.Name != "" {
-			errs = append(errs, b.core.Unregister(c.session, client, party))
+	for _, clientGroup := range []fsm.ClientGroup{{Name: c.Fields.Get("consumerGroup")}, {Name: c.Fields.Get("producerGroup"), Producer: true}} {
+		if clientGroup.Name != "" {
+			errs = append(errs, b.core.Unregister(c.session, client, clientGroup))
 		}
 	}
 	return nil, errors.Join(errs...)
 }
 
 func (b *Broker) consumerList(c *call) (*transport.Command, error) {
-	group := c.text("consumerGroup")
+	consumerGroup := c.text("consumerGroup")
 	if c.invalid != nil {
 		return nil, c.invalid
 	}
-	members, err := b.core.Consumers(c.ctx, group)
+	members, err := b.core.Consumers(c.ctx, consumerGroup)
 	if err != nil {
 		return nil, err
 	}
 	if len(members) == 0 {
-		return nil, core.Failed.Errorf("consumer group %q has no member; one joins with a heartbeat", group)
+		return nil, core.Failed.Errorf("consumer group %q has no member; one joins with a heartbeat", consumerGroup)
 	}
 	var list protocol.ConsumerList
 	for _, member := range members {

@@ -43,14 +43,14 @@ func serveOffsets(b *Broker) {
 }
 
 func commitOffset(c *call) {
-	commit := &fsm.CommitOffset{GroupQueue: c.groupQueue(), Offset: store.QueueOffset(c.int64("commitOffset"))}
+	commit := &fsm.CommitOffset{ConsumerGroupQueue: c.groupQueue(), Offset: store.QueueOffset(c.int64("commitOffset"))}
 	if c.invalid != nil {
 		c.answer(nil, c.invalid)
 		return
 	}
 	// mqadmin moves offsets this way. A consumer heartbeats, and a Java one seldom waits for the answer.
 	if c.Language == transport.LanguageJava && !c.OneWay() && c.heartbeater.Load() == nil {
-		c.audited, c.subject = true, []string{commit.Group}
+		c.audited, c.subject = true, []string{commit.ConsumerGroup}
 	}
 	c.group.CommitOffset(c.ctx, commit, func(err error) {
 		// As in RocketMQ this is no error: the admin API commits just before it resets one queue.

@@ -41,12 +41,12 @@ func popMessages(c *call, service *pop.Service) {
 	case err != nil:
 		c.answer(nil, err)
 	case batch == nil:
-		c.countDelivery(request.GroupQueue, 0, 0)
+		c.countDelivery(request.ConsumerGroupQueue, 0, 0)
 		c.Reply(noPop(protocol.PollingTimeout, "no message"))
 	default:
 		c.replyLazily(batch.Bytes(), func() {
 			err := batch.Read(c.ctx, func(records []byte) {
-				c.countDelivery(request.GroupQueue, len(batch.Deliveries), len(records))
+				c.countDelivery(request.ConsumerGroupQueue, len(batch.Deliveries), len(records))
 				c.Reply(popResponse(request, batch, records))
 			})
 			if err != nil {
@@ -59,14 +59,14 @@ func popMessages(c *call, service *pop.Service) {
 // decodePop ignores bornTime, which would make the hold depend on the client's clock.
 func decodePop(c *call) *pop.Request {
 	request := &pop.Request{
-		GroupQueue:      c.groupQueue(),
-		Session:         c.session,
-		Subscription:    fsm.Subscription{Kind: c.Fields.Get("expType"), Expression: c.Fields.Get("exp")},
-		MaxMessages:     int(c.int32("maxMsgNums")),
-		InvisibleMillis: c.int64("invisibleTime"),
-		FromEnd:         c.int32Or("initMode", 0) == initAtEnd,
-		Ordered:         c.isSet("order"),
-		Attempt:         c.Fields.Get("attemptId"),
+		ConsumerGroupQueue: c.groupQueue(),
+		Session:            c.session,
+		Subscription:       fsm.Subscription{Kind: c.Fields.Get("expType"), Expression: c.Fields.Get("exp")},
+		MaxMessages:        int(c.int32("maxMsgNums")),
+		InvisibleMillis:    c.int64("invisibleTime"),
+		FromEnd:            c.int32Or("initMode", 0) == initAtEnd,
+		Ordered:            c.isSet("order"),
+		Attempt:            c.Fields.Get("attemptId"),
 	}
 	if millis := c.int64Or("pollTime", 0); millis > 0 {
 		request.Hold = core.HoldFor(time.Duration(min(millis, time.Hour.Milliseconds()))*time.Millisecond, c.park)

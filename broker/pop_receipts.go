@@ -57,7 +57,7 @@ func decodeReceipt(c *call) (receipt fsm.PopReceipt, ordered bool, err error) {
 	if err == nil && (given.broker != c.group.Name() || given.queue != queue.Queue || given.offset != offset) {
 		err = core.NoMessage.Errorf("the receipt %.200q is for another message than the request names on %s", text, c.group.Name())
 	}
-	return fsm.PopReceipt{GroupQueue: queue, Offset: offset, Stamp: given.stamp}, given.ordered, err
+	return fsm.PopReceipt{ConsumerGroupQueue: queue, Offset: offset, Stamp: given.stamp}, given.ordered, err
 }
 
 func acknowledge(c *call) (*transport.Command, error) {
@@ -125,14 +125,14 @@ func acknowledgeBatch(c *call) (*transport.Command, error) {
 
 func batchReceipts(acks []batchAck) (receipts []fsm.PopReceipt, err error) {
 	for _, ack := range acks {
-		queue := fsm.GroupQueue{Topic: ack.Topic, Group: ack.Group, Queue: ack.Queue}
+		queue := fsm.ConsumerGroupQueue{Topic: ack.Topic, ConsumerGroup: ack.Group, Queue: ack.Queue}
 		for i, set := range ack.Offsets {
 			for ; set != 0; set &= set - 1 {
 				if len(receipts) == maxBatchReceipts {
 					return nil, core.Invalid.Errorf("a batch acknowledges at most %d messages; split it", maxBatchReceipts)
 				}
 				offset := ack.Start + store.QueueOffset(8*i+bits.TrailingZeros8(set))
-				receipts = append(receipts, fsm.PopReceipt{GroupQueue: queue, Offset: offset, Stamp: ack.Stamp})
+				receipts = append(receipts, fsm.PopReceipt{ConsumerGroupQueue: queue, Offset: offset, Stamp: ack.Stamp})
 			}
 		}
 	}

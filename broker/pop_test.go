@@ -282,7 +282,7 @@ func TestPopTakesOverFromACommittedOffset(t *testing.T) {
 	require.Contains(t, p.must(commitRequest("T", 0)).Remark, "ignored")
 
 	// Level 1 stores such an offset, and it says nothing of what was read.
-	require.NoError(t, n.core.First().Do(&fsm.CommitOffset{GroupQueue: fsm.GroupQueue{Topic: "T", Group: "g"}, Offset: 1000}, nil))
+	require.NoError(t, n.core.First().Do(&fsm.CommitOffset{ConsumerGroupQueue: fsm.ConsumerGroupQueue{Topic: "T", ConsumerGroup: "g"}, Offset: 1000}, nil))
 	require.Zero(t, p.committed("T"))
 	require.Equal(t, []string{"pulled", "popped"}, bodiesIn(p.pop(popRequest("T"))))
 }

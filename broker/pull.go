@@ -37,13 +37,13 @@ func pull(c *call) {
 		}
 		c.replyLazily(pulled.Bytes(), func() {
 			if pulled.Moved || pulled.Status != core.Found {
-				c.countDelivery(request.GroupQueue, 0, 0)
+				c.countDelivery(request.ConsumerGroupQueue, 0, 0)
 				c.Reply(pullResponse(pulled, nil))
 				return
 			}
 			err := pulled.Read(c.ctx, core.Reading, func(records []byte) error {
-				c.countDelivery(request.GroupQueue, len(pulled.Messages), len(records))
-				c.Reply(pullResponse(pulled, c.forTools(request.Group, records)))
+				c.countDelivery(request.ConsumerGroupQueue, len(pulled.Messages), len(records))
+				c.Reply(pullResponse(pulled, c.forTools(request.ConsumerGroup, records)))
 				return nil
 			})
 			if err != nil {
@@ -55,7 +55,7 @@ func pull(c *call) {
 
 func decodePull(c *call) (request *core.Pull, commit *fsm.CommitOffset) {
 	request = &core.Pull{
-		GroupQueue:          c.groupQueue(),
+		ConsumerGroupQueue:  c.groupQueue(),
 		Session:             c.session,
 		Offset:              store.QueueOffset(c.int64("queueOffset")),
 		MaxMessages:         cmp.Or(int(c.int32("maxMsgNums")), 1), // the Go client's Poll asks for 0 by default
@@ -72,7 +72,7 @@ func decodePull(c *call) (request *core.Pull, commit *fsm.CommitOffset) {
 		}
 	}
 	if flags&protocol.PullCommitsOffset != 0 {
-		commit = &fsm.CommitOffset{GroupQueue: request.GroupQueue, Offset: store.QueueOffset(c.int64("commitOffset"))}
+		commit = &fsm.CommitOffset{ConsumerGroupQueue: request.ConsumerGroupQueue, Offset: store.QueueOffset(c.int64("commitOffset"))}
 	}
 	return request, commit
 }

@@ -38,14 +38,14 @@ func consumeQueue(c *call) (*transport.Command, error) {
 		from += store.QueueOffset(len(entries))
 	}
 	body := map[string]any{"minQueueIndex": bounds.Min, "maxQueueIndex": bounds.Max, "queueData": rows}
-	if group := c.Fields.Get("consumerGroup"); group != "" {
-		if _, err := c.broker.core.Consumers(c.ctx, group); err != nil {
+	if consumerGroup := c.Fields.Get("consumerGroup"); consumerGroup != "" {
+		if _, err := c.broker.core.Consumers(c.ctx, consumerGroup); err != nil {
 			return nil, err
 		}
-		if subscription, ok := c.broker.subscriptionTable(group)[topic]; ok {
+		if subscription, ok := c.broker.subscriptionTable(consumerGroup)[topic]; ok {
 			body["subscriptionData"] = subscription
 		} else {
-			body["filterData"] = fmt.Sprintf("no member of %q subscribes to this topic", group)
+			body["filterData"] = fmt.Sprintf("no member of %q subscribes to this topic", consumerGroup)
 		}
 	}
 	return withJSON(body)

@@ -33,8 +33,8 @@ func serveResets(b *Broker) {
 
 func decodeReset(c *call) *reset.Request {
 	request := &reset.Request{
-		GroupQueue: fsm.GroupQueue{Topic: c.text("topic"), Group: c.text("group"), Queue: c.int32Or("queueId", core.AnyQueue)},
-		Time:       c.int64("timestamp"),
+		ConsumerGroupQueue: fsm.ConsumerGroupQueue{Topic: c.text("topic"), ConsumerGroup: c.text("group"), Queue: c.int32Or("queueId", core.AnyQueue)},
+		Time:               c.int64("timestamp"),
 	}
 	if offset := store.QueueOffset(c.int64Or("offset", noOffset)); offset != noOffset {
 		request.Offset = &offset
@@ -84,7 +84,7 @@ func (s *session) ResetOffsets(notice *reset.Notice) error {
 	}
 	push := &transport.Command{Code: protocol.ResetClientOffset, Body: body}
 	push.Fields.Add("topic", notice.Topic)
-	push.Fields.Add("group", notice.Group)
+	push.Fields.Add("group", notice.ConsumerGroup)
 	push.Fields.AddInt("timestamp", notice.Time)
 	push.Fields.Add("isForce", "true")
 	return s.conn.Notify(push)

@@ -67,7 +67,7 @@ func (c *call) userOfSubject() string { return strings.TrimPrefix(c.text("subjec
 func aclOf(user fsm.User, resourceFilter string) aclBody {
 	entries := []aclEntry{}
 	for _, rule := range user.Rules {
-		resource := resourceKinds[rule.Group] + ":" + rule.Pattern
+		resource := resourceKinds[rule.OnConsumerGroups] + ":" + rule.Pattern
 		for i, rights := range []fsm.Rights{rule.Allow, rule.Deny} {
 			if rights != 0 && strings.Contains(resource, resourceFilter) {
 				actions := strings.Split(strings.NewReplacer("pub", "Pub", "sub", "Sub").Replace(access.Words(rights)), ",")
@@ -81,11 +81,11 @@ func aclOf(user fsm.User, resourceFilter string) aclBody {
 // rulesFor returns empty rules for "Topic:PATTERN" or "Group:PATTERN", or with "*" for both.
 func rulesFor(resource string) ([]fsm.Rule, error) {
 	if resource == "*" {
-		return []fsm.Rule{{Pattern: "*"}, {Group: true, Pattern: "*"}}, nil
+		return []fsm.Rule{{Pattern: "*"}, {OnConsumerGroups: true, Pattern: "*"}}, nil
 	}
 	kind, pattern, _ := strings.Cut(resource, ":")
 	rule := fsm.Rule{Pattern: pattern}
-	if kind == "" || choose(&rule.Group, kind, resourceKinds) != nil {
+	if kind == "" || choose(&rule.OnConsumerGroups, kind, resourceKinds) != nil {
 		return nil, core.Invalid.Errorf("resource %.127q is neither Topic:NAME nor Group:NAME; all else takes a Super user", resource)
 	}
 	return []fsm.Rule{rule}, nil

@@ -167,7 +167,7 @@ func viewStats(c *call) (*transport.Command, error) {
 	}
 	key := stats.Key{Figure: figure}
 	if !strings.HasPrefix(name, "BROKER_") {
-		key.Topic, key.Group, _ = strings.Cut(subject, "@")
+		key.Topic, key.ConsumerGroup, _ = strings.Cut(subject, "@")
 		if _, exists := c.group.RoutedTopic(key.Topic); !exists {
 			return nil, core.Failed.Errorf("%s has no topic %.255q, and so no figure of it", c.group.Name(), key.Topic)
 		}

@@ -20,7 +20,7 @@ type session struct {
 	// ctx ends with the connection.
 	ctx context.Context
 	end context.CancelFunc
-	// heartbeater made the latest heartbeat, so it is set in every session that has a seat.
+	// heartbeater made the latest heartbeat, so it is set in every session that has a registration.
 	heartbeater atomic.Pointer[access.Caller]
 	// speaksCPP says that the C++ client made it.
 	speaksCPP atomic.Bool
@@ -60,9 +60,9 @@ func (p *port) Closed(conn *transport.Conn) {
 }
 
 // ConsumersChanged implements core.Session. A client that misses the notice rebalances within 20 s.
-func (s *session) ConsumersChanged(group string) {
+func (s *session) ConsumersChanged(consumerGroup string) {
 	_ = s.conn.Notify(&transport.Command{
 		Code:   protocol.NotifyConsumersChange,
-		Fields: transport.Fields{{Key: "consumerGroup", Value: group}},
+		Fields: transport.Fields{{Key: "consumerGroup", Value: consumerGroup}},
 	})
 }

@@ -84,7 +84,7 @@ func (b *Broker) awaitSettings(ctx context.Context) error {
 	}
 }
 
-// expelStrangers ends the connections of clients that took a seat without proving a name.
+// expelStrangers ends the connections of clients that took a registration without proving a name.
 func (b *Broker) expelStrangers() {
 	for _, known := range b.sessions.Range {
 		s := known.(*session)

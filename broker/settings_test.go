@@ -99,13 +99,13 @@ func TestFromAnotherMachineOnlyAnAdministratorChangesSettings(t *testing.T) {
 func TestOpenConnectionsObeyAccessControlThatComesOn(t *testing.T) {
 	t.Parallel()
 	n := startNode(t, withSecret)
-	n.putUser("shop", fsm.Rule{Pattern: "T", Allow: fsm.Subscribe}, fsm.Rule{Group: true, Pattern: "*", Allow: fsm.Subscribe})
-	admin, stranger, seated, user := n.client(), n.client(), n.client(), n.client()
+	n.putUser("shop", fsm.Rule{Pattern: "T", Allow: fsm.Subscribe}, fsm.Rule{OnConsumerGroups: true, Pattern: "*", Allow: fsm.Subscribe})
+	admin, stranger, registered, user := n.client(), n.client(), n.client(), n.client()
 	stranger.must(sendRequest("T", "public"))
 	beat := func(client string) *transport.Command {
 		return jsonRequest(protocol.Heartbeat, protocol.HeartbeatData{ClientID: client, Producers: []protocol.ProducerData{{Group: "p"}}})
 	}
-	seated.must(beat("stranger"))
+	registered.must(beat("stranger"))
 	user.must(as("shop", beat("shop")))
 	strangers, users := stranger.begin(heldPullRequest("T", 1)), user.begin(as("shop", heldPullRequest("T", 1)))
 	n.awaitHeld(2)
@@ -117,7 +117,7 @@ func TestOpenConnectionsObeyAccessControlThatComesOn(t *testing.T) {
 	admin.must(asAdmin(sendRequest("T", "private")))
 	require.Equal(t, protocol.NoPermission, strangers().Code)
 	require.Equal(t, []string{"private"}, bodiesOf(t, users()))
-	require.Eventually(t, func() bool { return len(n.core.Sessions(fsm.Party{Name: "p", Producer: true})) == 1 }, patience, 5*time.Millisecond)
+	require.Eventually(t, func() bool { return len(n.core.Sessions(fsm.ClientGroup{Name: "p", Producer: true})) == 1 }, patience, 5*time.Millisecond)
 	user.must(as("shop", pullRequest("T", 0)))
 
 	admin.must(asAdmin(updateRequest("aclEnable=false")))

@@ -70,8 +70,8 @@ func asClientResolves(name string, known []netip.Addr, reached netip.Addr) (best
 }
 
 // forTools returns pulled records with the store host that a lookup gives, if a tool pulled them.
-func (c *call) forTools(group string, records []byte) []byte {
-	if group != core.ToolsGroup {
+func (c *call) forTools(consumerGroup string, records []byte) []byte {
+	if consumerGroup != core.ToolsGroup {
 		return records
 	}
 	master, shown := c.masterHost(), make([]byte, 0, len(records))

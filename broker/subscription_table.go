@@ -20,9 +20,9 @@ type shownSubscription struct {
 }
 
 // subscriptionTable says for each topic what some live member of a consumer group wants of it.
-func (b *Broker) subscriptionTable(group string) map[string]shownSubscription {
+func (b *Broker) subscriptionTable(consumerGroup string) map[string]shownSubscription {
 	byTopic := map[string][]fsm.Subscription{}
-	for _, way := range b.core.First().FSM().Subscribers(fsm.Seat{Party: fsm.Party{Name: group}}).Ways {
+	for _, way := range b.core.First().FSM().Subscribers(fsm.Registration{ClientGroup: fsm.ClientGroup{Name: consumerGroup}}).Ways {
 		for topic, s := range way.Subscriptions {
 			byTopic[topic] = append(byTopic[topic], s)
 		}

@@ -251,7 +251,7 @@ func (n *testNode) write(fact string) {
 	n.t.Helper()
 	for _, g := range n.Node.Groups() {
 		eventually(n.t, "a commit in "+g.name, func() error {
-			return g.commit(n.t.Context(), &fsm.PutConsumerGroup{Group: fsm.ConsumerGroup{Name: fact}})
+			return g.commit(n.t.Context(), &fsm.PutConsumerGroup{ConsumerGroup: fsm.ConsumerGroup{Name: fact}})
 		})
 	}
 }

@@ -27,7 +27,7 @@ func (g *Group) watchMarks() {
 	g.OnOpen(func(f *fsm.FSM) {
 		r := g.replica()
 		f.Watch(func(event fsm.Event) {
-			if mark, ok := event.(fsm.Marked); ok {
+			if mark, ok := event.(fsm.ComparePointReached); ok {
 				g.marks.hold(mark.ID, r.Applying(), f)
 			}
 		})

@@ -89,7 +89,7 @@ func (n *Node) verify(ctx context.Context, _ none) (v Verification, _ error) {
 func (g *Group) verify(ctx context.Context) GroupVerification {
 	v := GroupVerification{Name: g.name, Nodes: []string{}, Problems: []Problem{}}
 	request := digestRequest{Group: g.index, Mark: rand.Text()}
-	if err := g.commit(ctx, &fsm.Mark{ID: request.Mark}); err != nil {
+	if err := g.commit(ctx, &fsm.ComparePoint{ID: request.Mark}); err != nil {
 		v.note(ProblemUnchecked, "", err.Error())
 		return v
 	}

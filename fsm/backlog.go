@@ -7,8 +7,8 @@ import (
 	"github.com/raftmq/raftmq/store"
 )
 
-// Flights sums up a consumer group's popped messages in one queue that await their acknowledgement.
-type Flights struct {
+// Inflight sums up a consumer group's popped messages in one queue that await their acknowledgement.
+type Inflight struct {
 	Count int
 	// Next is the first offset that has not been popped.
 	Next store.QueueOffset
@@ -17,16 +17,16 @@ type Flights struct {
 	Visible int64
 }
 
-// Flights returns those of a consumer group on a topic by queue, leaving out messages that have expired.
-func (f *FSM) Flights(topic, group string) (byQueue map[int32]Flights) {
+// Inflight returns those of a consumer group on a topic by queue, leaving out messages that have expired.
+func (f *FSM) Inflight(topic, consumerGroup string) (byQueue map[int32]Inflight) {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
-	for queue, q := range f.state.pops.rows[topic][group] {
+	for queue, q := range f.state.pops.rows[topic][consumerGroup] {
 		first, _ := f.state.store.Held(topic, queue)
 		expired, _ := q.search(first)
-		sum := Flights{Count: len(q.flights) - expired, Next: q.next}
+		sum := Inflight{Count: len(q.flights) - expired, Next: q.next}
 		if sum.Count > 0 {
-			soonest := slices.MinFunc(q.flights[expired:], func(a, b flight) int { return cmp.Compare(a.visibleAt, b.visibleAt) })
+			soonest := slices.MinFunc(q.flights[expired:], func(a, b inflightMessage) int { return cmp.Compare(a.visibleAt, b.visibleAt) })
 			sum.Soonest, sum.Visible = soonest.offset, soonest.visibleAt
 		}
 		put(&byQueue, queue, sum)
@@ -34,8 +34,8 @@ func (f *FSM) Flights(topic, group string) (byQueue map[int32]Flights) {
 	return byQueue
 }
 
-// HasFlights reports whether any popped message of a topic awaits its acknowledgement.
-func (f *FSM) HasFlights(topic string) bool {
+// HasInflight reports whether any popped message of a topic awaits its acknowledgement.
+func (f *FSM) HasInflight(topic string) bool {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
 	return len(f.state.pops.rows[topic]) > 0

@@ -25,7 +25,7 @@ func TestUnknownCommandHaltsTheGroup(t *testing.T) {
 }
 
 func TestCommandBytesAreFixed(t *testing.T) {
-	require.Equal(t, "\x01\x14\x01T\x01g\x06\x0e", string(Encode(&CommitOffset{GroupQueue{"T", "g", 3}, 7})))
+	require.Equal(t, "\x01\x14\x01T\x01g\x06\x0e", string(Encode(&CommitOffset{ConsumerGroupQueue{"T", "g", 3}, 7})))
 }
 
 func TestCheckpointOfANewerVersionIsRefused(t *testing.T) {
@@ -60,7 +60,7 @@ func FuzzDecodeCommand(f *testing.F) {
 
 func FuzzDecodeCheckpoint(f *testing.F) {
 	r := openReplica(f, f.TempDir())
-	r.do(topicWith("T", 1), appendOf("T", 0, "a"), &CommitOffset{GroupQueue{"T", "g", 0}, 1}, &Join{Consumption: subscribed("T", "*", 1)})
+	r.do(topicWith("T", 1), appendOf("T", 0, "a"), &CommitOffset{ConsumerGroupQueue{"T", "g", 0}, 1}, &Join{Consumption: subscribed("T", "*", 1)})
 	f.Add(r.image())
 	require.NoError(f, r.Close())
 	f.Fuzz(func(t *testing.T, data []byte) {

@@ -43,13 +43,13 @@ type ConsumerGroup struct {
 	// Orderly and ConsumeTimeout are for clients that take their settings from the broker.
 	Orderly        bool
 	ConsumeTimeout time.Duration
-	Notes          GroupNotes
+	Notes          ConsumerGroupNotes
 	// Barred are the topics that the group may not read, sorted and shared. Only BarTopic changes them.
 	Barred []string
 }
 
-// GroupNotes are settings that act on nothing, and are kept for RocketMQ's tools to read back.
-type GroupNotes struct {
+// ConsumerGroupNotes are settings that act on nothing, and are kept for RocketMQ's tools to read back.
+type ConsumerGroupNotes struct {
 	Given                   bool
 	FromMin                 bool
 	Replica, ReplicaForSlow int64
@@ -57,7 +57,7 @@ type GroupNotes struct {
 }
 
 // Fields implements codec.Value.
-func (n *GroupNotes) Fields(c *codec.Coder) {
+func (n *ConsumerGroupNotes) Fields(c *codec.Coder) {
 	codec.Bool(c, &n.Given)
 	codec.Bool(c, &n.FromMin)
 	codec.Int(c, &n.Replica)
@@ -72,7 +72,7 @@ func (g *ConsumerGroup) Fields(c *codec.Coder) {
 	codec.Bool(c, &g.MayBroadcast)
 	codec.Int(c, &g.RetryQueues)
 	codec.Int(c, &g.MaxRetries)
-	if c.Added(level2, !g.RetryPolicy.IsDefault() || g.Quiet || g.Orderly || g.ConsumeTimeout != 0 || g.Notes != GroupNotes{} || len(g.Barred) > 0) {
+	if c.Added(level2, !g.RetryPolicy.IsDefault() || g.Quiet || g.Orderly || g.ConsumeTimeout != 0 || g.Notes != ConsumerGroupNotes{} || len(g.Barred) > 0) {
 		g.RetryPolicy.Fields(c)
 		codec.Bool(c, &g.Quiet)
 		codec.Bool(c, &g.Orderly)
@@ -88,18 +88,18 @@ func (t *consumerGroupTable) Fields(c *codec.Coder) { codec.Map(c, t, codec.Stri
 
 // PutConsumerGroup creates a consumer group, or changes its settings unless IfAbsent is set.
 type PutConsumerGroup struct {
-	Group    ConsumerGroup
-	IfAbsent bool
+	ConsumerGroup ConsumerGroup
+	IfAbsent      bool
 }
 
 // Fields implements codec.Value.
 func (p *PutConsumerGroup) Fields(c *codec.Coder) {
-	p.Group.Fields(c)
+	p.ConsumerGroup.Fields(c)
 	codec.Bool(c, &p.IfAbsent)
 }
 
 func (p *PutConsumerGroup) apply(s *state) (codec.Value, error) {
-	former, exists := s.consumerGroups[p.Group.Name]
+	former, exists := s.consumerGroups[p.ConsumerGroup.Name]
 	limit := MaxConsumerGroups
 	if s.at(level2) && !p.IfAbsent {
 		limit *= 2
@@ -108,42 +108,42 @@ func (p *PutConsumerGroup) apply(s *state) (codec.Value, error) {
 		return nil, ErrTooManyConsumerGroups
 	}
 	if !exists || !p.IfAbsent {
-		group := p.Group
-		group.Barred = former.Barred
-		put(&s.consumerGroups, group.Name, group)
+		consumerGroup := p.ConsumerGroup
+		consumerGroup.Barred = former.Barred
+		put(&s.consumerGroups, consumerGroup.Name, consumerGroup)
 	}
 	return nil, nil
 }
 
 // BarTopic keeps a consumer group from reading a topic, or lets it again.
 type BarTopic struct {
-	Group, Topic string
-	Barred       bool
+	ConsumerGroup, Topic string
+	Barred               bool
 }
 
 // Fields implements codec.Value.
 func (b *BarTopic) Fields(c *codec.Coder) {
-	codec.String(c, &b.Group)
+	codec.String(c, &b.ConsumerGroup)
 	codec.String(c, &b.Topic)
 	codec.Bool(c, &b.Barred)
 }
 
 func (b *BarTopic) apply(s *state) (codec.Value, error) {
-	group, exists := s.consumerGroups[b.Group]
-	at, barred := slices.BinarySearch(group.Barred, b.Topic)
+	consumerGroup, exists := s.consumerGroups[b.ConsumerGroup]
+	at, barred := slices.BinarySearch(consumerGroup.Barred, b.Topic)
 	switch {
 	case barred == b.Barred:
 		return nil, nil
 	case !exists:
 		return nil, errNoConsumerGroup
 	case barred:
-		group.Barred = slices.Concat(group.Barred[:at], group.Barred[at+1:])
-	case len(group.Barred) >= maxBarred:
+		consumerGroup.Barred = slices.Concat(consumerGroup.Barred[:at], consumerGroup.Barred[at+1:])
+	case len(consumerGroup.Barred) >= maxBarred:
 		return nil, errTooManyBarred
 	default:
-		group.Barred = slices.Concat(group.Barred[:at], []string{b.Topic}, group.Barred[at:])
+		consumerGroup.Barred = slices.Concat(consumerGroup.Barred[:at], []string{b.Topic}, consumerGroup.Barred[at:])
 	}
-	s.consumerGroups[b.Group] = group
+	s.consumerGroups[b.ConsumerGroup] = consumerGroup
 	return nil, nil
 }
 
@@ -168,8 +168,8 @@ func (d *DeleteConsumerGroup) apply(s *state) (codec.Value, error) {
 func (f *FSM) ConsumerGroup(name string) (ConsumerGroup, bool) {
 	f.tables.RLock()
 	defer f.tables.RUnlock()
-	group, ok := f.state.consumerGroups[name]
-	return group, ok
+	consumerGroup, ok := f.state.consumerGroups[name]
+	return consumerGroup, ok
 }
 
 // ConsumerGroups returns every consumer group, in no order.

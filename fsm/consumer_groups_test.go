@@ -17,7 +17,7 @@ func init() {
 
 func TestBarsOutliveAChangeOfSettingsAndAreBounded(t *testing.T) {
 	r := newReplica(t)
-	settings := &PutConsumerGroup{Group: ConsumerGroup{Name: "g"}}
+	settings := &PutConsumerGroup{ConsumerGroup: ConsumerGroup{Name: "g"}}
 	require.Equal(t, errNoConsumerGroup, r.try(&BarTopic{"g", "T", true}, nil))
 	r.do(settings, &BarTopic{"g", "c", true}, &BarTopic{"g", "a", true}, &BarTopic{"g", "b", true}, &BarTopic{"g", "b", false}, settings)
 	r.save()
@@ -39,14 +39,14 @@ func TestLaterSettingsAreKeptAtLevelTwoAndRefusedBelow(t *testing.T) {
 		{RetryPolicy: RetryPolicy{Delays: []time.Duration{time.Second, time.Hour}}},
 		{RetryPolicy: RetryPolicy{Initial: time.Second, Max: time.Hour, Multiplier: 3}},
 		{Quiet: true}, {Orderly: true}, {ConsumeTimeout: time.Minute},
-		{Notes: GroupNotes{Given: true, FromMin: true, Replica: 2, ReplicaForSlow: 3, SysFlag: 4}},
+		{Notes: ConsumerGroupNotes{Given: true, FromMin: true, Replica: 2, ReplicaForSlow: 3, SysFlag: 4}},
 	}
 	topics := []Topic{{Ordered: true}, {MessageType: "FIFO"}, {Named: 5}}
 	old, r := newReplicaAt(t, level1), newReplica(t)
 	for i := range groups {
 		groups[i].Name = string(rune('a' + i))
-		require.Equal(t, ErrLevelTooLow, old.try(&PutConsumerGroup{Group: groups[i]}, nil))
-		r.do(&PutConsumerGroup{Group: groups[i]})
+		require.Equal(t, ErrLevelTooLow, old.try(&PutConsumerGroup{ConsumerGroup: groups[i]}, nil))
+		r.do(&PutConsumerGroup{ConsumerGroup: groups[i]})
 	}
 	for i := range topics {
 		topics[i].Name = string(rune('a' + i))

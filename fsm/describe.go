@@ -53,12 +53,12 @@ func (s *state) describeRows() (lines []string) {
 	for _, name := range slices.Sorted(maps.Keys(s.topics)) {
 		t := s.topics[name]
 		lines = append(lines, fmt.Sprintf("topic name=%q read=%d write=%d perm=%d retention=%s", name, t.ReadQueues, t.WriteQueues, t.Perm, t.Retention))
-		for _, group := range slices.Sorted(maps.Keys(s.offsets.rows[name])) {
+		for _, consumerGroup := range slices.Sorted(maps.Keys(s.offsets.rows[name])) {
 			byQueue := map[int32]int64{}
-			for _, p := range s.offsets.rows[name][group] {
+			for _, p := range s.offsets.rows[name][consumerGroup] {
 				byQueue[p.Queue] = int64(p.Offset)
 			}
-			lines = append(lines, fmt.Sprintf("  offsets group=%q %v", group, byQueue))
+			lines = append(lines, fmt.Sprintf("  offsets group=%q %v", consumerGroup, byQueue))
 		}
 	}
 	return lines

@@ -22,8 +22,8 @@ func drawGroup(t *rapid.T) string  { return rapid.SampledFrom(testGroups).Draw(t
 func drawClient(t *rapid.T) string { return rapid.SampledFrom(testClients).Draw(t, "client") }
 func drawQueue(t *rapid.T) int32   { return rapid.Int32Range(0, testQueues-1).Draw(t, "queue") }
 
-func drawGroupQueue(t *rapid.T) GroupQueue {
-	return GroupQueue{Topic: drawTopic(t), Group: drawGroup(t), Queue: drawQueue(t)}
+func drawGroupQueue(t *rapid.T) ConsumerGroupQueue {
+	return ConsumerGroupQueue{Topic: drawTopic(t), ConsumerGroup: drawGroup(t), Queue: drawQueue(t)}
 }
 
 // drawMessage draws sizes that make segments roll.

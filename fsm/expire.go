@@ -45,9 +45,9 @@ func (f *FSM) Readers(topic string, queue int32) map[string]store.QueueOffset {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
 	readers := map[string]store.QueueOffset{}
-	for group := range f.state.offsets.rows[topic] {
-		if offset, ok := f.state.offsets.get(GroupQueue{topic, group, queue}); ok {
-			readers[group] = offset
+	for consumerGroup := range f.state.offsets.rows[topic] {
+		if offset, ok := f.state.offsets.get(ConsumerGroupQueue{topic, consumerGroup, queue}); ok {
+			readers[consumerGroup] = offset
 		}
 	}
 	return readers

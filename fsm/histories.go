@@ -28,7 +28,7 @@ const (
 
 // Reader is whoever keeps a position in a queue: a consumer group, or the Client of one that broadcasts.
 type Reader struct {
-	GroupQueue
+	ConsumerGroupQueue
 	Client string
 }
 
@@ -90,8 +90,8 @@ func (t *historyTable) Fields(c *codec.Coder) {
 
 // count adds a topic's rows to the tally, or with a sign of -1 takes them off.
 func (t *historyTable) count(topic string, sign int) {
-	for group, clients := range t.rows[topic] {
-		t.held.add(group, sign*len(clients))
+	for consumerGroup, clients := range t.rows[topic] {
+		t.held.add(consumerGroup, sign*len(clients))
 	}
 }
 
@@ -105,9 +105,9 @@ func (t *historyTable) each(topic string, visit func(*reading)) {
 
 // spellOut adds the rows that a topic's offsets stand for.
 func (t *historyTable) spellOut(s *state, topic string) {
-	for group := range s.offsets.rows[topic] {
-		if t.rows[topic][group][""] == nil {
-			t.add(Reader{GroupQueue: GroupQueue{Topic: topic, Group: group}}, s.now)
+	for consumerGroup := range s.offsets.rows[topic] {
+		if t.rows[topic][consumerGroup][""] == nil {
+			t.add(Reader{ConsumerGroupQueue: ConsumerGroupQueue{Topic: topic, ConsumerGroup: consumerGroup}}, s.now)
 		}
 	}
 }
@@ -132,9 +132,9 @@ func (t *historyTable) breakWith(s *state, topic string) {
 	}
 }
 
-func (t *historyTable) dropConsumerGroup(group string) {
-	t.held.drop(group)
-	dropGroupFrom(t.rows, group)
+func (t *historyTable) dropConsumerGroup(consumerGroup string) {
+	t.held.drop(consumerGroup)
+	dropGroupFrom(t.rows, consumerGroup)
 }
 
 func (t *historyTable) rewind(from, to int64) {
@@ -156,10 +156,10 @@ func (t *historyTable) convert(s *state, level int) {
 	}
 	t.risen = s.now
 	for topic, groups := range s.offsets.rows {
-		for group, positions := range groups {
+		for consumerGroup, positions := range groups {
 			for _, p := range positions {
 				if first, end := s.store.Held(topic, p.Queue); p.Offset > end {
-					s.offsets.set(GroupQueue{topic, group, p.Queue}, first)
+					s.offsets.set(ConsumerGroupQueue{topic, consumerGroup, p.Queue}, first)
 				}
 			}
 		}
@@ -172,27 +172,27 @@ func (t *historyTable) expecting(now int64) bool { return t.broken != 0 && now <
 func (t *historyTable) add(r Reader, now int64) *reading {
 	row := &reading{since: now, doubted: t.expecting(now)}
 	groups := inner(&t.rows, r.Topic)
-	clients := inner(&groups, r.Group)
+	clients := inner(&groups, r.ConsumerGroup)
 	if len(clients) >= maxBroadcasters {
 		delete(clients, slices.MinFunc(slices.Collect(maps.Keys(clients)), func(a, b string) int {
 			return cmp.Or(cmp.Compare(clients[a].since, clients[b].since), cmp.Compare(a, b))
 		}))
-		t.held.add(r.Group, -1)
+		t.held.add(r.ConsumerGroup, -1)
 	}
 	clients[r.Client] = row
-	t.held.add(r.Group, 1)
+	t.held.add(r.ConsumerGroup, 1)
 	return row
 }
 
 // forget drops a consumer group's row on a topic if it says no more than that the group reads it.
-func (t *historyTable) forget(q GroupQueue) {
+func (t *historyTable) forget(q ConsumerGroupQueue) {
 	groups := t.rows[q.Topic]
-	if row := groups[q.Group][""]; row == nil || row.doubted {
+	if row := groups[q.ConsumerGroup][""]; row == nil || row.doubted {
 		return
 	}
-	t.held.add(q.Group, -1)
-	if delete(groups[q.Group], ""); len(groups[q.Group]) == 0 {
-		if delete(groups, q.Group); len(groups) == 0 {
+	t.held.add(q.ConsumerGroup, -1)
+	if delete(groups[q.ConsumerGroup], ""); len(groups[q.ConsumerGroup]) == 0 {
+		if delete(groups, q.ConsumerGroup); len(groups) == 0 {
 			delete(t.rows, q.Topic)
 		}
 	}
@@ -200,15 +200,15 @@ func (t *historyTable) forget(q GroupQueue) {
 
 // hasOffsets reports whether a reader is a consumer group with an offset on its topic.
 func (s *state) hasOffsets(r Reader) bool {
-	return r.Client == "" && len(s.offsets.rows[r.Topic][r.Group]) > 0
+	return r.Client == "" && len(s.offsets.rows[r.Topic][r.ConsumerGroup]) > 0
 }
 
 // reading returns a reader's row, which it adds if there is room.
 func (s *state) reading(r Reader) (*reading, error) {
-	if row := s.histories.rows[r.Topic][r.Group][r.Client]; row != nil {
+	if row := s.histories.rows[r.Topic][r.ConsumerGroup][r.Client]; row != nil {
 		return row, nil
 	}
-	if excess := s.excess(readers, r.Group, 1); excess != nil {
+	if excess := s.excess(readers, r.ConsumerGroup, 1); excess != nil {
 		return nil, excess
 	}
 	return s.histories.add(r, s.now), nil
@@ -236,7 +236,7 @@ func (f *FSM) Standing(r Reader, entering EnterCluster) Standing {
 	f.tables.RLock()
 	defer f.tables.RUnlock()
 	t, now := &f.state.histories, f.state.now
-	row, breaks := t.rows[r.Topic][r.Group][r.Client], entering.breaks(t)
+	row, breaks := t.rows[r.Topic][r.ConsumerGroup][r.Client], entering.breaks(t)
 	if row == nil {
 		doubted := breaks || t.expecting(now)
 		return Standing{Doubted: doubted, Unplaced: doubted || !f.state.hasOffsets(r)}
@@ -246,20 +246,20 @@ func (f *FSM) Standing(r Reader, entering EnterCluster) Standing {
 }
 
 // OnlyBroadcasters reports whether a consumer group has read a queue's topic, and only by broadcasting.
-func (f *FSM) OnlyBroadcasters(q GroupQueue) bool {
+func (f *FSM) OnlyBroadcasters(q ConsumerGroupQueue) bool {
 	f.tables.RLock()
 	defer f.tables.RUnlock()
-	clients := f.state.histories.rows[q.Topic][q.Group]
-	return len(clients) > 0 && clients[""] == nil && !f.state.hasOffsets(Reader{GroupQueue: q})
+	clients := f.state.histories.rows[q.Topic][q.ConsumerGroup]
+	return len(clients) > 0 && clients[""] == nil && !f.state.hasOffsets(Reader{ConsumerGroupQueue: q})
 }
 
 // AwaitsBroadcasters reports whether a member of a broadcasting group may still be running with a
 // position of another history in a queue.
-func (f *FSM) AwaitsBroadcasters(q GroupQueue, entering EnterCluster) bool {
+func (f *FSM) AwaitsBroadcasters(q ConsumerGroupQueue, entering EnterCluster) bool {
 	f.tables.RLock()
 	defer f.tables.RUnlock()
 	t, now := &f.state.histories, f.state.now
-	for client, row := range t.rows[q.Topic][q.Group] {
+	for client, row := range t.rows[q.Topic][q.ConsumerGroup] {
 		if client != "" && row.doubtedOn(q.Queue, now) && now < row.since+returnMillis {
 			return true
 		}

@@ -22,7 +22,7 @@ func init() {
 	})
 }
 
-func (r *replica) commitIn(q GroupQueue, offset store.QueueOffset) *CommitInHistory {
+func (r *replica) commitIn(q ConsumerGroupQueue, offset store.QueueOffset) *CommitInHistory {
 	history, _ := r.Store().TopicID(q.Topic)
 	return &CommitInHistory{CommitOffset{q, offset}, history}
 }
@@ -44,7 +44,7 @@ func TestACommitStaysInItsQueueAndHistory(t *testing.T) {
 
 func TestAReaderIsDoubtedUntilItHasBeenPlaced(t *testing.T) {
 	r, cluster := newReplica(t), EnterCluster{ID: "one"}
-	group, member, stranger := Reader{popped, ""}, Reader{popped, "c"}, Reader{GroupQueue{"T", "stranger", 0}, ""}
+	group, member, stranger := Reader{popped, ""}, Reader{popped, "c"}, Reader{ConsumerGroupQueue{"T", "stranger", 0}, ""}
 	doubted := func() (all []Reader) {
 		for _, reader := range []Reader{group, member, stranger} {
 			if r.Standing(reader, cluster).Doubted {
@@ -82,15 +82,15 @@ func TestAReaderIsDoubtedUntilItHasBeenPlaced(t *testing.T) {
 }
 
 func TestLevelTwoBringsBackOffsetsBeyondTheEnd(t *testing.T) {
-	r, sound := newReplicaAt(t, level1), GroupQueue{"T", "sound", 0}
+	r, sound := newReplicaAt(t, level1), ConsumerGroupQueue{"T", "sound", 0}
 	r.do(topicWith("T", 1), appendOf("T", 0, "a", "b"), &CommitOffset{popped, 5000}, &CommitOffset{sound, 2}, &RaiseLevel{To: level2})
 	require.Equal(t, map[string]store.QueueOffset{"g": 0, "sound": 2}, r.Readers("T", 0))
 	r.do(&DeleteTopic{"T"})
-	require.True(t, r.Standing(Reader{GroupQueue: sound}, EnterCluster{}).Doubted)
+	require.True(t, r.Standing(Reader{ConsumerGroupQueue: sound}, EnterCluster{}).Doubted)
 }
 
 func TestARestoreAtLevelOneDoubtsNobodyAtLevelTwo(t *testing.T) {
-	r, reader := newReplicaAt(t, level1), Reader{GroupQueue: popped}
+	r, reader := newReplicaAt(t, level1), Reader{ConsumerGroupQueue: popped}
 	r.do(topicWith("T", 1), &CommitOffset{popped, 0}, &RaiseLevel{To: level2})
 	r.save()
 	r.restart()
@@ -102,7 +102,7 @@ func TestReadersThatAreRememberedAreBounded(t *testing.T) {
 	r := newReplica(t)
 	for i := range maxDeletedTopics + 1 {
 		name := fmt.Sprint("T", i)
-		r.state.histories.add(Reader{GroupQueue: GroupQueue{Topic: name, Group: "g"}}, 0)
+		r.state.histories.add(Reader{ConsumerGroupQueue: ConsumerGroupQueue{Topic: name, ConsumerGroup: "g"}}, 0)
 		r.state.histories.breakWith(r.state, name)
 	}
 	require.NotContains(t, r.state.histories.rows, "T0")

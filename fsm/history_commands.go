@@ -19,7 +19,7 @@ var (
 )
 
 // checkHistory refuses a queue that does not exist, or is not of the topic that the proposer saw.
-func (s *state) checkHistory(q GroupQueue, history store.TopicID) error {
+func (s *state) checkHistory(q ConsumerGroupQueue, history store.TopicID) error {
 	if err := s.checkQueue(q.Topic, q.Queue); err != nil {
 		return err
 	}
@@ -42,7 +42,7 @@ func (o *CommitInHistory) Fields(c *codec.Coder) {
 }
 
 func (o *CommitInHistory) apply(s *state) (codec.Value, error) {
-	if err := s.checkHistory(o.GroupQueue, o.History); err != nil {
+	if err := s.checkHistory(o.ConsumerGroupQueue, o.History); err != nil {
 		return nil, err
 	}
 	if _, end := s.store.Held(o.Topic, o.Queue); o.Offset > end {
@@ -52,8 +52,8 @@ func (o *CommitInHistory) apply(s *state) (codec.Value, error) {
 		return nil, err
 	}
 	if !s.histories.expecting(s.now) {
-		s.histories.forget(o.GroupQueue)
-	} else if _, err := s.reading(Reader{GroupQueue: o.GroupQueue}); err != nil {
+		s.histories.forget(o.ConsumerGroupQueue)
+	} else if _, err := s.reading(Reader{ConsumerGroupQueue: o.ConsumerGroupQueue}); err != nil {
 		s.emit(err) // an Excess
 	}
 	return nil, nil
@@ -67,13 +67,13 @@ type PlaceReader struct {
 
 // Fields implements codec.Value.
 func (p *PlaceReader) Fields(c *codec.Coder) {
-	p.GroupQueue.Fields(c)
+	p.ConsumerGroupQueue.Fields(c)
 	codec.String(c, &p.Client)
 	codec.Int(c, &p.History)
 }
 
 func (p *PlaceReader) apply(s *state) (codec.Value, error) {
-	if err := s.checkHistory(p.GroupQueue, p.History); err != nil {
+	if err := s.checkHistory(p.ConsumerGroupQueue, p.History); err != nil {
 		return nil, err
 	}
 	row, err := s.reading(p.Reader)

@@ -65,8 +65,8 @@ func (t *lockTable) Fields(c *codec.Coder) {
 	codec.Int(c, &t.nextSweep)
 	if c.Decoding() {
 		t.held = tally{}
-		for group, locks := range t.byGroup {
-			t.held.add(group, len(locks))
+		for consumerGroup, locks := range t.byGroup {
+			t.held.add(consumerGroup, len(locks))
 		}
 	}
 }
@@ -76,17 +76,17 @@ func (t *lockTable) dropTopic(topic string) {
 }
 
 func (t *lockTable) dropAll(doomed func(TopicQueue, lock) bool) {
-	for group := range t.byGroup {
-		t.drop(group, doomed)
+	for consumerGroup := range t.byGroup {
+		t.drop(consumerGroup, doomed)
 	}
 }
 
-func (t *lockTable) drop(group string, doomed func(TopicQueue, lock) bool) {
-	locks := t.byGroup[group]
+func (t *lockTable) drop(consumerGroup string, doomed func(TopicQueue, lock) bool) {
+	locks := t.byGroup[consumerGroup]
 	before := len(locks)
 	maps.DeleteFunc(locks, doomed)
-	if t.held.add(group, len(locks)-before); len(locks) == 0 {
-		delete(t.byGroup, group)
+	if t.held.add(consumerGroup, len(locks)-before); len(locks) == 0 {
+		delete(t.byGroup, consumerGroup)
 	}
 }
 
@@ -104,8 +104,8 @@ func (t *lockTable) trim(s *state) { t.sweep(s.now) }
 // that do not exist, that another client holds, or that are beyond the consumer group's share. If
 // that leaves none, it is refused with the Excess, though it may have swept expired locks.
 type LockQueues struct {
-	Group, Client string
-	Queues        []TopicQueue
+	ConsumerGroup, Client string
+	Queues                []TopicQueue
 	// Address, if known, is that of the client's connection. A lock stays with its host, since a client
 	// id need not be unique. If SharedID says that this one is not, it stays with its connection.
 	Address  string
@@ -120,7 +120,7 @@ func (l *LockQueues) owns(held lock) bool {
 
 // Fields implements codec.Value.
 func (l *LockQueues) Fields(c *codec.Coder) {
-	codec.String(c, &l.Group)
+	codec.String(c, &l.ConsumerGroup)
 	codec.String(c, &l.Client)
 	codec.Slice(c, &l.Queues, codec.Struct)
 	if c.Added(level2, l.Address != "") {
@@ -144,17 +144,17 @@ func (l *LockQueues) apply(s *state) (codec.Value, error) {
 	result := &Locked{}
 	var excess *Excess
 	for i, q := range l.Queues {
-		held, exists := t.byGroup[l.Group][q]
+		held, exists := t.byGroup[l.ConsumerGroup][q]
 		if held.expires > s.now && !l.owns(held) || s.checkQueue(q.Topic, q.Queue) != nil {
 			continue
 		}
 		if !exists {
-			if excess = cmp.Or(excess, s.excess(locks, l.Group, 1)); excess != nil {
+			if excess = cmp.Or(excess, s.excess(locks, l.ConsumerGroup, 1)); excess != nil {
 				continue
 			}
-			t.held.add(l.Group, 1)
+			t.held.add(l.ConsumerGroup, 1)
 		}
-		inner(&t.byGroup, l.Group)[q] = lock{l.Client, s.now + lockMillis, l.Address}
+		inner(&t.byGroup, l.ConsumerGroup)[q] = lock{l.Client, s.now + lockMillis, l.Address}
 		result.Granted = append(result.Granted, i)
 	}
 	if excess != nil {
@@ -173,24 +173,24 @@ type UnlockQueues LockQueues
 func (u *UnlockQueues) Fields(c *codec.Coder) { (*LockQueues)(u).Fields(c) }
 
 func (u *UnlockQueues) apply(s *state) (codec.Value, error) {
-	locks := s.locks.byGroup[u.Group]
+	locks := s.locks.byGroup[u.ConsumerGroup]
 	for _, q := range u.Queues {
 		if held, exists := locks[q]; exists && (*LockQueues)(u).owns(held) {
 			delete(locks, q)
-			s.locks.held.add(u.Group, -1)
+			s.locks.held.add(u.ConsumerGroup, -1)
 		}
 	}
 	if len(locks) == 0 {
-		delete(s.locks.byGroup, u.Group)
+		delete(s.locks.byGroup, u.ConsumerGroup)
 	}
 	return nil, nil
 }
 
 // HoldsLock reports whether any member of a consumer group holds a lock that is live by the log's clock.
-func (f *FSM) HoldsLock(group string) bool {
+func (f *FSM) HoldsLock(consumerGroup string) bool {
 	f.tables.RLock()
 	defer f.tables.RUnlock()
-	for _, held := range f.state.locks.byGroup[group] {
+	for _, held := range f.state.locks.byGroup[consumerGroup] {
 		if held.expires > f.state.now {
 			return true
 		}

@@ -18,7 +18,7 @@ func init() {
 
 // lock asks for queues of topic T and returns those granted.
 func (r *replica) lock(group, client string, queues ...int32) (granted []int32) {
-	command := &LockQueues{Group: group, Client: client}
+	command := &LockQueues{ConsumerGroup: group, Client: client}
 	for _, queue := range queues {
 		command.Queues = append(command.Queues, TopicQueue{"T", queue})
 	}
@@ -54,9 +54,9 @@ func TestOnlyTheHolderUnlocks(t *testing.T) {
 	r := newReplica(t)
 	r.do(topicWith("T", 1))
 	r.lock("g", "c1", 0)
-	r.do(&UnlockQueues{Group: "g", Client: "c2", Queues: []TopicQueue{{"T", 0}}})
+	r.do(&UnlockQueues{ConsumerGroup: "g", Client: "c2", Queues: []TopicQueue{{"T", 0}}})
 	require.Empty(t, r.lock("g", "c2", 0))
-	r.do(&UnlockQueues{Group: "g", Client: "c1", Queues: []TopicQueue{{"T", 0}}})
+	r.do(&UnlockQueues{ConsumerGroup: "g", Client: "c1", Queues: []TopicQueue{{"T", 0}}})
 	require.False(t, r.HoldsLock("g"))
 	require.Equal(t, []int32{0}, r.lock("g", "c2", 0))
 }

@@ -18,14 +18,14 @@ const (
 var ErrTooManyVariants = refusal(41, "the members of the consumer group have 256 different sets of subscriptions, or 8 MiB of them; "+
 	"give them the same topics and filters, or separate groups")
 
-// roster is a party with at least one seat.
+// roster is a client group with at least one registration.
 type roster struct {
-	seats map[string]places // by client
+	registrations map[string]places // by client
 	// variants are in the order of their arrival. At level 1 there is one, into which every Join is merged.
 	variants []*variant
-	// dissolved is the log's time when a variant last lost its last seat.
+	// dissolved is the log's time when a variant last lost its last registration.
 	dissolved int64
-	// earliest is the lowest version of any subscription that was seated, or 0 if that is not known.
+	// earliest is the lowest version of any subscription that was registered, or 0 if that is not known.
 	earliest int64
 
 	// The rest follows from variants. It is replaced, never changed, so readers may keep it.
@@ -33,13 +33,13 @@ type roster struct {
 	summary Consumption
 }
 
-// variant is a way to consume, shared by the seats that have it. Its versions are their highest.
+// variant is a way to consume, shared by the registrations that have it. Its versions are their highest.
 type variant struct {
 	Consumption
-	seats int
+	registrations int
 }
 
-// place tells apart the seats of one client id in a party.
+// place tells apart the registrations of one client id in a client group.
 type place struct {
 	node string
 	twin int32
@@ -58,7 +58,7 @@ func (p place) compare(other place) int {
 
 type places map[place]*occupant
 
-// occupant is what is known of the process in a seat.
+// occupant is what is known of the process in a registration.
 type occupant struct {
 	Connection
 	variant *variant
@@ -68,26 +68,26 @@ type occupant struct {
 
 func (o *occupant) use(v *variant) {
 	if o.variant != nil {
-		o.variant.seats--
+		o.variant.registrations--
 	}
 	if o.variant = v; v != nil {
-		v.seats++
+		v.registrations++
 	}
 }
 
 func (r *roster) Fields(c *codec.Coder) {
-	perSeat := c.Added(level2, false)
-	if perSeat {
+	perRegistration := c.Added(level2, false)
+	if perRegistration {
 		codec.Slice(c, &r.variants, codec.Pointer)
 		codec.Int(c, &r.dissolved)
 		codec.Int(c, &r.earliest)
 	} else if c.Decoding() {
 		r.variants = []*variant{{}}
 	}
-	codec.Map(c, &r.seats, codec.String, func(c *codec.Coder, p *places) {
+	codec.Map(c, &r.registrations, codec.String, func(c *codec.Coder, p *places) {
 		codec.MapFunc(c, p, place.compare, codec.Struct, r.codeOccupant)
 	})
-	if !perSeat {
+	if !perRegistration {
 		r.variants[0].Fields(c)
 	}
 	if c.Decoding() {
@@ -107,7 +107,7 @@ func (r *roster) codeOccupant(c *codec.Coder, p **occupant) {
 		codec.Int(c, &o.version)
 	}
 	if index < 0 || index >= len(r.variants) {
-		c.Fail("a seat has subscriptions number %d of %d", index, len(r.variants))
+		c.Fail("a registration has subscriptions number %d of %d", index, len(r.variants))
 	} else if c.Decoding() {
 		o.use(r.variants[index])
 	}
@@ -134,7 +134,7 @@ func (r *roster) variantFor(s *state, latest Consumption) (*variant, error) {
 	return v, nil
 }
 
-// subscribe gives a variant to the seat of a Join, and to the same process's seats on other nodes,
+// subscribe gives a variant to the registration of a Join, and to the same process's registrations on other nodes,
 // where it may never heartbeat again.
 func (r *roster) subscribe(s *state, j *Join, v *variant) {
 	var version int64
@@ -144,10 +144,10 @@ func (r *roster) subscribe(s *state, j *Join, v *variant) {
 			r.earliest = min(r.earliest, subscription.Version)
 		}
 	}
-	all := r.seats[j.Seat.Client]
+	all := r.registrations[j.Registration.Client]
 	alone := !all.shared()
 	for at, o := range all {
-		if at == j.Seat.place() || alone && o.Host() == j.Connection.Host() && o.version <= version {
+		if at == j.Registration.place() || alone && o.Host() == j.Connection.Host() && o.version <= version {
 			o.use(v)
 			o.version = version
 		}
@@ -155,10 +155,10 @@ func (r *roster) subscribe(s *state, j *Join, v *variant) {
 	r.tidy(s)
 }
 
-// tidy drops the variants that no seat has.
+// tidy drops the variants that no registration has.
 func (r *roster) tidy(s *state) {
 	before := len(r.variants)
-	if r.variants = slices.DeleteFunc(r.variants, func(v *variant) bool { return v.seats == 0 }); len(r.variants) < before {
+	if r.variants = slices.DeleteFunc(r.variants, func(v *variant) bool { return v.registrations == 0 }); len(r.variants) < before {
 		r.dissolved = s.now
 	}
 	r.summarize()
@@ -172,7 +172,7 @@ func (r *roster) summarize() {
 	r.summary = together(r.ways)
 }
 
-// shared reports whether a node has several of the seats. Addresses say nothing across nodes, since
+// shared reports whether a node has several of the registrations. Addresses say nothing across nodes, since
 // one process can reach each from another.
 func (p places) shared() bool {
 	nodes := make(map[string]bool, len(p))

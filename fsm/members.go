@@ -14,36 +14,36 @@ func init() {
 	register[Leave](41, level1)
 }
 
-// maxSeats bounds the seats of a party.
-const maxSeats = 500_000
+// maxRegistrations bounds the registrations of a client group.
+const maxRegistrations = 500_000
 
-// errTooManySeats refuses a Join beyond maxSeats.
-var errTooManySeats = refusal(40, "the limit of 500,000 connected producers and consumers is reached")
+// errTooManyRegistrations refuses a Join beyond maxRegistrations.
+var errTooManyRegistrations = refusal(40, "the limit of 500,000 connected producers and consumers is reached")
 
-// Party is a producer group or a consumer group. The two have separate names.
-type Party struct {
+// ClientGroup is a producer group or a consumer group. The two have separate names.
+type ClientGroup struct {
 	Name     string
 	Producer bool
 }
 
 // Fields implements codec.Value.
-func (p *Party) Fields(c *codec.Coder) {
+func (p *ClientGroup) Fields(c *codec.Coder) {
 	codec.String(c, &p.Name)
 	codec.Bool(c, &p.Producer)
 }
 
-// Seat says that a client of a party is connected to a node. A client is a member while it has a
-// seat on any node. Seats are cluster-wide, so the first group holds them.
-type Seat struct {
-	Party        Party
+// Registration says that a client of a client group is connected to a node. A client is a member while it has a
+// registration on any node. Registrations are cluster-wide, so the first group holds them.
+type Registration struct {
+	ClientGroup  ClientGroup
 	Client, Node string
 	// Twin tells apart processes that reach one node under one client id. The first is 0.
 	Twin int32
 }
 
 // Fields implements codec.Value.
-func (s *Seat) Fields(c *codec.Coder) {
-	s.Party.Fields(c)
+func (s *Registration) Fields(c *codec.Coder) {
+	s.ClientGroup.Fields(c)
 	codec.String(c, &s.Client)
 	codec.String(c, &s.Node)
 	if c.Added(level2, s.Twin != 0) {
@@ -51,9 +51,9 @@ func (s *Seat) Fields(c *codec.Coder) {
 	}
 }
 
-func (s *Seat) place() place { return place{s.Node, s.Twin} }
+func (s *Registration) place() place { return place{s.Node, s.Twin} }
 
-// Connection describes a seated client to operators.
+// Connection describes a registered client to operators.
 type Connection struct {
 	Address, Language string
 	Version           int32
@@ -75,48 +75,50 @@ func (n *Connection) Host() string { return hostOf(n.Address) }
 func hostOf(address string) string { return address[:max(strings.LastIndexByte(address, ':'), 0)] }
 
 type memberTable struct {
-	consumers, producers         map[string]*roster
-	consumerSeats, producerSeats tally
+	consumers, producers                         map[string]*roster
+	consumerRegistrations, producerRegistrations tally
 }
 
 func (t *memberTable) Fields(c *codec.Coder) {
 	codec.Map(c, &t.consumers, codec.String, codec.Pointer)
 	codec.Map(c, &t.producers, codec.String, codec.Pointer)
-	codec.Int(c, new(t.seatCount()))
+	codec.Int(c, new(t.registrationCount()))
 	if c.Decoding() {
-		t.consumerSeats, t.producerSeats = tallySeats(t.consumers), tallySeats(t.producers)
+		t.consumerRegistrations, t.producerRegistrations = tallyRegistrations(t.consumers), tallyRegistrations(t.producers)
 	}
 }
 
-func tallySeats(rosters map[string]*roster) (seats tally) {
+func tallyRegistrations(rosters map[string]*roster) (registrations tally) {
 	for name, r := range rosters {
-		for _, places := range r.seats {
-			seats.add(name, len(places))
+		for _, places := range r.registrations {
+			registrations.add(name, len(places))
 		}
 	}
-	return seats
+	return registrations
 }
 
-func (t *memberTable) seatCount() int { return t.consumerSeats.total + t.producerSeats.total }
+func (t *memberTable) registrationCount() int {
+	return t.consumerRegistrations.total + t.producerRegistrations.total
+}
 
-// resource is what a party's seats count as.
-func (p *Party) resource() Resource {
+// resource is what a client group's registrations count as.
+func (p *ClientGroup) resource() Resource {
 	if p.Producer {
 		return producers
 	}
 	return consumers
 }
 
-func (t *memberTable) side(party Party) *map[string]*roster {
-	if party.Producer {
+func (t *memberTable) side(clientGroup ClientGroup) *map[string]*roster {
+	if clientGroup.Producer {
 		return &t.producers
 	}
 	return &t.consumers
 }
 
-// roster returns a party's roster, or an empty one that is not in the table.
-func (t *memberTable) roster(party Party) *roster {
-	if r := (*t.side(party))[party.Name]; r != nil {
+// roster returns a client group's roster, or an empty one that is not in the table.
+func (t *memberTable) roster(clientGroup ClientGroup) *roster {
+	if r := (*t.side(clientGroup))[clientGroup.Name]; r != nil {
 		return r
 	}
 	return &roster{}
@@ -125,77 +127,77 @@ func (t *memberTable) roster(party Party) *roster {
 // ConsumersChanged says that a consumer group's members or topics changed, so it must rebalance.
 type ConsumersChanged struct{ Group string }
 
-// Join seats a client, and for a consumer records how it consumes.
+// Join registrations a client, and for a consumer records how it consumes.
 type Join struct {
-	Seat        Seat
-	Connection  Connection
-	Consumption Consumption
+	Registration Registration
+	Connection   Connection
+	Consumption  Consumption
 }
 
 // Fields implements codec.Value.
 func (j *Join) Fields(c *codec.Coder) {
-	j.Seat.Fields(c)
+	j.Registration.Fields(c)
 	j.Connection.Fields(c)
 	j.Consumption.Fields(c)
 }
 
 func (j *Join) apply(s *state) (codec.Value, error) {
-	party := j.Seat.Party
-	r := s.members.roster(party)
-	places, wasMember := r.seats[j.Seat.Client]
-	o, seated := places[j.Seat.place()]
-	if !seated {
-		if excess := s.excess(party.resource(), party.Name, 1); excess != nil {
+	clientGroup := j.Registration.ClientGroup
+	r := s.members.roster(clientGroup)
+	places, wasMember := r.registrations[j.Registration.Client]
+	o, registered := places[j.Registration.place()]
+	if !registered {
+		if excess := s.excess(clientGroup.resource(), clientGroup.Name, 1); excess != nil {
 			return nil, excess
 		}
 		o = &occupant{}
 	}
 	before := r.summary
-	if seated {
+	if registered {
 		before = o.variant.Consumption
 	}
 	v, err := r.variantFor(s, j.Consumption)
 	if err != nil {
 		return nil, err
 	}
-	if !seated {
-		s.tally(party.resource()).add(party.Name, 1)
+	if !registered {
+		s.tally(clientGroup.resource()).add(clientGroup.Name, 1)
 	}
-	put(s.members.side(party), party.Name, r)
-	inner(&r.seats, j.Seat.Client)[j.Seat.place()], o.Connection = o, j.Connection
+	put(s.members.side(clientGroup), clientGroup.Name, r)
+	inner(&r.registrations, j.Registration.Client)[j.Registration.place()], o.Connection = o, j.Connection
 	r.subscribe(s, j, v)
-	if !party.Producer && (!wasMember || !before.sameTopics(v.Consumption)) {
-		s.emit(ConsumersChanged{party.Name})
+	if !clientGroup.Producer && (!wasMember || !before.sameTopics(v.Consumption)) {
+		s.emit(ConsumersChanged{clientGroup.Name})
 	}
 	return nil, nil
 }
 
-// Leave takes one seat of a client, or all of them if Seat.Node is empty, and with them what it subscribed to.
-type Leave struct{ Seat Seat }
+// Leave takes one registration of a client, or all of them if Registration.Node is empty, and with them what it subscribed to.
+type Leave struct{ Registration Registration }
 
 // Fields implements codec.Value.
-func (l *Leave) Fields(c *codec.Coder) { l.Seat.Fields(c) }
+func (l *Leave) Fields(c *codec.Coder) { l.Registration.Fields(c) }
 
 func (l *Leave) apply(s *state) (codec.Value, error) {
-	party := l.Seat.Party
-	r := s.members.roster(party)
-	places, wasMember := r.seats[l.Seat.Client]
+	clientGroup := l.Registration.ClientGroup
+	r := s.members.roster(clientGroup)
+	places, wasMember := r.registrations[l.Registration.Client]
 	for at, o := range places {
-		if l.Seat.Node == "" || l.Seat.place() == at {
+		if l.Registration.Node == "" || l.Registration.place() == at {
 			o.use(nil)
 			delete(places, at)
-			s.tally(party.resource()).add(party.Name, -1)
+			s.tally(clientGroup.resource()).add(clientGroup.Name, -1)
 		}
 	}
 	r.tidy(s)
 	if !wasMember || len(places) > 0 {
 		return nil, nil
 	}
-	if delete(r.seats, l.Seat.Client); len(r.seats) == 0 {
-		delete(*s.members.side(party), party.Name)
+	if delete(r.registrations, l.Registration.Client); len(r.registrations) == 0 {
+		delete(*s.members.side(clientGroup), clientGroup.Name)
 	}
-	if !party.Producer {
-		s.emit(ConsumersChanged{party.Name})
+	if !clientGroup.Producer {
+		s.emit(ConsumersChanged{clientGroup.Name})
 	}
 	return nil, nil
 }
@@ -204,7 +206,7 @@ func (l *Leave) apply(s *state) (codec.Value, error) {
 func (f *FSM) Changes(j *Join) bool {
 	f.tables.RLock()
 	defer f.tables.RUnlock()
-	o := f.state.members.roster(j.Seat.Party).seats[j.Seat.Client][j.Seat.place()]
+	o := f.state.members.roster(j.Registration.ClientGroup).registrations[j.Registration.Client][j.Registration.place()]
 	switch {
 	case o == nil:
 		return true
@@ -215,10 +217,10 @@ func (f *FSM) Changes(j *Join) bool {
 	return !o.variant.alike(merged) || !maps.Equal(o.variant.Subscriptions, merged.Subscriptions)
 }
 
-// Member is a client id in a party.
+// Member is a client id in a client group.
 type Member struct {
 	Client string
-	// Nodes are those where it has a seat, sorted.
+	// Nodes are those where it has a registration, sorted.
 	Nodes []string
 	// Processes has one entry, unless several processes use the id.
 	Processes []Process
@@ -230,51 +232,51 @@ type Process struct {
 	Consumption Consumption
 }
 
-// Members returns a party's members, ordered by client id.
-func (f *FSM) Members(party Party) []Member {
+// Members returns a client group's members, ordered by client id.
+func (f *FSM) Members(clientGroup ClientGroup) []Member {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
 	var members []Member
-	for client, places := range f.state.members.roster(party).seats {
+	for client, places := range f.state.members.roster(clientGroup).registrations {
 		members = append(members, places.member(client))
 	}
 	slices.SortFunc(members, func(a, b Member) int { return cmp.Compare(a.Client, b.Client) })
 	return members
 }
 
-// SharesClientID reports whether several processes are known to use one client id in a party.
-func (f *FSM) SharesClientID(party Party, client string) bool {
+// SharesClientID reports whether several processes are known to use one client id in a client group.
+func (f *FSM) SharesClientID(clientGroup ClientGroup, client string) bool {
 	f.tables.RLock()
 	defer f.tables.RUnlock()
-	return f.state.members.roster(party).seats[client].shared()
+	return f.state.members.roster(clientGroup).registrations[client].shared()
 }
 
-// HasMembers reports whether a party has any.
-func (f *FSM) HasMembers(party Party) bool {
+// HasMembers reports whether a client group has any.
+func (f *FSM) HasMembers(clientGroup ClientGroup) bool {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
-	return (*f.state.members.side(party))[party.Name] != nil
+	return (*f.state.members.side(clientGroup))[clientGroup.Name] != nil
 }
 
-// ProducerSeats returns one of a client's producer seats on each node that has any, in no order.
-func (f *FSM) ProducerSeats(client string) []Seat {
+// ProducerRegistrations returns one of a client's producer registrations on each node that has any, in no order.
+func (f *FSM) ProducerRegistrations(client string) []Registration {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
-	byNode := map[string]Seat{}
+	byNode := map[string]Registration{}
 	for name, r := range f.state.members.producers {
-		for at := range r.seats[client] {
-			byNode[at.node] = Seat{Party: Party{name, true}, Client: client, Node: at.node}
+		for at := range r.registrations[client] {
+			byNode[at.node] = Registration{ClientGroup: ClientGroup{name, true}, Client: client, Node: at.node}
 		}
 	}
 	return slices.Collect(maps.Values(byNode))
 }
 
-// ProducesAsOther reports whether a client has a producer seat that another user took.
+// ProducesAsOther reports whether a client has a producer registration that another user took.
 func (f *FSM) ProducesAsOther(client, user string) bool {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
 	for _, r := range f.state.members.producers {
-		for _, o := range r.seats[client] {
+		for _, o := range r.registrations[client] {
 			if o.User != "" && o.User != user {
 				return true
 			}
@@ -283,21 +285,21 @@ func (f *FSM) ProducesAsOther(client, user string) bool {
 	return false
 }
 
-// Seats returns the seats that keep accepts, in no order. It must not call the FSM.
-func (f *FSM) Seats(keep func(Seat) bool) []Seat {
+// Registrations returns the registrations that keep accepts, in no order. It must not call the FSM.
+func (f *FSM) Registrations(keep func(Registration) bool) []Registration {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
-	var seats []Seat
+	var registrations []Registration
 	for _, producer := range []bool{false, true} {
-		for name, r := range *f.state.members.side(Party{Producer: producer}) {
-			for client, places := range r.seats {
+		for name, r := range *f.state.members.side(ClientGroup{Producer: producer}) {
+			for client, places := range r.registrations {
 				for at := range places {
-					if seat := (Seat{Party{name, producer}, client, at.node, at.twin}); keep(seat) {
-						seats = append(seats, seat)
+					if registration := (Registration{ClientGroup{name, producer}, client, at.node, at.twin}); keep(registration) {
+						registrations = append(registrations, registration)
 					}
 				}
 			}
 		}
 	}
-	return seats
+	return registrations
 }

@@ -42,46 +42,46 @@ func (t *offsetTable) Fields(c *codec.Coder) {
 
 // count adds a topic's offsets to the tally, or with a sign of -1 takes them off.
 func (t *offsetTable) count(topic string, sign int) {
-	for group, row := range t.rows[topic] {
-		t.held.add(group, sign*len(row))
+	for consumerGroup, row := range t.rows[topic] {
+		t.held.add(consumerGroup, sign*len(row))
 	}
 }
 
 // checkReader refuses queues that do not exist, or on which a consumer group can get no offset.
-func (s *state) checkReader(topic, group string, queues ...int32) error {
+func (s *state) checkReader(topic, consumerGroup string, queues ...int32) error {
 	added := 0
 	for _, queue := range queues {
 		if err := s.checkQueue(topic, queue); err != nil {
 			return err
 		}
-		if _, exists := s.offsets.get(GroupQueue{topic, group, queue}); !exists {
+		if _, exists := s.offsets.get(ConsumerGroupQueue{topic, consumerGroup, queue}); !exists {
 			added++
 		}
 	}
-	if excess := s.excess(offsets, group, added); excess != nil {
+	if excess := s.excess(offsets, consumerGroup, added); excess != nil {
 		return excess
 	}
 	return nil
 }
 
-func (t *offsetTable) find(q GroupQueue) (row []Position, at int, found bool) {
-	row = t.rows[q.Topic][q.Group]
+func (t *offsetTable) find(q ConsumerGroupQueue) (row []Position, at int, found bool) {
+	row = t.rows[q.Topic][q.ConsumerGroup]
 	at, found = slices.BinarySearchFunc(row, q.Queue, func(p Position, queue int32) int { return cmp.Compare(p.Queue, queue) })
 	return row, at, found
 }
 
-func (t *offsetTable) get(q GroupQueue) (store.QueueOffset, bool) {
+func (t *offsetTable) get(q ConsumerGroupQueue) (store.QueueOffset, bool) {
 	if row, at, found := t.find(q); found {
 		return row[at].Offset, true
 	}
 	return 0, false
 }
 
-func (t *offsetTable) set(q GroupQueue, offset store.QueueOffset) {
+func (t *offsetTable) set(q ConsumerGroupQueue, offset store.QueueOffset) {
 	switch row, at, found := t.find(q); {
 	case !found:
-		inner(&t.rows, q.Topic)[q.Group] = slices.Insert(row, at, Position{q.Queue, offset})
-		t.held.add(q.Group, 1)
+		inner(&t.rows, q.Topic)[q.ConsumerGroup] = slices.Insert(row, at, Position{q.Queue, offset})
+		t.held.add(q.ConsumerGroup, 1)
 	case row[at].Offset != offset:
 		row[at].Offset = offset
 	default:
@@ -101,14 +101,14 @@ func (t *offsetTable) dropTopic(topic string) {
 	delete(t.revisions, topic)
 }
 
-func (t *offsetTable) dropConsumerGroup(group string) {
-	t.held.drop(group)
+func (t *offsetTable) dropConsumerGroup(consumerGroup string) {
+	t.held.drop(consumerGroup)
 	for topic, groups := range t.rows {
-		if _, reads := groups[group]; !reads {
+		if _, reads := groups[consumerGroup]; !reads {
 			continue
 		}
 		t.revise(topic)
-		if delete(groups, group); len(groups) == 0 {
+		if delete(groups, consumerGroup); len(groups) == 0 {
 			delete(t.rows, topic)
 		}
 	}
@@ -116,27 +116,27 @@ func (t *offsetTable) dropConsumerGroup(group string) {
 
 // CommitOffset stores the next offset that a group will read. It may move backwards.
 type CommitOffset struct {
-	GroupQueue
+	ConsumerGroupQueue
 	Offset store.QueueOffset
 }
 
 // Fields implements codec.Value.
 func (o *CommitOffset) Fields(c *codec.Coder) {
-	o.GroupQueue.Fields(c)
+	o.ConsumerGroupQueue.Fields(c)
 	codec.Int(c, &o.Offset)
 }
 
 func (o *CommitOffset) apply(s *state) (codec.Value, error) {
-	if err := s.checkReader(o.Topic, o.Group, o.Queue); err != nil {
+	if err := s.checkReader(o.Topic, o.ConsumerGroup, o.Queue); err != nil {
 		return nil, err
 	}
 	if err := s.commitOverReset(o); err != nil {
 		return nil, err
 	}
-	if q, popping := s.pops.get(o.GroupQueue); popping {
+	if q, popping := s.pops.get(o.ConsumerGroupQueue); popping {
 		return nil, s.commitOverFlights(o, q)
 	}
-	s.offsets.set(o.GroupQueue, o.Offset)
+	s.offsets.set(o.ConsumerGroupQueue, o.Offset)
 	return nil, nil
 }
 
@@ -152,17 +152,17 @@ func (e *EraseProgress) apply(s *state) (codec.Value, error) {
 }
 
 // Offset returns the offset that a group committed on a queue.
-func (f *FSM) Offset(q GroupQueue) (store.QueueOffset, bool) {
+func (f *FSM) Offset(q ConsumerGroupQueue) (store.QueueOffset, bool) {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
 	return f.state.offsets.get(q)
 }
 
 // AppendOffsets appends a consumer group's offsets on a topic, sorted by queue.
-func (f *FSM) AppendOffsets(dst []Position, topic, group string) []Position {
+func (f *FSM) AppendOffsets(dst []Position, topic, consumerGroup string) []Position {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
-	return append(dst, f.state.offsets.rows[topic][group]...)
+	return append(dst, f.state.offsets.rows[topic][consumerGroup]...)
 }
 
 // AppendReaders appends the consumer groups that have an offset on a topic, in no order.
@@ -181,12 +181,12 @@ func (f *FSM) OffsetsRevision(topic string) uint64 {
 }
 
 // TopicsOf returns the topics on which a consumer group has an offset, in no order.
-func (f *FSM) TopicsOf(group string) []string {
+func (f *FSM) TopicsOf(consumerGroup string) []string {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
 	var topics []string
 	for topic, groups := range f.state.offsets.rows {
-		if len(groups[group]) > 0 {
+		if len(groups[consumerGroup]) > 0 {
 			topics = append(topics, topic)
 		}
 	}

@@ -26,9 +26,9 @@ var ErrStaleOffer = refusal(120, "the queues changed while the pop was prepared;
 // Pop hands out messages and hides them for a time. The proposer reads the queues and offers what
 // matches; the FSM takes what no other pop has. Its result is Popped, which may be empty.
 type Pop struct {
-	Topic, Group string
-	Epoch        int64
-	Limit        int
+	Topic, ConsumerGroup string
+	Epoch                int64
+	Limit                int
 	// Invisible is in milliseconds.
 	Invisible int64
 	// Ordered takes nothing from a queue that has invisible flights, unless Attempt is that of the
@@ -42,7 +42,7 @@ type Pop struct {
 // Fields implements codec.Value.
 func (p *Pop) Fields(c *codec.Coder) {
 	codec.String(c, &p.Topic)
-	codec.String(c, &p.Group)
+	codec.String(c, &p.ConsumerGroup)
 	codec.Int(c, &p.Epoch)
 	codec.Int(c, &p.Limit)
 	codec.Int(c, &p.Invisible)
@@ -127,12 +127,12 @@ func (p *Pop) apply(s *state) (codec.Value, error) {
 			return nil, err
 		}
 	}
-	if err := s.checkReader(p.Topic, p.Group, queues...); err != nil {
+	if err := s.checkReader(p.Topic, p.ConsumerGroup, queues...); err != nil {
 		return nil, err
 	}
 	h := haul{Pop: p, state: s}
 	for _, offer := range p.Offers {
-		at := GroupQueue{p.Topic, p.Group, offer.Queue}
+		at := ConsumerGroupQueue{p.Topic, p.ConsumerGroup, offer.Queue}
 		q, started := s.popQueue(at)
 		if !started {
 			q.next = offer.From
@@ -143,7 +143,7 @@ func (p *Pop) apply(s *state) (codec.Value, error) {
 		if first, _ := s.store.Held(p.Topic, offer.Queue); s.at(level2) {
 			offer.Min = max(offer.Min, first) // the offer may be older than an expiry
 		}
-		s.pops.skipTo(p.Group, q, offer.Min)
+		s.pops.skipTo(p.ConsumerGroup, q, offer.Min)
 		from := q.next
 		h.takeFrom(q, offer)
 		for _, stray := range offer.Strays {
@@ -166,7 +166,7 @@ type haul struct {
 	*Pop
 	state         *state
 	result        Popped
-	taken         []*flight
+	taken         []*inflightMessage
 	count, bytes  int
 	previousStamp int64
 }
@@ -216,13 +216,13 @@ func (h *haul) takeNew(q *popQueue, offer Offer) (picked []int) {
 		}
 		q.next = match.Offset
 		tooFar := len(picked) > 0 && match.Offset-q.flights[picked[0]].offset >= maxPopSpan
-		if tooFar || h.state.popExcess(h.Group, q) != nil || !h.admit(match.Size) {
+		if tooFar || h.state.popExcess(h.ConsumerGroup, q) != nil || !h.admit(match.Size) {
 			return picked
 		}
 		picked = append(picked, len(q.flights))
-		q.flights = append(q.flights, flight{offset: match.Offset, size: match.Size})
+		q.flights = append(q.flights, inflightMessage{offset: match.Offset, size: match.Size})
 		q.next++
-		h.state.pops.held.add(h.Group, 1)
+		h.state.pops.held.add(h.ConsumerGroup, 1)
 	}
 	q.next = max(q.next, offer.To)
 	return picked

@@ -14,15 +14,15 @@ const maxPopModes = 100_000
 // errTooManyPopModes refuses a SetPopMode beyond maxPopModes.
 var errTooManyPopModes = refusal(123, "100,000 subscriptions are set to pop already; set unused ones to pull")
 
-type groupTopic struct{ group, topic string }
+type groupTopic struct{ consumerGroup, topic string }
 
 func (k *groupTopic) Fields(c *codec.Coder) {
-	codec.String(c, &k.group)
+	codec.String(c, &k.consumerGroup)
 	codec.String(c, &k.topic)
 }
 
 func (k groupTopic) compare(other groupTopic) int {
-	return cmp.Or(cmp.Compare(k.group, other.group), cmp.Compare(k.topic, other.topic))
+	return cmp.Or(cmp.Compare(k.consumerGroup, other.consumerGroup), cmp.Compare(k.topic, other.topic))
 }
 
 // popModeTable holds SetPopMode.Share for those that pop. It is cluster-wide, so the first group holds it.
@@ -36,7 +36,7 @@ func (t *popModeTable) Fields(c *codec.Coder) {
 	if c.Decoding() {
 		t.held = tally{}
 		for k := range t.shares {
-			t.held.add(k.group, 1)
+			t.held.add(k.consumerGroup, 1)
 		}
 	}
 }
@@ -44,19 +44,19 @@ func (t *popModeTable) Fields(c *codec.Coder) {
 func (t *popModeTable) remove(k groupTopic) {
 	if _, ok := t.shares[k]; ok {
 		delete(t.shares, k)
-		t.held.add(k.group, -1)
+		t.held.add(k.consumerGroup, -1)
 	}
 }
 
 func (t *popModeTable) dropTopic(topic string) {
-	for group := range t.held.byTenant {
-		t.remove(groupTopic{group, topic})
+	for consumerGroup := range t.held.byTenant {
+		t.remove(groupTopic{consumerGroup, topic})
 	}
 }
 
-func (t *popModeTable) dropConsumerGroup(group string) {
+func (t *popModeTable) dropConsumerGroup(consumerGroup string) {
 	for k := range t.shares {
-		if k.group == group {
+		if k.consumerGroup == consumerGroup {
 			t.remove(k)
 		}
 	}
@@ -64,8 +64,8 @@ func (t *popModeTable) dropConsumerGroup(group string) {
 
 // SetPopMode says whether the members of a consumer group that ask for their queues pop a topic or pull it.
 type SetPopMode struct {
-	Topic, Group string
-	Pop          bool
+	Topic, ConsumerGroup string
+	Pop                  bool
 	// Share, if positive, is how many other members' queues each member pops besides its own.
 	Share int32
 }
@@ -73,33 +73,33 @@ type SetPopMode struct {
 // Fields implements codec.Value.
 func (m *SetPopMode) Fields(c *codec.Coder) {
 	codec.String(c, &m.Topic)
-	codec.String(c, &m.Group)
+	codec.String(c, &m.ConsumerGroup)
 	codec.Bool(c, &m.Pop)
 	codec.Int(c, &m.Share)
 }
 
 func (m *SetPopMode) apply(s *state) (codec.Value, error) {
-	key := groupTopic{m.Group, m.Topic}
+	key := groupTopic{m.ConsumerGroup, m.Topic}
 	switch _, exists := s.popModes.shares[key]; {
 	case !m.Pop:
 		s.popModes.remove(key)
 	case !exists:
-		if excess := s.excess(popModes, m.Group, 1); excess != nil {
+		if excess := s.excess(popModes, m.ConsumerGroup, 1); excess != nil {
 			return nil, excess
 		}
-		s.popModes.held.add(m.Group, 1)
+		s.popModes.held.add(m.ConsumerGroup, 1)
 		fallthrough
 	default:
 		put(&s.popModes.shares, key, m.Share)
 	}
-	s.emit(ConsumersChanged{m.Group})
+	s.emit(ConsumersChanged{m.ConsumerGroup})
 	return nil, nil
 }
 
 // PopMode returns whether a consumer group is set to pop a topic, and with what share.
-func (f *FSM) PopMode(topic, group string) (share int32, pops bool) {
+func (f *FSM) PopMode(topic, consumerGroup string) (share int32, pops bool) {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
-	share, pops = f.state.popModes.shares[groupTopic{group, topic}]
+	share, pops = f.state.popModes.shares[groupTopic{consumerGroup, topic}]
 	return share, pops
 }

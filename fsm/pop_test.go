@@ -13,7 +13,7 @@ import (
 func init() {
 	generate(&Pop{}, func(t *rapid.T, r *replica) Command {
 		pop := &Pop{
-			Topic: testTopics[0], Group: drawGroup(t), Epoch: r.PopEpoch(), Limit: rapid.IntRange(1, 4).Draw(t, "limit"), Invisible: 1000,
+			Topic: testTopics[0], ConsumerGroup: drawGroup(t), Epoch: r.PopEpoch(), Limit: rapid.IntRange(1, 4).Draw(t, "limit"), Invisible: 1000,
 			Ordered: rapid.Bool().Draw(t, "ordered"), Attempt: drawClient(t),
 		}
 		for queue := range int32(testQueues) {
@@ -40,7 +40,7 @@ func drawPopReceipt(t *rapid.T, r *replica) PopReceipt {
 	var valid []PopReceipt
 	for _, group := range testGroups {
 		for queue := range int32(testQueues) {
-			at := GroupQueue{testTopics[0], group, queue}
+			at := ConsumerGroupQueue{testTopics[0], group, queue}
 			q, _ := r.state.popQueue(at)
 			for _, f := range q.flights {
 				valid = append(valid, PopReceipt{at, f.offset, f.stamp})
@@ -48,7 +48,7 @@ func drawPopReceipt(t *rapid.T, r *replica) PopReceipt {
 		}
 	}
 	if len(valid) == 0 {
-		return PopReceipt{GroupQueue: drawGroupQueue(t)}
+		return PopReceipt{ConsumerGroupQueue: drawGroupQueue(t)}
 	}
 	return rapid.SampledFrom(valid).Draw(t, "receipt")
 }
@@ -61,11 +61,11 @@ func offerOf(queue int32, from, to store.QueueOffset) Offer {
 	return offer
 }
 
-var popped = GroupQueue{"T", "g", 0}
+var popped = ConsumerGroupQueue{"T", "g", 0}
 
 // popOf pops for a second, and offers the offsets below end.
 func (r *replica) popOf(limit int, end store.QueueOffset) *Pop {
-	return &Pop{Topic: "T", Group: "g", Epoch: r.PopEpoch(), Limit: limit, Invisible: 1000, Offers: []Offer{offerOf(0, 0, end)}}
+	return &Pop{Topic: "T", ConsumerGroup: "g", Epoch: r.PopEpoch(), Limit: limit, Invisible: 1000, Offers: []Offer{offerOf(0, 0, end)}}
 }
 
 func (r *replica) pop(command *Pop) (result Popped) {

@@ -2,16 +2,16 @@ package fsm
 
 import "github.com/raftmq/raftmq/internal/codec"
 
-// GroupQueue is one queue as one consumer group reads it.
-type GroupQueue struct {
-	Topic, Group string
-	Queue        int32
+// ConsumerGroupQueue is one queue as one consumer group reads it.
+type ConsumerGroupQueue struct {
+	Topic, ConsumerGroup string
+	Queue                int32
 }
 
 // Fields implements codec.Value.
-func (q *GroupQueue) Fields(c *codec.Coder) {
+func (q *ConsumerGroupQueue) Fields(c *codec.Coder) {
 	codec.String(c, &q.Topic)
-	codec.String(c, &q.Group)
+	codec.String(c, &q.ConsumerGroup)
 	codec.Int(c, &q.Queue)
 }
 
@@ -21,20 +21,20 @@ type queueTable[V any] struct {
 	rows map[string]map[string]map[int32]V
 }
 
-func (t *queueTable[V]) get(q GroupQueue) (V, bool) {
-	value, ok := t.rows[q.Topic][q.Group][q.Queue]
+func (t *queueTable[V]) get(q ConsumerGroupQueue) (V, bool) {
+	value, ok := t.rows[q.Topic][q.ConsumerGroup][q.Queue]
 	return value, ok
 }
 
-func (t *queueTable[V]) set(q GroupQueue, value V) {
+func (t *queueTable[V]) set(q ConsumerGroupQueue, value V) {
 	groups := inner(&t.rows, q.Topic)
-	inner(&groups, q.Group)[q.Queue] = value
+	inner(&groups, q.ConsumerGroup)[q.Queue] = value
 }
 
-func (t *queueTable[V]) remove(q GroupQueue) {
+func (t *queueTable[V]) remove(q ConsumerGroupQueue) {
 	groups := t.rows[q.Topic]
-	if delete(groups[q.Group], q.Queue); len(groups[q.Group]) == 0 {
-		if delete(groups, q.Group); len(groups) == 0 {
+	if delete(groups[q.ConsumerGroup], q.Queue); len(groups[q.ConsumerGroup]) == 0 {
+		if delete(groups, q.ConsumerGroup); len(groups) == 0 {
 			delete(t.rows, q.Topic)
 		}
 	}
@@ -42,12 +42,12 @@ func (t *queueTable[V]) remove(q GroupQueue) {
 
 func (t *queueTable[V]) dropTopic(topic string) { delete(t.rows, topic) }
 
-func (t *queueTable[V]) dropConsumerGroup(group string) { dropGroupFrom(t.rows, group) }
+func (t *queueTable[V]) dropConsumerGroup(consumerGroup string) { dropGroupFrom(t.rows, consumerGroup) }
 
 // dropGroupFrom removes a consumer group from rows that are by topic and consumer group.
-func dropGroupFrom[V any](rows map[string]map[string]V, group string) {
+func dropGroupFrom[V any](rows map[string]map[string]V, consumerGroup string) {
 	for topic, groups := range rows {
-		if delete(groups, group); len(groups) == 0 {
+		if delete(groups, consumerGroup); len(groups) == 0 {
 			delete(rows, topic)
 		}
 	}

@@ -53,7 +53,7 @@ func TestRemovedQueueStaysUntilItIsEmpty(t *testing.T) {
 	pop.Offers[0].Queue = 2
 	require.Len(t, r.pop(pop).Deliveries, 1)
 	require.Equal(t, []int32{2}, r.lock("g", "c", 2))
-	r.do(&CommitOffset{GroupQueue{"T", "puller", 2}, 1}, appendOf("T", 2, "by an old route"), r.expiryTo("T", 2, 1))
+	r.do(&CommitOffset{ConsumerGroupQueue{"T", "puller", 2}, 1}, appendOf("T", 2, "by an old route"), r.expiryTo("T", 2, 1))
 	require.Equal(t, [3]int32{3, 1, 2}, r.queuesOf("T"))
 	r.do(r.expiryTo("T", 2, 2))
 	require.Equal(t, [3]int32{2, 1, 1}, r.queuesOf("T"))

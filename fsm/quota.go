@@ -51,8 +51,8 @@ var quotas = [...]quota{
 	transactions: {"transactions", maxHalves, ErrTooManyHalves, producerGroup, "undecided transactions", "commit or roll back some"},
 	timers:       {"timers", maxTimers, ErrTooManyTimers, "topic", "delayed messages waiting", "wait until some fall due, or recall some"},
 	locks:        {"locks", maxLocks, 0, consumerGroup, "queue locks", "unlock some, or consume fewer queues in order"},
-	consumers:    {"consumers", maxSeats, errTooManySeats, consumerGroup, "registrations", "shut down clients that are not needed"},
-	producers:    {"producers", maxSeats, errTooManySeats, producerGroup, "registrations", "shut down clients that are not needed"},
+	consumers:    {"consumers", maxRegistrations, errTooManyRegistrations, consumerGroup, "registrations", "shut down clients that are not needed"},
+	producers:    {"producers", maxRegistrations, errTooManyRegistrations, producerGroup, "registrations", "shut down clients that are not needed"},
 	popModes:     {"pop_modes", maxPopModes, errTooManyPopModes, consumerGroup, "topics set to pop", "set unused ones to pull"},
 	dedupKeys:    {"dedup_keys", maxRememberedSends, 0, "topic", "sends remembered", "shorten its dedup window, or spread its sends over more topics"},
 	offsets:      {"offsets", maxOffsets, 0, consumerGroup, "committed offsets", spread},
@@ -102,7 +102,7 @@ func (t *tally) drop(tenant string) { t.add(tenant, -t.byTenant[tenant]) }
 func (s *state) tally(r Resource) *tally {
 	return [len(quotas)]*tally{
 		pops: &s.pops.held, transactions: &s.halves.held, timers: &s.timers.held, locks: &s.locks.held,
-		consumers: &s.members.consumerSeats, producers: &s.members.producerSeats, popModes: &s.popModes.held,
+		consumers: &s.members.consumerRegistrations, producers: &s.members.producerRegistrations, popModes: &s.popModes.held,
 		dedupKeys: &s.dedup.held, offsets: &s.offsets.held, starts: &s.starts.held, readers: &s.histories.held,
 	}[r]
 }
@@ -112,7 +112,7 @@ func (s *state) excess(r Resource, tenant string, more int) *Excess {
 	t, limit := s.tally(r), quotas[r].limit
 	held, total := t.byTenant[tenant], t.total
 	if r == consumers || r == producers { // one table
-		total = s.members.seatCount()
+		total = s.members.registrationCount()
 	}
 	if !s.at(level2) {
 		if total+more <= limit || r == offsets {

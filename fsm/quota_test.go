@@ -26,18 +26,18 @@ var claims = map[Resource]func(tenant string, n int32) Command{
 	},
 	timers: func(tenant string, _ int32) Command { return scheduleOf(tenant, 1, "x") },
 	locks: func(tenant string, n int32) Command {
-		return &LockQueues{Group: tenant, Client: "c", Queues: []TopicQueue{{"other", n}}}
+		return &LockQueues{ConsumerGroup: tenant, Client: "c", Queues: []TopicQueue{{"other", n}}}
 	},
 	consumers: func(tenant string, n int32) Command {
-		return &Join{Seat: Seat{Party{tenant, false}, fmt.Sprint(n), "n1", 0}}
+		return &Join{Registration: Registration{ClientGroup{tenant, false}, fmt.Sprint(n), "n1", 0}}
 	},
 	producers: func(tenant string, n int32) Command {
-		return &Join{Seat: Seat{Party{tenant, true}, fmt.Sprint(n), "n1", 0}}
+		return &Join{Registration: Registration{ClientGroup{tenant, true}, fmt.Sprint(n), "n1", 0}}
 	},
 	popModes: func(tenant string, n int32) Command {
-		return &SetPopMode{Topic: fmt.Sprint(n), Group: tenant, Pop: true}
+		return &SetPopMode{Topic: fmt.Sprint(n), ConsumerGroup: tenant, Pop: true}
 	},
-	offsets: func(tenant string, n int32) Command { return &CommitOffset{GroupQueue{"other", tenant, n}, 1} },
+	offsets: func(tenant string, n int32) Command { return &CommitOffset{ConsumerGroupQueue{"other", tenant, n}, 1} },
 }
 
 // nearlyFull returns a replica on which the tenant "greedy" counts as having all but one row.
@@ -88,7 +88,7 @@ func TestRowsBeyondAShareAreKeptAndStillChange(t *testing.T) {
 	fresh := r.popOf(1, 1)
 	fresh.Offers[0].Queue = 1
 	for _, command := range []Command{
-		fresh, &ResetOffsets{"T", "g", []Position{{0, 0}, {1, 0}}}, &Redrive{Cursor: GroupQueue{"T", "g", 1}, Copies: *appendOf("T", 0, "x")},
+		fresh, &ResetOffsets{"T", "g", []Position{{0, 0}, {1, 0}}}, &Redrive{Cursor: ConsumerGroupQueue{"T", "g", 1}, Copies: *appendOf("T", 0, "x")},
 	} {
 		require.ErrorIs(t, r.try(command, nil), ErrExcess)
 	}
@@ -101,7 +101,7 @@ func TestGroupAtItsPopLimitHoldsUpNoOther(t *testing.T) {
 	require.Len(t, r.pop(r.popOf(2, 2)).Deliveries, 1)
 	require.Equal(t, &Excess{Resource: pops, Tenant: "g", Held: maxFlights, Share: maxFlights}, r.PopView(r.popOf(1, 0), 0).Excess)
 	other := r.popOf(2, 2)
-	other.Group = "other"
+	other.ConsumerGroup = "other"
 	require.Len(t, r.pop(other).Deliveries, 2)
 }
 
@@ -112,14 +112,14 @@ func TestExpiryFreesWhatAGroupLeftBehind(t *testing.T) {
 		r.pop(r.popOf(3, 3))
 		r.lock("g", "c", 0)
 		stale := r.popOf(3, 3)
-		stale.Group = "late"
+		stale.ConsumerGroup = "late"
 
 		r.clock += lockMillis
 		r.do(r.expiryTo("T", 0, 2), &RaiseLevel{To: level2})
 		require.Equal(t, 1, r.state.pops.held.total)
 		require.EqualValues(t, 2, r.committed())
 		require.Zero(t, r.state.locks.held.total)
-		require.Equal(t, ErrCommitOverruled, r.try(&CommitOffset{GroupQueue{"T", "reset", 0}, 3}, nil), "it would skip a message")
+		require.Equal(t, ErrCommitOverruled, r.try(&CommitOffset{ConsumerGroupQueue{"T", "reset", 0}, 3}, nil), "it would skip a message")
 
 		r.do(r.expiryTo("T", 0, 3))
 		require.Empty(t, r.pop(stale).Deliveries)

@@ -20,14 +20,14 @@ type QueueReopened struct{ TopicQueue }
 
 // PopReceipt names one delivery of a message.
 type PopReceipt struct {
-	GroupQueue
+	ConsumerGroupQueue
 	Offset store.QueueOffset
 	Stamp  int64
 }
 
 // Fields implements codec.Value.
 func (r *PopReceipt) Fields(c *codec.Coder) {
-	r.GroupQueue.Fields(c)
+	r.ConsumerGroupQueue.Fields(c)
 	codec.Int(c, &r.Offset)
 	codec.Int(c, &r.Stamp)
 }
@@ -38,7 +38,7 @@ func (s *state) redeem(r PopReceipt) (*popQueue, int, error) {
 	if err := s.checkQueue(r.Topic, r.Queue); err != nil {
 		return nil, 0, err
 	}
-	if q, ok := s.pops.get(r.GroupQueue); ok {
+	if q, ok := s.pops.get(r.ConsumerGroupQueue); ok {
 		if i, found := q.search(r.Offset); found && q.flights[i].stamp == r.Stamp {
 			return q, i, nil
 		}
@@ -55,12 +55,12 @@ func (a *Acknowledge) apply(s *state) (codec.Value, error) {
 		return nil, err
 	}
 	// A queue that is full, or popped in order, may have a pop waiting for this.
-	if q.ordered || s.popExcess(a.Group, q) != nil {
+	if q.ordered || s.popExcess(a.ConsumerGroup, q) != nil {
 		s.emit(QueueReopened{TopicQueue{a.Topic, a.Queue}})
 	}
 	q.flights = slices.Delete(q.flights, i, i+1)
-	s.pops.held.add(a.Group, -1)
-	s.putPopQueue(a.GroupQueue, q)
+	s.pops.held.add(a.ConsumerGroup, -1)
+	s.putPopQueue(a.ConsumerGroupQueue, q)
 	return nil, nil
 }
 

@@ -13,7 +13,7 @@ var ErrRedriven = refusal(160, "someone else is redriving these messages")
 // Redrive appends copies of a queue's messages and moves a cursor past the originals, both or
 // neither, so that each is copied once. The cursor is a committed offset, and 0 without one.
 type Redrive struct {
-	Cursor   GroupQueue
+	Cursor   ConsumerGroupQueue
 	From, To store.QueueOffset
 	Copies   Append
 }
@@ -27,7 +27,7 @@ func (r *Redrive) Fields(c *codec.Coder) {
 }
 
 func (r *Redrive) apply(s *state) (codec.Value, error) {
-	if err := s.checkReader(r.Cursor.Topic, r.Cursor.Group, r.Cursor.Queue); err != nil {
+	if err := s.checkReader(r.Cursor.Topic, r.Cursor.ConsumerGroup, r.Cursor.Queue); err != nil {
 		return nil, err
 	}
 	if at, _ := s.offsets.get(r.Cursor); at != r.From {

@@ -17,7 +17,7 @@ func init() {
 
 func TestARepeatedRedriveCopiesNothing(t *testing.T) {
 	r := newReplica(t)
-	redrive := &Redrive{Cursor: GroupQueue{"dead", "cursor", 0}, To: 1, Copies: *appendOf("retry", 0, "copy")}
+	redrive := &Redrive{Cursor: ConsumerGroupQueue{"dead", "cursor", 0}, To: 1, Copies: *appendOf("retry", 0, "copy")}
 	r.do(topicWith("dead", 1))
 	require.Equal(t, ErrNoTopic, r.try(redrive, nil))
 	r.do(topicWith("retry", 1), redrive)

@@ -46,10 +46,10 @@ func (t *resetTable) Fields(c *codec.Coder) { t.fields(c, codec.Struct) }
 // a queue holds any, a member that has not heard of the reset must still be moved.
 func (t *resetTable) trim(s *state) {
 	for topic, groups := range t.rows {
-		for group, queues := range groups {
+		for consumerGroup, queues := range groups {
 			for queue, r := range queues {
 				if first, end := s.store.Held(topic, queue); first == end && r.target < first {
-					t.remove(GroupQueue{topic, group, queue})
+					t.remove(ConsumerGroupQueue{topic, consumerGroup, queue})
 				}
 			}
 		}
@@ -59,13 +59,13 @@ func (t *resetTable) trim(s *state) {
 // commitOverReset refuses a commit from before a reset. The guard outlasts the settling time until
 // there is progress, as an idle lite-pull consumer repeats its old offset for ever.
 func (s *state) commitOverReset(commit *CommitOffset) error {
-	r, guarded := s.resets.get(commit.GroupQueue)
+	r, guarded := s.resets.get(commit.ConsumerGroupQueue)
 	switch {
 	case !guarded:
 	case !r.covers(commit.Offset):
 		return ErrCommitOverruled
 	case commit.Offset > r.target && r.settled(s.now):
-		s.resets.remove(commit.GroupQueue)
+		s.resets.remove(commit.ConsumerGroupQueue)
 	}
 	return nil
 }
@@ -84,14 +84,14 @@ func (p *Position) Fields(c *codec.Coder) {
 
 // ResetOffsets moves a consumer group, voids its receipts, and guards the new offsets.
 type ResetOffsets struct {
-	Topic, Group string
-	Targets      []Position
+	Topic, ConsumerGroup string
+	Targets              []Position
 }
 
 // Fields implements codec.Value.
 func (r *ResetOffsets) Fields(c *codec.Coder) {
 	codec.String(c, &r.Topic)
-	codec.String(c, &r.Group)
+	codec.String(c, &r.ConsumerGroup)
 	codec.Slice(c, &r.Targets, codec.Struct)
 }
 
@@ -100,13 +100,13 @@ func (r *ResetOffsets) apply(s *state) (codec.Value, error) {
 	for i, target := range r.Targets {
 		queues[i] = target.Queue
 	}
-	if err := s.checkReader(r.Topic, r.Group, queues...); err != nil {
+	if err := s.checkReader(r.Topic, r.ConsumerGroup, queues...); err != nil {
 		return nil, err
 	}
 	for _, target := range r.Targets {
-		at := GroupQueue{r.Topic, r.Group, target.Queue}
+		at := ConsumerGroupQueue{r.Topic, r.ConsumerGroup, target.Queue}
 		q, _ := s.popQueue(at)
-		s.pops.held.add(r.Group, -len(q.flights))
+		s.pops.held.add(r.ConsumerGroup, -len(q.flights))
 		s.putPopQueue(at, &popQueue{next: target.Offset})
 		s.resets.set(at, reset{target: target.Offset, reach: target.Offset})
 		s.strays.remove(at)
@@ -118,13 +118,13 @@ func (r *ResetOffsets) apply(s *state) (codec.Value, error) {
 
 // ServePull asks whether a pull may be answered with [From, Next) after a reset. Its result is a PullVerdict.
 type ServePull struct {
-	GroupQueue
+	ConsumerGroupQueue
 	From, Next store.QueueOffset
 }
 
 // Fields implements codec.Value.
 func (p *ServePull) Fields(c *codec.Coder) {
-	p.GroupQueue.Fields(c)
+	p.ConsumerGroupQueue.Fields(c)
 	codec.Int(c, &p.From)
 	codec.Int(c, &p.Next)
 }
@@ -142,18 +142,18 @@ func (v *PullVerdict) Fields(c *codec.Coder) {
 }
 
 func (p *ServePull) apply(s *state) (codec.Value, error) {
-	r, guarded := s.resets.get(p.GroupQueue)
+	r, guarded := s.resets.get(p.ConsumerGroupQueue)
 	switch {
 	case !guarded:
 	case r.covers(p.From):
 		if r.reach = max(r.reach, p.Next); r.settles == 0 {
 			r.settles = s.now + settleMillis
 		}
-		s.resets.set(p.GroupQueue, r)
+		s.resets.set(p.ConsumerGroupQueue, r)
 	case r.settled(s.now): // the consumer followed the reset, and now seeks
-		s.resets.remove(p.GroupQueue)
+		s.resets.remove(p.ConsumerGroupQueue)
 	default:
-		offset, _ := s.offsets.get(p.GroupQueue)
+		offset, _ := s.offsets.get(p.ConsumerGroupQueue)
 		return &PullVerdict{Moved: true, To: offset}, nil
 	}
 	return &PullVerdict{}, nil
@@ -163,6 +163,6 @@ func (p *ServePull) apply(s *state) (codec.Value, error) {
 func (f *FSM) NeedsVerdict(p *ServePull) bool {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
-	r, guarded := f.state.resets.get(p.GroupQueue)
+	r, guarded := f.state.resets.get(p.ConsumerGroupQueue)
 	return guarded && (r.settles == 0 || !r.covers(p.From) || p.Next > r.reach)
 }

@@ -16,7 +16,7 @@ func init() {
 	})
 	generate(&ServePull{}, func(t *rapid.T, _ *replica) Command {
 		from := drawOffset(t)
-		return &ServePull{GroupQueue{testTopics[0], drawGroup(t), 0}, from, from + drawOffset(t)}
+		return &ServePull{ConsumerGroupQueue{testTopics[0], drawGroup(t), 0}, from, from + drawOffset(t)}
 	})
 }
 

@@ -43,8 +43,8 @@ func (f *FSM) TopicRetentions() (ages map[string]time.Duration, version int64) {
 	return ages, f.state.retention.version
 }
 
-// GroupsOn returns the consumer groups that have an offset on a topic, in no order.
-func (f *FSM) GroupsOn(topic string) []string {
+// ConsumerGroupsOn returns the consumer groups that have an offset on a topic, in no order.
+func (f *FSM) ConsumerGroupsOn(topic string) []string {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
 	return slices.Collect(maps.Keys(f.state.offsets.rows[topic]))

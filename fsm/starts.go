@@ -44,31 +44,31 @@ func (t *startTable) Fields(c *codec.Coder) {
 	if c.Decoding() {
 		t.held = tally{}
 		for _, groups := range t.rows {
-			for group := range groups {
-				t.held.add(group, 1)
+			for consumerGroup := range groups {
+				t.held.add(consumerGroup, 1)
 			}
 		}
 	}
 }
 
 func (t *startTable) dropTopic(topic string) {
-	for group := range t.rows[topic] {
-		t.held.add(group, -1)
+	for consumerGroup := range t.rows[topic] {
+		t.held.add(consumerGroup, -1)
 	}
 	delete(t.rows, topic)
 	t.revision++
 }
 
-func (t *startTable) dropConsumerGroup(group string) {
-	t.held.drop(group)
-	dropGroupFrom(t.rows, group)
+func (t *startTable) dropConsumerGroup(consumerGroup string) {
+	t.held.drop(consumerGroup)
+	dropGroupFrom(t.rows, consumerGroup)
 	t.revision++
 }
 
 func (t *startTable) rewind(_, to int64) {
 	for _, groups := range t.rows {
-		for group, start := range groups {
-			groups[group] = Start{min(start.Since, to), start.Chosen}
+		for consumerGroup, start := range groups {
+			groups[consumerGroup] = Start{min(start.Since, to), start.Chosen}
 		}
 	}
 }
@@ -76,52 +76,52 @@ func (t *startTable) rewind(_, to int64) {
 // PutStarts gives a consumer group a Start on some topics. One that is not Chosen replaces none,
 // and yields to the group's Start on AnyTopic.
 type PutStarts struct {
-	Group  string
-	Topics []string
-	Start  Start
+	ConsumerGroup string
+	Topics        []string
+	Start         Start
 }
 
 // Fields implements codec.Value.
 func (p *PutStarts) Fields(c *codec.Coder) {
-	codec.String(c, &p.Group)
+	codec.String(c, &p.ConsumerGroup)
 	codec.Slice(c, &p.Topics, codec.String)
 	p.Start.Fields(c)
 }
 
 func (p *PutStarts) apply(s *state) (codec.Value, error) {
 	t, start := &s.starts, p.Start
-	added := t.lacking(p.Group, p.Topics)
-	if excess := s.excess(starts, p.Group, len(added)); excess != nil {
+	added := t.lacking(p.ConsumerGroup, p.Topics)
+	if excess := s.excess(starts, p.ConsumerGroup, len(added)); excess != nil {
 		return nil, excess
 	}
-	t.held.add(p.Group, len(added))
+	t.held.add(p.ConsumerGroup, len(added))
 	topics := p.Topics
 	if !start.Chosen {
 		topics = added
-		if chosen, ok := t.rows[AnyTopic][p.Group]; ok {
+		if chosen, ok := t.rows[AnyTopic][p.ConsumerGroup]; ok {
 			start = chosen
 		}
 	}
 	for _, topic := range topics {
-		inner(&t.rows, topic)[p.Group] = start
+		inner(&t.rows, topic)[p.ConsumerGroup] = start
 		t.revision++
 	}
 	return nil, nil
 }
 
 // lacking returns, once each, those of the topics on which a consumer group has no Start.
-func (t *startTable) lacking(group string, topics []string) []string {
+func (t *startTable) lacking(consumerGroup string, topics []string) []string {
 	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(topics))), func(topic string) bool {
-		_, has := t.rows[topic][group]
+		_, has := t.rows[topic][consumerGroup]
 		return has
 	})
 }
 
 // Start returns a consumer group's Start on a topic, and whether it has one there.
-func (f *FSM) Start(topic, group string) (Start, bool) {
+func (f *FSM) Start(topic, consumerGroup string) (Start, bool) {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
-	start, ok := f.state.starts.rows[topic][group]
+	start, ok := f.state.starts.rows[topic][consumerGroup]
 	return start, ok
 }
 
@@ -133,11 +133,11 @@ func (f *FSM) StartedOn(topic string) []string {
 }
 
 // StartedTopics returns the topics on which a consumer group has a Start, in no order.
-func (f *FSM) StartedTopics(group string) (topics []string) {
+func (f *FSM) StartedTopics(consumerGroup string) (topics []string) {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
 	for topic, groups := range f.state.starts.rows {
-		if _, has := groups[group]; has && topic != AnyTopic {
+		if _, has := groups[consumerGroup]; has && topic != AnyTopic {
 			topics = append(topics, topic)
 		}
 	}

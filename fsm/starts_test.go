@@ -34,6 +34,6 @@ func TestOnlyAChosenStartReplacesAnother(t *testing.T) {
 
 func TestStartsAreLimitedForEachGroup(t *testing.T) {
 	r := nearlyFull(t, level2, starts)
-	require.ErrorIs(t, r.try(&PutStarts{Group: "greedy", Topics: []string{"T", "U"}}, nil), ErrExcess)
-	r.do(&PutStarts{Group: "greedy", Topics: []string{"T"}}, &PutStarts{Group: "other", Topics: []string{"T", "U"}})
+	require.ErrorIs(t, r.try(&PutStarts{ConsumerGroup: "greedy", Topics: []string{"T", "U"}}, nil), ErrExcess)
+	r.do(&PutStarts{ConsumerGroup: "greedy", Topics: []string{"T"}}, &PutStarts{ConsumerGroup: "other", Topics: []string{"T", "U"}})
 }

@@ -74,7 +74,7 @@ type namedTable struct {
 type topicOwner interface{ dropTopic(topic string) }
 
 // A consumerGroupOwner is a table with rows that go when their consumer group's progress is erased.
-type consumerGroupOwner interface{ dropConsumerGroup(group string) }
+type consumerGroupOwner interface{ dropConsumerGroup(consumerGroup string) }
 
 // eachTable calls visit for every table that is a T.
 func eachTable[T any](s *state, visit func(T)) {

@@ -49,16 +49,16 @@ func (t *strayTable) Fields(c *codec.Coder) {
 
 func (t *strayTable) trim(s *state) {
 	for topic, groups := range t.rows {
-		for group, queues := range groups {
+		for consumerGroup, queues := range groups {
 			for queue, offsets := range queues {
-				t.keep(s, GroupQueue{topic, group, queue}, offsets)
+				t.keep(s, ConsumerGroupQueue{topic, consumerGroup, queue}, offsets)
 			}
 		}
 	}
 }
 
 // keep stores those of the offsets that are still worth remembering.
-func (t *strayTable) keep(s *state, q GroupQueue, offsets []store.QueueOffset) {
+func (t *strayTable) keep(s *state, q ConsumerGroupQueue, offsets []store.QueueOffset) {
 	committed, _ := s.offsets.get(q)
 	first, _ := s.store.Held(q.Topic, q.Queue)
 	passed, _ := slices.BinarySearch(offsets, max(committed, first))
@@ -71,7 +71,7 @@ func (t *strayTable) keep(s *state, q GroupQueue, offsets []store.QueueOffset) {
 
 // SetAside stores the letters of a pull's strays, but for those that an earlier pull set aside.
 type SetAside struct {
-	GroupQueue
+	ConsumerGroupQueue
 	// History is the id of the topic that they were read from.
 	History store.TopicID
 	Strays  []Stray
@@ -79,25 +79,25 @@ type SetAside struct {
 
 // Fields implements codec.Value.
 func (a *SetAside) Fields(c *codec.Coder) {
-	a.GroupQueue.Fields(c)
+	a.ConsumerGroupQueue.Fields(c)
 	codec.Int(c, &a.History)
 	codec.Slice(c, &a.Strays, codec.Struct)
 }
 
 func (a *SetAside) apply(s *state) (codec.Value, error) {
-	if err := s.checkHistory(a.GroupQueue, a.History); err != nil {
+	if err := s.checkHistory(a.ConsumerGroupQueue, a.History); err != nil {
 		return nil, err
 	}
 	if err := s.admitStrays(a.Strays); err != nil {
 		return nil, err
 	}
-	offsets, _ := s.strays.get(a.GroupQueue)
+	offsets, _ := s.strays.get(a.ConsumerGroupQueue)
 	for _, stray := range a.Strays {
 		if at, known := slices.BinarySearch(offsets, stray.Offset); !known {
 			offsets = slices.Insert(offsets, at, stray.Offset)
 			s.append(record.Record(stray.Letter))
 		}
 	}
-	s.strays.keep(s, a.GroupQueue, offsets)
+	s.strays.keep(s, a.ConsumerGroupQueue, offsets)
 	return nil, nil
 }

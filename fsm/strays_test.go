@@ -12,7 +12,7 @@ import (
 
 func init() {
 	generate(&SetAside{}, func(t *rapid.T, r *replica) Command {
-		q := GroupQueue{drawTopic(t), drawGroup(t), drawQueue(t)}
+		q := ConsumerGroupQueue{drawTopic(t), drawGroup(t), drawQueue(t)}
 		history, _ := r.Store().TopicID(q.Topic)
 		return &SetAside{q, history, straysAt(drawTopic(t), store.QueueOffset(rapid.IntRange(0, 5).Draw(t, "offset")))}
 	})
@@ -46,7 +46,7 @@ func TestStrayIsSetAsideOnceUntilTheGroupIsReset(t *testing.T) {
 	remembered, _ := r.state.strays.get(popped)
 	require.Equal(t, []store.QueueOffset{4}, remembered)
 
-	r.do(&ResetOffsets{Topic: "T", Group: "g", Targets: []Position{{0, 0}}}, r.setAside(4))
+	r.do(&ResetOffsets{Topic: "T", ConsumerGroup: "g", Targets: []Position{{0, 0}}}, r.setAside(4))
 	require.Equal(t, []string{"1", "4", "2", "4"}, r.bodies("dead", 0))
 }
 

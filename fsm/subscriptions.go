@@ -97,19 +97,19 @@ func together(ways []Consumption) Consumption {
 }
 
 // Consumption sums up how a consumer group's members consume. It is zero while there is none.
-func (f *FSM) Consumption(group string) Consumption {
+func (f *FSM) Consumption(consumerGroup string) Consumption {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
-	return f.state.members.roster(Party{Name: group}).summary
+	return f.state.members.roster(ClientGroup{Name: consumerGroup}).summary
 }
 
-// Subscribers says how a consumer group's members consume, from one seat's point of view.
+// Subscribers says how a consumer group's members consume, from one registration's point of view.
 type Subscribers struct {
 	// Ways has each different Consumption once. Readers may keep it, and must not change it.
 	Ways []Consumption
-	// Own is the seat's, or nil if there is no such seat.
+	// Own is the registration's, or nil if there is no such registration.
 	Own *Consumption
-	// Version is the highest in the seat's own subscriptions, or 0 if that is not known.
+	// Version is the highest in the registration's own subscriptions, or 0 if that is not known.
 	Version int64
 	// Dissolved is the log's time when one of the ways last ended.
 	Dissolved int64
@@ -117,13 +117,13 @@ type Subscribers struct {
 	Earliest int64
 }
 
-// Subscribers describes the members of a seat's consumer group.
-func (f *FSM) Subscribers(seat Seat) Subscribers {
+// Subscribers describes the members of a registration's consumer group.
+func (f *FSM) Subscribers(registration Registration) Subscribers {
 	f.tables.RLock()
 	defer f.tables.RUnlock()
-	r := f.state.members.roster(seat.Party)
+	r := f.state.members.roster(registration.ClientGroup)
 	s := Subscribers{Ways: r.ways, Dissolved: r.dissolved, Earliest: r.earliest}
-	if o := r.seats[seat.Client][seat.place()]; o != nil {
+	if o := r.registrations[registration.Client][registration.place()]; o != nil {
 		s.Own, s.Version = &r.ways[slices.Index(r.variants, o.variant)], o.version
 	}
 	return s

@@ -30,7 +30,7 @@ func init() {
 
 func TestRecreatedTopicStartsEmpty(t *testing.T) {
 	r := newReplica(t)
-	queue, other := GroupQueue{"T", "g", 0}, GroupQueue{"t", "g", 0}
+	queue, other := ConsumerGroupQueue{"T", "g", 0}, ConsumerGroupQueue{"t", "g", 0}
 	r.do(topicWith("T", 1), topicWith("t", 1), appendOf("T", 0, "old", "older"), appendOf("t", 0, "kept"))
 	r.do(&CommitOffset{queue, 2}, &CommitOffset{other, 1}, &DeleteTopic{"T"})
 	require.Equal(t, ErrNoTopic, r.try(&CommitOffset{queue, 2}, nil))
@@ -53,7 +53,7 @@ func TestPutTopicIfAbsentKeepsSettings(t *testing.T) {
 
 func TestOffsetsMoveBothWaysUntilErased(t *testing.T) {
 	r := newReplica(t)
-	mine, theirs := GroupQueue{"T", "g", 0}, GroupQueue{"T", "h", 0}
+	mine, theirs := ConsumerGroupQueue{"T", "g", 0}, ConsumerGroupQueue{"T", "h", 0}
 	r.do(topicWith("T", 1), &CommitOffset{mine, 9}, &CommitOffset{mine, 4}, &CommitOffset{theirs, 1})
 	offset, _ := r.Offset(mine)
 	require.EqualValues(t, 4, offset)

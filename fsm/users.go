@@ -32,7 +32,7 @@ const (
 
 // Rule allows and denies rights on the topics, or the consumer groups, that match a pattern.
 type Rule struct {
-	Group bool
+	OnConsumerGroups bool
 	// Pattern is a name, or a prefix followed by *.
 	Pattern     string
 	Allow, Deny Rights
@@ -40,7 +40,7 @@ type Rule struct {
 
 // Fields implements codec.Value.
 func (r *Rule) Fields(c *codec.Coder) {
-	codec.Bool(c, &r.Group)
+	codec.Bool(c, &r.OnConsumerGroups)
 	codec.String(c, &r.Pattern)
 	codec.Int(c, &r.Allow)
 	codec.Int(c, &r.Deny)

@@ -60,7 +60,7 @@ func TestListenersShareTheTotal(t *testing.T) {
 	first := r.takeHeld(1)[0]
 	r.addr = r.listen()
 	r.peer().send(frame)
-	eventually(t, func() bool { return queueLength(&r.commons.inFlight) == 1 })
+	eventually(t, func() bool { return queueLength(&r.sharedLimits.inFlight) == 1 })
 	first.Drop()
 	require.Equal(t, r.addr, r.takeHeld(1)[0].Conn.LocalAddr().String())
 }
@@ -89,11 +89,11 @@ func TestClientThatNeverReadsPinsLittleAndCostsOnlyItself(t *testing.T) {
 	r.peer().pour(echoes)
 	r.peer().pour(pulls)
 	eventually(t, func() bool {
-		return r.commons.unsentBytes.Load() >= backlogBytes && r.commons.lazyReplies.Load() == backlogReplies
+		return r.sharedLimits.unsentBytes.Load() >= backlogBytes && r.sharedLimits.lazyReplies.Load() == backlogReplies
 	})
 	r.requireServing()
-	require.Less(t, r.commons.unsentBytes.Load(), int64(2*backlogBytes))
-	require.LessOrEqual(t, r.commons.lazyReplies.Load(), int64(backlogReplies))
+	require.Less(t, r.sharedLimits.unsentBytes.Load(), int64(2*backlogBytes))
+	require.LessOrEqual(t, r.sharedLimits.lazyReplies.Load(), int64(backlogReplies))
 }
 
 func TestPushesToAClientThatNeverReadsAreRefused(t *testing.T) {
@@ -123,7 +123,7 @@ func TestStalledReaderGivesWayWhenOutputMemoryRunsOut(t *testing.T) {
 	p.send(encode(t, Command{Code: codeHold}, JSON))
 	var unsentAtBuild atomic.Int64
 	r.takeHeld(1)[0].ReplyLazily(0, func() *Command {
-		unsentAtBuild.Store(r.commons.unsentBytes.Load())
+		unsentAtBuild.Store(r.sharedLimits.unsentBytes.Load())
 		return &Command{Remark: "built"}
 	})
 	require.Equal(t, "built", p.receive().Remark)
@@ -147,9 +147,9 @@ func TestSlowSenderIsLeftAloneWhileMemoryLasts(t *testing.T) {
 	r := newRig(t, Options{StallTimeout: 4 * time.Millisecond})
 	p, frame := r.peer(), encode(t, Command{Code: codeEcho, Body: bulkBody}, JSON)
 	p.send(frame[:len(frame)/2])
-	eventually(t, func() bool { return used(&r.commons.arriving).bytes > 0 })
-	start := r.commons.clock.Load()
-	eventually(t, func() bool { return r.commons.clock.Load() > start+20 })
+	eventually(t, func() bool { return used(&r.sharedLimits.arriving).bytes > 0 })
+	start := r.sharedLimits.clock.Load()
+	eventually(t, func() bool { return r.sharedLimits.clock.Load() > start+20 })
 	p.send(frame[len(frame)/2:])
 	require.Equal(t, bulkBody, p.receive().Body)
 }
@@ -179,7 +179,9 @@ func TestIdleAndStalledConnectionsCostLittle(t *testing.T) {
 			each := (liveBytes() - before) / connections
 			t.Logf("%d bytes a connection, both ends included", each)
 			require.Less(t, each, 24<<10)
-			eventually(t, func() bool { return used(&r.commons.arriving) == load{} && used(&r.commons.inFlight) == load{} })
+			eventually(t, func() bool {
+				return used(&r.sharedLimits.arriving) == load{} && used(&r.sharedLimits.inFlight) == load{}
+			})
 		})
 	}
 }
@@ -200,7 +202,7 @@ func TestRepliesBeingBuiltCountAsOutput(t *testing.T) {
 		finished.Store(true)
 		return &Command{}
 	})
-	eventually(t, func() bool { return r.commons.unsentBytes.Load() == limit })
+	eventually(t, func() bool { return r.sharedLimits.unsentBytes.Load() == limit })
 	large := ask(limit, func() *Command { return &Command{Remark: fmt.Sprint(finished.Load())} })
 	require.Equal(t, "small", ask(strideBytes, func() *Command { return &Command{Remark: "small"} }).receive().Remark)
 	close(proceed)

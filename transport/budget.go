@@ -100,8 +100,8 @@ func (b *budget) full() bool {
 	return !b.used.under(b.limit, 1)
 }
 
-// commons is what the connections of one Server share. A dialled connection has its own.
-type commons struct {
+// sharedLimits is what the connections of one Server share. A dialled connection has its own.
+type sharedLimits struct {
 	Options
 	backlogBytes int
 
@@ -119,19 +119,19 @@ type commons struct {
 	clock atomic.Int64
 }
 
-func newCommons(o Options, backlogBytes int) *commons {
-	c := &commons{Options: o, backlogBytes: backlogBytes, overdraft: make(chan struct{}, 1)}
+func newSharedLimits(o Options, backlogBytes int) *sharedLimits {
+	c := &sharedLimits{Options: o, backlogBytes: backlogBytes, overdraft: make(chan struct{}, 1)}
 	c.inFlight.limit = load{o.MaxRequests, o.MaxBytes}
 	c.arriving.limit = load{unlimited, o.MaxArrivingBytes}
 	c.clock.Store(1)
 	return c
 }
 
-func (c *commons) unsentFull() bool { return c.unsentBytes.Load() >= int64(c.MaxUnsentBytes) }
+func (c *sharedLimits) unsentFull() bool { return c.unsentBytes.Load() >= int64(c.MaxUnsentBytes) }
 
 // roomFor reports whether a body may be added to the output. Small ones have a quarter more room,
 // so that they do not wait for a crowd to take its large ones.
-func (c *commons) roomFor(bodyBytes int) bool {
+func (c *sharedLimits) roomFor(bodyBytes int) bool {
 	limit := int64(c.MaxUnsentBytes)
 	if bodyBytes <= strideBytes {
 		limit += limit / 4
@@ -140,6 +140,6 @@ func (c *commons) roomFor(bodyBytes int) bool {
 }
 
 // outputStrained reports whether replies, built or not, have piled up to a limit.
-func (c *commons) outputStrained() bool {
+func (c *sharedLimits) outputStrained() bool {
 	return c.unsentFull() || c.lazyReplies.Load() >= int64(c.MaxRequests)
 }

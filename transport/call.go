@@ -57,8 +57,8 @@ func (c *Conn) request(command Command, done func(*Command, error)) (opaque int3
 	if c.err != nil {
 		return 0, c.err
 	}
-	crowdedOut := len(command.Body) > smallBytes && !c.commons.roomFor(len(command.Body))
-	if crowdedOut || c.unsent >= c.commons.MaxConnBytes || len(c.calls) >= c.commons.MaxConnRequests {
+	crowdedOut := len(command.Body) > smallBytes && !c.sharedLimits.roomFor(len(command.Body))
+	if crowdedOut || c.unsent >= c.sharedLimits.MaxConnBytes || len(c.calls) >= c.sharedLimits.MaxConnRequests {
 		return 0, ErrBacklog
 	}
 	for taken := true; taken; _, taken = c.calls[c.lastOpaque] {

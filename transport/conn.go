@@ -30,13 +30,13 @@ type Handler interface {
 type Conn struct {
 	socket        net.Conn
 	remote, local netip.AddrPort
-	commons       *commons
+	sharedLimits  *sharedLimits
 	handler       Handler
 	done          chan struct{}
 	wake          chan struct{} // tells a waiting reader to look again
 	writers       sync.WaitGroup
 
-	// Readings of commons.clock, for the sweeper. The last two are 0 unless a stride is under way.
+	// Readings of sharedLimits.clock, for the sweeper. The last two are 0 unless a stride is under way.
 	activeAt, readingSince, writingSince atomic.Int64
 
 	mu         sync.Mutex
@@ -53,15 +53,15 @@ type Conn struct {
 	lastOpaque int32
 }
 
-func newConn(socket net.Conn, shared *commons, handler Handler) *Conn {
+func newConn(socket net.Conn, shared *sharedLimits, handler Handler) *Conn {
 	c := &Conn{
-		socket:  socket,
-		remote:  addrPort(socket.RemoteAddr()),
-		local:   addrPort(socket.LocalAddr()),
-		commons: shared,
-		handler: handler,
-		done:    make(chan struct{}),
-		wake:    make(chan struct{}, 1),
+		socket:       socket,
+		remote:       addrPort(socket.RemoteAddr()),
+		local:        addrPort(socket.LocalAddr()),
+		sharedLimits: shared,
+		handler:      handler,
+		done:         make(chan struct{}),
+		wake:         make(chan struct{}, 1),
 	}
 	c.activeAt.Store(shared.clock.Load())
 	return c
@@ -117,14 +117,14 @@ func (c *Conn) logEnd() {
 	if errors.Is(cause, ErrBadFrame) || errors.Is(cause, errStalled) {
 		level = slog.LevelWarn
 	}
-	c.commons.Logger.Log(context.Background(), level, "connection ended", "remote", c.remote, "local", c.local, "cause", cause.Error())
+	c.sharedLimits.Logger.Log(context.Background(), level, "connection ended", "remote", c.remote, "local", c.local, "cause", cause.Error())
 }
 
 // guard runs the user's code, whose panic costs only this connection. It reports whether f returned.
 func (c *Conn) guard(f func()) (returned bool) {
 	defer func() {
 		if p := recover(); p != nil {
-			c.commons.Logger.Error("closed a connection after a panic in its handler",
+			c.sharedLimits.Logger.Error("closed a connection after a panic in its handler",
 				"remote", c.remote, "panic", fmt.Sprint(p), "stack", string(debug.Stack()))
 			c.end(errors.New("its handler panicked"))
 		}

@@ -44,7 +44,7 @@ func Dial(ctx context.Context, addr string, options DialOptions) (*Conn, error) 
 		MaxConnBytes:    unlimited,
 		MaxUnsentBytes:  unlimited,
 	}
-	c := newConn(socket, newCommons(limits.withDefaults(), unlimited), pushHandler(options.OnRequest))
+	c := newConn(socket, newSharedLimits(limits.withDefaults(), unlimited), pushHandler(options.OnRequest))
 	c.encoding = options.Encoding
 	go c.serve()
 	return c, nil

@@ -56,12 +56,12 @@ func newRig(t testing.TB, options Options) *rig {
 		for len(r.held) > 0 {
 			(<-r.held).Drop()
 		}
-		require.Zero(t, used(&r.commons.inFlight))
-		require.Zero(t, used(&r.commons.arriving))
-		require.Empty(t, r.commons.overdraft)
-		require.Zero(t, r.commons.unsentBytes.Load())
-		require.Zero(t, r.commons.lazyReplies.Load())
-		require.Zero(t, r.commons.bulkBuffers.Load())
+		require.Zero(t, used(&r.sharedLimits.inFlight))
+		require.Zero(t, used(&r.sharedLimits.arriving))
+		require.Empty(t, r.sharedLimits.overdraft)
+		require.Zero(t, r.sharedLimits.unsentBytes.Load())
+		require.Zero(t, r.sharedLimits.lazyReplies.Load())
+		require.Zero(t, r.sharedLimits.bulkBuffers.Load())
 	})
 	return r
 }
@@ -165,8 +165,8 @@ func decode(source io.Reader) (*Request, error) {
 }
 
 func readerOf(source io.Reader) *reader {
-	shared := newCommons(Options{}.withDefaults(), backlogBytes)
-	return &reader{Conn: &Conn{commons: shared}, in: input{source: source, loans: &shared.bulkBuffers}}
+	shared := newSharedLimits(Options{}.withDefaults(), backlogBytes)
+	return &reader{Conn: &Conn{sharedLimits: shared}, in: input{source: source, loans: &shared.bulkBuffers}}
 }
 
 func encode(t testing.TB, c Command, encoding Encoding) []byte {

@@ -12,13 +12,13 @@ const (
 type reader struct {
 	*Conn
 	in        input
-	reserved  load // of commons.arriving, for the current frame
-	overdrawn bool // the current frame holds commons.overdraft
+	reserved  load // of sharedLimits.arriving, for the current frame
+	overdrawn bool // the current frame holds sharedLimits.overdraft
 }
 
 // serve reads the connection until it ends, then tells those who wait on it.
 func (c *Conn) serve() {
-	r := &reader{Conn: c, in: input{source: c.socket, loans: &c.commons.bulkBuffers}}
+	r := &reader{Conn: c, in: input{source: c.socket, loans: &c.sharedLimits.bulkBuffers}}
 	var err error
 	for err == nil {
 		err = r.step()
@@ -34,7 +34,7 @@ func (c *Conn) serve() {
 
 // step reads one frame and passes it on. The connection's own limits are awaited
 // before the frame and the shared one after it, so that a peer that stalls,
-// in either direction, never holds any of commons.inFlight.
+// in either direction, never holds any of sharedLimits.inFlight.
 func (r *reader) step() error {
 	if err := r.awaitRoom(); err != nil {
 		return err
@@ -43,7 +43,7 @@ func (r *reader) step() error {
 	if err := r.readFrame(request); err != nil {
 		return err
 	}
-	r.activeAt.Store(r.commons.clock.Load())
+	r.activeAt.Store(r.sharedLimits.clock.Load())
 	if request.isResponse() {
 		r.complete(&request.Command)
 		return nil
@@ -60,7 +60,7 @@ func (r *reader) readFrame(request *Request) error {
 	if err != nil {
 		return err
 	}
-	length, err := frameLength(word, r.commons.MaxFrameBytes)
+	length, err := frameLength(word, r.sharedLimits.MaxFrameBytes)
 	if err != nil {
 		return err
 	}
@@ -115,7 +115,7 @@ func (r *reader) receive(p []byte) error {
 	defer r.readingSince.Store(0)
 	for len(p) > 0 {
 		n := min(len(p), strideBytes)
-		r.readingSince.Store(r.commons.clock.Load())
+		r.readingSince.Store(r.sharedLimits.clock.Load())
 		if err := r.in.fill(p[:n]); err != nil {
 			return err
 		}
@@ -126,8 +126,8 @@ func (r *reader) receive(p []byte) error {
 
 func (r *reader) reserve(cost load) error {
 	if r.overdrawn {
-		r.commons.arriving.force(cost)
-	} else if err := r.take(&r.commons.arriving, cost, r.commons.overdraft); err != nil {
+		r.sharedLimits.arriving.force(cost)
+	} else if err := r.take(&r.sharedLimits.arriving, cost, r.sharedLimits.overdraft); err != nil {
 		return err
 	}
 	r.reserved = r.reserved.plus(cost)
@@ -135,10 +135,10 @@ func (r *reader) reserve(cost load) error {
 }
 
 func (r *reader) unreserve() {
-	r.commons.arriving.release(r.reserved)
+	r.sharedLimits.arriving.release(r.reserved)
 	r.reserved = load{}
 	if r.overdrawn {
-		<-r.commons.overdraft
+		<-r.sharedLimits.overdraft
 		r.overdrawn = false
 	}
 }
@@ -192,7 +192,7 @@ func (c *Conn) hasRoom() bool {
 	if len(c.calls) > 0 {
 		headroom = callHeadroom
 	}
-	limits := c.commons
+	limits := c.sharedLimits
 	backlog := load{len(c.lazy), c.unsent}
 	return c.inFlight.under(load{limits.MaxConnRequests, limits.MaxConnBytes}, headroom) &&
 		backlog.under(load{backlogReplies, limits.backlogBytes}, headroom) &&
@@ -203,7 +203,7 @@ func (c *Conn) hasRoom() bool {
 // One small request from a quiet connection never waits, so that route queries
 // and heartbeats get through a flood of sends.
 func (r *reader) admit(request *Request) (bool, error) {
-	shared := &r.commons.inFlight
+	shared := &r.sharedLimits.inFlight
 	if !shared.try(request.cost, 1) {
 		if request.cost.bytes <= smallBytes && r.quiet() {
 			shared.force(request.cost)

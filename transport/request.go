@@ -18,7 +18,7 @@ type Request struct {
 	encoding Encoding
 	// Guarded by Conn.mu once the handler has the request.
 	cost       load // charged to the connection
-	sharedCost load // charged to commons.inFlight
+	sharedCost load // charged to sharedLimits.inFlight
 	finished   bool
 }
 
@@ -36,7 +36,7 @@ func (r *Request) Reply(response *Command) {
 	r.finish()
 	c.mu.Unlock()
 	if err != nil {
-		c.commons.Logger.Error("cannot send a response", "remote", c.remote, "request", r.Code, "cause", err.Error())
+		c.sharedLimits.Logger.Error("cannot send a response", "remote", c.remote, "request", r.Code, "cause", err.Error())
 	}
 }
 
@@ -63,7 +63,7 @@ func (r *Request) ReplyLazily(bodyBytes int, build func() *Command) {
 	}
 	r.releaseShared()
 	c.lazy = append(c.lazy, lazyReply{r, bodyBytes, build})
-	c.commons.lazyReplies.Add(1)
+	c.sharedLimits.lazyReplies.Add(1)
 	c.startWriter()
 }
 
@@ -96,6 +96,6 @@ func (r *Request) release() {
 }
 
 func (r *Request) releaseShared() {
-	r.Conn.commons.inFlight.release(r.sharedCost)
+	r.Conn.sharedLimits.inFlight.release(r.sharedCost)
 	r.sharedCost = load{}
 }

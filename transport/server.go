@@ -21,8 +21,8 @@ const (
 
 // Server serves Remoting on any number of listeners, which share its limits.
 type Server struct {
-	commons *commons
-	running sync.WaitGroup // the sweeper and each connection's reader
+	sharedLimits *sharedLimits
+	running      sync.WaitGroup // the sweeper and each connection's reader
 
 	mu           sync.Mutex
 	listeners    []net.Listener
@@ -36,9 +36,9 @@ type Server struct {
 // NewServer returns a Server with no listeners yet.
 func NewServer(options Options) *Server {
 	return &Server{
-		commons: newCommons(options.withDefaults(), backlogBytes),
-		conns:   make(map[*Conn]struct{}),
-		emptied: make(chan struct{}, 1),
+		sharedLimits: newSharedLimits(options.withDefaults(), backlogBytes),
+		conns:        make(map[*Conn]struct{}),
+		emptied:      make(chan struct{}, 1),
 	}
 }
 
@@ -74,7 +74,7 @@ func (s *Server) isStopped() bool {
 func (s *Server) adopt(socket net.Conn, handler Handler) {
 	// A crash must look like a reset: older Java clients wait out their requests after a plain close.
 	setLinger(socket, 0)
-	if err := s.start(newConn(socket, s.commons, handler)); err != nil {
+	if err := s.start(newConn(socket, s.sharedLimits, handler)); err != nil {
 		_ = socket.Close()
 		s.complain(err)
 	}
@@ -86,8 +86,8 @@ func (s *Server) start(c *Conn) error {
 	if s.stopped {
 		return errors.New("the server is stopping")
 	}
-	if len(s.conns) >= s.commons.MaxConnections {
-		return fmt.Errorf("the limit of %d connections is reached", s.commons.MaxConnections)
+	if len(s.conns) >= s.sharedLimits.MaxConnections {
+		return fmt.Errorf("the limit of %d connections is reached", s.sharedLimits.MaxConnections)
 	}
 	s.conns[c] = struct{}{}
 	s.running.Go(func() {
@@ -120,7 +120,7 @@ func (s *Server) complain(cause error) {
 	}
 	s.mu.Unlock()
 	if due {
-		s.commons.Logger.Warn("not accepting connections", "cause", cause.Error())
+		s.sharedLimits.Logger.Warn("not accepting connections", "cause", cause.Error())
 	}
 }
 

@@ -15,7 +15,7 @@ var errStalled = errors.New("the peer stalled")
 // sweep enforces every time limit, for as long as there are connections. One
 // goroutine with a coarse clock keeps timers out of the read and write paths.
 func (s *Server) sweep() {
-	o := &s.commons.Options
+	o := &s.sharedLimits.Options
 	interval := max(time.Millisecond, min(maxSweepInterval, min(o.IdleTimeout, o.WriteTimeout, o.StallTimeout)/4))
 	ticker := time.NewTicker(interval)
 	defer ticker.Stop()
@@ -23,7 +23,7 @@ func (s *Server) sweep() {
 	for {
 		select {
 		case <-ticker.C:
-			s.commons.clock.Add(1)
+			s.sharedLimits.clock.Add(1)
 		case <-s.emptied:
 		}
 		if conns = s.toSweep(conns[:0]); len(conns) == 0 {
@@ -45,7 +45,7 @@ func (s *Server) toSweep(conns []*Conn) []*Conn {
 }
 
 func (c *Conn) sweep(interval time.Duration) {
-	shared := c.commons
+	shared := c.sharedLimits
 	now := shared.clock.Load()
 	over := func(since int64, limit time.Duration) bool {
 		return since != 0 && time.Duration(now-since)*interval > limit

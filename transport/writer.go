@@ -29,7 +29,7 @@ func (c *Conn) enqueue(command *Command, encoding Encoding) error {
 	}
 	before := len(*c.queued)
 	var err error
-	*c.queued, err = appendFrame(*c.queued, command, encoding, c.commons.MaxFrameBytes)
+	*c.queued, err = appendFrame(*c.queued, command, encoding, c.sharedLimits.MaxFrameBytes)
 	c.addUnsent(len(*c.queued) - before)
 	c.startWriter()
 	return err
@@ -37,7 +37,7 @@ func (c *Conn) enqueue(command *Command, encoding Encoding) error {
 
 func (c *Conn) addUnsent(n int) {
 	c.unsent += n
-	c.commons.unsentBytes.Add(int64(n))
+	c.sharedLimits.unsentBytes.Add(int64(n))
 }
 
 // startWriter needs mu and an open connection.
@@ -57,7 +57,7 @@ func (c *Conn) write() {
 	defer c.mu.Unlock()
 	for {
 		switch {
-		case len(c.lazy) > 0 && c.unsent < batchBytes && c.commons.roomFor(c.lazy[0].bytes):
+		case len(c.lazy) > 0 && c.unsent < batchBytes && c.sharedLimits.roomFor(c.lazy[0].bytes):
 			c.buildNext()
 		case c.queued != nil:
 			c.sendQueued()
@@ -74,13 +74,13 @@ func (c *Conn) buildNext() {
 	next := c.lazy[0]
 	c.lazy[0] = lazyReply{}
 	c.lazy = c.lazy[1:]
-	c.commons.lazyReplies.Add(-1)
+	c.sharedLimits.lazyReplies.Add(-1)
 	c.nudge()
 	if next.request.finished {
 		return
 	}
-	c.commons.unsentBytes.Add(int64(next.bytes))
-	defer c.commons.unsentBytes.Add(-int64(next.bytes))
+	c.sharedLimits.unsentBytes.Add(int64(next.bytes))
+	defer c.sharedLimits.unsentBytes.Add(-int64(next.bytes))
 	c.mu.Unlock()
 	defer c.mu.Lock()
 	var response *Command
@@ -109,7 +109,7 @@ func (c *Conn) sendQueued() {
 func (c *Conn) send(b []byte) error {
 	defer c.writingSince.Store(0)
 	for len(b) > 0 {
-		now := c.commons.clock.Load()
+		now := c.sharedLimits.clock.Load()
 		c.writingSince.Store(now)
 		c.activeAt.Store(now)
 		n, err := c.socket.Write(b[:min(len(b), strideBytes)])
@@ -142,7 +142,7 @@ func (c *Conn) stopSending(cause error) {
 	for _, l := range c.lazy {
 		l.request.finish()
 	}
-	c.commons.lazyReplies.Add(-int64(len(c.lazy)))
+	c.sharedLimits.lazyReplies.Add(-int64(len(c.lazy)))
 	c.lazy = nil
 }
 

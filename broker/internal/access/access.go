@@ -104,8 +104,8 @@ func (c Caller) Trusted() error {
 // MayUseTopic refuses a caller who lacks a right on a topic. Retry topics go with their consumer
 // group, and so do dead letters unless the user is strict.
 func (c Caller) MayUseTopic(topic string, right fsm.Rights) error {
-	if group, owned := owningGroup(c.User, topic); owned {
-		return c.may(true, group, fsm.Subscribe)
+	if consumerGroup, owned := owningGroup(c.User, topic); owned {
+		return c.may(true, consumerGroup, fsm.Subscribe)
 	}
 	return c.may(false, topic, right)
 }
@@ -114,17 +114,17 @@ func (c Caller) MayUseTopic(topic string, right fsm.Rights) error {
 // withdrawn. They are kept from its consumers, so that takes the right to send them.
 func (c Caller) SeesUnqueued(topic string) bool { return c.MayUseTopic(topic, fsm.Publish) == nil }
 
-func owningGroup(user fsm.User, topic string) (group string, owned bool) {
-	group, owned = core.OwningGroup(topic)
-	return group, owned && (!user.Strict || core.IsRetryTopic(topic))
+func owningGroup(user fsm.User, topic string) (consumerGroup string, owned bool) {
+	consumerGroup, owned = core.OwningGroup(topic)
+	return consumerGroup, owned && (!user.Strict || core.IsRetryTopic(topic))
 }
 
 // MayUseGroup refuses a caller who may not consume as a group. Tools read as a group that all but strict users have.
-func (c Caller) MayUseGroup(group string) error {
-	if group == core.ToolsGroup && !c.User.Strict {
+func (c Caller) MayUseGroup(consumerGroup string) error {
+	if consumerGroup == core.ToolsGroup && !c.User.Strict {
 		return c.Known()
 	}
-	return c.may(true, group, fsm.Subscribe)
+	return c.may(true, consumerGroup, fsm.Subscribe)
 }
 
 // MayReadMetrics goes by the right on a topic's name, so that a scraper need not be an administrator.
@@ -133,7 +133,7 @@ func (c Caller) MayReadMetrics() error { return c.may(false, "RAFTMQ_METRICS", f
 // InForce returns the rights that a user has on the pattern of one of its rules.
 func InForce(user fsm.User, of fsm.Rule) (rights fsm.Rights) {
 	caller := Caller{User: user}
-	if of.Group {
+	if of.OnConsumerGroups {
 		return map[bool]fsm.Rights{true: fsm.Subscribe}[caller.MayUseGroup(of.Pattern) == nil]
 	}
 	for _, right := range []fsm.Rights{fsm.Publish, fsm.Subscribe} {
@@ -156,7 +156,7 @@ func (c Caller) may(group bool, name string, right fsm.Rights) error {
 func allows(rules []fsm.Rule, group bool, name string, right fsm.Rights) (allowed bool) {
 	longest := -1
 	for _, rule := range rules {
-		if rule.Group != group || (rule.Allow|rule.Deny)&right == 0 {
+		if rule.OnConsumerGroups != group || (rule.Allow|rule.Deny)&right == 0 {
 			continue
 		}
 		if rule.Pattern == name {

@@ -14,7 +14,7 @@ func TestTheMostExactRuleForARightDecides(t *testing.T) {
 		{Pattern: "pay-secret", Deny: fsm.Subscribe},
 		{Pattern: "pay*", Allow: Both},
 		{Pattern: "*", Allow: fsm.Subscribe, Deny: fsm.Publish},
-		{Group: true, Pattern: "g", Allow: fsm.Subscribe},
+		{OnConsumerGroups: true, Pattern: "g", Allow: fsm.Subscribe},
 	}}}
 	for topic, want := range map[string]fsm.Rights{
 		"pay": Both, "pay-secret": fsm.Publish, "pay-secret2": Both, "other": fsm.Subscribe, "%RETRY%g": Both, "%DLQ%g": Both, "%DLQ%h": 0,

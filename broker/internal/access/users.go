@@ -56,7 +56,9 @@ func SetRule(user *fsm.User, rule fsm.Rule) error {
 	if !rulePattern.MatchString(rule.Pattern) {
 		return core.Invalid.Errorf("%.127q is neither a name nor a prefix followed by *", rule.Pattern)
 	}
-	user.Rules = slices.DeleteFunc(user.Rules, func(old fsm.Rule) bool { return old.Group == rule.Group && old.Pattern == rule.Pattern })
+	user.Rules = slices.DeleteFunc(user.Rules, func(old fsm.Rule) bool {
+		return old.OnConsumerGroups == rule.OnConsumerGroups && old.Pattern == rule.Pattern
+	})
 	if rule.Allow|rule.Deny != 0 {
 		user.Rules = append(user.Rules, rule)
 	}
@@ -73,9 +75,9 @@ func checkRules(user fsm.User, stored []fsm.Rule) error {
 	for _, rule := range user.Rules {
 		_, owned := owningGroup(user, rule.Pattern)
 		switch {
-		case !rule.Group && core.IsRetryTopic(rule.Pattern):
+		case !rule.OnConsumerGroups && core.IsRetryTopic(rule.Pattern):
 			return core.Invalid.Errorf("topic %q goes with its consumer group; give the right sub on that", rule.Pattern)
-		case !rule.Group && owned:
+		case !rule.OnConsumerGroups && owned:
 			return core.Invalid.Errorf("topic %q goes with its consumer group; give the right sub on that in place of this rule, or %s", rule.Pattern, remedy)
 		case rule.Allow == 0 && !slices.Contains(stored, rule) && InForce(user, rule)&rule.Deny != 0:
 			return core.Invalid.Errorf("denying %q would do nothing, as an administrator has every right, and every user the group %s; %s",

@@ -20,13 +20,13 @@ func (a *API) listConsumerGroups(r *request) (any, error) {
 	}
 	settings := slices.DeleteFunc(a.core.First().FSM().ConsumerGroups(), func(g fsm.ConsumerGroup) bool { return g.Name == core.ToolsGroup })
 	slices.SortFunc(settings, func(a, b fsm.ConsumerGroup) int { return cmp.Compare(a.Name, b.Name) })
-	tallies, groups := a.tally(r.ctx, settings, false), []api.ConsumerGroup{}
-	for _, group := range settings {
-		described := a.describe(group, tallies[group.Name])
+	tallies, consumerGroups := a.tally(r.ctx, settings, false), []api.ConsumerGroup{}
+	for _, consumerGroup := range settings {
+		described := a.describe(consumerGroup, tallies[consumerGroup.Name])
 		described.MemberList = nil
-		groups = append(groups, described)
+		consumerGroups = append(consumerGroups, described)
 	}
-	return groups, nil
+	return consumerGroups, nil
 }
 
 // existingConsumerGroup refreshes the replicas.
@@ -34,51 +34,51 @@ func (a *API) existingConsumerGroup(r *request) (fsm.ConsumerGroup, error) {
 	if err := cmp.Or(core.CheckGroupName(r.name), a.refresh(r.ctx)); err != nil {
 		return fsm.ConsumerGroup{}, err
 	}
-	group, exists := a.core.First().FSM().ConsumerGroup(r.name)
+	consumerGroup, exists := a.core.First().FSM().ConsumerGroup(r.name)
 	if !exists {
-		return group, core.NoConsumerGroup.Errorf("consumer group %q does not exist", r.name)
+		return consumerGroup, core.NoConsumerGroup.Errorf("consumer group %q does not exist", r.name)
 	}
-	return group, nil
+	return consumerGroup, nil
 }
 
 func (a *API) describeConsumerGroup(r *request) (any, error) {
-	group, err := a.existingConsumerGroup(r)
+	consumerGroup, err := a.existingConsumerGroup(r)
 	if err != nil {
 		return nil, err
 	}
-	described := a.describe(group, a.tally(r.ctx, []fsm.ConsumerGroup{group}, true)[r.name])
-	described.Settings, described.Starts = groupSettings(group), a.startsOf(r.name)
+	described := a.describe(consumerGroup, a.tally(r.ctx, []fsm.ConsumerGroup{consumerGroup}, true)[r.name])
+	described.Settings, described.Starts = groupSettings(consumerGroup), a.startsOf(r.name)
 	return described, nil
 }
 
 func (a *API) describe(settings fsm.ConsumerGroup, t tally) api.ConsumerGroup {
 	first := a.core.First().FSM()
 	consumption := first.Consumption(settings.Name)
-	group := api.ConsumerGroup{Name: settings.Name, Broadcasting: consumption.Model == protocol.Broadcasting, Lag: t.lag, Positions: t.positions}
-	members := first.Members(fsm.Party{Name: settings.Name})
-	group.MemberList = listMembers(members)
+	consumerGroup := api.ConsumerGroup{Name: settings.Name, Broadcasting: consumption.Model == protocol.Broadcasting, Lag: t.lag, Positions: t.positions}
+	members := first.Members(fsm.ClientGroup{Name: settings.Name})
+	consumerGroup.MemberList = listMembers(members)
 	topics := slices.AppendSeq(t.topics, maps.Keys(consumption.Subscriptions))
 	slices.Sort(topics)
 	topics = slices.Compact(topics)
 	for _, topic := range topics {
 		for _, g := range a.core.Groups() {
-			group.ConsumedPerSecond += a.stats.Rise(g, stats.Key{Figure: stats.Delivered, Topic: topic, Group: group.Name}, stats.Minute).PerSecond
+			consumerGroup.ConsumedPerSecond += a.stats.Rise(g, stats.Key{Figure: stats.Delivered, Topic: topic, ConsumerGroup: consumerGroup.Name}, stats.Minute).PerSecond
 		}
 	}
-	if group.Topics = slices.DeleteFunc(topics, core.IsRetryTopic); group.Topics == nil {
-		group.Topics = []string{}
+	if consumerGroup.Topics = slices.DeleteFunc(topics, core.IsRetryTopic); consumerGroup.Topics == nil {
+		consumerGroup.Topics = []string{}
 	}
-	group.Members, group.DeadLetters = len(group.MemberList), stats.DeadLetters(a.core, group.Name)
-	group.WaitingRetries = stats.WaitingRetries(a.core, group.Name)
-	group.Warnings = append(warnings(settings, group, t, a.core.Node.Now()), a.memberWarnings(settings.Name, members)...)
-	return group
+	consumerGroup.Members, consumerGroup.DeadLetters = len(consumerGroup.MemberList), stats.DeadLetters(a.core, consumerGroup.Name)
+	consumerGroup.WaitingRetries = stats.WaitingRetries(a.core, consumerGroup.Name)
+	consumerGroup.Warnings = append(warnings(settings, consumerGroup, t, a.core.Node.Now()), a.memberWarnings(settings.Name, members)...)
+	return consumerGroup
 }
 
 func (a *API) deleteConsumerGroup(r *request) (any, error) {
 	if _, err := a.existingConsumerGroup(r); err != nil {
 		return nil, err
 	}
-	if members := a.core.First().FSM().Members(fsm.Party{Name: r.name}); len(members) > 0 {
+	if members := a.core.First().FSM().Members(fsm.ClientGroup{Name: r.name}); len(members) > 0 {
 		return nil, core.Conflict.Errorf("consumer group %q has members online, such as %q; stop them first", r.name, members[0].Client)
 	}
 	// The group itself goes last, so that the request can be repeated after a failure.
@@ -101,7 +101,7 @@ func (a *API) resetConsumerGroup(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	order := reset.Request{GroupQueue: fsm.GroupQueue{Topic: body.Topic, Group: r.name, Queue: core.AnyQueue}, Time: reset.End}
+	order := reset.Request{ConsumerGroupQueue: fsm.ConsumerGroupQueue{Topic: body.Topic, ConsumerGroup: r.name, Queue: core.AnyQueue}, Time: reset.End}
 	if !body.Time.IsZero() {
 		order.Time = max(0, body.Time.UnixMilli())
 	}
@@ -115,8 +115,8 @@ func (a *API) resetConsumerGroup(r *request) (any, error) {
 		}
 		for _, p := range moved {
 			positions = append(positions, lags.describe(stats.Position{
-				In: g, GroupQueue: fsm.GroupQueue{Topic: body.Topic, Group: r.name, Queue: p.Queue},
-				Bounds: g.Store().Bounds(body.Topic, p.Queue), Offset: p.Offset, Flights: fsm.Flights{Next: p.Offset},
+				In: g, ConsumerGroupQueue: fsm.ConsumerGroupQueue{Topic: body.Topic, ConsumerGroup: r.name, Queue: p.Queue},
+				Bounds: g.Store().Bounds(body.Topic, p.Queue), Offset: p.Offset, Flights: fsm.Inflight{Next: p.Offset},
 			}))
 		}
 	}

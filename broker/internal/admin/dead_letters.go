@@ -84,7 +84,7 @@ func (a *API) redrive(r *request) (any, error) {
 	if body.Count < 1 {
 		return nil, core.Invalid.Errorf("count is %d; give the most dead letters to redrive, at least 1", body.Count)
 	}
-	group, err := a.existingConsumerGroup(r)
+	consumerGroup, err := a.existingConsumerGroup(r)
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +99,7 @@ func (a *API) redrive(r *request) (any, error) {
 	}
 	answer := api.Redriven{Spans: describeSpans(spans)}
 	for _, s := range due {
-		moved, err := retry.Redrive(r.ctx, s.group, group, s.to)
+		moved, err := retry.Redrive(r.ctx, s.group, consumerGroup, s.to)
 		if answer.Redriven += moved; err != nil && answer.Redriven == 0 {
 			return nil, core.Unchanged(err)
 		} else if err != nil {

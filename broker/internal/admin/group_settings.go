@@ -39,8 +39,8 @@ func (a *API) putConsumerGroup(r *request) (any, error) {
 	if err := r.decode(&change); err != nil {
 		return nil, err
 	}
-	err := a.core.PutConsumerGroup(r.ctx, r.name, func(group *fsm.ConsumerGroup) error {
-		if err := cmp.Or(applyToGroup(change.GroupSettings, group), core.CheckConsumerGroup(*group)); err != nil {
+	err := a.core.PutConsumerGroup(r.ctx, r.name, func(consumerGroup *fsm.ConsumerGroup) error {
+		if err := cmp.Or(applyToGroup(change.GroupSettings, consumerGroup), core.CheckConsumerGroup(*consumerGroup)); err != nil {
 			return err
 		}
 		return a.chooseStart(r, change)
@@ -86,12 +86,12 @@ func (a *API) chooseStart(r *request, change api.GroupChange) error {
 }
 
 // begunTopics returns those on which a consumer group has an offset or a member, its retries aside.
-func (a *API) begunTopics(group string) (topics []string) {
-	for topic := range a.core.First().FSM().Consumption(group).Subscriptions {
+func (a *API) begunTopics(consumerGroup string) (topics []string) {
+	for topic := range a.core.First().FSM().Consumption(consumerGroup).Subscriptions {
 		topics = append(topics, topic)
 	}
 	for _, g := range a.core.Groups() {
-		topics = append(topics, g.FSM().TopicsOf(group)...)
+		topics = append(topics, g.FSM().TopicsOf(consumerGroup)...)
 	}
 	slices.Sort(topics)
 	return slices.DeleteFunc(topics, core.IsRetryTopic)
@@ -113,12 +113,12 @@ func parseFrom(text string, now time.Time) (time.Time, error) {
 	}
 }
 
-func applyToGroup(settings api.GroupSettings, group *fsm.ConsumerGroup) error {
-	group.MayConsume = *cmp.Or(settings.Enabled, &group.MayConsume)
-	group.MayBroadcast = *cmp.Or(settings.MayBroadcast, &group.MayBroadcast)
-	group.Quiet = !*cmp.Or(settings.Notify, new(!group.Quiet))
-	group.MaxRetries = *cmp.Or(settings.MaxRetries, &group.MaxRetries)
-	group.RetryQueues = *cmp.Or(settings.RetryQueues, &group.RetryQueues)
+func applyToGroup(settings api.GroupSettings, consumerGroup *fsm.ConsumerGroup) error {
+	consumerGroup.MayConsume = *cmp.Or(settings.Enabled, &consumerGroup.MayConsume)
+	consumerGroup.MayBroadcast = *cmp.Or(settings.MayBroadcast, &consumerGroup.MayBroadcast)
+	consumerGroup.Quiet = !*cmp.Or(settings.Notify, new(!consumerGroup.Quiet))
+	consumerGroup.MaxRetries = *cmp.Or(settings.MaxRetries, &consumerGroup.MaxRetries)
+	consumerGroup.RetryQueues = *cmp.Or(settings.RetryQueues, &consumerGroup.RetryQueues)
 	switch backoff := settings.RetryBackoff; {
 	case backoff != nil && settings.RetryDelays != nil:
 		return core.Invalid.Errorf("retryDelays and retryBackoff are two kinds of policy; give either")
@@ -127,10 +127,10 @@ func applyToGroup(settings api.GroupSettings, group *fsm.ConsumerGroup) error {
 		if err != nil {
 			return err
 		}
-		group.RetryPolicy = fsm.RetryPolicy{Initial: ends[0], Max: ends[1], Multiplier: backoff.Multiplier}
+		consumerGroup.RetryPolicy = fsm.RetryPolicy{Initial: ends[0], Max: ends[1], Multiplier: backoff.Multiplier}
 	case settings.RetryDelays != nil:
 		delays, err := parseDelays(*settings.RetryDelays)
-		group.RetryPolicy = fsm.RetryPolicy{Delays: delays}
+		consumerGroup.RetryPolicy = fsm.RetryPolicy{Delays: delays}
 		return err
 	}
 	return nil
@@ -147,12 +147,12 @@ func parseDelays(texts []string) (delays []time.Duration, _ error) {
 	return delays, nil
 }
 
-func groupSettings(group fsm.ConsumerGroup) *api.GroupSettings {
+func groupSettings(consumerGroup fsm.ConsumerGroup) *api.GroupSettings {
 	settings := &api.GroupSettings{
-		Enabled: &group.MayConsume, MayBroadcast: &group.MayBroadcast, Notify: new(!group.Quiet),
-		MaxRetries: &group.MaxRetries, RetryQueues: &group.RetryQueues,
+		Enabled: &consumerGroup.MayConsume, MayBroadcast: &consumerGroup.MayBroadcast, Notify: new(!consumerGroup.Quiet),
+		MaxRetries: &consumerGroup.MaxRetries, RetryQueues: &consumerGroup.RetryQueues,
 	}
-	if policy := group.RetryPolicy; policy.IsExponential() {
+	if policy := consumerGroup.RetryPolicy; policy.IsExponential() {
 		settings.RetryBackoff = &api.Backoff{Initial: policy.Initial.String(), Max: policy.Max.String(), Multiplier: policy.Multiplier}
 	} else {
 		settings.RetryDelays = &[]string{}
@@ -163,10 +163,10 @@ func groupSettings(group fsm.ConsumerGroup) *api.GroupSettings {
 	return settings
 }
 
-func (a *API) startsOf(group string) (starts []api.Start) {
+func (a *API) startsOf(consumerGroup string) (starts []api.Start) {
 	first := a.core.First().FSM()
-	for _, topic := range slices.Sorted(slices.Values(append(first.StartedTopics(group), fsm.AnyTopic))) {
-		if start, ok := first.Start(topic, group); ok {
+	for _, topic := range slices.Sorted(slices.Values(append(first.StartedTopics(consumerGroup), fsm.AnyTopic))) {
+		if start, ok := first.Start(topic, consumerGroup); ok {
 			listed := api.Start{Topic: topic, Chosen: start.Chosen}
 			if start.Since != 0 {
 				listed.Time = time.UnixMilli(start.Since)

@@ -41,11 +41,11 @@ func (t *tally) add(p api.Position, now time.Time) {
 	}
 }
 
-func (a *API) tally(ctx context.Context, groups []fsm.ConsumerGroup, keepPositions bool) map[string]tally {
-	tallies, l := map[string]tally{}, a.newLagReader(ctx, groups...)
+func (a *API) tally(ctx context.Context, consumerGroups []fsm.ConsumerGroup, keepPositions bool) map[string]tally {
+	tallies, l := map[string]tally{}, a.newLagReader(ctx, consumerGroups...)
 	for _, topic := range stats.TopicNames(a.core) {
-		for group, positions := range l.survey.Topic(topic, a.core.Groups()...) {
-			t := tallies[group]
+		for consumerGroup, positions := range l.survey.Topic(topic, a.core.Groups()...) {
+			t := tallies[consumerGroup]
 			if !positions[0].Unsubscribed {
 				t.topics = append(t.topics, topic)
 			}
@@ -55,7 +55,7 @@ func (a *API) tally(ctx context.Context, groups []fsm.ConsumerGroup, keepPositio
 					t.positions = append(t.positions, position)
 				}
 			}
-			tallies[group] = t
+			tallies[consumerGroup] = t
 		}
 	}
 	return tallies
@@ -69,8 +69,8 @@ type lagReader struct {
 	reads  int
 }
 
-func (a *API) newLagReader(ctx context.Context, groups ...fsm.ConsumerGroup) *lagReader {
-	return &lagReader{ctx: ctx, survey: stats.NewSurvey(ctx, a.core, groups...), now: a.core.Node.Now()}
+func (a *API) newLagReader(ctx context.Context, consumerGroups ...fsm.ConsumerGroup) *lagReader {
+	return &lagReader{ctx: ctx, survey: stats.NewSurvey(ctx, a.core, consumerGroups...), now: a.core.Node.Now()}
 }
 
 // describe counts a popped message as waiting only from when it became visible again.
@@ -92,21 +92,21 @@ func (l *lagReader) describe(p stats.Position) api.Position {
 	return position
 }
 
-func warnings(settings fsm.ConsumerGroup, group api.ConsumerGroup, t tally, now time.Time) []string {
+func warnings(settings fsm.ConsumerGroup, consumerGroup api.ConsumerGroup, t tally, now time.Time) []string {
 	all := []string{}
 	warn := func(format string, args ...any) { all = append(all, fmt.Sprintf(format, args...)) }
 	switch {
 	case !settings.MayConsume:
 		warn("consuming is switched off (consumeEnable)")
-	case group.Members == 0 && group.Lag > 0:
+	case consumerGroup.Members == 0 && consumerGroup.Lag > 0:
 		warn("no member is online, and messages wait")
 	case t.late > 0:
 		p := t.oldest
 		warn("stuck or behind in %s: offset %d of %s %s/%d has waited %s", english.Plural(t.late, "queue", ""),
 			*p.WaitingOffset, p.Topic, p.Broker, p.Queue.Queue, now.Sub(p.WaitingSince).Round(time.Second))
 	}
-	if group.DeadLetters > 0 {
-		warn("%s to look at", english.Plural(int(group.DeadLetters), "dead letter", ""))
+	if consumerGroup.DeadLetters > 0 {
+		warn("%s to look at", english.Plural(int(consumerGroup.DeadLetters), "dead letter", ""))
 	}
 	return all
 }

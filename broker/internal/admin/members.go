@@ -27,7 +27,7 @@ func listMembers(members []fsm.Member) (list []api.Member) {
 	return list
 }
 
-func (a *API) memberWarnings(group string, members []fsm.Member) []string {
+func (a *API) memberWarnings(consumerGroup string, members []fsm.Member) []string {
 	var shared, filtered, unread []string
 	for _, m := range members {
 		if len(m.Processes) > 1 && len(shared) < maxNamed {
@@ -36,11 +36,11 @@ func (a *API) memberWarnings(group string, members []fsm.Member) []string {
 		}
 	}
 	first := a.core.First().FSM()
-	ways := first.Subscribers(fsm.Seat{Party: fsm.Party{Name: group}}).Ways
+	ways := first.Subscribers(fsm.Registration{ClientGroup: fsm.ClientGroup{Name: consumerGroup}}).Ways
 	if len(ways) < 2 || len(members) == 0 {
 		return shared
 	}
-	for _, topic := range slices.Sorted(maps.Keys(first.Consumption(group).Subscriptions)) {
+	for _, topic := range slices.Sorted(maps.Keys(first.Consumption(consumerGroup).Subscriptions)) {
 		filters := a.core.Filters(ways, topic)
 		if len(filters) == 0 || core.IsRetryTopic(topic) {
 			continue
@@ -52,7 +52,7 @@ func (a *API) memberWarnings(group string, members []fsm.Member) []string {
 		if len(unread) == maxNamed {
 			continue
 		}
-		if queues := assignment.Unread(a.core, group, topic, members); len(queues) > 0 {
+		if queues := assignment.Unread(a.core, consumerGroup, topic, members); len(queues) > 0 {
 			unread = append(unread, fmt.Sprintf("nobody reads %s of %s, which fall to members that do not share in that topic; give all members the same topics",
 				some(queues, func(q protocol.Queue) string { return fmt.Sprintf("%s/%d", q.Broker, q.ID) }), topic))
 		}

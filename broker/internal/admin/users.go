@@ -17,7 +17,7 @@ func (a *API) listUsers(r *request) (any, error) {
 	for _, user := range stored {
 		shown := api.User{Name: user.Name, Admin: &user.Admin, Strict: &user.Strict, Disabled: &user.Disabled, Topics: api.Rights{}, Groups: api.Rights{}}
 		for _, rule := range user.Rules {
-			map[bool]api.Rights{false: shown.Topics, true: shown.Groups}[rule.Group][rule.Pattern] = access.Words(access.InForce(user, rule))
+			map[bool]api.Rights{false: shown.Topics, true: shown.Groups}[rule.OnConsumerGroups][rule.Pattern] = access.Words(access.InForce(user, rule))
 		}
 		users = append(users, shown)
 	}
@@ -54,7 +54,7 @@ func (a *API) putUser(r *request, check func(*fsm.User) error) (any, error) {
 // setRights gives each pattern just the rights that are named, whatever a wider one allows.
 func setRights(user *fsm.User, group bool, changes api.Rights) (err error) {
 	for _, pattern := range slices.Sorted(maps.Keys(changes)) {
-		rule := fsm.Rule{Group: group, Pattern: pattern}
+		rule := fsm.Rule{OnConsumerGroups: group, Pattern: pattern}
 		if changes[pattern] != "" {
 			rule.Allow, err = access.ParseRights(changes[pattern])
 			rule.Deny = access.Both &^ rule.Allow

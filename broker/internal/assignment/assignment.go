@@ -30,8 +30,8 @@ var strategies = map[string]strategy{
 
 // Query asks for one member's queues.
 type Query struct {
-	Topic, Group, Client, Strategy string
-	Broadcasting                   bool
+	Topic, ConsumerGroup, Client, Strategy string
+	Broadcasting                           bool
 }
 
 // Assignment is a member's queues. An id of core.AnyQueue stands for all of a group's.
@@ -45,9 +45,9 @@ func Assign(ctx context.Context, c *core.Core, query Query) (Assignment, error) 
 	if err := errors.Join(core.CheckTopicName(query.Topic), core.CheckClientID(query.Client)); err != nil {
 		return Assignment{}, err
 	}
-	members, err := c.Consumers(ctx, query.Group)
+	members, err := c.Consumers(ctx, query.ConsumerGroup)
 	// A client that pulls also asks for %RETRY%<group>_<topic>, which here could only be another group's.
-	if err != nil || core.IsRetryTopic(query.Topic) && query.Topic != protocol.RetryTopicPrefix+query.Group {
+	if err != nil || core.IsRetryTopic(query.Topic) && query.Topic != protocol.RetryTopicPrefix+query.ConsumerGroup {
 		return Assignment{}, err
 	}
 	if _, err := c.Route(ctx, query.Topic, false); err != nil { // which waits for a new topic to reach every group
@@ -60,7 +60,7 @@ func Assign(ctx context.Context, c *core.Core, query Query) (Assignment, error) 
 	if query.Broadcasting {
 		return Assignment{Queues: queues}, nil
 	}
-	share, pops := c.First().FSM().PopMode(query.Topic, query.Group)
+	share, pops := c.First().FSM().PopMode(query.Topic, query.ConsumerGroup)
 	if pops && popsAll(share, members) {
 		for i := range queues {
 			queues[i].ID = core.AnyQueue
@@ -90,8 +90,8 @@ func Assign(ctx context.Context, c *core.Core, query Query) (Assignment, error) 
 
 // Unread returns the queues of a topic that the clients' default strategy gives to members which do
 // not share in it. Clients divide every topic among all members, whatever those subscribe to.
-func Unread(c *core.Core, group, topic string, members []fsm.Member) (unread []protocol.Queue) {
-	if share, pops := c.First().FSM().PopMode(topic, group); pops && popsAll(share, members) {
+func Unread(c *core.Core, consumerGroup, topic string, members []fsm.Member) (unread []protocol.Queue) {
+	if share, pops := c.First().FSM().PopMode(topic, consumerGroup); pops && popsAll(share, members) {
 		return nil
 	}
 	queues := readableQueues(c, topic)
@@ -131,7 +131,7 @@ func SetMode(ctx context.Context, g *core.Group, mode *fsm.SetPopMode) error {
 	if _, err := g.Topic(ctx, mode.Topic); err != nil {
 		return err
 	}
-	if _, err := g.Core.ConsumerGroup(ctx, mode.Group); err != nil {
+	if _, err := g.Core.ConsumerGroup(ctx, mode.ConsumerGroup); err != nil {
 		return err
 	}
 	return g.Core.First().Do(mode, nil)

@@ -19,7 +19,7 @@ const maxBearings = 20_000
 type bearings struct {
 	mu sync.Mutex
 	// byQueue has under the group "" what was asked about the queue itself.
-	byQueue map[fsm.GroupQueue]*bearing
+	byQueue map[fsm.ConsumerGroupQueue]*bearing
 	// client and broadcasts are from the latest heartbeat. The latter has, by consumer group and
 	// topic, the time of the first that named them.
 	client     string
@@ -66,12 +66,12 @@ func bearingsOf(ctx context.Context) *bearings {
 }
 
 // in returns the bearing on a queue in a history. The caller holds mu.
-func (b *bearings) in(history store.TopicID, q fsm.GroupQueue) *bearing {
+func (b *bearings) in(history store.TopicID, q fsm.ConsumerGroupQueue) *bearing {
 	known := b.byQueue[q]
 	switch {
 	case known == nil:
 		if b.byQueue == nil {
-			b.byQueue = map[fsm.GroupQueue]*bearing{}
+			b.byQueue = map[fsm.ConsumerGroupQueue]*bearing{}
 		}
 		for other := range b.byQueue {
 			if len(b.byQueue) < maxBearings {
@@ -81,7 +81,7 @@ func (b *bearings) in(history store.TopicID, q fsm.GroupQueue) *bearing {
 		}
 		known = &bearing{history: history}
 		// The names may be parts of a much larger header.
-		b.byQueue[fsm.GroupQueue{Topic: strings.Clone(q.Topic), Group: strings.Clone(q.Group), Queue: q.Queue}] = known
+		b.byQueue[fsm.ConsumerGroupQueue{Topic: strings.Clone(q.Topic), ConsumerGroup: strings.Clone(q.ConsumerGroup), Queue: q.Queue}] = known
 	case known.history != history:
 		stale := known.served || known.stale
 		*known = bearing{history: history, from: known.from, next: known.next, stale: stale, wary: stale || known.wary}
@@ -90,8 +90,8 @@ func (b *bearings) in(history store.TopicID, q fsm.GroupQueue) *bearing {
 }
 
 // vouch reports whether the connection can have found an offset in this history. The caller holds mu.
-func (b *bearings) vouch(history store.TopicID, q fsm.GroupQueue, offset store.QueueOffset) bool {
-	asked := b.byQueue[fsm.GroupQueue{Topic: q.Topic, Queue: q.Queue}]
+func (b *bearings) vouch(history store.TopicID, q fsm.ConsumerGroupQueue, offset store.QueueOffset) bool {
+	asked := b.byQueue[fsm.ConsumerGroupQueue{Topic: q.Topic, Queue: q.Queue}]
 	return b.in(history, q).sought || asked != nil && asked.history == history && (asked.sought || asked.end == offset)
 }
 
@@ -101,17 +101,17 @@ func (b *bearings) hear(client string, consumers map[string]fsm.Consumption, pre
 	before := b.broadcasts
 	b.mu.Unlock()
 	broadcasts := map[string]map[string]int64{}
-	for group, consumption := range consumers {
+	for consumerGroup, consumption := range consumers {
 		if consumption.Model != protocol.Broadcasting {
 			continue
 		}
-		broadcasts[group] = map[string]int64{}
+		broadcasts[consumerGroup] = map[string]int64{}
 		for topic := range consumption.Subscriptions {
-			since, known := before[group][topic]
+			since, known := before[consumerGroup][topic]
 			if !known {
 				since = present()
 			}
-			broadcasts[group][topic] = since
+			broadcasts[consumerGroup][topic] = since
 		}
 	}
 	b.mu.Lock()
@@ -120,15 +120,15 @@ func (b *bearings) hear(client string, consumers map[string]fsm.Consumption, pre
 }
 
 // broadcaster returns the connection's client, and whether it broadcasts in a consumer group.
-func (b *bearings) broadcaster(group string) (client string, broadcasts bool) {
+func (b *bearings) broadcaster(consumerGroup string) (client string, broadcasts bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	_, broadcasts = b.broadcasts[group]
+	_, broadcasts = b.broadcasts[consumerGroup]
 	return b.client, broadcasts
 }
 
 // note changes the connection's bearing on a queue, if its topic exists.
-func (g *Group) note(ctx context.Context, q fsm.GroupQueue, change func(*bearing)) {
+func (g *Group) note(ctx context.Context, q fsm.ConsumerGroupQueue, change func(*bearing)) {
 	if history, exists := g.Store().TopicID(q.Topic); exists {
 		b := bearingsOf(ctx)
 		b.mu.Lock()
@@ -138,29 +138,29 @@ func (g *Group) note(ctx context.Context, q fsm.GroupQueue, change func(*bearing
 }
 
 // restart notes that a client asks where its group is, which it does when it has no position.
-func (g *Group) restart(ctx context.Context, q fsm.GroupQueue) {
+func (g *Group) restart(ctx context.Context, q fsm.ConsumerGroupQueue) {
 	g.note(ctx, q, func(b *bearing) { *b = bearing{history: b.history, sought: true} })
 }
 
 // NoteSeek says that a client was told a queue's minimum, or an offset by time.
 func (g *Group) NoteSeek(ctx context.Context, topic string, queue int32) {
-	g.note(ctx, fsm.GroupQueue{Topic: topic, Queue: queue}, func(b *bearing) { b.sought, b.owed = true, max(b.owed-1, 0) })
+	g.note(ctx, fsm.ConsumerGroupQueue{Topic: topic, Queue: queue}, func(b *bearing) { b.sought, b.owed = true, max(b.owed-1, 0) })
 }
 
-func (g *Group) promiseEnd(ctx context.Context, q fsm.GroupQueue, start fsm.Start) {
-	g.note(ctx, fsm.GroupQueue{Topic: q.Topic, Queue: q.Queue}, func(b *bearing) {
+func (g *Group) promiseEnd(ctx context.Context, q fsm.ConsumerGroupQueue, start fsm.Start) {
+	g.note(ctx, fsm.ConsumerGroupQueue{Topic: q.Topic, Queue: q.Queue}, func(b *bearing) {
 		if b.owed == 0 {
 			b.promised = map[string]fsm.Start{}
 		}
-		b.promised[strings.Clone(q.Group)] = start
+		b.promised[strings.Clone(q.ConsumerGroup)] = start
 		b.owed = min(b.owed+1, len(b.promised))
 	})
 }
 
 // withdrawPromise notes that a consumer group has begun a queue. The caller holds mu.
-func (b *bearings) withdrawPromise(q fsm.GroupQueue) {
-	if asked := b.byQueue[fsm.GroupQueue{Topic: q.Topic, Queue: q.Queue}]; asked != nil {
-		delete(asked.promised, q.Group)
+func (b *bearings) withdrawPromise(q fsm.ConsumerGroupQueue) {
+	if asked := b.byQueue[fsm.ConsumerGroupQueue{Topic: q.Topic, Queue: q.Queue}]; asked != nil {
+		delete(asked.promised, q.ConsumerGroup)
 		asked.owed = min(asked.owed, len(asked.promised))
 	}
 }
@@ -173,7 +173,7 @@ func (g *Group) QueueEnd(ctx context.Context, topic string, queue int32) (store.
 	if err != nil {
 		return 0, err
 	}
-	q, end := fsm.GroupQueue{Topic: topic, Queue: queue}, bounds.Max
+	q, end := fsm.ConsumerGroupQueue{Topic: topic, Queue: queue}, bounds.Max
 	var start *fsm.Start
 	g.note(ctx, q, func(b *bearing) { start = bearingsOf(ctx).beginning(b, q) })
 	if start != nil {
@@ -187,7 +187,7 @@ func (g *Group) QueueEnd(ctx context.Context, topic string, queue int32) (store.
 
 // beginning returns the earliest start of the connection's consumers that are about to begin a queue,
 // or nil. The caller holds mu.
-func (b *bearings) beginning(asked *bearing, q fsm.GroupQueue) *fsm.Start {
+func (b *bearings) beginning(asked *bearing, q fsm.ConsumerGroupQueue) *fsm.Start {
 	var start *fsm.Start
 	for _, promised := range asked.promised {
 		if asked.owed > 0 && (start == nil || promised.Since < start.Since) {
@@ -195,10 +195,10 @@ func (b *bearings) beginning(asked *bearing, q fsm.GroupQueue) *fsm.Start {
 		}
 	}
 	broadcasters, earliest := 0, int64(math.MaxInt64)
-	for group, topics := range b.broadcasts {
+	for consumerGroup, topics := range b.broadcasts {
 		if since, subscribed := topics[q.Topic]; subscribed {
 			broadcasters++
-			if pulls := b.byQueue[fsm.GroupQueue{Topic: q.Topic, Group: group, Queue: q.Queue}]; pulls == nil || !pulls.served {
+			if pulls := b.byQueue[fsm.ConsumerGroupQueue{Topic: q.Topic, ConsumerGroup: consumerGroup, Queue: q.Queue}]; pulls == nil || !pulls.served {
 				earliest = min(earliest, since)
 			}
 		}
@@ -221,6 +221,6 @@ func notePullWithoutTopic(ctx context.Context, pull *Pull) {
 		b := bearingsOf(ctx)
 		b.mu.Lock()
 		defer b.mu.Unlock()
-		b.in(noHistory, pull.GroupQueue).serve(pull, &Pulled{Selection: Selection{Next: pull.Offset}})
+		b.in(noHistory, pull.ConsumerGroupQueue).serve(pull, &Pulled{Selection: Selection{Next: pull.Offset}})
 	}
 }

@@ -22,8 +22,8 @@ func NewConsumerGroup(name string) fsm.ConsumerGroup {
 
 // ConsumerGroup returns a consumer group's settings, creating the group if that is allowed.
 func (c *Core) ConsumerGroup(ctx context.Context, name string) (fsm.ConsumerGroup, error) {
-	if group, ok := c.ConsumerGroupNow(name); ok {
-		return group, nil
+	if consumerGroup, ok := c.ConsumerGroupNow(name); ok {
+		return consumerGroup, nil
 	}
 	if err := CheckGroupName(name); err != nil {
 		return fsm.ConsumerGroup{}, err
@@ -31,29 +31,29 @@ func (c *Core) ConsumerGroup(ctx context.Context, name string) (fsm.ConsumerGrou
 	if err := c.First().Refresh(ctx); err != nil {
 		return fsm.ConsumerGroup{}, err
 	}
-	group, ok := c.ConsumerGroupNow(name)
+	consumerGroup, ok := c.ConsumerGroupNow(name)
 	switch {
 	case ok:
-		return group, nil
+		return consumerGroup, nil
 	case c.Settings().AutoCreateGroups:
-		return group, NoConsumerGroup.Errorf("consumer group %q cannot be created: %w", name, fsm.ErrTooManyConsumerGroups)
+		return consumerGroup, NoConsumerGroup.Errorf("consumer group %q cannot be created: %w", name, fsm.ErrTooManyConsumerGroups)
 	}
-	return group, NoConsumerGroup.Errorf("consumer group %q does not exist and auto-creation is off; create it first", name)
+	return consumerGroup, NoConsumerGroup.Errorf("consumer group %q does not exist and auto-creation is off; create it first", name)
 }
 
 // ConsumerGroupNow is ConsumerGroup without waiting, and so may wrongly say no. A new group is
 // usable at once; if its creation is lost, the next use repeats it.
 func (c *Core) ConsumerGroupNow(name string) (fsm.ConsumerGroup, bool) {
 	first := c.First()
-	if group, ok := first.FSM().ConsumerGroup(name); ok {
-		return group, true
+	if consumerGroup, ok := first.FSM().ConsumerGroup(name); ok {
+		return consumerGroup, true
 	}
 	if !c.Settings().AutoCreateGroups && name != ToolsGroup || CheckGroupName(name) != nil || first.FSM().ConsumerGroupCount() >= fsm.MaxConsumerGroups {
 		return fsm.ConsumerGroup{}, false
 	}
-	group := NewConsumerGroup(name)
-	first.Submit(&fsm.PutConsumerGroup{Group: group, IfAbsent: true}, nil, func(error) {})
-	return group, true
+	consumerGroup := NewConsumerGroup(name)
+	first.Submit(&fsm.PutConsumerGroup{ConsumerGroup: consumerGroup, IfAbsent: true}, nil, func(error) {})
+	return consumerGroup, true
 }
 
 // PutConsumerGroup creates a consumer group, or changes it, for the whole cluster. edit gets the
@@ -67,20 +67,20 @@ func (c *Core) PutConsumerGroup(ctx context.Context, name string, edit func(*fsm
 	if !exists {
 		former = NewConsumerGroup(name)
 	}
-	group := former
-	if err := edit(&group); err != nil {
+	consumerGroup := former
+	if err := edit(&consumerGroup); err != nil {
 		return err
 	}
-	if err := CheckConsumerGroup(group); err != nil {
+	if err := CheckConsumerGroup(consumerGroup); err != nil {
 		return err
 	}
 	if first.FSM().Level() < 2 {
-		group.Notes = fsm.GroupNotes{} // mqadmin always sends some, and nothing depends on them
+		consumerGroup.Notes = fsm.ConsumerGroupNotes{} // mqadmin always sends some, and nothing depends on them
 	}
-	command := &fsm.PutConsumerGroup{Group: group}
+	command := &fsm.PutConsumerGroup{ConsumerGroup: consumerGroup}
 	// The resizing comes first, so that a request that is repeated after a failure still sees the change.
-	if exists && group.RetryQueues != former.RetryQueues && first.FSM().Accepts(command) {
-		if err := c.EachGroup(func(g *Group) error { return g.fitRetryTopic(ctx, group, true) }); err != nil {
+	if exists && consumerGroup.RetryQueues != former.RetryQueues && first.FSM().Accepts(command) {
+		if err := c.EachGroup(func(g *Group) error { return g.fitRetryTopic(ctx, consumerGroup, true) }); err != nil {
 			return err
 		}
 	}
@@ -88,17 +88,17 @@ func (c *Core) PutConsumerGroup(ctx context.Context, name string, edit func(*fsm
 		return err
 	}
 	return c.EachGroup(func(g *Group) error {
-		return cmp.Or(g.fitRetryTopic(ctx, group, !exists && group.RetryQueues != former.RetryQueues), g.Refresh(ctx))
+		return cmp.Or(g.fitRetryTopic(ctx, consumerGroup, !exists && consumerGroup.RetryQueues != former.RetryQueues), g.Refresh(ctx))
 	})
 }
 
 // fitRetryTopic creates a consumer group's retry topic, by whose route tools find the group's brokers.
 // One that exists may have been sized by hand, so it changes only with the group's setting.
-func (g *Group) fitRetryTopic(ctx context.Context, group fsm.ConsumerGroup, resize bool) error {
-	if group.RetryQueues == 0 {
+func (g *Group) fitRetryTopic(ctx context.Context, consumerGroup fsm.ConsumerGroup, resize bool) error {
+	if consumerGroup.RetryQueues == 0 {
 		return nil
 	}
-	wanted := NewTopic(protocol.RetryTopicPrefix+group.Name, group.RetryQueues)
+	wanted := NewTopic(protocol.RetryTopicPrefix+consumerGroup.Name, consumerGroup.RetryQueues)
 	if err := g.EnsureTopic(wanted); err != nil || !resize {
 		return err
 	}
@@ -109,19 +109,19 @@ func (g *Group) fitRetryTopic(ctx context.Context, group fsm.ConsumerGroup, resi
 }
 
 // CheckConsumerGroup refuses settings that a consumer group cannot have.
-func CheckConsumerGroup(group fsm.ConsumerGroup) error {
-	if err := CheckGroupName(group.Name); err != nil {
+func CheckConsumerGroup(consumerGroup fsm.ConsumerGroup) error {
+	if err := CheckGroupName(consumerGroup.Name); err != nil {
 		return err
 	}
-	if group.RetryQueues < 0 || group.RetryQueues > maxQueues || group.MaxRetries < 0 {
+	if consumerGroup.RetryQueues < 0 || consumerGroup.RetryQueues > maxQueues || consumerGroup.MaxRetries < 0 {
 		return Invalid.Errorf("group %q asks for %d retry queues and %d retries; give 0 to %d queues and 0 or more retries",
-			group.Name, group.RetryQueues, group.MaxRetries, maxQueues)
+			consumerGroup.Name, consumerGroup.RetryQueues, consumerGroup.MaxRetries, maxQueues)
 	}
-	if group.ConsumeTimeout < 0 || group.ConsumeTimeout > maxGroupDuration || group.ConsumeTimeout%time.Minute != 0 {
-		return Invalid.Errorf("group %q asks for a consume timeout of %s; give whole minutes, up to 366 days", group.Name, group.ConsumeTimeout)
+	if consumerGroup.ConsumeTimeout < 0 || consumerGroup.ConsumeTimeout > maxGroupDuration || consumerGroup.ConsumeTimeout%time.Minute != 0 {
+		return Invalid.Errorf("group %q asks for a consume timeout of %s; give whole minutes, up to 366 days", consumerGroup.Name, consumerGroup.ConsumeTimeout)
 	}
-	if err := checkRetryPolicy(group.RetryPolicy); err != nil {
-		return Invalid.Errorf("the retry policy of group %q %w", group.Name, err)
+	if err := checkRetryPolicy(consumerGroup.RetryPolicy); err != nil {
+		return Invalid.Errorf("the retry policy of group %q %w", consumerGroup.Name, err)
 	}
 	return nil
 }
@@ -129,7 +129,7 @@ func CheckConsumerGroup(group fsm.ConsumerGroup) error {
 // BarTopic keeps a consumer group from reading a topic under every broker name, or lets it again.
 func (c *Core) BarTopic(ctx context.Context, bar *fsm.BarTopic) error {
 	if bar.Barred {
-		if _, err := c.ConsumerGroup(ctx, bar.Group); err != nil {
+		if _, err := c.ConsumerGroup(ctx, bar.ConsumerGroup); err != nil {
 			return err
 		}
 	}

@@ -26,15 +26,15 @@ type Core struct {
 	stop  context.CancelFunc
 	tasks sync.WaitGroup
 
-	settings  atomic.Pointer[Settings]
-	groups    atomic.Pointer[[]*Group]
-	onGroup   []func(*Group)
-	sendRules []SendRule
-	pullRules []PullRule
-	admission *admission
-	seats     seats
-	filters   *lru.Cache[fsm.Subscription, *filter.Filter]
-	held      heldRequests
+	settings      atomic.Pointer[Settings]
+	groups        atomic.Pointer[[]*Group]
+	onGroup       []func(*Group)
+	sendRules     []SendRule
+	pullRules     []PullRule
+	admission     *admission
+	registrations registrations
+	filters       *lru.Cache[fsm.Subscription, *filter.Filter]
+	held          heldRequests
 	// topicChanges says when this node last saw a topic change, in any group.
 	topicChanges *lru.Cache[string, time.Time]
 }
@@ -46,7 +46,7 @@ func New(node *cluster.Node, log *slog.Logger) *Core {
 	c.groups.Store(new([]*Group))
 	c.filters, _ = lru.New[fsm.Subscription, *filter.Filter](cachedFilters) // fails only for a size below 1
 	c.topicChanges, _ = lru.New[string, time.Time](changesKept)
-	c.trackSeats()
+	c.trackRegistrations()
 	return c
 }
 

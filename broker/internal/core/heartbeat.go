@@ -27,7 +27,7 @@ type Heartbeat struct {
 	Consumers map[string]fsm.Consumption
 }
 
-// Heartbeat seats a client on this node, and creates its consumer groups with their retry topics.
+// Heartbeat registrations a client on this node, and creates its consumer groups with their retry topics.
 // A group that is refused does not keep the others out.
 func (c *Core) Heartbeat(ctx context.Context, session Session, beat *Heartbeat) error {
 	if err := beat.check(); err != nil {
@@ -36,26 +36,26 @@ func (c *Core) Heartbeat(ctx context.Context, session Session, beat *Heartbeat) 
 	var joins []*fsm.Join
 	var retryTopics []fsm.Topic
 	var errs []error
-	join := func(party fsm.Party, consumption fsm.Consumption) {
-		seat := fsm.Seat{Party: party, Client: beat.Client, Node: c.Node.Name()}
-		joins = append(joins, &fsm.Join{Seat: seat, Connection: beat.Connection, Consumption: consumption})
+	join := func(clientGroup fsm.ClientGroup, consumption fsm.Consumption) {
+		registration := fsm.Registration{ClientGroup: clientGroup, Client: beat.Client, Node: c.Node.Name()}
+		joins = append(joins, &fsm.Join{Registration: registration, Connection: beat.Connection, Consumption: consumption})
 	}
 	for _, name := range beat.Producers {
 		if err := CheckProducerGroupName(name); err != nil {
 			errs = append(errs, err)
 			continue
 		}
-		join(fsm.Party{Name: name, Producer: true}, fsm.Consumption{})
+		join(fsm.ClientGroup{Name: name, Producer: true}, fsm.Consumption{})
 	}
 	for name, consumption := range beat.Consumers {
-		group, err := c.admitConsumer(ctx, name, consumption)
+		consumerGroup, err := c.admitConsumer(ctx, name, consumption)
 		if err != nil {
 			errs = append(errs, err)
 			continue
 		}
-		join(fsm.Party{Name: name}, consumption)
-		if group.RetryQueues > 0 {
-			retryTopics = append(retryTopics, NewTopic(protocol.RetryTopicPrefix+name, group.RetryQueues))
+		join(fsm.ClientGroup{Name: name}, consumption)
+		if consumerGroup.RetryQueues > 0 {
+			retryTopics = append(retryTopics, NewTopic(protocol.RetryTopicPrefix+name, consumerGroup.RetryQueues))
 		}
 	}
 	errs = append(errs, c.noteSubscriptions(ctx, beat.Client, joins))
@@ -69,7 +69,7 @@ func (c *Core) Heartbeat(ctx context.Context, session Session, beat *Heartbeat) 
 		}
 		return nil
 	})
-	return errors.Join(append(errs, c.seat(ctx, session, via{beat.Connection.Host(), beat.Listener}, joins))...)
+	return errors.Join(append(errs, c.registration(ctx, session, via{beat.Connection.Host(), beat.Listener}, joins))...)
 }
 
 func (b *Heartbeat) check() error {
@@ -97,21 +97,21 @@ func (c *Core) admitConsumer(ctx context.Context, name string, consumption fsm.C
 	return c.ConsumerGroup(ctx, name)
 }
 
-// Unregister takes a client out of a party.
-func (c *Core) Unregister(session Session, client string, party fsm.Party) error {
-	if err := errors.Join(CheckClientID(client), CheckProducerGroupName(party.Name)); err != nil { // the wider of the two rules
+// Unregister takes a client out of a client group.
+func (c *Core) Unregister(session Session, client string, clientGroup fsm.ClientGroup) error {
+	if err := errors.Join(CheckClientID(client), CheckProducerGroupName(clientGroup.Name)); err != nil { // the wider of the two rules
 		return err
 	}
-	return c.unseat(session, party, client)
+	return c.unregister(session, clientGroup, client)
 }
 
 // Consumers returns the members of a consumer group, the same on every node.
-func (c *Core) Consumers(ctx context.Context, group string) ([]fsm.Member, error) {
-	if err := CheckGroupName(group); err != nil {
+func (c *Core) Consumers(ctx context.Context, consumerGroup string) ([]fsm.Member, error) {
+	if err := CheckGroupName(consumerGroup); err != nil {
 		return nil, err
 	}
 	if err := c.First().Refresh(ctx); err != nil {
 		return nil, err
 	}
-	return c.First().FSM().Members(fsm.Party{Name: group}), nil
+	return c.First().FSM().Members(fsm.ClientGroup{Name: consumerGroup}), nil
 }

@@ -27,7 +27,7 @@ func (g *Group) enter() {
 
 // standing is zero for the tools, which read wherever they are told to, and at level 1, which keeps no record.
 func (g *Group) standing(r fsm.Reader) fsm.Standing {
-	if r.Group == ToolsGroup || g.FSM().Level() < 2 {
+	if r.ConsumerGroup == ToolsGroup || g.FSM().Level() < 2 {
 		return fsm.Standing{}
 	}
 	return g.FSM().Standing(r, g.Core.entering())
@@ -35,7 +35,7 @@ func (g *Group) standing(r fsm.Reader) fsm.Standing {
 
 // committed returns a consumer group's offset on a queue. One beyond the end, which only level 1
 // stores, says nothing of what was read.
-func (g *Group) committed(q fsm.GroupQueue) (store.QueueOffset, bool) {
+func (g *Group) committed(q fsm.ConsumerGroupQueue) (store.QueueOffset, bool) {
 	offset, ok := g.FSM().Offset(q)
 	if bounds := g.Store().Bounds(q.Topic, q.Queue); offset > bounds.Max {
 		return bounds.Min, true
@@ -46,19 +46,19 @@ func (g *Group) committed(q fsm.GroupQueue) (store.QueueOffset, bool) {
 // safeOffset is the furthest that a reader can go on from without missing a message.
 func (g *Group) safeOffset(r fsm.Reader) (offset store.QueueOffset) {
 	if r.Client == "" {
-		offset, _ = g.committed(r.GroupQueue)
+		offset, _ = g.committed(r.ConsumerGroupQueue)
 	}
 	return max(offset, g.Store().Bounds(r.Topic, r.Queue).Min)
 }
 
 // readerOf returns whose position a connection's pull carries. A broadcasting member is not named
 // until its heartbeat has come on that connection.
-func (g *Group) readerOf(b *bearings, q fsm.GroupQueue) (reader fsm.Reader, named bool) {
-	if client, broadcasts := b.broadcaster(q.Group); broadcasts {
-		return fsm.Reader{GroupQueue: q, Client: client}, true
+func (g *Group) readerOf(b *bearings, q fsm.ConsumerGroupQueue) (reader fsm.Reader, named bool) {
+	if client, broadcasts := b.broadcaster(q.ConsumerGroup); broadcasts {
+		return fsm.Reader{ConsumerGroupQueue: q, Client: client}, true
 	}
-	model := g.Core.First().FSM().Consumption(q.Group).Model // none while the group has no member
-	return fsm.Reader{GroupQueue: q}, model != protocol.Broadcasting && (model != "" || !g.FSM().OnlyBroadcasters(q))
+	model := g.Core.First().FSM().Consumption(q.ConsumerGroup).Model // none while the group has no member
+	return fsm.Reader{ConsumerGroupQueue: q}, model != protocol.Broadcasting && (model != "" || !g.FSM().OnlyBroadcasters(q))
 }
 
 // checkPosition moves a pull back if its offset may be of another history, or lies beyond the end.
@@ -68,7 +68,7 @@ func (g *Group) checkPosition(ctx context.Context, history store.TopicID, pull *
 		return nil
 	}
 	// These may wait for the disk, so they come before the lock, which the connection's read goroutine takes.
-	reader, named := g.readerOf(b, pull.GroupQueue)
+	reader, named := g.readerOf(b, pull.ConsumerGroupQueue)
 	safe := g.safeOffset(reader)
 	var standing fsm.Standing
 	if named {
@@ -76,7 +76,7 @@ func (g *Group) checkPosition(ctx context.Context, history store.TopicID, pull *
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	at, vouched := b.in(history, pull.GroupQueue), b.vouch(history, pull.GroupQueue, pull.Offset)
+	at, vouched := b.in(history, pull.ConsumerGroupQueue), b.vouch(history, pull.ConsumerGroupQueue, pull.Offset)
 	switch old := at.stale && at.from <= pull.Offset && pull.Offset <= at.next || standing.Doubted && !vouched; {
 	case old && pull.Offset > safe:
 		at.wary, at.reach = true, max(at.reach, safe)
@@ -86,15 +86,15 @@ func (g *Group) checkPosition(ctx context.Context, history store.TopicID, pull *
 		}
 	case beyond:
 		pulled.Next = safe
-	case !named && !vouched && pull.Offset > safe && g.FSM().Level() >= 2 && g.FSM().AwaitsBroadcasters(pull.GroupQueue, g.Core.entering()):
+	case !named && !vouched && pull.Offset > safe && g.FSM().Level() >= 2 && g.FSM().AwaitsBroadcasters(pull.ConsumerGroupQueue, g.Core.entering()):
 		return NoSubscription.Errorf("a member of %q may hold an offset from before a restore, or of a deleted %q; send a heartbeat to say which this is",
-			pull.Group, pull.Topic)
+			pull.ConsumerGroup, pull.Topic)
 	default:
 		if standing.Unplaced {
 			g.enter()
 			g.Submit(&fsm.PlaceReader{Reader: reader, History: history}, nil, func(error) {}) // else the next connection repeats it
 		}
-		b.withdrawPromise(pull.GroupQueue)
+		b.withdrawPromise(pull.ConsumerGroupQueue)
 		at.placed = named && g.FSM().Level() >= 2
 		at.serve(pull, pulled)
 	}
@@ -105,7 +105,7 @@ func (g *Group) checkPosition(ctx context.Context, history store.TopicID, pull *
 func (b *bearings) serveIfPlaced(history store.TopicID, pull *Pull, pulled *Pulled) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	at := b.in(history, pull.GroupQueue)
+	at := b.in(history, pull.ConsumerGroupQueue)
 	if at.placed {
 		at.serve(pull, pulled)
 	}
@@ -122,12 +122,12 @@ func (g *Group) commandFor(ctx context.Context, commit *fsm.CommitOffset) (fsm.C
 	if !exists {
 		return nil, fsm.ErrNoTopic
 	}
-	b, reader := bearingsOf(ctx), fsm.Reader{GroupQueue: commit.GroupQueue}
+	b, reader := bearingsOf(ctx), fsm.Reader{ConsumerGroupQueue: commit.ConsumerGroupQueue}
 	b.mu.Lock()
 	old := false
-	if b.byQueue[commit.GroupQueue] != nil || g.standing(reader).Doubted {
-		at := b.in(history, commit.GroupQueue)
-		old = at.wary || !at.placed && !b.vouch(history, commit.GroupQueue, commit.Offset) && g.standing(reader).Doubted
+	if b.byQueue[commit.ConsumerGroupQueue] != nil || g.standing(reader).Doubted {
+		at := b.in(history, commit.ConsumerGroupQueue)
+		old = at.wary || !at.placed && !b.vouch(history, commit.ConsumerGroupQueue, commit.Offset) && g.standing(reader).Doubted
 		old = old && commit.Offset > at.reach
 	}
 	b.mu.Unlock()

@@ -97,38 +97,38 @@ type heldRequests struct {
 }
 
 // enter takes a place if there is one for the consumer group, and returns how many it had.
-func (h *heldRequests) enter(group string) (had int, ok bool) {
+func (h *heldRequests) enter(consumerGroup string) (had int, ok bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if had = h.byGroup[group]; h.total >= MaxHeld || h.total >= crowdedHeld && had >= fewHeld {
+	if had = h.byGroup[consumerGroup]; h.total >= MaxHeld || h.total >= crowdedHeld && had >= fewHeld {
 		return had, false
 	}
 	if h.byGroup == nil {
 		h.byGroup = map[string]int{}
 	}
-	h.total, h.byGroup[group] = h.total+1, had+1
+	h.total, h.byGroup[consumerGroup] = h.total+1, had+1
 	return had, true
 }
 
-func (h *heldRequests) leave(group string) {
+func (h *heldRequests) leave(consumerGroup string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.total--
-	if h.byGroup[group]--; h.byGroup[group] == 0 {
-		delete(h.byGroup, group)
+	if h.byGroup[consumerGroup]--; h.byGroup[consumerGroup] == 0 {
+		delete(h.byGroup, consumerGroup)
 	}
 }
 
 // Wait holds a consumer group's request until signal closes or the hold is over. It fails if the
 // node stops, ctx ends, or too many requests wait.
-func (c *Core) Wait(ctx context.Context, group string, hold Hold, signal <-chan struct{}) error {
-	if had, ok := c.held.enter(group); !ok {
+func (c *Core) Wait(ctx context.Context, consumerGroup string, hold Hold, signal <-chan struct{}) error {
+	if had, ok := c.held.enter(consumerGroup); !ok {
 		err := Busy.Errorf("consumer group %q has %d requests waiting on node %s, which holds %d or more in all; use fewer queues or more nodes",
-			group, had, c.Node.Name(), crowdedHeld)
-		c.First().noteLimited(Limited{"held_requests", group}, err)
+			consumerGroup, had, c.Node.Name(), crowdedHeld)
+		c.First().noteLimited(Limited{"held_requests", consumerGroup}, err)
 		return err
 	}
-	defer c.held.leave(group)
+	defer c.held.leave(consumerGroup)
 	if hold.OnWait != nil {
 		hold.OnWait()
 	}

@@ -69,9 +69,9 @@ func checkOrdinaryTopic(name string) error {
 func IsRetryTopic(topic string) bool { return strings.HasPrefix(topic, protocol.RetryTopicPrefix) }
 
 // OwningGroup returns the consumer group whose retries or dead letters a topic holds.
-func OwningGroup(topic string) (group string, owned bool) {
-	if group, owned = strings.CutPrefix(topic, protocol.RetryTopicPrefix); owned {
-		return group, true
+func OwningGroup(topic string) (consumerGroup string, owned bool) {
+	if consumerGroup, owned = strings.CutPrefix(topic, protocol.RetryTopicPrefix); owned {
+		return consumerGroup, true
 	}
 	return strings.CutPrefix(topic, protocol.DeadLetterPrefix)
 }

@@ -24,7 +24,7 @@ func (g *Group) CommitOffset(ctx context.Context, commit *fsm.CommitOffset, done
 	}
 	finish := func(err error) { done(g.explainCommit(err, commit)) }
 	again := func() { finish(g.commitAfresh(context.WithoutCancel(ctx), commit)) }
-	if _, ok := g.Core.ConsumerGroupNow(commit.Group); !ok {
+	if _, ok := g.Core.ConsumerGroupNow(commit.ConsumerGroup); !ok {
 		go again()
 		return
 	}
@@ -43,7 +43,7 @@ func (g *Group) CommitOffset(ctx context.Context, commit *fsm.CommitOffset, done
 }
 
 func (g *Group) commitAfresh(ctx context.Context, commit *fsm.CommitOffset) error {
-	if _, err := g.Core.ConsumerGroup(ctx, commit.Group); err != nil {
+	if _, err := g.Core.ConsumerGroup(ctx, commit.ConsumerGroup); err != nil {
 		return err
 	}
 	if err := g.Refresh(ctx); err != nil {
@@ -69,8 +69,8 @@ func (g *Group) explainCommit(err error, commit *fsm.CommitOffset) error {
 // messages, since its next pull or periodic commit carries the offset again.
 func (g *Group) CommitWithPull(ctx context.Context, commit *fsm.CommitOffset) <-chan struct{} {
 	ended := make(chan struct{})
-	group, _ := g.Core.ConsumerGroupNow(commit.Group)
-	if topic, known := g.FSM().Topic(commit.Topic); group.MayConsume && (!known || topic.Perm&protocol.PermRead != 0) {
+	consumerGroup, _ := g.Core.ConsumerGroupNow(commit.ConsumerGroup)
+	if topic, known := g.FSM().Topic(commit.Topic); consumerGroup.MayConsume && (!known || topic.Perm&protocol.PermRead != 0) {
 		g.CommitOffset(ctx, commit, func(error) { close(ended) })
 	} else {
 		close(ended)

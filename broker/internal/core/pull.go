@@ -12,7 +12,7 @@ import (
 
 // Pull is a request to read a queue from an offset.
 type Pull struct {
-	fsm.GroupQueue
+	fsm.ConsumerGroupQueue
 	Offset      store.QueueOffset
 	MaxMessages int
 	// MaxBytes, if positive, limits the records of an answer. The first is taken whatever its size.
@@ -91,7 +91,7 @@ func (g *Group) Pull(ctx context.Context, pull *Pull) (*Pulled, error) {
 			return pulled, nil
 		default:
 			cursor, waited, refreshed = pulled.Next, true, false
-			err = g.Core.Wait(ctx, pull.Group, pull.Hold, arrival)
+			err = g.Core.Wait(ctx, pull.ConsumerGroup, pull.Hold, arrival)
 		}
 		if err == nil {
 			match, err = g.admitPull(ctx, pull)
@@ -144,7 +144,7 @@ func (g *Group) look(ctx context.Context, pull *Pull, cursor store.QueueOffset, 
 
 // admitPull makes a pull's checks, in RocketMQ's order, and returns its filter.
 func (g *Group) admitPull(ctx context.Context, pull *Pull) (*filter.Filter, error) {
-	group, topic, err := g.AdmitReader(ctx, pull.Group, pull.Topic)
+	consumerGroup, topic, err := g.AdmitReader(ctx, pull.ConsumerGroup, pull.Topic)
 	if KindOf(err) == NoTopic {
 		notePullWithoutTopic(ctx, pull)
 	}
@@ -163,24 +163,24 @@ func (g *Group) admitPull(ctx context.Context, pull *Pull) (*filter.Filter, erro
 		return nil, Invalid.Errorf("a pull asks for %d messages; ask for at least 1", pull.MaxMessages)
 	}
 	if pull.Subscription != nil {
-		return g.Core.MemberFilter(pull.Session, pull.GroupQueue, *pull.Subscription)
+		return g.Core.MemberFilter(pull.Session, pull.ConsumerGroupQueue, *pull.Subscription)
 	}
-	return g.Core.awaitFilter(ctx, group, pull)
+	return g.Core.awaitFilter(ctx, consumerGroup, pull)
 }
 
 // AdmitReader checks that a consumer group may read a topic, and returns the settings of both.
-func (g *Group) AdmitReader(ctx context.Context, groupName, topicName string) (group fsm.ConsumerGroup, topic fsm.Topic, err error) {
-	if group, err = g.Core.ConsumerGroup(ctx, groupName); err != nil {
-		return group, topic, err
+func (g *Group) AdmitReader(ctx context.Context, groupName, topicName string) (consumerGroup fsm.ConsumerGroup, topic fsm.Topic, err error) {
+	if consumerGroup, err = g.Core.ConsumerGroup(ctx, groupName); err != nil {
+		return consumerGroup, topic, err
 	}
-	if !group.MayConsume {
-		return group, topic, Forbidden.Errorf("consumer group %q is switched off; set its consumeEnable", groupName)
+	if !consumerGroup.MayConsume {
+		return consumerGroup, topic, Forbidden.Errorf("consumer group %q is switched off; set its consumeEnable", groupName)
 	}
-	if group.IsBarredFrom(topicName) {
-		return group, topic, Forbidden.Errorf("consumer group %q is barred from topic %q; lift that with updateAndGetGroupReadForbidden", groupName, topicName)
+	if consumerGroup.IsBarredFrom(topicName) {
+		return consumerGroup, topic, Forbidden.Errorf("consumer group %q is barred from topic %q; lift that with updateAndGetGroupReadForbidden", groupName, topicName)
 	}
 	if topic, err = g.Topic(ctx, topicName); err == nil && topic.Perm&protocol.PermRead == 0 {
 		err = Forbidden.Errorf("topic %q is not readable; add 4 to its perm", topicName)
 	}
-	return group, topic, err
+	return consumerGroup, topic, err
 }

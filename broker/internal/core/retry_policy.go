@@ -21,8 +21,8 @@ const (
 func RetryLevel(retry int32) int64 { return firstRetryLevel + max(int64(retry), 1) - 1 }
 
 // RetryDelay returns how long a consumer group's retry waits, where the first is number 1.
-func (c *Core) RetryDelay(group fsm.ConsumerGroup, retry int32) time.Duration {
-	return retryDelay(group.RetryPolicy, c.Settings().DelayLevels, retry)
+func (c *Core) RetryDelay(consumerGroup fsm.ConsumerGroup, retry int32) time.Duration {
+	return retryDelay(consumerGroup.RetryPolicy, c.Settings().DelayLevels, retry)
 }
 
 func retryDelay(policy fsm.RetryPolicy, levels []time.Duration, retry int32) time.Duration {

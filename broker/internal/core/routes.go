@@ -104,9 +104,9 @@ func (c *Core) expectedRetryTopic(name string, foresee bool) (fsm.Topic, bool) {
 	if !ok {
 		return fsm.Topic{}, false
 	}
-	group, exists := c.First().FSM().ConsumerGroup(owner)
+	consumerGroup, exists := c.First().FSM().ConsumerGroup(owner)
 	if !exists && foresee && c.Settings().AutoCreateGroups && CheckGroupName(owner) == nil {
-		group = NewConsumerGroup(owner)
+		consumerGroup = NewConsumerGroup(owner)
 	}
-	return NewTopic(name, group.RetryQueues), group.RetryQueues > 0
+	return NewTopic(name, consumerGroup.RetryQueues), consumerGroup.RetryQueues > 0
 }

@@ -41,21 +41,21 @@ func (c *Core) present(ctx context.Context) int64 {
 func (c *Core) noteSubscriptions(ctx context.Context, client string, joins []*fsm.Join) error {
 	consumers := map[string]fsm.Consumption{}
 	for _, join := range joins {
-		if !join.Seat.Party.Producer {
-			consumers[join.Seat.Party.Name] = join.Consumption
+		if !join.Registration.ClientGroup.Producer {
+			consumers[join.Registration.ClientGroup.Name] = join.Consumption
 		}
 	}
 	present := sync.OnceValue(func() int64 { return c.present(ctx) })
 	bearingsOf(ctx).hear(client, consumers, present)
 	var errs []error
-	for group, consumption := range consumers {
-		errs = append(errs, c.putStarts(group, consumption, present))
+	for consumerGroup, consumption := range consumers {
+		errs = append(errs, c.putStarts(consumerGroup, consumption, present))
 	}
 	return errors.Join(errs...)
 }
 
-func (c *Core) putStarts(group string, consumption fsm.Consumption, present func() int64) error {
-	command := &fsm.PutStarts{Group: group, Topics: c.unstarted(group, consumption)}
+func (c *Core) putStarts(consumerGroup string, consumption fsm.Consumption, present func() int64) error {
+	command := &fsm.PutStarts{ConsumerGroup: consumerGroup, Topics: c.unstarted(consumerGroup, consumption)}
 	if len(command.Topics) == 0 {
 		return nil
 	}
@@ -66,13 +66,13 @@ func (c *Core) putStarts(group string, consumption fsm.Consumption, present func
 }
 
 // unstarted returns the topics of a subscription that need a Start.
-func (c *Core) unstarted(group string, consumption fsm.Consumption) (topics []string) {
+func (c *Core) unstarted(consumerGroup string, consumption fsm.Consumption) (topics []string) {
 	first := c.First().FSM()
-	if consumption.Model == protocol.Broadcasting || group == ToolsGroup || first.Level() < 2 {
+	if consumption.Model == protocol.Broadcasting || consumerGroup == ToolsGroup || first.Level() < 2 {
 		return nil
 	}
 	for topic := range consumption.Subscriptions {
-		if _, has := first.Start(topic, group); !has && !IsRetryTopic(topic) {
+		if _, has := first.Start(topic, consumerGroup); !has && !IsRetryTopic(topic) {
 			topics = append(topics, topic)
 		}
 	}
@@ -82,29 +82,29 @@ func (c *Core) unstarted(group string, consumption fsm.Consumption) (topics []st
 
 // ChooseStart has a consumer group begin some topics, or fsm.AnyTopic, at the first message stored
 // at or after a time. The zero time is the present.
-func (c *Core) ChooseStart(ctx context.Context, group string, topics []string, from time.Time) error {
+func (c *Core) ChooseStart(ctx context.Context, consumerGroup string, topics []string, from time.Time) error {
 	since := c.present(ctx)
 	if !from.IsZero() {
 		since = min(since, max(from.UnixMilli(), 0))
 	}
-	return c.First().Do(&fsm.PutStarts{Group: group, Topics: topics, Start: fsm.Start{Since: since, Chosen: true}}, nil)
+	return c.First().Do(&fsm.PutStarts{ConsumerGroup: consumerGroup, Topics: topics, Start: fsm.Start{Since: since, Chosen: true}}, nil)
 }
 
 // startOf returns where a consumer group begins a queue on which it has no offset, if that is settled.
-func (g *Group) startOf(q fsm.GroupQueue) (fsm.Start, bool) {
+func (g *Group) startOf(q fsm.ConsumerGroupQueue) (fsm.Start, bool) {
 	first := g.Core.First().FSM()
-	start, ok := first.Start(q.Topic, q.Group)
+	start, ok := first.Start(q.Topic, q.ConsumerGroup)
 	if !ok {
-		start, ok = first.Start(fsm.AnyTopic, q.Group)
+		start, ok = first.Start(fsm.AnyTopic, q.ConsumerGroup)
 	}
-	if q.Topic == protocol.RetryTopicPrefix+q.Group || !start.Chosen && g.standing(fsm.Reader{GroupQueue: q}).Recreated {
+	if q.Topic == protocol.RetryTopicPrefix+q.ConsumerGroup || !start.Chosen && g.standing(fsm.Reader{ConsumerGroupQueue: q}).Recreated {
 		return fsm.Start{Chosen: true}, true // all of it was sent for this group
 	}
 	return start, ok
 }
 
 // offsetOf finds a start in a queue of the local replica.
-func (g *Group) offsetOf(ctx context.Context, q fsm.GroupQueue, start fsm.Start) (store.QueueOffset, error) {
+func (g *Group) offsetOf(ctx context.Context, q fsm.ConsumerGroupQueue, start fsm.Start) (store.QueueOffset, error) {
 	if bounds := g.Store().Bounds(q.Topic, q.Queue); start.Since == 0 || bounds.Min == bounds.Max {
 		return bounds.Min, nil
 	}
@@ -122,7 +122,7 @@ func (g *Group) young(topic string, queue int32) bool {
 
 // Position returns the next offset that a consumer group reads in a queue of the local replica, within
 // its bounds. It is not known for a group that has neither an offset there nor a start.
-func (g *Group) Position(ctx context.Context, q fsm.GroupQueue) (offset store.QueueOffset, known bool, err error) {
+func (g *Group) Position(ctx context.Context, q fsm.ConsumerGroupQueue) (offset store.QueueOffset, known bool, err error) {
 	if offset, ok := g.committed(q); ok {
 		return max(offset, g.Store().Bounds(q.Topic, q.Queue).Min), true, nil
 	}
@@ -136,13 +136,13 @@ func (g *Group) Position(ctx context.Context, q fsm.GroupQueue) (offset store.Qu
 
 // FirstPop returns where a group with no offset begins to pop a queue. A pop needs no heartbeat, so it
 // counts as a subscription.
-func (g *Group) FirstPop(ctx context.Context, q fsm.GroupQueue, fromEnd bool) (store.QueueOffset, error) {
+func (g *Group) FirstPop(ctx context.Context, q fsm.ConsumerGroupQueue, fromEnd bool) (store.QueueOffset, error) {
 	c, consumption := g.Core, fsm.Consumption{Subscriptions: map[string]fsm.Subscription{q.Topic: {}}}
 	if !fromEnd {
 		consumption.From = protocol.FromFirst
 	}
-	if len(c.unstarted(q.Group, consumption)) > 0 {
-		if err := cmp.Or(c.putStarts(q.Group, consumption, func() int64 { return c.present(ctx) }), c.First().Refresh(ctx)); err != nil {
+	if len(c.unstarted(q.ConsumerGroup, consumption)) > 0 {
+		if err := cmp.Or(c.putStarts(q.ConsumerGroup, consumption, func() int64 { return c.present(ctx) }), c.First().Refresh(ctx)); err != nil {
 			return 0, err
 		}
 	}
@@ -157,8 +157,8 @@ func (g *Group) FirstPop(ctx context.Context, q fsm.GroupQueue, fromEnd bool) (s
 
 // ResumeOffset answers a consumer that asks where its group is in a queue. NotFound leaves the choice
 // to it. A group with no offset replays a young queue, unless replay is off.
-func (g *Group) ResumeOffset(ctx context.Context, q fsm.GroupQueue, replay bool) (store.QueueOffset, error) {
-	if err := errors.Join(CheckTopicName(q.Topic), CheckGroupName(q.Group)); err != nil {
+func (g *Group) ResumeOffset(ctx context.Context, q fsm.ConsumerGroupQueue, replay bool) (store.QueueOffset, error) {
+	if err := errors.Join(CheckTopicName(q.Topic), CheckGroupName(q.ConsumerGroup)); err != nil {
 		return 0, err
 	}
 	if err := g.Refresh(ctx); err != nil {
@@ -173,14 +173,14 @@ func (g *Group) ResumeOffset(ctx context.Context, q fsm.GroupQueue, replay bool)
 			return offset, err
 		}
 	}
-	return 0, NotFound.Errorf("group %q has committed no offset on queue %d of %q", q.Group, q.Queue, q.Topic)
+	return 0, NotFound.Errorf("group %q has committed no offset on queue %d of %q", q.ConsumerGroup, q.Queue, q.Topic)
 }
 
 // firstOffset returns where a group with no offset begins, unless that is for its client to say.
-func (g *Group) firstOffset(ctx context.Context, q fsm.GroupQueue, replay bool) (offset store.QueueOffset, ok bool, err error) {
+func (g *Group) firstOffset(ctx context.Context, q fsm.ConsumerGroupQueue, replay bool) (offset store.QueueOffset, ok bool, err error) {
 	behind := g.Core.First().Refresh(ctx) // without it, only "no start" may be wrong in a way that loses messages
 	start, known := g.startOf(q)
-	members, young := g.Core.First().FSM().Consumption(q.Group), g.young(q.Topic, q.Queue)
+	members, young := g.Core.First().FSM().Consumption(q.ConsumerGroup), g.young(q.Topic, q.Queue)
 	switch {
 	case start.Chosen:
 	case young && replay:

@@ -36,38 +36,38 @@ func (c *Core) Filter(subscription fsm.Subscription) (*filter.Filter, error) {
 
 // MemberFilter compiles the filter that a request carries. If it comes from a member, the filter has
 // the other members' as its rivals.
-func (c *Core) MemberFilter(session Session, q fsm.GroupQueue, own fsm.Subscription) (*filter.Filter, error) {
-	return c.contest(c.subscribers(session, q.Group), q, own)
+func (c *Core) MemberFilter(session Session, q fsm.ConsumerGroupQueue, own fsm.Subscription) (*filter.Filter, error) {
+	return c.contest(c.subscribers(session, q.ConsumerGroup), q, own)
 }
 
-func (c *Core) subscribers(session Session, group string) fsm.Subscribers {
-	return c.First().FSM().Subscribers(c.seats.of(session, fsm.Party{Name: group}))
+func (c *Core) subscribers(session Session, consumerGroup string) fsm.Subscribers {
+	return c.First().FSM().Subscribers(c.registrations.of(session, fsm.ClientGroup{Name: consumerGroup}))
 }
 
-func (c *Core) contest(members fsm.Subscribers, q fsm.GroupQueue, own fsm.Subscription) (*filter.Filter, error) {
+func (c *Core) contest(members fsm.Subscribers, q fsm.ConsumerGroupQueue, own fsm.Subscription) (*filter.Filter, error) {
 	match, err := c.Filter(own)
-	seated := members.Own != nil
-	returning := !seated && c.justDissolved(members)
-	if err != nil || len(members.Ways) < 2 && !returning || seated && members.Own.Broadcasts() || q.Topic == protocol.DeadLetterPrefix+q.Group {
+	registered := members.Own != nil
+	returning := !registered && c.justDissolved(members)
+	if err != nil || len(members.Ways) < 2 && !returning || registered && members.Own.Broadcasts() || q.Topic == protocol.DeadLetterPrefix+q.ConsumerGroup {
 		return match, err
 	}
 	// A pull consumer heartbeats "*", whatever it then asks for.
 	declared := match
-	if seated {
+	if registered {
 		declared = cmp.Or(c.filterOn(*members.Own, q.Topic), match)
 	}
 	filters := c.Filters(members.Ways, q.Topic)
 	rivals := slices.DeleteFunc(slices.Clone(filters), declared.Same)
-	if !seated && !returning && len(rivals) == len(filters) { // a tool that looks in
+	if !registered && !returning && len(rivals) == len(filters) { // a tool that looks in
 		return match, nil
 	}
 	return match.Against(rivals), nil
 }
 
-// justDissolved reports whether a way has ended so lately that a session without a seat may be its
+// justDissolved reports whether a way has ended so lately that a session without a registration may be its
 // member, who lost a connection and has yet to heartbeat on the new one.
 func (c *Core) justDissolved(members fsm.Subscribers) bool {
-	return c.Node.Now().Sub(time.UnixMilli(members.Dissolved)).Abs() < seatGrace
+	return c.Node.Now().Sub(time.UnixMilli(members.Dissolved)).Abs() < registrationGrace
 }
 
 // filterOn returns nil for a topic that is not subscribed to. A heartbeat's filters are known to compile.
@@ -90,17 +90,17 @@ func (c *Core) Filters(ways []fsm.Consumption, topic string) (filters []*filter.
 
 // awaitFilter returns the filter that the heartbeats of a pull's member gave. A pull that may be held
 // waits for one: a client that is refused does not heartbeat any sooner.
-func (c *Core) awaitFilter(ctx context.Context, group fsm.ConsumerGroup, pull *Pull) (*filter.Filter, error) {
+func (c *Core) awaitFilter(ctx context.Context, consumerGroup fsm.ConsumerGroup, pull *Pull) (*filter.Filter, error) {
 	for refreshed := false; ; refreshed = true {
-		members := c.subscribers(pull.Session, group.Name)
-		subscription, err := c.subscription(group, members, pull)
+		members := c.subscribers(pull.Session, consumerGroup.Name)
+		subscription, err := c.subscription(consumerGroup, members, pull)
 		switch kind := KindOf(err); {
 		case err == nil:
-			return c.contest(members, pull.GroupQueue, subscription)
+			return c.contest(members, pull.ConsumerGroupQueue, subscription)
 		case !refreshed:
 			err = c.First().Refresh(ctx)
 		case (kind == NoSubscription || kind == StaleSubscription) && !pull.Hold.Over():
-			err = c.Wait(ctx, pull.Group, HoldFor(subscriptionPoll, pull.Hold.OnWait), nil)
+			err = c.Wait(ctx, pull.ConsumerGroup, HoldFor(subscriptionPoll, pull.Hold.OnWait), nil)
 		}
 		if err != nil {
 			return nil, err
@@ -108,19 +108,19 @@ func (c *Core) awaitFilter(ctx context.Context, group fsm.ConsumerGroup, pull *P
 	}
 }
 
-func (c *Core) subscription(group fsm.ConsumerGroup, members fsm.Subscribers, pull *Pull) (fsm.Subscription, error) {
+func (c *Core) subscription(consumerGroup fsm.ConsumerGroup, members fsm.Subscribers, pull *Pull) (fsm.Subscription, error) {
 	own := members.Own
 	if own == nil {
 		own = c.onlyWay(members, pull)
 	}
 	subscription, ok := own.Subscriptions[pull.Topic]
 	switch {
-	case own.Broadcasts() && !group.MayBroadcast:
-		return subscription, Forbidden.Errorf("consumer group %q may not broadcast; set its consumeBroadcastEnable", group.Name)
+	case own.Broadcasts() && !consumerGroup.MayBroadcast:
+		return subscription, Forbidden.Errorf("consumer group %q may not broadcast; set its consumeBroadcastEnable", consumerGroup.Name)
 	case !ok:
-		return subscription, NoSubscription.Errorf("no heartbeat has given this member's subscription to topic %q in group %q; send one on this connection", pull.Topic, group.Name)
+		return subscription, NoSubscription.Errorf("no heartbeat has given this member's subscription to topic %q in group %q; send one on this connection", pull.Topic, consumerGroup.Name)
 	case cmp.Or(members.Version, subscription.Version) < pull.SubscriptionVersion:
-		return subscription, StaleSubscription.Errorf("this member of group %q has an older subscription to %q than its pull; send a heartbeat", group.Name, pull.Topic)
+		return subscription, StaleSubscription.Errorf("this member of group %q has an older subscription to %q than its pull; send a heartbeat", consumerGroup.Name, pull.Topic)
 	}
 	return subscription, nil
 }
@@ -147,11 +147,11 @@ func (c *Core) onlyWay(members fsm.Subscribers, pull *Pull) *fsm.Consumption {
 
 // warnOfDisagreement tells the operator of a member that joins with other topics or filters than the rest.
 func (c *Core) warnOfDisagreement(join *fsm.Join) {
-	members := c.First().FSM().Subscribers(join.Seat)
+	members := c.First().FSM().Subscribers(join.Registration)
 	for i, way := range members.Ways {
 		if topic, differs := c.differingTopic(way, join.Consumption); differs && &members.Ways[i] != members.Own && !way.Broadcasts() {
 			c.Logger.Warn("members of a consumer group subscribe differently; `raftmq group describe` says what follows from that",
-				"consumer_group", join.Seat.Party.Name, "topic", topic, "client", join.Seat.Client)
+				"consumer_group", join.Registration.ClientGroup.Name, "topic", topic, "client", join.Registration.Client)
 			return
 		}
 	}

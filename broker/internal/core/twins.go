@@ -7,8 +7,8 @@ type via struct{ host, listener string }
 
 // twinOf numbers the process behind a session, among those that reach this node under one client id,
 // as containers often do. A process has one host, and one connection to each listener.
-func (s *seats) twinOf(session Session, from via, seat fsm.Seat) int32 {
-	if p := s.bySession[session][seat.Party]; p != nil && p.seat.Client == seat.Client {
+func (s *registrations) twinOf(session Session, from via, registration fsm.Registration) int32 {
+	if p := s.bySession[session][registration.ClientGroup]; p != nil && p.registration.Client == registration.Client {
 		// A process that reconnects passes for its own twin, until its old connection is seen to be dead.
 		if p.twin != 0 && s.oneProcess(p) {
 			return 0
@@ -16,8 +16,8 @@ func (s *seats) twinOf(session Session, from via, seat fsm.Seat) int32 {
 		return p.twin
 	}
 	fits := map[int32]bool{}
-	for _, p := range s.byParty[seat.Party] {
-		if p.seat.Client == seat.Client {
+	for _, p := range s.byClientGroup[registration.ClientGroup] {
+		if p.registration.Client == registration.Client {
 			soFar, seen := fits[p.twin]
 			fits[p.twin] = (soFar || !seen) && p.via.host == from.host && p.via.listener != from.listener
 		}
@@ -38,10 +38,10 @@ func (s *seats) twinOf(session Session, from via, seat fsm.Seat) int32 {
 }
 
 // oneProcess reports whether all the sessions with a presence's client id can be one process's.
-func (s *seats) oneProcess(of *presence) bool {
+func (s *registrations) oneProcess(of *presence) bool {
 	listeners := map[string]bool{}
-	for _, p := range s.byParty[of.seat.Party] {
-		if p.seat.Client == of.seat.Client {
+	for _, p := range s.byClientGroup[of.registration.ClientGroup] {
+		if p.registration.Client == of.registration.Client {
 			if p.via.host != of.via.host || listeners[p.via.listener] {
 				return false
 			}
@@ -52,8 +52,8 @@ func (s *seats) oneProcess(of *presence) bool {
 }
 
 func (c *Core) warnOfTwin(join *fsm.Join) {
-	if party := join.Seat.Party; join.Seat.Twin != 0 && !party.Producer && c.First().FSM().Subscribers(join.Seat).Own == nil {
+	if clientGroup := join.Registration.ClientGroup; join.Registration.Twin != 0 && !clientGroup.Producer && c.First().FSM().Subscribers(join.Registration).Own == nil {
 		c.Logger.Warn("several processes use one client id, so they read the same queues; give each its own instance name",
-			"consumer_group", party.Name, "client", join.Seat.Client, "address", join.Connection.Address)
+			"consumer_group", clientGroup.Name, "client", join.Registration.Client, "address", join.Connection.Address)
 	}
 }

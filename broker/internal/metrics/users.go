@@ -21,17 +21,17 @@ func (o output) addUsers(c *core.Core) {
 	defer cancel()
 	survey := stats.SurveyAll(ctx, c)
 	for _, name := range stats.TopicNames(c) {
-		for group, positions := range survey.Topic(name, c.Groups()...) {
+		for consumerGroup, positions := range survey.Topic(name, c.Groups()...) {
 			if !positions[0].Unsubscribed {
-				lag.offer(series{stats.Key{Topic: name, Group: group}, survey.Lag(positions)})
+				lag.offer(series{stats.Key{Topic: name, ConsumerGroup: consumerGroup}, survey.Lag(positions)})
 			}
 		}
 		if owner, is := strings.CutPrefix(name, protocol.RetryTopicPrefix); is && survey.Covers(owner) {
-			retries.offer(series{stats.Key{Group: owner}, stats.WaitingRetries(c, owner)})
+			retries.offer(series{stats.Key{ConsumerGroup: owner}, stats.WaitingRetries(c, owner)})
 		}
 		owner, isDead := strings.CutPrefix(name, protocol.DeadLetterPrefix)
 		if isDead && survey.Covers(owner) {
-			dead.offer(series{stats.Key{Group: owner}, stats.DeadLetters(c, owner)})
+			dead.offer(series{stats.Key{ConsumerGroup: owner}, stats.DeadLetters(c, owner)})
 		} else if count := everStored(c, name); !isDead && count > 0 {
 			stored.offer(series{stats.Key{Topic: name}, count})
 		}
@@ -40,13 +40,13 @@ func (o output) addUsers(c *core.Core) {
 		o.add("raftmq_topic_messages_total", "Messages ever stored in a topic, in the whole cluster.", s.value, "topic", s.Topic)
 	}
 	for _, s := range lag.trim() {
-		o.add("raftmq_consumer_lag_messages", "Messages that a consumer group has yet to commit or acknowledge.", s.value, "topic", s.Topic, "consumer_group", s.Group)
+		o.add("raftmq_consumer_lag_messages", "Messages that a consumer group has yet to commit or acknowledge.", s.value, "topic", s.Topic, "consumer_group", s.ConsumerGroup)
 	}
 	for _, s := range retries.trim() {
-		o.add("raftmq_waiting_retries", "Failed messages whose next attempt is not yet due.", s.value, "consumer_group", s.Group)
+		o.add("raftmq_waiting_retries", "Failed messages whose next attempt is not yet due.", s.value, "consumer_group", s.ConsumerGroup)
 	}
 	for _, s := range dead.trim() {
-		o.add("raftmq_dead_letters", "Dead letters that have not been redriven.", s.value, "consumer_group", s.Group)
+		o.add("raftmq_dead_letters", "Dead letters that have not been redriven.", s.value, "consumer_group", s.ConsumerGroup)
 	}
 }
 
@@ -66,7 +66,7 @@ func largerFirst(a, b series) int {
 	if a.value != b.value {
 		return cmp.Compare(b.value, a.value)
 	}
-	return cmp.Or(strings.Compare(a.Topic, b.Topic), strings.Compare(a.Group, b.Group))
+	return cmp.Or(strings.Compare(a.Topic, b.Topic), strings.Compare(a.ConsumerGroup, b.ConsumerGroup))
 }
 
 // largest keeps the maxSeries largest of what it is offered, in room for twice as many.

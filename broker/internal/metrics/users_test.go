@@ -17,7 +17,7 @@ func TestLargestKeepsWhatSortingAllWould(t *testing.T) {
 		var all []series
 		var top largest
 		for _, i := range random.Perm(count) {
-			all = append(all, series{stats.Key{Topic: fmt.Sprint(i % 50), Group: fmt.Sprint(i)}, random.Int64N(20)})
+			all = append(all, series{stats.Key{Topic: fmt.Sprint(i % 50), ConsumerGroup: fmt.Sprint(i)}, random.Int64N(20)})
 			top.offer(all[len(all)-1])
 			require.Less(t, len(top.kept), 2*maxSeries)
 		}

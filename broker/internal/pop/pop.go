@@ -25,7 +25,7 @@ const (
 
 // Request asks for messages from one queue, or from core.AnyQueue.
 type Request struct {
-	fsm.GroupQueue
+	fsm.ConsumerGroupQueue
 	// Session is the connection that the request came on, which tells its member.
 	Session         core.Session
 	Subscription    fsm.Subscription
@@ -67,7 +67,7 @@ type Service struct {
 
 type turnKey struct {
 	group *core.Group
-	queue fsm.GroupQueue
+	queue fsm.ConsumerGroupQueue
 }
 
 // poll is a Request being served.
@@ -108,7 +108,7 @@ func (p *poll) run(ctx context.Context) (*Batch, error) {
 			batch, err = p.take(ctx, found)
 		case !p.Hold.Over():
 			p.waited = true
-			err = p.group.Core.Wait(ctx, p.Group, p.holdUntil(found.redelivery), found.arrival)
+			err = p.group.Core.Wait(ctx, p.ConsumerGroup, p.holdUntil(found.redelivery), found.arrival)
 		case p.waited || p.refreshed:
 			return nil, nil
 		default: // only a refreshed replica may tell a request that cannot wait that there is nothing
@@ -125,9 +125,9 @@ func (p *poll) run(ctx context.Context) (*Batch, error) {
 func (p *poll) take(ctx context.Context, found *survey) (*Batch, error) {
 	if p.waited {
 		// One message wakes every waiting request. They go one at a time, so that most see it gone.
-		key, turn := turnKey{p.group, p.GroupQueue}, make(chan struct{})
+		key, turn := turnKey{p.group, p.ConsumerGroupQueue}, make(chan struct{})
 		if other, taken := p.service.turns.LoadOrStore(key, turn); taken {
-			return nil, p.group.Core.Wait(ctx, p.Group, core.HoldFor(minEffort, nil), other.(chan struct{}))
+			return nil, p.group.Core.Wait(ctx, p.ConsumerGroup, core.HoldFor(minEffort, nil), other.(chan struct{}))
 		}
 		defer close(turn)
 		defer p.service.turns.Delete(key)

@@ -9,7 +9,7 @@ import (
 )
 
 func checkNames(receipt fsm.PopReceipt) error {
-	return errors.Join(core.CheckTopicName(receipt.Topic), core.CheckGroupName(receipt.Group))
+	return errors.Join(core.CheckTopicName(receipt.Topic), core.CheckGroupName(receipt.ConsumerGroup))
 }
 
 // Acknowledge ends the delivery of messages. It acknowledges all that it can, and reports one receipt

@@ -22,7 +22,7 @@ func (p *poll) propose(ctx context.Context, s *survey, popped *fsm.Popped) error
 		defer grant.Release()
 		for i := range s.command.Offers {
 			offer := &s.command.Offers[i]
-			if offer.Strays, err = retry.Letters(p.group, fsm.GroupQueue{Topic: p.Topic, Group: p.Group, Queue: offer.Queue}, s.strays[offer.Queue]); err != nil {
+			if offer.Strays, err = retry.Letters(p.group, fsm.ConsumerGroupQueue{Topic: p.Topic, ConsumerGroup: p.ConsumerGroup, Queue: offer.Queue}, s.strays[offer.Queue]); err != nil {
 				return err
 			}
 		}
@@ -38,7 +38,7 @@ func (p *poll) keepReturnedStrays(ctx context.Context, b *Batch, match *filter.F
 	}
 	strays, err := p.returnedStrays(ctx, b, match)
 	for queue := range strays {
-		err = errors.Join(err, retry.KeepStrays(ctx, p.group, fsm.GroupQueue{Topic: p.Topic, Group: p.Group, Queue: queue}, strays[queue]))
+		err = errors.Join(err, retry.KeepStrays(ctx, p.group, fsm.ConsumerGroupQueue{Topic: p.Topic, ConsumerGroup: p.ConsumerGroup, Queue: queue}, strays[queue]))
 	}
 	return err
 }

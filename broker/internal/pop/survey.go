@@ -48,14 +48,14 @@ func (p *poll) survey(ctx context.Context) (*survey, error) {
 	}
 	p.withheld = nil
 	s := &survey{arrival: p.group.Arrival(p.Topic, p.Queue), redelivery: math.MaxInt64, wanted: p.MaxMessages, strays: map[int32][]core.Selected{}}
-	if s.match, err = p.group.Core.MemberFilter(p.Session, p.GroupQueue, p.Subscription); err != nil {
+	if s.match, err = p.group.Core.MemberFilter(p.Session, p.ConsumerGroupQueue, p.Subscription); err != nil {
 		return nil, err
 	}
 	if !s.match.NeedsProperties() { // then a surplus costs no reads
 		s.wanted *= surplus
 	}
 	s.command = &fsm.Pop{
-		Topic: p.Topic, Group: p.Group, Epoch: p.group.FSM().PopEpoch(),
+		Topic: p.Topic, ConsumerGroup: p.ConsumerGroup, Epoch: p.group.FSM().PopEpoch(),
 		Limit: p.MaxMessages, Invisible: p.InvisibleMillis, Ordered: p.Ordered, Attempt: p.Attempt,
 	}
 	// A random start is fair to the queues, and keeps concurrent pops apart.
@@ -70,7 +70,7 @@ func (p *poll) survey(ctx context.Context) (*survey, error) {
 // queues admits the request and returns the range of queue ids that it covers, which is not empty.
 func (p *poll) queues(ctx context.Context) (first, count int32, err error) {
 	for refreshed := false; ; refreshed = true {
-		_, topic, err := p.group.AdmitReader(ctx, p.Group, p.Topic)
+		_, topic, err := p.group.AdmitReader(ctx, p.ConsumerGroup, p.Topic)
 		switch {
 		case err != nil:
 			return 0, 0, err
@@ -94,7 +94,7 @@ func (p *poll) surveyQueue(ctx context.Context, s *survey, queue int32) error {
 	from := max(view.Next, bounds.Min)
 	if !view.Started {
 		var err error
-		if from, err = p.group.FirstPop(ctx, fsm.GroupQueue{Topic: p.Topic, Group: p.Group, Queue: queue}, p.FromEnd); err != nil {
+		if from, err = p.group.FirstPop(ctx, fsm.ConsumerGroupQueue{Topic: p.Topic, ConsumerGroup: p.ConsumerGroup, Queue: queue}, p.FromEnd); err != nil {
 			return err
 		}
 	}

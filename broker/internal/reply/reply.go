@@ -40,14 +40,14 @@ func New(c *core.Core) *Router {
 	return r
 }
 
-// delivery is a reply on its way to the node of a seat.
+// delivery is a reply on its way to the node of a registration.
 type delivery struct {
-	seat   fsm.Seat
-	record []byte
+	registration fsm.Registration
+	record       []byte
 }
 
 func (d *delivery) Fields(c *codec.Coder) {
-	d.seat.Fields(c)
+	d.registration.Fields(c)
 	codec.Bytes(c, &d.record)
 }
 
@@ -69,7 +69,7 @@ func (r *Router) Deliver(ctx context.Context, reply *record.Message) error {
 		return nil
 	}
 	// The requester may have only just connected, or moved.
-	if err := r.awaitSeat(ctx, client); err != nil {
+	if err := r.awaitRegistration(ctx, client); err != nil {
 		return err
 	}
 	if err := r.tryEachNode(ctx, client, encoded); err != nil {
@@ -78,13 +78,13 @@ func (r *Router) Deliver(ctx context.Context, reply *record.Message) error {
 	return nil
 }
 
-// awaitSeat brings the members up to date, and gives a client that is none of them time to become one.
-func (r *Router) awaitSeat(ctx context.Context, client string) error {
+// awaitRegistration brings the members up to date, and gives a client that is none of them time to become one.
+func (r *Router) awaitRegistration(ctx context.Context, client string) error {
 	first := r.core.First()
 	if err := first.Refresh(ctx); err != nil {
 		return err
 	}
-	for began := time.Now(); len(first.FSM().ProducerSeats(client)) == 0 && time.Since(began) < firstHeartbeat; {
+	for began := time.Now(); len(first.FSM().ProducerRegistrations(client)) == 0 && time.Since(began) < firstHeartbeat; {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
@@ -98,14 +98,14 @@ var errNotConnected = errors.New("it is not connected as a producer")
 
 // tryEachNode starts with this one. A requester ignores a second copy, so trying again is safe.
 func (r *Router) tryEachNode(ctx context.Context, client string, encoded []byte) error {
-	seats := r.core.First().FSM().ProducerSeats(client)
-	if own := slices.IndexFunc(seats, func(seat fsm.Seat) bool { return seat.Node == r.core.Node.Name() }); own > 0 {
-		seats[0], seats[own] = seats[own], seats[0]
+	registrations := r.core.First().FSM().ProducerRegistrations(client)
+	if own := slices.IndexFunc(registrations, func(registration fsm.Registration) bool { return registration.Node == r.core.Node.Name() }); own > 0 {
+		registrations[0], registrations[own] = registrations[own], registrations[0]
 	}
 	err := errNotConnected
-	for _, seat := range seats {
+	for _, registration := range registrations {
 		attempt, cancel := context.WithTimeout(ctx, attemptTimeout)
-		_, err = r.core.Node.Call(attempt, seat.Node, relayService, codec.Append(nil, &delivery{seat, encoded}))
+		_, err = r.core.Node.Call(attempt, registration.Node, relayService, codec.Append(nil, &delivery{registration, encoded}))
 		if cancel(); err == nil {
 			break
 		}
@@ -125,7 +125,7 @@ func (r *Router) relayed(ctx context.Context, _ string, request []byte) ([]byte,
 	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
 	err = errNotConnected
-	if r.core.Tell(d.seat.Party, d.seat.Client, func(session core.Session) bool {
+	if r.core.Tell(d.registration.ClientGroup, d.registration.Client, func(session core.Session) bool {
 		if receiver, ok := session.(Receiver); ok {
 			err = receiver.PushReply(ctx, new(reply.Message()))
 		}

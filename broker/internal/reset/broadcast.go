@@ -40,7 +40,7 @@ type Session interface{ ResetOffsets(*Notice) error }
 // tell sends a notice to each member, once.
 func (s *Service) tell(ctx context.Context, consumption fsm.Consumption, members []fsm.Member, notice Notice) error {
 	if consumption.Type == protocol.Polling { // such consumers discard a Notice
-		return core.IllegalOperation.Errorf("the members of %q broadcast and poll, so only they can move their offsets; call seek in each", notice.Group)
+		return core.IllegalOperation.Errorf("the members of %q broadcast and poll, so only they can move their offsets; call seek in each", notice.ConsumerGroup)
 	}
 	errs := make([]error, len(members))
 	var telling sync.WaitGroup
@@ -71,8 +71,8 @@ func (s *Service) relayed(_ context.Context, _ string, request []byte) ([]byte, 
 	if err := codec.Decode(request, &notice); err != nil {
 		return nil, err
 	}
-	if s.core.Tell(fsm.Party{Name: notice.Group}, notice.Client, func(seated core.Session) bool {
-		session, ok := seated.(Session)
+	if s.core.Tell(fsm.ClientGroup{Name: notice.ConsumerGroup}, notice.Client, func(registered core.Session) bool {
+		session, ok := registered.(Session)
 		return ok && session.ResetOffsets(&notice) == nil
 	}) {
 		return nil, nil

@@ -25,10 +25,10 @@ func Clone(ctx context.Context, g *core.Group, from, to, only string, formerToo 
 	}
 	slices.Sort(topics)
 	for _, name := range slices.Compact(topics) {
-		command := &fsm.ResetOffsets{Topic: name, Group: to}
+		command := &fsm.ResetOffsets{Topic: name, ConsumerGroup: to}
 		topic, _ := g.FSM().Topic(name)
 		for queue := range topic.Queues() {
-			offset, known, err := g.Position(ctx, fsm.GroupQueue{Topic: name, Group: from, Queue: queue})
+			offset, known, err := g.Position(ctx, fsm.ConsumerGroupQueue{Topic: name, ConsumerGroup: from, Queue: queue})
 			if err != nil {
 				return err
 			}

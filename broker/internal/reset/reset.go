@@ -26,7 +26,7 @@ const (
 
 // Request moves a consumer group on one queue, or on core.AnyQueue.
 type Request struct {
-	fsm.GroupQueue
+	fsm.ConsumerGroupQueue
 	// Time, in Unix ms, selects the first message stored at or after it.
 	Time int64
 	// Offset, if not nil, replaces Time. It needs one queue.
@@ -42,7 +42,7 @@ func (r *Request) check(now time.Time) error {
 	case r.Offset != nil && r.Queue == core.AnyQueue:
 		return core.Invalid.Errorf("an offset belongs to one queue; name the queue, or give a time")
 	}
-	return errors.Join(core.CheckTopicName(r.Topic), core.CheckGroupName(r.Group))
+	return errors.Join(core.CheckTopicName(r.Topic), core.CheckGroupName(r.ConsumerGroup))
 }
 
 // Service serves the resets that reach one node.
@@ -61,19 +61,19 @@ func (s *Service) Reset(ctx context.Context, g *core.Group, request *Request) ([
 	if err := request.check(g.Core.Node.Now()); err != nil {
 		return nil, err
 	}
-	members, err := s.core.Consumers(ctx, request.Group)
+	members, err := s.core.Consumers(ctx, request.ConsumerGroup)
 	if err != nil {
 		return nil, err
 	}
-	if _, exists := s.core.First().FSM().ConsumerGroup(request.Group); !exists {
-		return nil, core.NoConsumerGroup.Errorf("consumer group %q does not exist; check its name, or create it first", request.Group)
+	if _, exists := s.core.First().FSM().ConsumerGroup(request.ConsumerGroup); !exists {
+		return nil, core.NoConsumerGroup.Errorf("consumer group %q does not exist; check its name, or create it first", request.ConsumerGroup)
 	}
 	moves, stays, err := plan(ctx, g, request)
 	if err != nil || len(moves) == 0 {
 		return stays, err
 	}
-	command := fsm.ResetOffsets{Topic: request.Topic, Group: request.Group, Targets: moves}
-	if consumption := s.core.First().FSM().Consumption(request.Group); consumption.Model == protocol.Broadcasting {
+	command := fsm.ResetOffsets{Topic: request.Topic, ConsumerGroup: request.ConsumerGroup, Targets: moves}
+	if consumption := s.core.First().FSM().Consumption(request.ConsumerGroup); consumption.Model == protocol.Broadcasting {
 		err = s.tell(ctx, consumption, members, Notice{ResetOffsets: command, Broker: g.Name(), Time: request.Time})
 	} else {
 		err = g.Do(&command, nil)
@@ -101,7 +101,7 @@ func plan(ctx context.Context, g *core.Group, request *Request) (moves, stays []
 		if err != nil {
 			return nil, nil, err
 		}
-		committed, ok, err := g.Position(ctx, fsm.GroupQueue{Topic: request.Topic, Group: request.Group, Queue: queue})
+		committed, ok, err := g.Position(ctx, fsm.ConsumerGroupQueue{Topic: request.Topic, ConsumerGroup: request.ConsumerGroup, Queue: queue})
 		if err != nil {
 			return nil, nil, err
 		}
@@ -130,8 +130,8 @@ func target(ctx context.Context, g *core.Group, request *Request, queue int32) (
 // redirect moves a consumer that pulls from where it was before a reset. For one that has followed
 // the reset it records how far it gets, so that its commits count.
 func redirect(_ context.Context, g *core.Group, pull *core.Pull, pulled *core.Pulled) error {
-	command := &fsm.ServePull{GroupQueue: pull.GroupQueue, From: pull.Offset, Next: pulled.Next}
-	if !g.FSM().NeedsVerdict(command) || g.Core.First().FSM().Consumption(pull.Group).Model == protocol.Broadcasting {
+	command := &fsm.ServePull{ConsumerGroupQueue: pull.ConsumerGroupQueue, From: pull.Offset, Next: pulled.Next}
+	if !g.FSM().NeedsVerdict(command) || g.Core.First().FSM().Consumption(pull.ConsumerGroup).Model == protocol.Broadcasting {
 		return nil
 	}
 	var verdict fsm.PullVerdict

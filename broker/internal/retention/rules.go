@@ -116,7 +116,7 @@ func (r *readers) slowest(topic string, queue int32) (name string, unread store.
 	f, unread := r.group.FSM(), store.QueueOffset(math.MaxInt64)
 	for _, candidate := range r.names {
 		// One that has no offset on this queue has read none of it.
-		if offset, _ := f.Offset(fsm.GroupQueue{Topic: topic, Group: candidate, Queue: queue}); offset < unread {
+		if offset, _ := f.Offset(fsm.ConsumerGroupQueue{Topic: topic, ConsumerGroup: candidate, Queue: queue}); offset < unread {
 			name, unread = candidate, offset
 		}
 	}
@@ -136,7 +136,7 @@ func consumersOf(c *core.Core, topic string) (names []string) {
 	}
 	names = append(names, c.First().FSM().StartedOn(topic)...)
 	for _, g := range c.Groups() {
-		names = append(names, g.FSM().GroupsOn(topic)...)
+		names = append(names, g.FSM().ConsumerGroupsOn(topic)...)
 	}
 	slices.Sort(names)
 	return slices.DeleteFunc(slices.Compact(names), func(name string) bool {

@@ -22,8 +22,8 @@ const (
 
 // reader is a consumer group on a topic, or with no group a topic that has none.
 type reader struct {
-	topic, group string
-	forDisk      bool // it lost messages for lack of space, and not to a limit that someone set
+	topic, consumerGroup string
+	forDisk              bool // it lost messages for lack of space, and not to a limit that someone set
 }
 
 // loss is what one plan takes unread.
@@ -106,7 +106,7 @@ func (l *losses) warn() {
 	l.logged = time.Now()
 	losers := slices.SortedFunc(maps.Keys(l.unlogged), func(a, b reader) int { return cmp.Compare(l.unlogged[b], l.unlogged[a]) })
 	for _, r := range losers[:min(len(losers), maxWarnings)] {
-		log := l.group.Core.Logger.With("group", l.group.Name(), "topic", r.topic, "consumer_group", r.group, "messages", l.unlogged[r])
+		log := l.group.Core.Logger.With("group", l.group.Name(), "topic", r.topic, "consumer_group", r.consumerGroup, "messages", l.unlogged[r])
 		if r.forDisk {
 			log.Error("the disks are nearly full, so overdue unread messages were removed; add space, or start the consumers")
 		} else {

@@ -15,14 +15,14 @@ import (
 // redriveCursor holds the offset up to which dead letters have been redriven. No consumer group can have this name.
 const redriveCursor = "raftmq.redrive"
 
-func cursorOf(group string) fsm.GroupQueue {
-	return fsm.GroupQueue{Topic: protocol.DeadLetterPrefix + group, Group: redriveCursor}
+func cursorOf(consumerGroup string) fsm.ConsumerGroupQueue {
+	return fsm.ConsumerGroupQueue{Topic: protocol.DeadLetterPrefix + consumerGroup, ConsumerGroup: redriveCursor}
 }
 
 // Waiting returns the offsets [from, to) of a consumer group's dead letters that have not been
 // redriven, by the local replica.
-func Waiting(g *core.Group, group string) (from, to store.QueueOffset) {
-	cursor := cursorOf(group)
+func Waiting(g *core.Group, consumerGroup string) (from, to store.QueueOffset) {
+	cursor := cursorOf(consumerGroup)
 	redriven, _ := g.FSM().Offset(cursor)
 	bounds := g.Store().Bounds(cursor.Topic, 0)
 	return min(max(redriven, bounds.Min), bounds.Max), bounds.Max
@@ -31,12 +31,12 @@ func Waiting(g *core.Group, group string) (from, to store.QueueOffset) {
 // Redrive moves a group's waiting dead letters below an offset to its retry topic, with their count of
 // retries at zero, so that no other group sees them again. It returns how many this call surely moved,
 // also with an error. Those that another redrive takes meanwhile do not count.
-func Redrive(ctx context.Context, g *core.Group, group fsm.ConsumerGroup, below store.QueueOffset) (moved int64, _ error) {
-	if group.RetryQueues == 0 {
-		return 0, core.IllegalOperation.Errorf("consumer group %q has no retry queue to redrive into; set its retryQueueNums", group.Name)
+func Redrive(ctx context.Context, g *core.Group, consumerGroup fsm.ConsumerGroup, below store.QueueOffset) (moved int64, _ error) {
+	if consumerGroup.RetryQueues == 0 {
+		return 0, core.IllegalOperation.Errorf("consumer group %q has no retry queue to redrive into; set its retryQueueNums", consumerGroup.Name)
 	}
 	for {
-		count, err := redriveSome(ctx, g, group, below)
+		count, err := redriveSome(ctx, g, consumerGroup, below)
 		if errors.Is(err, fsm.ErrRedriven) {
 			continue
 		}
@@ -48,11 +48,11 @@ func Redrive(ctx context.Context, g *core.Group, group fsm.ConsumerGroup, below 
 }
 
 // redriveSome takes as many as one read gives.
-func redriveSome(ctx context.Context, g *core.Group, group fsm.ConsumerGroup, below store.QueueOffset) (count int, _ error) {
+func redriveSome(ctx context.Context, g *core.Group, consumerGroup fsm.ConsumerGroup, below store.QueueOffset) (count int, _ error) {
 	if err := g.RefreshQueues(ctx); err != nil {
 		return 0, err
 	}
-	command := &fsm.Redrive{Cursor: cursorOf(group.Name)}
+	command := &fsm.Redrive{Cursor: cursorOf(consumerGroup.Name)}
 	command.From, _ = g.FSM().Offset(command.Cursor)
 	from := max(command.From, g.Store().Bounds(command.Cursor.Topic, 0).Min)
 	if from >= below {
@@ -73,11 +73,11 @@ func redriveSome(ctx context.Context, g *core.Group, group fsm.ConsumerGroup, be
 				return err
 			}
 			m := r.Message()
-			m.Topic, m.QueueID, m.ReconsumeTimes = protocol.RetryTopicPrefix+group.Name, 0, 0
+			m.Topic, m.QueueID, m.ReconsumeTimes = protocol.RetryTopicPrefix+consumerGroup.Name, 0, 0
 			m.Properties = m.Properties.Without(record.PropReconsumeTime, record.PropDeadLetterReason)
 			command.Copies.Records, records = record.Append(command.Copies.Records, &m), rest
 		}
-		g.Core.OfferTopic(core.NewTopic(protocol.RetryTopicPrefix+group.Name, group.RetryQueues))
+		g.Core.OfferTopic(core.NewTopic(protocol.RetryTopicPrefix+consumerGroup.Name, consumerGroup.RetryQueues))
 		return g.Do(command, nil)
 	})
 	if err != nil {

@@ -67,7 +67,7 @@ type Failure struct {
 
 // SendBack schedules a failed message for its group's retry topic, or makes it a dead letter.
 func SendBack(ctx context.Context, g *core.Group, failure Failure) error {
-	group, err := g.Core.ConsumerGroup(ctx, failure.Group)
+	consumerGroup, err := g.Core.ConsumerGroup(ctx, failure.Group)
 	if err != nil {
 		return err
 	}
@@ -76,30 +76,30 @@ func SendBack(ctx context.Context, g *core.Group, failure Failure) error {
 		return err
 	}
 	defer grant.Release()
-	if err := failure.check(g, r); err != nil || group.RetryQueues == 0 { // which is how a group turns retries off
+	if err := failure.check(g, r); err != nil || consumerGroup.RetryQueues == 0 { // which is how a group turns retries off
 		return err
 	}
 	if err := g.Core.CheckRoom(); err != nil {
 		return err
 	}
 	m := Copy(r)
-	if failure.Level < 0 || exhausted(m.ReconsumeTimes, failure.MaxRetries, group) {
-		return g.Do(DeadLetter(g.Core, group.Name, &m), nil)
+	if failure.Level < 0 || exhausted(m.ReconsumeTimes, failure.MaxRetries, consumerGroup) {
+		return g.Do(DeadLetter(g.Core, consumerGroup.Name, &m), nil)
 	}
-	m.Topic = protocol.RetryTopicPrefix + group.Name
-	g.Core.OfferTopic(core.NewTopic(m.Topic, group.RetryQueues))
+	m.Topic = protocol.RetryTopicPrefix + consumerGroup.Name
+	g.Core.OfferTopic(core.NewTopic(m.Topic, consumerGroup.RetryQueues))
 	topic, _ := g.FSM().Topic(m.Topic)
 	m.QueueID = rand.Int32N(max(min(topic.ReadQueues, topic.WriteQueues), 1))
 	due := timer.LevelsOf(g.Core).Due(int64(failure.Level), g.Core.Node.Now())
 	if failure.Level == 0 {
-		due = dueByPolicy(g.Core, group, m.ReconsumeTimes)
+		due = dueByPolicy(g.Core, consumerGroup, m.ReconsumeTimes)
 	}
 	return g.Do(timer.Command(m, due), nil)
 }
 
 // dueByPolicy returns when a consumer group's retry with this number is due, if it starts to wait now.
-func dueByPolicy(c *core.Core, group fsm.ConsumerGroup, retry int32) int64 {
-	return timer.Levels{c.RetryDelay(group, retry)}.Due(1, c.Node.Now())
+func dueByPolicy(c *core.Core, consumerGroup fsm.ConsumerGroup, retry int32) int64 {
+	return timer.Levels{c.RetryDelay(consumerGroup, retry)}.Due(1, c.Node.Now())
 }
 
 func failedRecord(ctx context.Context, g *core.Group, offset store.LogOffset) (record.Record, core.Grant, error) {
@@ -125,9 +125,9 @@ func (failure Failure) check(g *core.Group, r record.Record) error {
 }
 
 // exhausted reports whether a retry with this number is one too many.
-func exhausted(retry, maxRetries int32, group fsm.ConsumerGroup) bool {
+func exhausted(retry, maxRetries int32, consumerGroup fsm.ConsumerGroup) bool {
 	if maxRetries < 0 {
-		maxRetries = group.MaxRetries
+		maxRetries = consumerGroup.MaxRetries
 	}
 	return retry > maxRetries
 }
@@ -142,7 +142,7 @@ func resend(g *core.Group, send *core.Send, _ *core.Receipt) (fsm.Command, error
 	if send.Transactional() && send.ReconsumeTimes == 0 { // an old client leaves the mark on what it retries
 		return nil, core.IllegalMessage.Errorf("a retry topic takes no transaction; send the message plainly")
 	}
-	group, ok := g.Core.ConsumerGroupNow(name)
+	consumerGroup, ok := g.Core.ConsumerGroupNow(name)
 	if !ok {
 		return nil, core.NoConsumerGroup.Errorf("%q is the retry topic of no consumer group; create the group first", send.Topic)
 	}
@@ -152,7 +152,7 @@ func resend(g *core.Group, send *core.Send, _ *core.Receipt) (fsm.Command, error
 	}
 	// A client fills in the usual level by itself, so that one is not the application's choice.
 	if usual := core.RetryLevel(send.ReconsumeTimes); send.ReconsumeTimes > 0 && send.Properties.Get(record.PropDelayLevel) == strconv.FormatInt(usual, 10) {
-		due = dueByPolicy(g.Core, group, send.ReconsumeTimes)
+		due = dueByPolicy(g.Core, consumerGroup, send.ReconsumeTimes)
 	}
 	send.Properties = send.Properties.Without(timer.Properties...)
 	maxRetries := int32(-1)
@@ -162,7 +162,7 @@ func resend(g *core.Group, send *core.Send, _ *core.Receipt) (fsm.Command, error
 	// An orderly consumer retries in place, so what it sends here is given up whatever its count.
 	// Its locks may be in another group than the one that it picked for this send.
 	orderly := slices.ContainsFunc(g.Core.Groups(), func(g *core.Group) bool { return g.FSM().HoldsLock(name) })
-	if orderly || exhausted(send.ReconsumeTimes, maxRetries, group) {
+	if orderly || exhausted(send.ReconsumeTimes, maxRetries, consumerGroup) {
 		return DeadLetter(g.Core, name, &send.Message), nil
 	}
 	return timer.Command(send.Message, due), nil

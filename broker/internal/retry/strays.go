@@ -20,14 +20,14 @@ func StrayBytes(strays []core.Selected) (size int) {
 }
 
 // Letters reads a queue's strays and makes dead letters of them, for a command that is submitted next.
-func Letters(g *core.Group, q fsm.GroupQueue, strays []core.Selected) ([]fsm.Stray, error) {
+func Letters(g *core.Group, q fsm.ConsumerGroupQueue, strays []core.Selected) ([]fsm.Stray, error) {
 	if len(strays) == 0 {
 		return nil, nil
 	}
 	if err := g.Core.CheckRoom(); err != nil {
 		return nil, err
 	}
-	topic := protocol.DeadLetterPrefix + q.Group
+	topic := protocol.DeadLetterPrefix + q.ConsumerGroup
 	letters := make([]fsm.Stray, len(strays))
 	for i, stray := range strays {
 		r, err := g.Store().Read(nil, q.Topic, q.Queue, stray.Offset, stray.Entry)
@@ -45,11 +45,11 @@ func Letters(g *core.Group, q fsm.GroupQueue, strays []core.Selected) ([]fsm.Str
 
 // SetAside is a core.PullRule. It stores a pull's strays before the consumer can move past them.
 func SetAside(ctx context.Context, g *core.Group, pull *core.Pull, pulled *core.Pulled) error {
-	return KeepStrays(ctx, g, pull.GroupQueue, pulled.Strays)
+	return KeepStrays(ctx, g, pull.ConsumerGroupQueue, pulled.Strays)
 }
 
 // KeepStrays makes dead letters of those of a queue's strays that have none yet.
-func KeepStrays(ctx context.Context, g *core.Group, q fsm.GroupQueue, strays []core.Selected) error {
+func KeepStrays(ctx context.Context, g *core.Group, q fsm.ConsumerGroupQueue, strays []core.Selected) error {
 	if len(strays) == 0 {
 		return nil
 	}
@@ -63,5 +63,5 @@ func KeepStrays(ctx context.Context, g *core.Group, q fsm.GroupQueue, strays []c
 	if err != nil {
 		return err
 	}
-	return g.Do(&fsm.SetAside{GroupQueue: q, History: history, Strays: letters}, nil)
+	return g.Do(&fsm.SetAside{ConsumerGroupQueue: q, History: history, Strays: letters}, nil)
 }

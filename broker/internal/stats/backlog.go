@@ -59,7 +59,7 @@ func (s *Survey) Lag(positions []Position) (lag int64) {
 // filterOf returns a member's filter with the others' as its rivals. It is nil if the group takes
 // every message, or has no member online to say otherwise.
 func (s *Survey) filterOf(p Position) *filter.Filter {
-	filters := s.core.Filters(s.groups[p.Group].ways, p.Topic)
+	filters := s.core.Filters(s.groups[p.ConsumerGroup].ways, p.Topic)
 	if len(filters) == 0 || slices.ContainsFunc(filters, new(filter.Filter).Same) {
 		return nil
 	}
@@ -126,17 +126,17 @@ func (s *Survey) spend(bytes int) bool {
 }
 
 // WaitingRetries counts a consumer group's failed messages whose next attempt is not yet due.
-func WaitingRetries(c *core.Core, group string) (count int64) {
+func WaitingRetries(c *core.Core, consumerGroup string) (count int64) {
 	for _, g := range c.Groups() {
-		count += int64(g.FSM().TimersOn(protocol.RetryTopicPrefix + group))
+		count += int64(g.FSM().TimersOn(protocol.RetryTopicPrefix + consumerGroup))
 	}
 	return count
 }
 
 // DeadLetters counts those of a consumer group that have not been redriven.
-func DeadLetters(c *core.Core, group string) (count int64) {
+func DeadLetters(c *core.Core, consumerGroup string) (count int64) {
 	for _, g := range c.Groups() {
-		from, to := retry.Waiting(g, group)
+		from, to := retry.Waiting(g, consumerGroup)
 		count += int64(to - from)
 	}
 	return count

@@ -33,7 +33,7 @@ const (
 // Key names a figure of a topic, or of a consumer group on one. With no topic it names the sum over all.
 type Key struct {
 	Figure
-	Topic, Group string
+	Topic, ConsumerGroup string
 }
 
 // SendTimes are where the spans begin in which the times of sends are counted, in milliseconds.

@@ -111,7 +111,7 @@ func (f *follower) followTopics(happened news, changed map[string]bool) bool {
 func (f *follower) readTopics(live bool, changed map[string]bool) {
 	replica := f.group.FSM()
 	for name, before := range f.topics {
-		state := topicState{replica.Store().Extent(name), replica.OffsetsRevision(name), replica.HasFlights(name)}
+		state := topicState{replica.Store().Extent(name), replica.OffsetsRevision(name), replica.HasInflight(name)}
 		if state.Topic != before.Topic || state == before && !state.flights { // the first is in the next sample's news
 			continue
 		}

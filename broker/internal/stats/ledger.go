@@ -19,8 +19,8 @@ const (
 
 // subject is a topic in a Raft group, or a consumer group on one.
 type subject struct {
-	Index        int
-	Topic, Group string
+	Index                int
+	Topic, ConsumerGroup string
 }
 
 type counts [figures]int64
@@ -74,8 +74,8 @@ func (l *Ledger) Sent(g *core.Group, topic string, messages, bytes int, took tim
 }
 
 // Delivered counts the answer to a pull or pop, unless a tool was only looking.
-func (l *Ledger) Delivered(g *core.Group, to fsm.GroupQueue, messages, bytes int, took time.Duration) {
-	if to.Group == core.ToolsGroup {
+func (l *Ledger) Delivered(g *core.Group, to fsm.ConsumerGroupQueue, messages, bytes int, took time.Duration) {
+	if to.ConsumerGroup == core.ToolsGroup {
 		return
 	}
 	l.mu.Lock()
@@ -84,7 +84,7 @@ func (l *Ledger) Delivered(g *core.Group, to fsm.GroupQueue, messages, bytes int
 		l.countsOf(subject{Index: g.Index()})[Misses]++
 		return
 	}
-	c := l.countsOf(subject{g.Index(), to.Topic, to.Group})
+	c := l.countsOf(subject{g.Index(), to.Topic, to.ConsumerGroup})
 	c[Hits]++
 	c[Delivered] += int64(messages)
 	c[DeliveredBytes] += int64(bytes)
@@ -94,13 +94,13 @@ func (l *Ledger) Delivered(g *core.Group, to fsm.GroupQueue, messages, bytes int
 }
 
 // SentBack counts a message that a consumer failed on. The topic is whatever the client called it.
-func (l *Ledger) SentBack(g *core.Group, topic, group string) {
+func (l *Ledger) SentBack(g *core.Group, topic, consumerGroup string) {
 	if core.CheckTopicName(topic) != nil {
 		topic = ""
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.countsOf(subject{g.Index(), topic, group})[SentBack]++
+	l.countsOf(subject{g.Index(), topic, consumerGroup})[SentBack]++
 }
 
 // Slowest covers the time since this node started.
@@ -119,7 +119,7 @@ func (l *Ledger) countsOf(s subject) *counts {
 	}
 	if c == nil {
 		c = new(counts)
-		l.open[subject{s.Index, strings.Clone(s.Topic), strings.Clone(s.Group)}] = c // or they would pin the request
+		l.open[subject{s.Index, strings.Clone(s.Topic), strings.Clone(s.ConsumerGroup)}] = c // or they would pin the request
 	}
 	return c
 }

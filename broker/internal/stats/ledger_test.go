@@ -47,7 +47,7 @@ func TestEachReaderGetsEveryCountOnceThoughAnswersAreLost(t *testing.T) {
 func TestSubjectsBeyondTheLimitStillCountInTheSums(t *testing.T) {
 	l := newLedger()
 	for i := range 2 * maxPageRows {
-		l.countsOf(subject{Topic: "t", Group: fmt.Sprint(i)})[Delivered]++
+		l.countsOf(subject{Topic: "t", ConsumerGroup: fmt.Sprint(i)})[Delivered]++
 	}
 	r := l.read(0, time.Now())
 	require.Len(t, r.Rows, maxPageRows+1)

@@ -16,12 +16,12 @@ import (
 // Position is where a consumer group is in a queue.
 type Position struct {
 	In *core.Group
-	fsm.GroupQueue
+	fsm.ConsumerGroupQueue
 	store.Bounds
 	// Offset is the first message that it is not done with, within the bounds.
 	Offset store.QueueOffset
 	// Flights.Next is Offset unless it pops.
-	Flights fsm.Flights
+	Flights fsm.Inflight
 	// Unsubscribed says that the members which are online read other topics, and not this one.
 	Unsubscribed bool
 }
@@ -35,10 +35,10 @@ type reader struct {
 	namesTopics bool
 }
 
-func readerOf(c *core.Core, group string) reader {
-	consumption := c.First().FSM().Consumption(group)
+func readerOf(c *core.Core, consumerGroup string) reader {
+	consumption := c.First().FSM().Consumption(consumerGroup)
 	r := reader{subscriptions: consumption.Subscriptions, broadcasting: consumption.Broadcasts()}
-	r.ways = c.First().FSM().Subscribers(fsm.Seat{Party: fsm.Party{Name: group}}).Ways
+	r.ways = c.First().FSM().Subscribers(fsm.Registration{ClientGroup: fsm.ClientGroup{Name: consumerGroup}}).Ways
 	for topic := range r.subscriptions {
 		r.namesTopics = r.namesTopics || !core.IsRetryTopic(topic)
 	}
@@ -76,15 +76,15 @@ type Survey struct {
 }
 
 // NewSurvey covers some consumer groups.
-func NewSurvey(ctx context.Context, c *core.Core, groups ...fsm.ConsumerGroup) *Survey {
-	s := &Survey{ctx: ctx, core: c, groups: make(map[string]reader, len(groups)), subscribers: map[string][]string{}, budget: surveyBytes}
-	for _, group := range groups {
-		if group.Name == core.ToolsGroup {
+func NewSurvey(ctx context.Context, c *core.Core, consumerGroups ...fsm.ConsumerGroup) *Survey {
+	s := &Survey{ctx: ctx, core: c, groups: make(map[string]reader, len(consumerGroups)), subscribers: map[string][]string{}, budget: surveyBytes}
+	for _, consumerGroup := range consumerGroups {
+		if consumerGroup.Name == core.ToolsGroup {
 			continue
 		}
-		s.groups[group.Name] = readerOf(c, group.Name)
-		for topic := range s.groups[group.Name].subscriptions {
-			s.subscribers[topic] = append(s.subscribers[topic], group.Name)
+		s.groups[consumerGroup.Name] = readerOf(c, consumerGroup.Name)
+		for topic := range s.groups[consumerGroup.Name].subscriptions {
+			s.subscribers[topic] = append(s.subscribers[topic], consumerGroup.Name)
 		}
 	}
 	return s
@@ -96,8 +96,8 @@ func SurveyAll(ctx context.Context, c *core.Core) *Survey {
 }
 
 // Covers reports whether a consumer group is among the survey's.
-func (s *Survey) Covers(group string) bool {
-	_, covered := s.groups[group]
+func (s *Survey) Covers(consumerGroup string) bool {
+	_, covered := s.groups[consumerGroup]
 	return covered
 }
 
@@ -111,22 +111,22 @@ func (s *Survey) readersOf(topic string) []string {
 	for _, g := range s.core.Groups() {
 		s.readers = g.FSM().AppendReaders(s.readers, topic)
 	}
-	s.readers = slices.DeleteFunc(s.readers, func(group string) bool { return !s.Covers(group) })
+	s.readers = slices.DeleteFunc(s.readers, func(consumerGroup string) bool { return !s.Covers(consumerGroup) })
 	slices.Sort(s.readers)
 	return slices.Compact(s.readers)
 }
 
 // Consumers returns, in order, the consumer groups that read a topic.
 func (s *Survey) Consumers(topic string) []string {
-	return slices.DeleteFunc(append([]string{}, s.readersOf(topic)...), func(group string) bool { return s.groups[group].dropped(topic) })
+	return slices.DeleteFunc(append([]string{}, s.readersOf(topic)...), func(consumerGroup string) bool { return s.groups[consumerGroup].dropped(topic) })
 }
 
 // TopicsOf returns the topics that a consumer group reads or once did, in no order and some more than once.
-func (s *Survey) TopicsOf(group string) []string {
-	topics := slices.AppendSeq([]string{protocol.RetryTopicPrefix + group}, maps.Keys(s.groups[group].subscriptions))
-	topics = append(topics, s.core.First().FSM().StartedTopics(group)...)
+func (s *Survey) TopicsOf(consumerGroup string) []string {
+	topics := slices.AppendSeq([]string{protocol.RetryTopicPrefix + consumerGroup}, maps.Keys(s.groups[consumerGroup].subscriptions))
+	topics = append(topics, s.core.First().FSM().StartedTopics(consumerGroup)...)
 	for _, g := range s.core.Groups() {
-		topics = append(topics, g.FSM().TopicsOf(group)...)
+		topics = append(topics, g.FSM().TopicsOf(consumerGroup)...)
 	}
 	return topics
 }
@@ -139,8 +139,8 @@ func (s *Survey) Topic(name string, in ...*core.Group) iter.Seq2[string, []Posit
 		if len(readers) > 0 {
 			s.findQueues(name, in)
 		}
-		for _, group := range readers {
-			if positions := s.place(group); len(positions) > 0 && !yield(group, positions) {
+		for _, consumerGroup := range readers {
+			if positions := s.place(consumerGroup); len(positions) > 0 && !yield(consumerGroup, positions) {
 				return
 			}
 		}
@@ -148,9 +148,9 @@ func (s *Survey) Topic(name string, in ...*core.Group) iter.Seq2[string, []Posit
 }
 
 // Of returns a consumer group's positions on a topic, whether or not it has ever read it. They are valid until the next call.
-func (s *Survey) Of(group, topic string, in *core.Group) []Position {
+func (s *Survey) Of(consumerGroup, topic string, in *core.Group) []Position {
 	s.findQueues(topic, []*core.Group{in})
-	return s.place(group)
+	return s.place(consumerGroup)
 }
 
 func (s *Survey) findQueues(name string, in []*core.Group) {
@@ -158,32 +158,32 @@ func (s *Survey) findQueues(name string, in []*core.Group) {
 	for _, g := range in {
 		topic, _ := g.FSM().Topic(name)
 		for queue := range topic.ReadQueues {
-			s.queues = append(s.queues, Position{In: g, GroupQueue: fsm.GroupQueue{Topic: name, Queue: queue}, Bounds: g.Store().Bounds(name, queue)})
+			s.queues = append(s.queues, Position{In: g, ConsumerGroupQueue: fsm.ConsumerGroupQueue{Topic: name, Queue: queue}, Bounds: g.Store().Bounds(name, queue)})
 		}
 	}
 }
 
 // place returns a consumer group's positions in the queues. Broadcasting members keep their own, so they have none here.
-func (s *Survey) place(group string) []Position {
-	r := s.groups[group]
+func (s *Survey) place(consumerGroup string) []Position {
+	r := s.groups[consumerGroup]
 	if r.broadcasting {
 		return nil
 	}
 	s.positions = s.positions[:0]
 	var offsets []fsm.Position
-	var flights map[int32]fsm.Flights
+	var flights map[int32]fsm.Inflight
 	for _, p := range s.queues {
 		if p.Queue == 0 {
-			s.offsets = p.In.FSM().AppendOffsets(s.offsets[:0], p.Topic, group)
-			offsets, flights = s.offsets, p.In.FSM().Flights(p.Topic, group)
+			s.offsets = p.In.FSM().AppendOffsets(s.offsets[:0], p.Topic, consumerGroup)
+			offsets, flights = s.offsets, p.In.FSM().Inflight(p.Topic, consumerGroup)
 		}
-		p.Group, p.Flights, p.Unsubscribed = group, flights[p.Queue], r.dropped(p.Topic)
+		p.ConsumerGroup, p.Flights, p.Unsubscribed = consumerGroup, flights[p.Queue], r.dropped(p.Topic)
 		committed := len(offsets) > 0 && offsets[0].Queue == p.Queue
 		if committed {
 			p.Offset, offsets = offsets[0].Offset, offsets[1:]
 		}
 		if (!committed || p.Offset > p.Max) && p.Min < p.Max {
-			p.Offset, _, _ = p.In.Position(s.ctx, p.GroupQueue) // if that cannot be read, every message counts
+			p.Offset, _, _ = p.In.Position(s.ctx, p.ConsumerGroupQueue) // if that cannot be read, every message counts
 		}
 		p.Offset = min(max(p.Offset, p.Min), p.Max)
 		p.Flights.Next = min(max(p.Flights.Next, p.Offset), p.Max)

@@ -43,7 +43,7 @@ func (s *sampler) measure(now time.Time, survey *Survey, rows []row, changed map
 	s.readers, s.starts = survey.groups, starts
 	for _, f := range s.groups {
 		if f.follow(changed); otherReaders {
-			f.meter.forget(func(key Key) bool { return key.Group != "" && !survey.Covers(key.Group) })
+			f.meter.forget(func(key Key) bool { return key.ConsumerGroup != "" && !survey.Covers(key.ConsumerGroup) })
 			for name := range f.topics {
 				changed[name] = true
 			}
@@ -76,11 +76,11 @@ func (s *sampler) count(r row, survey *Survey) {
 		return
 	}
 	f := s.groups[of.Index]
-	if _, exists := f.topics[of.Topic]; !exists || of.Group != "" && !survey.Covers(of.Group) {
+	if _, exists := f.topics[of.Topic]; !exists || of.ConsumerGroup != "" && !survey.Covers(of.ConsumerGroup) {
 		of = subject{}
 	}
 	for figure, rise := range r.Counts {
-		f.meter.add(Key{Figure(figure), of.Topic, of.Group}, rise)
+		f.meter.add(Key{Figure(figure), of.Topic, of.ConsumerGroup}, rise)
 	}
 }
 

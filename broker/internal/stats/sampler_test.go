@@ -40,28 +40,28 @@ func startGroup(t *testing.T) *core.Group {
 const names, queues = 3, 3
 
 func randomCommand(random *rand.Rand) fsm.Command {
-	q := fsm.GroupQueue{Topic: fmt.Sprint("t", random.IntN(names)), Group: fmt.Sprint("g", random.IntN(names)), Queue: random.Int32N(queues)}
-	seat := fsm.Seat{Party: fsm.Party{Name: q.Group}, Client: "c", Node: "n1"}
+	q := fsm.ConsumerGroupQueue{Topic: fmt.Sprint("t", random.IntN(names)), ConsumerGroup: fmt.Sprint("g", random.IntN(names)), Queue: random.Int32N(queues)}
+	registration := fsm.Registration{ClientGroup: fsm.ClientGroup{Name: q.ConsumerGroup}, Client: "c", Node: "n1"}
 	switch n := random.IntN(40); {
 	case n < 5:
 		return &fsm.PutTopic{Topic: core.NewTopic(q.Topic, q.Queue+1)}
 	case n < 6:
 		return &fsm.DeleteTopic{Name: q.Topic}
 	case n < 9:
-		return &fsm.PutConsumerGroup{Group: fsm.ConsumerGroup{Name: q.Group}}
+		return &fsm.PutConsumerGroup{ConsumerGroup: fsm.ConsumerGroup{Name: q.ConsumerGroup}}
 	case n < 10:
-		return &fsm.DeleteConsumerGroup{Name: q.Group}
+		return &fsm.DeleteConsumerGroup{Name: q.ConsumerGroup}
 	case n < 11:
-		return &fsm.EraseProgress{Group: q.Group}
+		return &fsm.EraseProgress{Group: q.ConsumerGroup}
 	case n < 12:
-		return &fsm.Leave{Seat: seat}
+		return &fsm.Leave{Registration: registration}
 	case n < 15:
 		model := []string{"CLUSTERING", "CLUSTERING", protocol.Broadcasting}[random.IntN(3)]
-		return &fsm.Join{Seat: seat, Consumption: fsm.Consumption{Model: model, Subscriptions: map[string]fsm.Subscription{q.Topic: {}}}}
+		return &fsm.Join{Registration: registration, Consumption: fsm.Consumption{Model: model, Subscriptions: map[string]fsm.Subscription{q.Topic: {}}}}
 	case n < 17:
-		return &fsm.PutStarts{Group: q.Group, Topics: []string{q.Topic}, Start: fsm.Start{Chosen: true}}
+		return &fsm.PutStarts{ConsumerGroup: q.ConsumerGroup, Topics: []string{q.Topic}, Start: fsm.Start{Chosen: true}}
 	case n < 28:
-		return &fsm.CommitOffset{GroupQueue: q, Offset: store.QueueOffset(random.IntN(5))}
+		return &fsm.CommitOffset{ConsumerGroupQueue: q, Offset: store.QueueOffset(random.IntN(5))}
 	}
 	return &fsm.Append{Message: &record.Message{Topic: q.Topic, QueueID: q.Queue, Body: []byte("x")}}
 }
@@ -69,13 +69,13 @@ func randomCommand(random *rand.Rand) fsm.Command {
 // lagByDefinition asks about every name that randomCommand uses.
 func lagByDefinition(f *fsm.FSM) (lag int64) {
 	for i := range names * names * queues {
-		q := fsm.GroupQueue{Topic: fmt.Sprint("t", i%names), Group: fmt.Sprint("g", i/names%names), Queue: int32(i / names / names)}
+		q := fsm.ConsumerGroupQueue{Topic: fmt.Sprint("t", i%names), ConsumerGroup: fmt.Sprint("g", i/names%names), Queue: int32(i / names / names)}
 		topic, _ := f.Topic(q.Topic)
-		_, exists := f.ConsumerGroup(q.Group)
-		members := f.Consumption(q.Group)
+		_, exists := f.ConsumerGroup(q.ConsumerGroup)
+		members := f.Consumption(q.ConsumerGroup)
 		_, reads := members.Subscriptions[q.Topic]
 		if len(members.Subscriptions) == 0 {
-			reads = slices.Contains(append(f.TopicsOf(q.Group), f.StartedTopics(q.Group)...), q.Topic)
+			reads = slices.Contains(append(f.TopicsOf(q.ConsumerGroup), f.StartedTopics(q.ConsumerGroup)...), q.Topic)
 		}
 		if offset, _ := f.Offset(q); exists && reads && members.Model != protocol.Broadcasting && q.Queue < topic.ReadQueues {
 			end := f.Store().Bounds(q.Topic, q.Queue).Max
@@ -126,10 +126,10 @@ func TestASurveyThatCannotReadHoldsUpNoFigureAndCountsEveryMessage(t *testing.T)
 	s := newSampler(g.Core)
 	for _, command := range []fsm.Command{
 		&fsm.PutTopic{Topic: core.NewTopic("t", 1)},
-		&fsm.PutConsumerGroup{Group: fsm.ConsumerGroup{Name: "g"}},
+		&fsm.PutConsumerGroup{ConsumerGroup: fsm.ConsumerGroup{Name: "g"}},
 		&fsm.Join{
-			Seat:        fsm.Seat{Party: fsm.Party{Name: "g"}, Client: "c", Node: "n1"},
-			Consumption: fsm.Consumption{Subscriptions: map[string]fsm.Subscription{"t": {Kind: "SQL92", Expression: "a = 1"}}},
+			Registration: fsm.Registration{ClientGroup: fsm.ClientGroup{Name: "g"}, Client: "c", Node: "n1"},
+			Consumption:  fsm.Consumption{Subscriptions: map[string]fsm.Subscription{"t": {Kind: "SQL92", Expression: "a = 1"}}},
 		},
 		&fsm.Append{Message: &record.Message{Topic: "t", Body: []byte("unwanted")}},
 	} {

@@ -116,7 +116,7 @@ func hopeless(half *fsm.Half, maxChecks int, cutoff int64) bool {
 // ask reports whether the question reached one of the group's producers, on any node. It marks the
 // nodes that fail as unreachable, so that each costs a round one time-out at most.
 func (s *Service) ask(ctx context.Context, g *core.Group, half fsm.Half, m record.Message, reachable map[string]bool) bool {
-	members := s.core.First().FSM().Members(fsm.Party{Name: half.Producer, Producer: true})
+	members := s.core.First().FSM().Members(fsm.ClientGroup{Name: half.Producer, Producer: true})
 	if len(members) == 0 {
 		return false
 	}
@@ -150,8 +150,8 @@ func (s *Service) askLocally(_ context.Context, _ string, request []byte) ([]byt
 	if err != nil {
 		return nil, err
 	}
-	for session, seat := range s.core.Sessions(fsm.Party{Name: check.Producer, Producer: true}) {
-		if producer, ok := session.(Session); ok && seat.Client == check.Client && producer.CheckTransaction(&check, half) == nil {
+	for session, registration := range s.core.Sessions(fsm.ClientGroup{Name: check.Producer, Producer: true}) {
+		if producer, ok := session.(Session); ok && registration.Client == check.Client && producer.CheckTransaction(&check, half) == nil {
 			return []byte{1}, nil
 		}
 	}

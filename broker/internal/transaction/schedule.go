@@ -41,7 +41,7 @@ func (s *schedule) next(g *core.Group) (due []fsm.Half) {
 	s.nextRound = time.Now().Add(time.Duration(all) * restPerProducer)
 	var present, absent []string
 	for _, i := range rand.Perm(len(producers)) {
-		if g.Core.First().FSM().HasMembers(fsm.Party{Name: producers[i], Producer: true}) {
+		if g.Core.First().FSM().HasMembers(fsm.ClientGroup{Name: producers[i], Producer: true}) {
 			present = append(present, producers[i])
 		} else {
 			absent = append(absent, producers[i])

@@ -17,8 +17,8 @@ const (
 	maxFlights = 1_000_000
 )
 
-// flight is a popped message that awaits its acknowledgement. The message stays in its queue.
-type flight struct {
+// inflightMessage is a popped message that awaits its acknowledgement. The message stays in its queue.
+type inflightMessage struct {
 	offset store.QueueOffset
 	// stamp is the pop time in the one valid receipt. No two receipts for a message share it.
 	stamp        int64
@@ -27,7 +27,7 @@ type flight struct {
 	redeliveries int32
 }
 
-func (f *flight) Fields(c *codec.Coder) {
+func (f *inflightMessage) Fields(c *codec.Coder) {
 	codec.Int(c, &f.offset)
 	codec.Int(c, &f.stamp)
 	codec.Int(c, &f.visibleAt)
@@ -39,7 +39,7 @@ func (f *flight) Fields(c *codec.Coder) {
 // acknowledged or filtered out.
 type popQueue struct {
 	next    store.QueueOffset
-	flights []flight // by offset
+	flights []inflightMessage // by offset
 	// ordered and attempt describe the latest pop.
 	ordered bool
 	attempt string
@@ -64,7 +64,7 @@ func (q *popQueue) committed() store.QueueOffset {
 }
 
 func (q *popQueue) search(offset store.QueueOffset) (int, bool) {
-	return slices.BinarySearchFunc(q.flights, offset, func(f flight, offset store.QueueOffset) int { return cmp.Compare(f.offset, offset) })
+	return slices.BinarySearchFunc(q.flights, offset, func(f inflightMessage, offset store.QueueOffset) int { return cmp.Compare(f.offset, offset) })
 }
 
 // repeats reports whether an ordered pop is a repetition of the latest one.
@@ -104,9 +104,9 @@ func (t *popTable) Fields(c *codec.Coder) {
 
 // count adds a topic's flights to the tally, or with a sign of -1 takes them off.
 func (t *popTable) count(topic string, sign int) {
-	for group, queues := range t.rows[topic] {
+	for consumerGroup, queues := range t.rows[topic] {
 		for _, q := range queues {
-			t.held.add(group, sign*len(q.flights))
+			t.held.add(consumerGroup, sign*len(q.flights))
 		}
 	}
 }
@@ -117,20 +117,20 @@ func (t *popTable) dropTopic(topic string) {
 	t.beginEpoch()
 }
 
-func (t *popTable) dropConsumerGroup(group string) {
-	t.held.drop(group)
-	t.queueTable.dropConsumerGroup(group)
+func (t *popTable) dropConsumerGroup(consumerGroup string) {
+	t.held.drop(consumerGroup)
+	t.queueTable.dropConsumerGroup(consumerGroup)
 	t.beginEpoch()
 }
 
 // trim ends the flights of expired messages, whether or not their consumer group ever pops again.
 func (t *popTable) trim(s *state) {
 	for topic, groups := range t.rows {
-		for group, queues := range groups {
+		for consumerGroup, queues := range groups {
 			for queue, q := range queues {
 				if first, _ := s.store.Held(topic, queue); q.committed() < first {
-					t.skipTo(group, q, first)
-					s.putPopQueue(GroupQueue{topic, group, queue}, q)
+					t.skipTo(consumerGroup, q, first)
+					s.putPopQueue(ConsumerGroupQueue{topic, consumerGroup, queue}, q)
 					s.emit(QueueReopened{TopicQueue{topic, queue}})
 				}
 			}
@@ -151,22 +151,22 @@ func (t *popTable) stampAfter(previous, now int64) int64 {
 }
 
 // skipTo gives up all that lies below an offset.
-func (t *popTable) skipTo(group string, q *popQueue, offset store.QueueOffset) {
+func (t *popTable) skipTo(consumerGroup string, q *popQueue, offset store.QueueOffset) {
 	passed, _ := q.search(offset)
-	t.held.add(group, -passed)
+	t.held.add(consumerGroup, -passed)
 	q.flights, q.next = q.flights[passed:], max(q.next, offset)
 }
 
 // popExcess returns why a consumer group cannot take a new message from a queue, or nil.
-func (s *state) popExcess(group string, q *popQueue) *Excess {
+func (s *state) popExcess(consumerGroup string, q *popQueue) *Excess {
 	if len(q.flights) >= maxQueueFlights {
-		return &Excess{Resource: queuePops, Tenant: group, Held: len(q.flights), Share: maxQueueFlights}
+		return &Excess{Resource: queuePops, Tenant: consumerGroup, Held: len(q.flights), Share: maxQueueFlights}
 	}
-	return s.excess(pops, group, 1)
+	return s.excess(pops, consumerGroup, 1)
 }
 
 // popQueue returns a group's progress, and whether it has any.
-func (s *state) popQueue(at GroupQueue) (*popQueue, bool) {
+func (s *state) popQueue(at ConsumerGroupQueue) (*popQueue, bool) {
 	if q, ok := s.pops.get(at); ok {
 		return q, true
 	}
@@ -175,7 +175,7 @@ func (s *state) popQueue(at GroupQueue) (*popQueue, bool) {
 }
 
 // putPopQueue stores a group's progress, and the committed offset that follows from it.
-func (s *state) putPopQueue(at GroupQueue, q *popQueue) {
+func (s *state) putPopQueue(at ConsumerGroupQueue, q *popQueue) {
 	s.offsets.set(at, q.committed())
 	if len(q.flights) > 0 {
 		s.pops.set(at, q)
@@ -190,8 +190,8 @@ func (s *state) commitOverFlights(commit *CommitOffset, q *popQueue) error {
 	if commit.Offset < q.committed() {
 		return ErrCommitOverruled
 	}
-	s.pops.skipTo(commit.Group, q, commit.Offset)
-	s.putPopQueue(commit.GroupQueue, q)
+	s.pops.skipTo(commit.ConsumerGroup, q, commit.Offset)
+	s.putPopQueue(commit.ConsumerGroupQueue, q)
 	return nil
 }
 
@@ -213,9 +213,9 @@ type PopView struct {
 func (f *FSM) PopView(p *Pop, queue int32) PopView {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
-	q, started := f.state.popQueue(GroupQueue{p.Topic, p.Group, queue})
+	q, started := f.state.popQueue(ConsumerGroupQueue{p.Topic, p.ConsumerGroup, queue})
 	first, last := q.visibility()
-	view := PopView{Started: started, Committed: q.committed(), Next: q.next, Excess: f.state.popExcess(p.Group, q), Redelivery: first}
+	view := PopView{Started: started, Committed: q.committed(), Next: q.next, Excess: f.state.popExcess(p.ConsumerGroup, q), Redelivery: first}
 	view.Open = view.Excess == nil
 	if p.Ordered && len(q.flights) > 0 {
 		if view.Open, view.Excess, view.Redelivery = false, nil, last; q.repeats(p.Attempt) {

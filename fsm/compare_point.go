@@ -9,19 +9,19 @@ import (
 	"github.com/raftmq/raftmq/store"
 )
 
-func init() { register[Mark](71, level1) }
+func init() { register[ComparePoint](71, level1) }
 
-// Mark changes nothing. It names a place in the log, at which replicas can be compared.
-type Mark struct{ ID string }
+// ComparePoint changes nothing. It names a place in the log, at which replicas can be compared.
+type ComparePoint struct{ ID string }
 
-// Marked reports a Mark. A Checkpoint that its watcher takes is the same on every replica.
-type Marked struct{ ID string }
+// ComparePointReached reports a Mark. A Checkpoint that its watcher takes is the same on every replica.
+type ComparePointReached struct{ ID string }
 
 // Fields implements codec.Value.
-func (m *Mark) Fields(c *codec.Coder) { codec.String(c, &m.ID) }
+func (m *ComparePoint) Fields(c *codec.Coder) { codec.String(c, &m.ID) }
 
-func (m *Mark) apply(s *state) (codec.Value, error) {
-	s.emit(Marked{m.ID})
+func (m *ComparePoint) apply(s *state) (codec.Value, error) {
+	s.emit(ComparePointReached{m.ID})
 	return nil, nil
 }
 

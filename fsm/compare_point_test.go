@@ -8,7 +8,7 @@ import (
 )
 
 func init() {
-	generate(&Mark{}, func(t *rapid.T, _ *replica) Command { return &Mark{ID: drawClient(t)} })
+	generate(&ComparePoint{}, func(t *rapid.T, _ *replica) Command { return &ComparePoint{ID: drawClient(t)} })
 }
 
 func TestADigestAtAMarkTellsReplicasApart(t *testing.T) {
@@ -16,21 +16,21 @@ func TestADigestAtAMarkTellsReplicasApart(t *testing.T) {
 		r := newReplica(t)
 		var marked *Checkpoint
 		r.Watch(func(event Event) {
-			if event == (Marked{"m"}) {
+			if event == (ComparePointReached{"m"}) {
 				marked, _ = r.Checkpoint()
 			}
 		})
-		r.do(topicWith("T", 1), appendOf("T", 0, "a"), before, &Mark{"m"}, after)
+		r.do(topicWith("T", 1), appendOf("T", 0, "a"), before, &ComparePoint{"m"}, after)
 		d, err := marked.Digest(t.Context())
 		require.NoError(t, err)
 		return d
 	}
 	base := digest(appendOf("T", 0, "b"), appendOf("T", 0, "later"))
 	require.Equal(t, base, digest(appendOf("T", 0, "b"), &DeleteTopic{"T"}), "what follows the mark counted")
-	require.NotEqual(t, base.Segments, digest(appendOf("T", 0, "c"), &Mark{}).Segments)
+	require.NotEqual(t, base.Segments, digest(appendOf("T", 0, "c"), &ComparePoint{}).Segments)
 
-	at := GroupQueue{Topic: "T", Group: "g"}
-	one, other := digest(&CommitOffset{at, 0}, &Mark{}), digest(&CommitOffset{at, 1}, &Mark{})
+	at := ConsumerGroupQueue{Topic: "T", ConsumerGroup: "g"}
+	one, other := digest(&CommitOffset{at, 0}, &ComparePoint{}), digest(&CommitOffset{at, 1}, &ComparePoint{})
 	require.Equal(t, one.Digest, other.Digest)
 	require.NotEqual(t, one.Tables["offsets"], other.Tables["offsets"])
 }
