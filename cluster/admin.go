@@ -53,11 +53,16 @@ type Admin struct{ client *peer.Client }
 
 // DialAdmin connects to a node's peer port. sharedSecret is the cluster's, or "" if it has none.
 func DialAdmin(ctx context.Context, address, sharedSecret string) (*Admin, error) {
+	return DialAdminOver(ctx, network.TCP{}, address, sharedSecret)
+}
+
+// DialAdminOver is DialAdmin over any network.
+func DialAdminOver(ctx context.Context, via network.Network, address, sharedSecret string) (*Admin, error) {
 	keys, err := secret.Derive(sharedSecret)
 	if err != nil {
 		return nil, err
 	}
-	conn, err := peer.Dialer{Network: network.TCP{}, Secured: keys.TLS}.Dial(ctx, address, peer.Hello{Purpose: peer.Admin})
+	conn, err := peer.Dialer{Network: via, Secured: keys.TLS}.Dial(ctx, address, peer.Hello{Purpose: peer.Admin})
 	if err != nil {
 		return nil, err
 	}
