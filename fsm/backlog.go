@@ -18,11 +18,11 @@ type Inflight struct {
 }
 
 // Inflight returns those of a consumer group on a topic by queue, leaving out messages that have expired.
-func (f *FSM) Inflight(topic, consumerGroup string) (byQueue map[int32]Inflight) {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	for queue, q := range f.state.pops.rows[topic][consumerGroup] {
-		first, _ := f.state.store.Held(topic, queue)
+func (v GroupView) Inflight(topic, consumerGroup string) (byQueue map[int32]Inflight) {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	for queue, q := range v.state.pops.rows[topic][consumerGroup] {
+		first, _ := v.state.store.Held(topic, queue)
 		expired, _ := q.search(first)
 		sum := Inflight{Count: len(q.flights) - expired, Next: q.next}
 		if sum.Count > 0 {
@@ -35,15 +35,15 @@ func (f *FSM) Inflight(topic, consumerGroup string) (byQueue map[int32]Inflight)
 }
 
 // HasInflight reports whether any popped message of a topic awaits its acknowledgement.
-func (f *FSM) HasInflight(topic string) bool {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	return len(f.state.pops.rows[topic]) > 0
+func (v GroupView) HasInflight(topic string) bool {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return len(v.state.pops.rows[topic]) > 0
 }
 
 // TimersOn returns how many timers are pending for a topic.
-func (f *FSM) TimersOn(topic string) int {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	return f.state.timers.held.byTenant[topic]
+func (v GroupView) TimersOn(topic string) int {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.state.timers.held.byTenant[topic]
 }

@@ -165,23 +165,23 @@ func (d *DeleteConsumerGroup) apply(s *state) (codec.Value, error) {
 }
 
 // ConsumerGroup returns a consumer group's settings.
-func (f *FSM) ConsumerGroup(name string) (ConsumerGroup, bool) {
-	f.tables.RLock()
-	defer f.tables.RUnlock()
-	consumerGroup, ok := f.state.consumerGroups[name]
+func (v MetadataView) ConsumerGroup(name string) (ConsumerGroup, bool) {
+	v.tables.RLock()
+	defer v.tables.RUnlock()
+	consumerGroup, ok := v.state.consumerGroups[name]
 	return consumerGroup, ok
 }
 
 // ConsumerGroups returns every consumer group, in no order.
-func (f *FSM) ConsumerGroups() []ConsumerGroup {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	return slices.Collect(maps.Values(f.state.consumerGroups))
+func (v MetadataView) ConsumerGroups() []ConsumerGroup {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return slices.Collect(maps.Values(v.state.consumerGroups))
 }
 
 // ConsumerGroupCount returns how many consumer groups exist.
-func (f *FSM) ConsumerGroupCount() int {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	return len(f.state.consumerGroups)
+func (v MetadataView) ConsumerGroupCount() int {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return len(v.state.consumerGroups)
 }

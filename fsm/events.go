@@ -15,10 +15,10 @@ type watchers struct {
 
 // Watch has watcher called with each event once its entry is applied. It may read the FSM, and must
 // not block. Events are repeated when the log is replayed after a restart.
-func (f *FSM) Watch(watcher func(Event)) {
-	f.watchers.mu.Lock()
-	defer f.watchers.mu.Unlock()
-	f.watchers.all = append(f.watchers.all, watcher)
+func (v *view) Watch(watcher func(Event)) {
+	v.watchers.mu.Lock()
+	defer v.watchers.mu.Unlock()
+	v.watchers.all = append(v.watchers.all, watcher)
 }
 
 func (w *watchers) notify(events ...Event) {

@@ -41,12 +41,12 @@ func (e *Expire) apply(s *state) (codec.Value, error) {
 }
 
 // Readers returns the offset of each consumer group that has one on a queue.
-func (f *FSM) Readers(topic string, queue int32) map[string]store.QueueOffset {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
+func (v GroupView) Readers(topic string, queue int32) map[string]store.QueueOffset {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
 	readers := map[string]store.QueueOffset{}
-	for consumerGroup := range f.state.offsets.rows[topic] {
-		if offset, ok := f.state.offsets.get(ConsumerGroupQueue{topic, consumerGroup, queue}); ok {
+	for consumerGroup := range v.state.offsets.rows[topic] {
+		if offset, ok := v.state.offsets.get(ConsumerGroupQueue{topic, consumerGroup, queue}); ok {
 			readers[consumerGroup] = offset
 		}
 	}

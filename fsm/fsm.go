@@ -15,15 +15,31 @@ import (
 )
 
 // FSM is one replica of a group's state. Apply, Checkpoint and Restore are called by one goroutine
-// at a time; every other method is safe at any time and sees whole entries only.
+// at a time. Those who only read get one of its two views, whose methods are safe at any time and see
+// whole entries only.
 type FSM struct {
+	*view
+	GroupView
+	MetadataView
+	failure error // under mu, and latched: after a failed write the tables are ahead of the files
+}
+
+// GroupView reads what every group has of its own: topics, messages, offsets, pops, locks, timers and
+// half messages.
+type GroupView struct{ *view }
+
+// MetadataView reads what is cluster-wide: nodes, settings, users, consumer groups, and clients'
+// registrations and subscriptions. Those tables are filled only in the group that holds the metadata.
+type MetadataView struct{ *view }
+
+// view is what the FSM shares with its readers. Its methods hold for any Raft log.
+type view struct {
 	mu iosync.RWMutex // held until an entry is in the CommitLog
 	// tables is taken after mu, and given back before that write. Readers that say nothing of messages,
 	// and that a send, a pull or a status needs, take it instead, so that a disk which hangs does not stop them.
 	tables  iosync.RWMutex
 	state   *state
 	changes uint64 // commands applied, barriers aside
-	failure error  // latched: after a failed write the tables are ahead of the files
 
 	store         *store.Store
 	confirmOffset atomic.Int64
@@ -41,9 +57,9 @@ func Open(opts store.Options, checkpoint []byte) (*FSM, error) {
 		return nil, err
 	}
 	s.store, s.segmentBytes = st, opts.SegmentBytes
-	f := &FSM{state: s, store: st}
-	f.confirmOffset.Store(int64(files.ConfirmOffset))
-	return f, nil
+	v := &view{state: s, store: st}
+	v.confirmOffset.Store(int64(files.ConfirmOffset))
+	return &FSM{view: v, GroupView: GroupView{v}, MetadataView: MetadataView{v}}, nil
 }
 
 // Apply applies the commands of one Raft entry, which the leader stamped with now (Unix ms), and
@@ -101,36 +117,40 @@ func (f *FSM) runCommands(now int64, commands [][]byte) ([][]byte, error) {
 	return results, nil
 }
 
-// Readable reports whether Topic, ConsumerGroup, User, HoldsLock, Level and Now would answer at once.
+// Readable reports whether the readers that take tables, such as Topic and User, would answer at once.
 // They wait for the disk only during an entry that fills a segment or the write buffer.
-func (f *FSM) Readable() bool {
-	if !f.tables.TryRLock() {
+func (v *view) Readable() bool {
+	if !v.tables.TryRLock() {
 		return false
 	}
-	f.tables.RUnlock()
+	v.tables.RUnlock()
 	return true
 }
 
 // ConfirmOffset is the CommitLog's end after the last wholly applied entry. The dispatcher never
 // passes it.
-func (f *FSM) ConfirmOffset() store.LogOffset { return store.LogOffset(f.confirmOffset.Load()) }
+func (v GroupView) ConfirmOffset() store.LogOffset { return store.LogOffset(v.confirmOffset.Load()) }
 
-// Store gives read access to the messages. Its writer side is the FSM's alone.
+// Messages reads the group's CommitLog, queues and key index.
+func (v GroupView) Messages() *store.Reader { return v.store.Reader }
+
+// Store is for the replica that owns the FSM, which syncs, stages and repairs its files. Only Apply and
+// Restore change what it holds.
 func (f *FSM) Store() *store.Store { return f.store }
 
 // Now is the log's clock: the latest stamp on an applied entry since any RewindClock, in Unix ms.
-func (f *FSM) Now() int64 {
-	f.tables.RLock()
-	defer f.tables.RUnlock()
-	return f.state.now
+func (v *view) Now() int64 {
+	v.tables.RLock()
+	defer v.tables.RUnlock()
+	return v.state.now
 }
 
 // Revision counts the commands that this FSM has applied, barriers aside. While it stands still, and
 // no Restored is reported, so do the tables and the bounds of the queues.
-func (f *FSM) Revision() uint64 {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	return f.changes
+func (v GroupView) Revision() uint64 {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.changes
 }
 
 // Close closes the store.

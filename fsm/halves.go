@@ -239,10 +239,10 @@ func (n *NoteChecks) apply(s *state) (codec.Value, error) {
 }
 
 // Half returns an undecided transaction.
-func (f *FSM) Half(id store.LogOffset) (Half, bool) {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	if h := f.state.halves.byID[id]; h != nil {
+func (v GroupView) Half(id store.LogOffset) (Half, bool) {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	if h := v.state.halves.byID[id]; h != nil {
 		return *h, true
 	}
 	return Half{}, false
@@ -250,10 +250,10 @@ func (f *FSM) Half(id store.LogOffset) (Half, bool) {
 
 // ProducersToCheck returns the producer groups with a half whose CheckAt has come, in no order.
 // It also returns how many have any half, which is what its cost follows.
-func (f *FSM) ProducersToCheck(now int64) (due []string, all int) {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	t := &f.state.halves
+func (v GroupView) ProducersToCheck(now int64) (due []string, all int) {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	t := &v.state.halves
 	for producer := range t.held.byTenant {
 		for range t.due(producer, now) {
 			due = append(due, producer)
@@ -265,11 +265,11 @@ func (f *FSM) ProducersToCheck(now int64) (due []string, all int) {
 
 // HalvesToCheck returns up to limit of a producer group's halves whose CheckAt has come, the longest
 // overdue first. It passes over those that keep, which must not call the FSM, rejects.
-func (f *FSM) HalvesToCheck(producer string, now int64, limit int, keep func(*Half) bool) []Half {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
+func (v GroupView) HalvesToCheck(producer string, now int64, limit int, keep func(*Half) bool) []Half {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
 	var due []Half
-	for h := range f.state.halves.due(producer, now) {
+	for h := range v.state.halves.due(producer, now) {
 		if len(due) >= limit {
 			break
 		}
@@ -281,8 +281,8 @@ func (f *FSM) HalvesToCheck(producer string, now int64, limit int, keep func(*Ha
 }
 
 // HalfCount returns how many transactions are undecided.
-func (f *FSM) HalfCount() int {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	return len(f.state.halves.byID)
+func (v GroupView) HalfCount() int {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return len(v.state.halves.byID)
 }

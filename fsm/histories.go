@@ -215,10 +215,10 @@ func (s *state) reading(r Reader) (*reading, error) {
 }
 
 // Cluster returns the id that the latest EnterCluster gave, and whether any broke a history.
-func (f *FSM) Cluster() (id string, broken bool) {
-	f.tables.RLock()
-	defer f.tables.RUnlock()
-	return f.state.histories.cluster, f.state.histories.broken != 0
+func (v *view) Cluster() (id string, broken bool) {
+	v.tables.RLock()
+	defer v.tables.RUnlock()
+	return v.state.histories.cluster, v.state.histories.broken != 0
 }
 
 // Standing is what a group knows of a Reader.
@@ -232,33 +232,33 @@ type Standing struct {
 }
 
 // Standing returns a reader's standing as it is once an EnterCluster has been applied.
-func (f *FSM) Standing(r Reader, entering EnterCluster) Standing {
-	f.tables.RLock()
-	defer f.tables.RUnlock()
-	t, now := &f.state.histories, f.state.now
+func (v GroupView) Standing(r Reader, entering EnterCluster) Standing {
+	v.tables.RLock()
+	defer v.tables.RUnlock()
+	t, now := &v.state.histories, v.state.now
 	row, breaks := t.rows[r.Topic][r.ConsumerGroup][r.Client], entering.breaks(t)
 	if row == nil {
 		doubted := breaks || t.expecting(now)
-		return Standing{Doubted: doubted, Unplaced: doubted || !f.state.hasOffsets(r)}
+		return Standing{Doubted: doubted, Unplaced: doubted || !v.state.hasOffsets(r)}
 	}
 	_, placed := row.placed[r.Queue]
 	return Standing{Doubted: breaks || row.doubtedOn(r.Queue, now), Unplaced: breaks || row.doubted && !placed, Recreated: row.recreated}
 }
 
 // OnlyBroadcasters reports whether a consumer group has read a queue's topic, and only by broadcasting.
-func (f *FSM) OnlyBroadcasters(q ConsumerGroupQueue) bool {
-	f.tables.RLock()
-	defer f.tables.RUnlock()
-	clients := f.state.histories.rows[q.Topic][q.ConsumerGroup]
-	return len(clients) > 0 && clients[""] == nil && !f.state.hasOffsets(Reader{ConsumerGroupQueue: q})
+func (v GroupView) OnlyBroadcasters(q ConsumerGroupQueue) bool {
+	v.tables.RLock()
+	defer v.tables.RUnlock()
+	clients := v.state.histories.rows[q.Topic][q.ConsumerGroup]
+	return len(clients) > 0 && clients[""] == nil && !v.state.hasOffsets(Reader{ConsumerGroupQueue: q})
 }
 
 // AwaitsBroadcasters reports whether a member of a broadcasting group may still be running with a
 // position of another history in a queue.
-func (f *FSM) AwaitsBroadcasters(q ConsumerGroupQueue, entering EnterCluster) bool {
-	f.tables.RLock()
-	defer f.tables.RUnlock()
-	t, now := &f.state.histories, f.state.now
+func (v GroupView) AwaitsBroadcasters(q ConsumerGroupQueue, entering EnterCluster) bool {
+	v.tables.RLock()
+	defer v.tables.RUnlock()
+	t, now := &v.state.histories, v.state.now
 	for client, row := range t.rows[q.Topic][q.ConsumerGroup] {
 		if client != "" && row.doubtedOn(q.Queue, now) && now < row.since+returnMillis {
 			return true

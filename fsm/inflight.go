@@ -210,12 +210,12 @@ type PopView struct {
 }
 
 // PopView returns the state of a queue as it bears on p, whose offers do not matter.
-func (f *FSM) PopView(p *Pop, queue int32) PopView {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	q, started := f.state.popQueue(ConsumerGroupQueue{p.Topic, p.ConsumerGroup, queue})
+func (v GroupView) PopView(p *Pop, queue int32) PopView {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	q, started := v.state.popQueue(ConsumerGroupQueue{p.Topic, p.ConsumerGroup, queue})
 	first, last := q.visibility()
-	view := PopView{Started: started, Committed: q.committed(), Next: q.next, Excess: f.state.popExcess(p.ConsumerGroup, q), Redelivery: first}
+	view := PopView{Started: started, Committed: q.committed(), Next: q.next, Excess: v.state.popExcess(p.ConsumerGroup, q), Redelivery: first}
 	view.Open = view.Excess == nil
 	if p.Ordered && len(q.flights) > 0 {
 		if view.Open, view.Excess, view.Redelivery = false, nil, last; q.repeats(p.Attempt) {
@@ -226,8 +226,8 @@ func (f *FSM) PopView(p *Pop, queue int32) PopView {
 }
 
 // PopEpoch returns the value for Pop.Epoch. Read it before the queues.
-func (f *FSM) PopEpoch() int64 {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	return f.state.pops.epoch
+func (v GroupView) PopEpoch() int64 {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.state.pops.epoch
 }

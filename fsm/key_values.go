@@ -61,16 +61,16 @@ func (p *PutKeyValue) apply(s *state) (codec.Value, error) {
 }
 
 // KeyValue returns one of the name server's settings.
-func (f *FSM) KeyValue(namespace, key string) (string, bool) {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	value, ok := f.state.keyValues.rows[namespace][key]
+func (v MetadataView) KeyValue(namespace, key string) (string, bool) {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	value, ok := v.state.keyValues.rows[namespace][key]
 	return value, ok
 }
 
 // KeyValues returns those of a namespace.
-func (f *FSM) KeyValues(namespace string) map[string]string {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	return maps.Clone(f.state.keyValues.rows[namespace])
+func (v MetadataView) KeyValues(namespace string) map[string]string {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return maps.Clone(v.state.keyValues.rows[namespace])
 }

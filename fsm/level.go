@@ -62,11 +62,11 @@ func CheckLevel(level int) error {
 }
 
 // Level returns the feature level in force in this group.
-func (f *FSM) Level() int {
-	f.tables.RLock()
-	defer f.tables.RUnlock()
-	return f.state.level.current()
+func (v *view) Level() int {
+	v.tables.RLock()
+	defer v.tables.RUnlock()
+	return v.state.level.current()
 }
 
 // Accepts reports whether the level in force has a command.
-func (f *FSM) Accepts(command Command) bool { return LevelOf(Encode(command)) <= f.Level() }
+func (v *view) Accepts(command Command) bool { return LevelOf(Encode(command)) <= v.Level() }

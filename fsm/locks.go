@@ -187,11 +187,11 @@ func (u *UnlockQueues) apply(s *state) (codec.Value, error) {
 }
 
 // HoldsLock reports whether any member of a consumer group holds a lock that is live by the log's clock.
-func (f *FSM) HoldsLock(consumerGroup string) bool {
-	f.tables.RLock()
-	defer f.tables.RUnlock()
-	for _, held := range f.state.locks.byGroup[consumerGroup] {
-		if held.expires > f.state.now {
+func (v GroupView) HoldsLock(consumerGroup string) bool {
+	v.tables.RLock()
+	defer v.tables.RUnlock()
+	for _, held := range v.state.locks.byGroup[consumerGroup] {
+		if held.expires > v.state.now {
 			return true
 		}
 	}

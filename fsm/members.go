@@ -203,14 +203,14 @@ func (l *Leave) apply(s *state) (codec.Value, error) {
 }
 
 // Changes reports whether j would change anything on this replica.
-func (f *FSM) Changes(j *Join) bool {
-	f.tables.RLock()
-	defer f.tables.RUnlock()
-	o := f.state.members.roster(j.Registration.ClientGroup).registrations[j.Registration.Client][j.Registration.place()]
+func (v MetadataView) Changes(j *Join) bool {
+	v.tables.RLock()
+	defer v.tables.RUnlock()
+	o := v.state.members.roster(j.Registration.ClientGroup).registrations[j.Registration.Client][j.Registration.place()]
 	switch {
 	case o == nil:
 		return true
-	case f.state.at(level2):
+	case v.state.at(level2):
 		return !o.variant.alike(j.Consumption) || o.version != j.Consumption.version()
 	}
 	merged := o.variant.merged(j.Consumption)
@@ -233,11 +233,11 @@ type Process struct {
 }
 
 // Members returns a client group's members, ordered by client id.
-func (f *FSM) Members(clientGroup ClientGroup) []Member {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
+func (v MetadataView) Members(clientGroup ClientGroup) []Member {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
 	var members []Member
-	for client, places := range f.state.members.roster(clientGroup).registrations {
+	for client, places := range v.state.members.roster(clientGroup).registrations {
 		members = append(members, places.member(client))
 	}
 	slices.SortFunc(members, func(a, b Member) int { return cmp.Compare(a.Client, b.Client) })
@@ -245,25 +245,25 @@ func (f *FSM) Members(clientGroup ClientGroup) []Member {
 }
 
 // SharesClientID reports whether several processes are known to use one client id in a client group.
-func (f *FSM) SharesClientID(clientGroup ClientGroup, client string) bool {
-	f.tables.RLock()
-	defer f.tables.RUnlock()
-	return f.state.members.roster(clientGroup).registrations[client].shared()
+func (v MetadataView) SharesClientID(clientGroup ClientGroup, client string) bool {
+	v.tables.RLock()
+	defer v.tables.RUnlock()
+	return v.state.members.roster(clientGroup).registrations[client].shared()
 }
 
 // HasMembers reports whether a client group has any.
-func (f *FSM) HasMembers(clientGroup ClientGroup) bool {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	return (*f.state.members.side(clientGroup))[clientGroup.Name] != nil
+func (v MetadataView) HasMembers(clientGroup ClientGroup) bool {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return (*v.state.members.side(clientGroup))[clientGroup.Name] != nil
 }
 
 // ProducerRegistrations returns one of a client's producer registrations on each node that has any, in no order.
-func (f *FSM) ProducerRegistrations(client string) []Registration {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
+func (v MetadataView) ProducerRegistrations(client string) []Registration {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
 	byNode := map[string]Registration{}
-	for name, r := range f.state.members.producers {
+	for name, r := range v.state.members.producers {
 		for at := range r.registrations[client] {
 			byNode[at.node] = Registration{ClientGroup: ClientGroup{name, true}, Client: client, Node: at.node}
 		}
@@ -272,10 +272,10 @@ func (f *FSM) ProducerRegistrations(client string) []Registration {
 }
 
 // ProducesAsOther reports whether a client has a producer registration that another user took.
-func (f *FSM) ProducesAsOther(client, user string) bool {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	for _, r := range f.state.members.producers {
+func (v MetadataView) ProducesAsOther(client, user string) bool {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	for _, r := range v.state.members.producers {
 		for _, o := range r.registrations[client] {
 			if o.User != "" && o.User != user {
 				return true
@@ -286,12 +286,12 @@ func (f *FSM) ProducesAsOther(client, user string) bool {
 }
 
 // Registrations returns the registrations that keep accepts, in no order. It must not call the FSM.
-func (f *FSM) Registrations(keep func(Registration) bool) []Registration {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
+func (v MetadataView) Registrations(keep func(Registration) bool) []Registration {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
 	var registrations []Registration
 	for _, producer := range []bool{false, true} {
-		for name, r := range *f.state.members.side(ClientGroup{Producer: producer}) {
+		for name, r := range *v.state.members.side(ClientGroup{Producer: producer}) {
 			for client, places := range r.registrations {
 				for at := range places {
 					if registration := (Registration{ClientGroup{name, producer}, client, at.node, at.twin}); keep(registration) {

@@ -96,8 +96,8 @@ func (p *PutRoster) apply(s *state) (codec.Value, error) {
 }
 
 // Roster returns the latest roster in this group's log; the zero Roster if there is none.
-func (f *FSM) Roster() Roster {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	return f.state.roster
+func (v MetadataView) Roster() Roster {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.state.roster
 }

@@ -152,40 +152,40 @@ func (e *EraseProgress) apply(s *state) (codec.Value, error) {
 }
 
 // Offset returns the offset that a group committed on a queue.
-func (f *FSM) Offset(q ConsumerGroupQueue) (store.QueueOffset, bool) {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	return f.state.offsets.get(q)
+func (v GroupView) Offset(q ConsumerGroupQueue) (store.QueueOffset, bool) {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.state.offsets.get(q)
 }
 
 // AppendOffsets appends a consumer group's offsets on a topic, sorted by queue.
-func (f *FSM) AppendOffsets(dst []Position, topic, consumerGroup string) []Position {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	return append(dst, f.state.offsets.rows[topic][consumerGroup]...)
+func (v GroupView) AppendOffsets(dst []Position, topic, consumerGroup string) []Position {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return append(dst, v.state.offsets.rows[topic][consumerGroup]...)
 }
 
 // AppendReaders appends the consumer groups that have an offset on a topic, in no order.
-func (f *FSM) AppendReaders(dst []string, topic string) []string {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	return slices.AppendSeq(dst, maps.Keys(f.state.offsets.rows[topic]))
+func (v GroupView) AppendReaders(dst []string, topic string) []string {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return slices.AppendSeq(dst, maps.Keys(v.state.offsets.rows[topic]))
 }
 
 // OffsetsRevision returns a number that changes with the offsets on a topic. It may repeat after a
 // TopicChanged or a Restored.
-func (f *FSM) OffsetsRevision(topic string) uint64 {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	return f.state.offsets.revisions[topic]
+func (v GroupView) OffsetsRevision(topic string) uint64 {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.state.offsets.revisions[topic]
 }
 
 // TopicsOf returns the topics on which a consumer group has an offset, in no order.
-func (f *FSM) TopicsOf(consumerGroup string) []string {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
+func (v GroupView) TopicsOf(consumerGroup string) []string {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
 	var topics []string
-	for topic, groups := range f.state.offsets.rows {
+	for topic, groups := range v.state.offsets.rows {
 		if len(groups[consumerGroup]) > 0 {
 			topics = append(topics, topic)
 		}

@@ -97,17 +97,17 @@ func (r *Repark) store(s *state) {
 }
 
 // Floor returns the offset of the oldest parked record that is still needed, or store.NoFloor.
-func (f *FSM) Floor() store.LogOffset {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	return f.state.floor()
+func (v GroupView) Floor() store.LogOffset {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.state.floor()
 }
 
 // ParkedBelow returns up to limit of the parked records that lie below an offset, in no order.
-func (f *FSM) ParkedBelow(below store.LogOffset, limit int) []Parked {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
+func (v GroupView) ParkedBelow(below store.LogOffset, limit int) []Parked {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
 	var parked []Parked
-	eachTable(f.state, func(table parkingTable) { parked = table.parkedBelow(parked, below, limit) })
+	eachTable(v.state, func(table parkingTable) { parked = table.parkedBelow(parked, below, limit) })
 	return parked
 }

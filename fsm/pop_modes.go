@@ -97,9 +97,9 @@ func (m *SetPopMode) apply(s *state) (codec.Value, error) {
 }
 
 // PopMode returns whether a consumer group is set to pop a topic, and with what share.
-func (f *FSM) PopMode(topic, consumerGroup string) (share int32, pops bool) {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	share, pops = f.state.popModes.shares[groupTopic{consumerGroup, topic}]
+func (v MetadataView) PopMode(topic, consumerGroup string) (share int32, pops bool) {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	share, pops = v.state.popModes.shares[groupTopic{consumerGroup, topic}]
 	return share, pops
 }

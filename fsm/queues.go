@@ -56,8 +56,8 @@ func (t *topicTable) trim(s *state) {
 }
 
 // QueuesInUse returns how many readable queues a topic needs for all of its messages.
-func (f *FSM) QueuesInUse(topic string) int32 {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	return f.state.store.QueuesInUse(topic)
+func (v GroupView) QueuesInUse(topic string) int32 {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.state.store.QueuesInUse(topic)
 }

@@ -181,12 +181,12 @@ type Holding struct {
 }
 
 // LargeHoldings returns those of a tenth of the limit or more, in no order. A resource has at most 40.
-func (f *FSM) LargeHoldings() []Holding {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
+func (v *view) LargeHoldings() []Holding {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
 	var large []Holding
 	for r, q := range quotas {
-		if t := f.state.tally(Resource(r)); t != nil && t.total >= q.limit/10 {
+		if t := v.state.tally(Resource(r)); t != nil && t.total >= q.limit/10 {
 			for tenant, held := range t.byTenant {
 				if held >= q.limit/10 {
 					large = append(large, Holding{Resource(r), tenant, held, q.limit})

@@ -160,9 +160,9 @@ func (p *ServePull) apply(s *state) (codec.Value, error) {
 }
 
 // NeedsVerdict reports whether p would change or refuse anything on this replica.
-func (f *FSM) NeedsVerdict(p *ServePull) bool {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	r, guarded := f.state.resets.get(p.ConsumerGroupQueue)
+func (v GroupView) NeedsVerdict(p *ServePull) bool {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	r, guarded := v.state.resets.get(p.ConsumerGroupQueue)
 	return guarded && (r.settles == 0 || !r.covers(p.From) || p.Next > r.reach)
 }

@@ -31,21 +31,21 @@ func (s *state) checkRetentions(plannedUnder int64) error {
 }
 
 // TopicRetentions returns the retention of each topic that has its own, and the value for Expire.Retentions.
-func (f *FSM) TopicRetentions() (ages map[string]time.Duration, version int64) {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
+func (v GroupView) TopicRetentions() (ages map[string]time.Duration, version int64) {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
 	ages = map[string]time.Duration{}
-	for name, topic := range f.state.topics {
+	for name, topic := range v.state.topics {
 		if topic.Retention > 0 {
 			ages[name] = topic.Retention
 		}
 	}
-	return ages, f.state.retention.version
+	return ages, v.state.retention.version
 }
 
 // ConsumerGroupsOn returns the consumer groups that have an offset on a topic, in no order.
-func (f *FSM) ConsumerGroupsOn(topic string) []string {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	return slices.Collect(maps.Keys(f.state.offsets.rows[topic]))
+func (v GroupView) ConsumerGroupsOn(topic string) []string {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return slices.Collect(maps.Keys(v.state.offsets.rows[topic]))
 }

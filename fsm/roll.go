@@ -52,30 +52,30 @@ func (r *Roll) apply(s *state) (codec.Value, error) {
 }
 
 // WorthRolling reports whether the open segment holds enough to be rolled once its messages have gone.
-func (f *FSM) WorthRolling() bool {
-	end := f.store.ConfirmOffset()
-	return f.worthRolling(end - f.store.SegmentStart(end))
+func (v GroupView) WorthRolling() bool {
+	end := v.store.ConfirmOffset()
+	return v.worthRolling(end - v.store.SegmentStart(end))
 }
 
-func (f *FSM) worthRolling(freed store.LogOffset) bool {
-	return freed >= min(rollBytes, f.store.SegmentEnd(0)/4) && f.Level() >= level2
+func (v GroupView) worthRolling(freed store.LogOffset) bool {
+	return freed >= min(rollBytes, v.store.SegmentEnd(0)/4) && v.Level() >= level2
 }
 
 // PlanRoll returns a Roll if one would free enough, or else nil.
-func (f *FSM) PlanRoll() (*Roll, error) {
+func (v GroupView) PlanRoll() (*Roll, error) {
 	// The end is read first: queues that are empty after that hold nothing before it.
-	roll := &Roll{End: f.store.ConfirmOffset()}
-	freed := roll.End - f.store.MinOffset()
-	if !f.worthRolling(freed) || !f.store.Unneeded() {
+	roll := &Roll{End: v.store.ConfirmOffset()}
+	freed := roll.End - v.store.MinOffset()
+	if !v.worthRolling(freed) || !v.store.Unneeded() {
 		return nil, nil
 	}
-	parked := f.ParkedBelow(roll.End, maxRollCopies+1)
+	parked := v.ParkedBelow(roll.End, maxRollCopies+1)
 	if len(parked) > maxRollCopies {
 		return nil, ErrRollTooCostly
 	}
 	allowed := min(freed/4, maxRollCopiedBytes)
 	for _, p := range parked {
-		r, err := f.store.RecordAt(p.At)
+		r, err := v.store.RecordAt(p.At)
 		if err != nil {
 			return nil, err
 		}

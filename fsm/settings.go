@@ -60,11 +60,14 @@ func (s *state) checkSettings(plannedUnder int64) error {
 	return nil
 }
 
-// Settings returns the cluster's settings in the first group, and only their version in any other.
-func (f *FSM) Settings() settings.Table {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	return f.state.settings
+// SettingsVersion returns the version of the cluster's settings that this group has copied.
+func (v GroupView) SettingsVersion() int64 { return MetadataView(v).Settings().Version }
+
+// Settings returns the cluster's settings.
+func (v MetadataView) Settings() settings.Table {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.state.settings
 }
 
 // AccessIn returns what a checkpoint of the first group says about access control: its settings, which

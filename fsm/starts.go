@@ -118,25 +118,25 @@ func (t *startTable) lacking(consumerGroup string, topics []string) []string {
 }
 
 // Start returns a consumer group's Start on a topic, and whether it has one there.
-func (f *FSM) Start(topic, consumerGroup string) (Start, bool) {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	start, ok := f.state.starts.rows[topic][consumerGroup]
+func (v MetadataView) Start(topic, consumerGroup string) (Start, bool) {
+	v.tables.RLock()
+	defer v.tables.RUnlock()
+	start, ok := v.state.starts.rows[topic][consumerGroup]
 	return start, ok
 }
 
 // StartedOn returns the consumer groups that have a Start on a topic, in no order.
-func (f *FSM) StartedOn(topic string) []string {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	return slices.Collect(maps.Keys(f.state.starts.rows[topic]))
+func (v MetadataView) StartedOn(topic string) []string {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return slices.Collect(maps.Keys(v.state.starts.rows[topic]))
 }
 
 // StartedTopics returns the topics on which a consumer group has a Start, in no order.
-func (f *FSM) StartedTopics(consumerGroup string) (topics []string) {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	for topic, groups := range f.state.starts.rows {
+func (v MetadataView) StartedTopics(consumerGroup string) (topics []string) {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	for topic, groups := range v.state.starts.rows {
 		if _, has := groups[consumerGroup]; has && topic != AnyTopic {
 			topics = append(topics, topic)
 		}
@@ -145,8 +145,8 @@ func (f *FSM) StartedTopics(consumerGroup string) (topics []string) {
 }
 
 // StartsRevision returns a number that changes when a Start is given or dropped. It may repeat after a Restored.
-func (f *FSM) StartsRevision() uint64 {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	return f.state.starts.revision
+func (v MetadataView) StartsRevision() uint64 {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.state.starts.revision
 }

@@ -97,10 +97,10 @@ func together(ways []Consumption) Consumption {
 }
 
 // Consumption sums up how a consumer group's members consume. It is zero while there is none.
-func (f *FSM) Consumption(consumerGroup string) Consumption {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	return f.state.members.roster(ClientGroup{Name: consumerGroup}).summary
+func (v MetadataView) Consumption(consumerGroup string) Consumption {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.state.members.roster(ClientGroup{Name: consumerGroup}).summary
 }
 
 // Subscribers says how a consumer group's members consume, from one registration's point of view.
@@ -118,10 +118,10 @@ type Subscribers struct {
 }
 
 // Subscribers describes the members of a registration's consumer group.
-func (f *FSM) Subscribers(registration Registration) Subscribers {
-	f.tables.RLock()
-	defer f.tables.RUnlock()
-	r := f.state.members.roster(registration.ClientGroup)
+func (v MetadataView) Subscribers(registration Registration) Subscribers {
+	v.tables.RLock()
+	defer v.tables.RUnlock()
+	r := v.state.members.roster(registration.ClientGroup)
 	s := Subscribers{Ways: r.ways, Dissolved: r.dissolved, Earliest: r.earliest}
 	if o := r.registrations[registration.Client][registration.place()]; o != nil {
 		s.Own, s.Version = &r.ways[slices.Index(r.variants, o.variant)], o.version

@@ -138,11 +138,11 @@ func (p *CancelTimer) apply(s *state) (codec.Value, error) {
 
 // Timers returns pending timers in the order of delivery, which is by Due and then ID, from the
 // first that does not come before from. It stops at limit, or after the first that is due later than until.
-func (f *FSM) Timers(from Parked, until int64, limit int) []Parked {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
+func (v GroupView) Timers(from Parked, until int64, limit int) []Parked {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
 	var timers []Parked
-	for t := range f.state.timers.from(from) {
+	for t := range v.state.timers.from(from) {
 		if timers = append(timers, t); len(timers) >= limit || t.Due > until {
 			break
 		}
@@ -151,8 +151,8 @@ func (f *FSM) Timers(from Parked, until int64, limit int) []Parked {
 }
 
 // TimerCount returns how many timers are pending.
-func (f *FSM) TimerCount() int {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	return f.state.timers.count
+func (v GroupView) TimerCount() int {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.state.timers.count
 }

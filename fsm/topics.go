@@ -147,16 +147,16 @@ func (d *DeleteTopic) apply(s *state) (codec.Value, error) {
 }
 
 // Topic returns a topic's settings.
-func (f *FSM) Topic(name string) (Topic, bool) {
-	f.tables.RLock()
-	defer f.tables.RUnlock()
-	topic, ok := f.state.topics[name]
+func (v GroupView) Topic(name string) (Topic, bool) {
+	v.tables.RLock()
+	defer v.tables.RUnlock()
+	topic, ok := v.state.topics[name]
 	return topic, ok
 }
 
 // Topics returns every topic, in no order.
-func (f *FSM) Topics() []Topic {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	return slices.Collect(maps.Values(f.state.topics))
+func (v GroupView) Topics() []Topic {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return slices.Collect(maps.Values(v.state.topics))
 }

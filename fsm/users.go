@@ -106,16 +106,16 @@ func (d *DeleteUser) apply(s *state) (codec.Value, error) {
 }
 
 // User returns a user.
-func (f *FSM) User(name string) (User, bool) {
-	f.tables.RLock()
-	defer f.tables.RUnlock()
-	user, ok := f.state.users[name]
+func (v MetadataView) User(name string) (User, bool) {
+	v.tables.RLock()
+	defer v.tables.RUnlock()
+	user, ok := v.state.users[name]
 	return user, ok
 }
 
 // Users returns every user, in no order.
-func (f *FSM) Users() []User {
-	f.mu.RLock()
-	defer f.mu.RUnlock()
-	return slices.Collect(maps.Values(f.state.users))
+func (v MetadataView) Users() []User {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return slices.Collect(maps.Values(v.state.users))
 }

@@ -52,10 +52,10 @@ func (s *Store) Confirm(offset LogOffset) {
 }
 
 // ConfirmOffset returns the end of what readers see.
-func (s *Store) ConfirmOffset() LogOffset { return s.log.Confirmed() }
+func (s *Reader) ConfirmOffset() LogOffset { return s.log.Confirmed() }
 
 // MinOffset returns the start of what retention has left.
-func (s *Store) MinOffset() LogOffset { return LogOffset(s.minOffset.Load()) }
+func (s *Reader) MinOffset() LogOffset { return LogOffset(s.minOffset.Load()) }
 
 // Sync makes the CommitLog durable up to a confirmed offset. A disk error is latched.
 func (s *Store) Sync(upTo LogOffset) error {

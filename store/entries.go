@@ -24,7 +24,7 @@ func badEntry(q *queue, at QueueOffset) error {
 type entryReader func(dst []Entry, q *queue, from, to QueueOffset) ([]Entry, error)
 
 // entries appends up to limit dispatched entries, from files or else from the tail.
-func (s *Store) entries(read entryReader, dst []Entry, q *queue, from QueueOffset, limit int) ([]Entry, error) {
+func (s *Reader) entries(read entryReader, dst []Entry, q *queue, from QueueOffset, limit int) ([]Entry, error) {
 	q.mu.Lock()
 	stored, to := q.stored, q.end()
 	if from >= to || limit <= 0 {
@@ -49,7 +49,7 @@ func (s *Store) entries(read entryReader, dst []Entry, q *queue, from QueueOffse
 }
 
 // plausibleEntries is the entryReader of callers that go on to compare each entry with its record.
-func (s *Store) plausibleEntries(dst []Entry, q *queue, from, to QueueOffset) ([]Entry, error) {
+func (s *Reader) plausibleEntries(dst []Entry, q *queue, from, to QueueOffset) ([]Entry, error) {
 	out, err := s.files.Read(dst, q.dir(), from, to)
 	if err != nil {
 		return dst, err
@@ -66,14 +66,14 @@ func (s *Store) plausibleEntries(dst []Entry, q *queue, from, to QueueOffset) ([
 }
 
 // provenEntries is the entryReader of callers that rely on an entry without reading its record.
-func (s *Store) provenEntries(dst []Entry, q *queue, from, to QueueOffset) ([]Entry, error) {
+func (s *Reader) provenEntries(dst []Entry, q *queue, from, to QueueOffset) ([]Entry, error) {
 	out, _, err := s.proveEntries(dst, q, from, to)
 	return out, err
 }
 
 // proveEntries takes an entry on the word of its checksum, or else of its record, and then writes
 // both entry and checksum again. It also returns what the records cost to read, as Scrub counts.
-func (s *Store) proveEntries(dst []Entry, q *queue, from, to QueueOffset) (out []Entry, cost int, err error) {
+func (s *Reader) proveEntries(dst []Entry, q *queue, from, to QueueOffset) (out []Entry, cost int, err error) {
 	out, doubtful, err := s.files.ReadChecked(dst, q.dir(), from, to)
 	if err != nil || len(doubtful) == 0 {
 		return out, 0, err
@@ -103,7 +103,7 @@ func (s *Store) proveEntries(dst []Entry, q *queue, from, to QueueOffset) (out [
 }
 
 // recordOf appends the queue's message number at, if that is where e points.
-func (s *Store) recordOf(dst []byte, q *queue, at QueueOffset, e Entry) (record.Record, error) {
+func (s *Reader) recordOf(dst []byte, q *queue, at QueueOffset, e Entry) (record.Record, error) {
 	r, err := s.log.Inspect(dst, e.LogOffset, s.log.Confirmed(), 0)
 	if err != nil && s.isAbandoned(e.LogOffset) {
 		return dst, rebuilding(q)
@@ -115,7 +115,7 @@ func (s *Store) recordOf(dst []byte, q *queue, at QueueOffset, e Entry) (record.
 }
 
 // rewrite ignores a failure, which only leaves the entries to be proved again.
-func (s *Store) rewrite(q *queue, from QueueOffset, entries []Entry) {
+func (s *Reader) rewrite(q *queue, from QueueOffset, entries []Entry) {
 	var encoded []byte
 	for _, e := range entries {
 		encoded = e.Append(encoded)

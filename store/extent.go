@@ -9,7 +9,7 @@ type Extent struct {
 }
 
 // Extent returns zero for a topic that does not exist.
-func (s *Store) Extent(topic string) (e Extent) {
+func (s *Reader) Extent(topic string) (e Extent) {
 	s.topics.mu.RLock()
 	defer s.topics.mu.RUnlock()
 	if t := s.topics.byName[topic]; t != nil {

@@ -19,7 +19,7 @@ type place struct {
 
 // locate reads q's message number at, whose entry is e. A damaged one is no younger than the record
 // that opens the next segment, so it takes that time and does not block retention.
-func (s *Store) locate(q *queue, at QueueOffset, e Entry) (p place, intact bool, err error) {
+func (s *Reader) locate(q *queue, at QueueOffset, e Entry) (p place, intact bool, err error) {
 	p = place{at: at, offset: e.LogOffset, rewinds: s.rewinds.Load()}
 	r, err := s.read(nil, q, at, e)
 	if err == nil {
@@ -33,7 +33,7 @@ func (s *Store) locate(q *queue, at QueueOffset, e Entry) (p place, intact bool,
 }
 
 // timeFrom returns the time of the first intact record that opens a segment, from the given one on.
-func (s *Store) timeFrom(segment LogOffset) (int64, error) {
+func (s *Reader) timeFrom(segment LogOffset) (int64, error) {
 	for ; segment < s.log.Confirmed(); segment = s.log.SegmentEnd(segment) {
 		r, err := s.log.Record(nil, segment)
 		if err == nil {
@@ -48,7 +48,7 @@ func (s *Store) timeFrom(segment LogOffset) (int64, error) {
 
 // SegmentTime returns the store time at which a segment was begun, in Unix ms. If its first record is
 // damaged, that is a later time.
-func (s *Store) SegmentTime(segment LogOffset) (int64, error) {
+func (s *Reader) SegmentTime(segment LogOffset) (int64, error) {
 	if err := s.enter(); err != nil {
 		return 0, err
 	}
@@ -58,7 +58,7 @@ func (s *Store) SegmentTime(segment LogOffset) (int64, error) {
 
 // oldest returns q's message number first, which is its minimum. It is remembered, so that a look at
 // many idle queues reads no file.
-func (s *Store) oldest(q *queue, first QueueOffset) (place, error) {
+func (s *Reader) oldest(q *queue, first QueueOffset) (place, error) {
 	if known := q.oldest.Load(); known != nil && known.at == first && known.rewinds == s.rewinds.Load() {
 		return *known, nil
 	}
@@ -80,7 +80,7 @@ func (s *Store) oldest(q *queue, first QueueOffset) (place, error) {
 var errQueueGone = errors.New("the topic was deleted, or its queue replaced")
 
 // enterQueue is enter for a queue that was looked up outside the gate.
-func (s *Store) enterQueue(q *queue) error {
+func (s *Reader) enterQueue(q *queue) error {
 	if err := s.enter(); err != nil {
 		return err
 	}
@@ -104,7 +104,7 @@ type Holding struct {
 
 // Holdings returns one for each topic that has messages, in no order. It passes over a queue that is
 // changing or being rebuilt.
-func (s *Store) Holdings() (holdings []Holding) {
+func (s *Reader) Holdings() (holdings []Holding) {
 	var last *topic
 	for _, q := range s.topics.queues() {
 		b := q.bounds()
@@ -127,7 +127,7 @@ func (s *Store) Holdings() (holdings []Holding) {
 }
 
 // Unneeded reports whether every queue is empty.
-func (s *Store) Unneeded() bool {
+func (s *Reader) Unneeded() bool {
 	for _, q := range s.topics.queues() {
 		if b := q.bounds(); b.Min < b.Max {
 			return false

@@ -62,7 +62,7 @@ func (p *Plan) Outdated(cutoff func(age time.Duration) int64) bool {
 // PlanTrim computes, from what is confirmed, the Trim that applies r. Each queue loses its expired
 // messages, and the CommitLog the segments before the oldest record that is left. The plan stays
 // valid while records are appended and topics come and go.
-func (s *Store) PlanTrim(ctx context.Context, r Retention) (Plan, error) {
+func (s *Reader) PlanTrim(ctx context.Context, r Retention) (Plan, error) {
 	// Restore moves the end before it replaces the queues, and the old ones say nothing of what lies between.
 	if err := s.enter(); err != nil {
 		return Plan{}, err
@@ -82,7 +82,7 @@ func (s *Store) PlanTrim(ctx context.Context, r Retention) (Plan, error) {
 		oversize = min(s.log.SegmentEnd(excess-1), s.log.SegmentStart(end))
 	}
 	p := planner{
-		Store: s, Retention: r, forced: min(oversize, floor), released: min(r.Release, floor), cutoffs: map[time.Duration]int64{},
+		Reader: s, Retention: r, forced: min(oversize, floor), released: min(r.Release, floor), cutoffs: map[time.Duration]int64{},
 		plan: Plan{Needed: end, Overdue: NoFloor, Topics: map[TopicID]string{}, waiting: map[time.Duration]int64{}},
 	}
 	for i, q := range queues {
@@ -108,7 +108,7 @@ func (s *Store) PlanTrim(ctx context.Context, r Retention) (Plan, error) {
 
 // planner is one run of PlanTrim.
 type planner struct {
-	*Store
+	*Reader
 	Retention
 	forced, released LogOffset // every message goes below the first, and overdue ones below the second
 	cutoffs          map[time.Duration]int64

@@ -28,7 +28,7 @@ type requests struct {
 }
 
 // Watch has the dispatcher call grew for each queue that has new entries. It must not block.
-func (s *Store) Watch(grew func(topic string, queue int32)) {
+func (s *Reader) Watch(grew func(topic string, queue int32)) {
 	p := &s.progress
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -36,16 +36,16 @@ func (s *Store) Watch(grew func(topic string, queue int32)) {
 }
 
 // Dispatched returns how far the dispatcher has followed the CommitLog.
-func (s *Store) Dispatched() LogOffset { return s.progress.scannedOffset() }
+func (s *Reader) Dispatched() LogOffset { return s.progress.scannedOffset() }
 
 // AwaitDispatched waits until all that was confirmed at the call is in the
 // queues. That includes any rebuild of one, and a Repair that it needs.
-func (s *Store) AwaitDispatched(ctx context.Context) error { return s.await(ctx, false) }
+func (s *Reader) AwaitDispatched(ctx context.Context) error { return s.await(ctx, false) }
 
 // AwaitIndexed is AwaitDispatched that also waits for the key index.
-func (s *Store) AwaitIndexed(ctx context.Context) error { return s.await(ctx, true) }
+func (s *Reader) AwaitIndexed(ctx context.Context) error { return s.await(ctx, true) }
 
-func (s *Store) await(ctx context.Context, index bool) error {
+func (s *Reader) await(ctx context.Context, index bool) error {
 	p, target := &s.progress, s.log.Confirmed()
 	for {
 		p.mu.Lock()

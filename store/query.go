@@ -24,7 +24,7 @@ type Query struct {
 // Search yields verified copies of the dispatched matches, newest first, as far as the CommitLog has
 // them: also parked ones, and those that their queue no longer Holds. While the index is incomplete
 // it ends with ErrRebuilding.
-func (s *Store) Search(query Query) iter.Seq2[record.Record, error] {
+func (s *Reader) Search(query Query) iter.Seq2[record.Record, error] {
 	return s.indexed(keyindex.Hash([]byte(query.Topic), []byte(query.Key), query.Unique), query, func(r record.Record) bool {
 		for key := range keyindex.Keys(r, query.Unique) {
 			if string(key) == query.Key {
@@ -36,24 +36,24 @@ func (s *Store) Search(query Query) iter.Seq2[record.Record, error] {
 }
 
 // CopiesOf is Search for the records of any topic whose PreparedOffset is origin.
-func (s *Store) CopiesOf(origin LogOffset) iter.Seq2[record.Record, error] {
+func (s *Reader) CopiesOf(origin LogOffset) iter.Seq2[record.Record, error] {
 	return s.indexed(keyindex.OriginHash(origin), Query{From: origin}, func(r record.Record) bool { return LogOffset(r.PreparedOffset()) == origin })
 }
 
 // Holds reports whether a stored record is in a queue, and has not expired there.
-func (s *Store) Holds(r record.Record) bool {
+func (s *Reader) Holds(r record.Record) bool {
 	q := s.topics.queueOf(r)
 	return q != nil && QueueOffset(r.QueueOffset()) >= q.first()
 }
 
 // Probe returns what reads as a record at an offset from the wire, or ErrNoRecord. A body can
 // imitate one, so the caller must find it by other means too.
-func (s *Store) Probe(offset LogOffset) (record.Record, error) {
+func (s *Reader) Probe(offset LogOffset) (record.Record, error) {
 	return s.copyAt(offset, s.log.Probe)
 }
 
 // copyAt gives ErrNoRecord for a record that has expired, or is of a topic that was deleted.
-func (s *Store) copyAt(offset LogOffset, read func(LogOffset) ([]byte, error)) (record.Record, error) {
+func (s *Reader) copyAt(offset LogOffset, read func(LogOffset) ([]byte, error)) (record.Record, error) {
 	if err := s.enter(); err != nil {
 		return nil, err
 	}
@@ -77,7 +77,7 @@ func (tt *topicTable) owns(r record.Record) bool {
 }
 
 // indexed yields the records under a hash that match, within the times and offsets of bounds.
-func (s *Store) indexed(hash uint64, bounds Query, matches func(record.Record) bool) iter.Seq2[record.Record, error] {
+func (s *Reader) indexed(hash uint64, bounds Query, matches func(record.Record) bool) iter.Seq2[record.Record, error] {
 	bounds.End, bounds.Below = cmp.Or(bounds.End, math.MaxInt64), cmp.Or(bounds.Below, math.MaxInt64)
 	return func(yield func(record.Record, error) bool) {
 		for offset, err := range s.candidates(hash, bounds) {
@@ -98,7 +98,7 @@ func (s *Store) indexed(hash uint64, bounds Query, matches func(record.Record) b
 }
 
 // candidates yields the offsets that the index has under a hash, newest first. An error is the last.
-func (s *Store) candidates(hash uint64, bounds Query) iter.Seq2[LogOffset, error] {
+func (s *Reader) candidates(hash uint64, bounds Query) iter.Seq2[LogOffset, error] {
 	return func(yield func(LogOffset, error) bool) {
 		index, err := s.currentIndex()
 		if err != nil {
@@ -126,7 +126,7 @@ func (s *Store) candidates(hash uint64, bounds Query) iter.Seq2[LogOffset, error
 	}
 }
 
-func (s *Store) currentIndex() (*keyindex.Index, error) {
+func (s *Reader) currentIndex() (*keyindex.Index, error) {
 	if err := s.enter(); err != nil {
 		return nil, err
 	}
@@ -138,7 +138,7 @@ func (s *Store) currentIndex() (*keyindex.Index, error) {
 }
 
 // runFailed explains a search that failed in the run that starts at from.
-func (s *Store) runFailed(index *keyindex.Index, from LogOffset, err error) error {
+func (s *Reader) runFailed(index *keyindex.Index, from LogOffset, err error) error {
 	switch {
 	case !errors.Is(err, keyindex.ErrDamaged):
 		return err

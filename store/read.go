@@ -12,7 +12,7 @@ import (
 const maxEntriesPerCall = 64 << 10
 
 // Bounds returns the extent of a queue; zero for one that has never had a message.
-func (s *Store) Bounds(topic string, queue int32) Bounds {
+func (s *Reader) Bounds(topic string, queue int32) Bounds {
 	if q := s.topics.queue(topic, queue); q != nil {
 		return q.bounds()
 	}
@@ -23,11 +23,11 @@ func (s *Store) Bounds(topic string, queue int32) Bounds {
 // none at or beyond Dispatched. Each is right, so a filter may go by its tag hash.
 // Below Min it gives ErrOffsetTooSmall. It stops before an entry that it cannot
 // prove, and if that is the first gives ErrRebuilding, or its record's ErrCorrupt.
-func (s *Store) Entries(dst []Entry, topic string, queue int32, from QueueOffset, limit int) ([]Entry, error) {
+func (s *Reader) Entries(dst []Entry, topic string, queue int32, from QueueOffset, limit int) ([]Entry, error) {
 	return s.entriesOf(s.provenEntries, dst, topic, queue, from, limit)
 }
 
-func (s *Store) entriesOf(read entryReader, dst []Entry, topic string, queue int32, from QueueOffset, limit int) ([]Entry, error) {
+func (s *Reader) entriesOf(read entryReader, dst []Entry, topic string, queue int32, from QueueOffset, limit int) ([]Entry, error) {
 	if err := s.enter(); err != nil {
 		return dst, err
 	}
@@ -42,7 +42,7 @@ func (s *Store) entriesOf(read entryReader, dst []Entry, topic string, queue int
 }
 
 // liveEntries is entries within the queue's bounds, and has a damaged queue rebuilt.
-func (s *Store) liveEntries(read entryReader, dst []Entry, q *queue, from QueueOffset, limit int) ([]Entry, error) {
+func (s *Reader) liveEntries(read entryReader, dst []Entry, q *queue, from QueueOffset, limit int) ([]Entry, error) {
 	if from < q.first() {
 		return dst, ErrOffsetTooSmall
 	}
@@ -58,7 +58,7 @@ func (s *Store) liveEntries(read entryReader, dst []Entry, q *queue, from QueueO
 	return dst, s.rebuildQueue(q, err)
 }
 
-func (s *Store) rebuildQueue(q *queue, cause error) error {
+func (s *Reader) rebuildQueue(q *queue, cause error) error {
 	s.progress.requestRebuild(q, cause)
 	return rebuilding(q)
 }
@@ -71,7 +71,7 @@ func rebuilding(q *queue) error {
 // to. If that is another record, it gives ErrRebuilding and has the queue
 // rebuilt. ErrOffsetTooSmall and ErrNoRecord mean that the message has gone
 // since Entries. On any error dst is returned as it was.
-func (s *Store) Read(dst []byte, topic string, queue int32, at QueueOffset, e Entry) ([]byte, error) {
+func (s *Reader) Read(dst []byte, topic string, queue int32, at QueueOffset, e Entry) ([]byte, error) {
 	if err := s.enter(); err != nil {
 		return dst, err
 	}
@@ -83,7 +83,7 @@ func (s *Store) Read(dst []byte, topic string, queue int32, at QueueOffset, e En
 	return s.read(dst, q, at, e)
 }
 
-func (s *Store) read(dst []byte, q *queue, at QueueOffset, e Entry) ([]byte, error) {
+func (s *Reader) read(dst []byte, q *queue, at QueueOffset, e Entry) ([]byte, error) {
 	if at < q.first() {
 		return dst, ErrOffsetTooSmall
 	}
@@ -107,7 +107,7 @@ func (s *Store) read(dst []byte, q *queue, at QueueOffset, e Entry) ([]byte, err
 	return dst, s.rebuildQueue(q, fmt.Errorf("entry %d in %s does not match its record", at, queuefile.Path(q.dir(), at)))
 }
 
-func (s *Store) entry(q *queue, at QueueOffset) (Entry, error) {
+func (s *Reader) entry(q *queue, at QueueOffset) (Entry, error) {
 	var one [1]Entry
 	found, err := s.liveEntries(s.plausibleEntries, one[:0], q, at, 1)
 	switch {
@@ -123,7 +123,7 @@ func (s *Store) entry(q *queue, at QueueOffset) (Entry, error) {
 
 // RecordAt returns a verified copy of the record at an offset that the caller
 // got from Append. A wrong offset costs a scan of its segment.
-func (s *Store) RecordAt(offset LogOffset) (record.Record, error) {
+func (s *Reader) RecordAt(offset LogOffset) (record.Record, error) {
 	if err := s.enter(); err != nil {
 		return nil, err
 	}
@@ -137,7 +137,7 @@ func (s *Store) RecordAt(offset LogOffset) (record.Record, error) {
 // Lookup is RecordAt for an offset from the wire. It gives ErrNoRecord unless an
 // entry of a live queue points exactly there, since a body can imitate a record;
 // and ErrRebuilding while that entry has yet to be dispatched.
-func (s *Store) Lookup(offset LogOffset) (record.Record, error) {
+func (s *Reader) Lookup(offset LogOffset) (record.Record, error) {
 	if err := s.enter(); err != nil {
 		return nil, err
 	}
@@ -157,7 +157,7 @@ func (s *Store) Lookup(offset LogOffset) (record.Record, error) {
 	return r, nil
 }
 
-func (s *Store) checkQueued(r record.Record) error {
+func (s *Reader) checkQueued(r record.Record) error {
 	q, at := s.topics.queueOf(r), QueueOffset(r.QueueOffset())
 	if q == nil {
 		return ErrNoRecord
@@ -173,7 +173,7 @@ func (s *Store) checkQueued(r record.Record) error {
 }
 
 // OffsetAt returns the first message stored at or after time, or else Dispatched.
-func (s *Store) OffsetAt(topic string, queue int32, time int64) (QueueOffset, error) {
+func (s *Reader) OffsetAt(topic string, queue int32, time int64) (QueueOffset, error) {
 	if err := s.enter(); err != nil {
 		return 0, err
 	}
@@ -192,7 +192,7 @@ func (s *Store) OffsetAt(topic string, queue int32, time int64) (QueueOffset, er
 // search returns the first offset in [b.Min, b.Dispatched) for which reached
 // holds, as it must for all later ones, or else b.Dispatched. Its steps double
 // from Min, near which retention finds its answer.
-func (s *Store) search(q *queue, b Bounds, reached func(QueueOffset, Entry) (bool, error)) (QueueOffset, error) {
+func (s *Reader) search(q *queue, b Bounds, reached func(QueueOffset, Entry) (bool, error)) (QueueOffset, error) {
 	low, high := b.Min, b.Dispatched
 	for step := QueueOffset(1); low < high; step = min(2*step, b.Max) {
 		at := low + min(step-1, (high-low)/2)

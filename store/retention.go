@@ -47,10 +47,10 @@ func (s *Store) Trim(trim Trim) {
 }
 
 // SegmentStart returns where the segment of an offset starts.
-func (s *Store) SegmentStart(offset LogOffset) LogOffset { return s.log.SegmentStart(offset) }
+func (s *Reader) SegmentStart(offset LogOffset) LogOffset { return s.log.SegmentStart(offset) }
 
 // SegmentEnd returns where the segment after that of an offset starts.
-func (s *Store) SegmentEnd(offset LogOffset) LogOffset { return s.log.SegmentEnd(offset) }
+func (s *Reader) SegmentEnd(offset LogOffset) LogOffset { return s.log.SegmentEnd(offset) }
 
 // OldestFile returns the start of the oldest segment on disk. Those before MinOffset are about to go.
-func (s *Store) OldestFile() LogOffset { return s.log.First() }
+func (s *Reader) OldestFile() LogOffset { return s.log.First() }

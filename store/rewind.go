@@ -29,7 +29,7 @@ func (r *Rewind) Fields(c *codec.Coder) {
 }
 
 // rewindList is in the order of the CommitLog, and is never changed in place.
-func (s *Store) rewindList() []Rewind {
+func (s *Reader) rewindList() []Rewind {
 	if list := s.rewinds.Load(); list != nil {
 		return *list
 	}
@@ -56,7 +56,7 @@ func (s *Store) Advance(from, to int64) {
 }
 
 // TimeOf returns a record's store time, corrected for wrong clocks. It never falls along the CommitLog.
-func (s *Store) TimeOf(r record.Record) int64 {
+func (s *Reader) TimeOf(r record.Record) int64 {
 	at, time := LogOffset(r.LogOffset()), r.StoreTime()
 	for _, rewind := range s.rewindList() {
 		switch {

@@ -74,7 +74,7 @@ type Health struct {
 }
 
 // Health waits for no disk.
-func (s *Store) Health() Health {
+func (s *Reader) Health() Health {
 	h := Health{ScrubPasses: s.scrubber.passes.Load(), ScrubbedBytes: s.scrubber.bytes.Load(), Found: s.found.Load()}
 	for _, r := range s.Damaged() {
 		h.DamagedBytes += int64(r.To - r.From)

@@ -3,8 +3,8 @@
 //
 // One goroutine, the writer, calls CreateTopic, DeleteTopic, Append, Flush,
 // Confirm, Trim, Rewind, Advance, Checkpoint and Restore; equal calls give equal files. Any
-// goroutine may call the rest, and none sees a byte at or beyond the confirmed
-// offset. docs/storage.md has the formats and what a crash does.
+// goroutine may call the rest. Those who only read get a Reader, and see no byte at or
+// beyond the confirmed offset. docs/storage.md has the formats and what a crash does.
 package store
 
 import (
@@ -77,6 +77,14 @@ type Options struct {
 
 // Store is one group's messages on one node.
 type Store struct {
+	*Reader
+	unconfirmed []appended   // the writer's
+	lifecycle   iosync.Mutex // orders Restore and Close
+	dispatcher  *dispatcher
+}
+
+// Reader is the read-only side of a Store: it cannot append, trim, restore, repair or close.
+type Reader struct {
 	options Options
 	log     *commitlog.Log
 	files   *queuefile.Files
@@ -90,16 +98,13 @@ type Store struct {
 	// queueWrites keeps the unlinking of a queue's files away from a write to them.
 	queueWrites iosync.Mutex
 
-	rewinds     atomic.Pointer[[]Rewind]
-	minOffset   atomic.Int64 // the logical minimum; files below it may remain
-	unconfirmed []appended   // the writer's
+	rewinds   atomic.Pointer[[]Rewind]
+	minOffset atomic.Int64 // the logical minimum; files below it may remain
 
-	lifecycle  iosync.Mutex // orders Restore and Close
-	dispatcher *dispatcher
-	progress   progress
-	sweeper    sweeper
-	scrubber   scrubber
-	found      atomic.Int64 // see Health
+	progress progress
+	sweeper  sweeper
+	scrubber scrubber
+	found    atomic.Int64 // see Health
 }
 
 // Open cuts the files back to a durable checkpoint, adopts staged history, and
@@ -114,7 +119,7 @@ func Open(options Options, checkpoint Checkpoint) (*Store, error) {
 	if err := errors.Join(checkpoint.check(options.SegmentBytes), claimFolder(options)); err != nil {
 		return nil, err
 	}
-	s := &Store{options: options, files: queuefile.New(options.FS)}
+	s := &Store{Reader: &Reader{options: options, files: queuefile.New(options.FS)}}
 	s.progress.wake = make(chan struct{}, 1)
 	var err error
 	if s.log, err = commitlog.Open(options.FS, options.Dir, options.SegmentBytes, s.reportDamage); err != nil {
@@ -144,7 +149,7 @@ func (s *Store) Close() error {
 }
 
 // enter takes the gate for reading, unless the store is closed.
-func (s *Store) enter() error {
+func (s *Reader) enter() error {
 	s.gate.RLock()
 	if s.closed {
 		s.gate.RUnlock()
@@ -153,7 +158,7 @@ func (s *Store) enter() error {
 	return nil
 }
 
-func (s *Store) leave() { s.gate.RUnlock() }
+func (s *Reader) leave() { s.gate.RUnlock() }
 
 func (s *Store) path(name string) string { return filepath.Join(s.options.Dir, name) }
 

@@ -82,7 +82,7 @@ func (s *Store) Abandon(first LogOffset) error {
 }
 
 // isAbandoned reports whether a queue may rightly point to an offset that is no longer on disk.
-func (s *Store) isAbandoned(offset LogOffset) bool {
+func (s *Reader) isAbandoned(offset LogOffset) bool {
 	return s.MinOffset() <= offset && offset < LogOffset(s.sweeper.abandoned.Load())
 }
 

@@ -11,7 +11,7 @@ func (s *Store) Missing(target Checkpoint) (from, to LogOffset) {
 // from [from, to), a segment's closing blank included. It holds at least one,
 // otherwise at most maxBytes, and never spans segments. Under Pin it reads
 // what Trim has passed, too.
-func (s *Store) ReadLog(dst []byte, from, to LogOffset, maxBytes int) (chunk []byte, next LogOffset, err error) {
+func (s *Reader) ReadLog(dst []byte, from, to LogOffset, maxBytes int) (chunk []byte, next LogOffset, err error) {
 	if err := s.enter(); err != nil {
 		return dst, from, err
 	}
@@ -42,7 +42,7 @@ func (s *Store) SyncStaged() error {
 
 // Damaged returns the ranges of the CommitLog that are known to need Repair, in
 // order. Each runs from a bad record to the confirmed end of its segment.
-func (s *Store) Damaged() []Range { return s.log.Damaged() }
+func (s *Reader) Damaged() []Range { return s.log.Damaged() }
 
 // Repair verifies a chunk from a peer's ReadLog and durably writes it over the
 // confirmed CommitLog. A dispatcher that the damage had stalled goes on.
