@@ -181,7 +181,7 @@ func (g *Group) build() error {
 			err = g.createEmpty()
 		}
 	case slices.Contains(state.Roster.Groups[g.index].Founders, state.Seed):
-		err = replica.Create(dir.Group(g.index), replica.ID(state.Seed), firstVoters(state.Roster.Groups[g.index].Founders, g.index))
+		err = replica.Create(g.node.config.Host.Disk, dir.Group(g.index), replica.ID(state.Seed), firstVoters(state.Roster.Groups[g.index].Founders, g.index))
 	default:
 		err = g.createEmpty()
 	}
@@ -204,7 +204,7 @@ func firstVoters(founders []string, group int) []replica.ID {
 }
 
 func (g *Group) createEmpty() error {
-	return replica.Create(g.node.dir.Group(g.index), replica.NewID(g.node.Name()), nil)
+	return replica.Create(g.node.config.Host.Disk, g.node.dir.Group(g.index), replica.NewID(g.node.Name()), nil)
 }
 
 func (g *Group) checkRefillable(loss error) error {
@@ -264,7 +264,7 @@ func (g *Group) replicaConfig() replica.Config {
 	return replica.Config{
 		Dir: n.dir.Group(g.index), Group: g.name, Logger: n.log, OnChange: n.announceChange, MayLead: n.impairment, Watchdog: &n.watchdog, Now: g.stamp,
 		SegmentBytes: n.roster().SegmentBytes, CheckpointBytes: n.checkpointBytes(), MaxLogFileBytes: n.maxLogFileBytes(),
-		KeyIndex: n.config.KeyIndex, Disk: &n.space,
+		KeyIndex: n.config.KeyIndex, Volume: n.config.Host.Disk, Disk: &n.space,
 		OnSync: func(took time.Duration) {
 			n.space.wrote()
 			n.config.OnSync(g.name, took)

@@ -84,7 +84,7 @@ func (n *Node) start(ctx context.Context) (err error) {
 	if n.keys, err = secret.Derive(n.config.Secret); err != nil {
 		return err
 	}
-	if n.dir, err = datadir.Open(n.config.DataDir, n.Name(), string(replica.NewID(n.Name()))); err != nil {
+	if n.dir, err = datadir.Open(n.config.Host.Disk, n.config.DataDir, n.Name(), string(replica.NewID(n.Name()))); err != nil {
 		return err
 	}
 	n.sizeUpDisk()

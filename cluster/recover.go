@@ -11,6 +11,7 @@ import (
 	"github.com/raftmq/raftmq/cluster/internal/datadir"
 	"github.com/raftmq/raftmq/cluster/internal/replica"
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/disk"
 )
 
 // Recovery says what a stopped node holds, and so what a cluster made of it alone would have.
@@ -143,5 +144,5 @@ func (s survivor) startEmpty(index int, id replica.ID) error {
 	if err != nil {
 		return err
 	}
-	return replica.Create(s.dir.Group(index), id, []replica.ID{id})
+	return replica.Create(disk.OS{}, s.dir.Group(index), id, []replica.ID{id})
 }

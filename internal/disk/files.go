@@ -6,6 +6,8 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
+	"slices"
 	"strconv"
 	"syscall"
 )
@@ -28,6 +30,29 @@ func ReadAt(fsys FS, path string, p []byte, at int64) error {
 		_, err := f.ReadAt(p, at)
 		return err
 	})
+}
+
+// ReadFile returns the contents of the file at path, in the memory of buffer if they fit there.
+func ReadFile(fsys FS, path string, buffer []byte) ([]byte, error) {
+	err := With(fsys, path, os.O_RDONLY, func(f File) error {
+		info, err := f.Stat()
+		if err != nil || info.Size() == 0 {
+			buffer = buffer[:0]
+			return err
+		}
+		buffer = slices.Grow(buffer[:0], int(info.Size()))[:info.Size()]
+		_, err = f.ReadAt(buffer, 0)
+		return err
+	})
+	return buffer, err
+}
+
+// Rename renames a file or folder, and makes the new name durable.
+func Rename(fsys FS, from, to string) error {
+	if err := fsys.Rename(from, to); err != nil {
+		return err
+	}
+	return fsys.SyncDir(filepath.Dir(to))
 }
 
 // IsLost reports whether a read failed because its bytes are gone: the file is missing or short, or a sector is bad.

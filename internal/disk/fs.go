@@ -16,6 +16,7 @@ type FS interface {
 	OpenFile(path string, flag int) (File, error)
 	// Map maps the whole file read-only. Later writes to the file show through.
 	Map(path string) (data []byte, unmap func() error, err error)
+	Stat(path string) (fs.FileInfo, error)
 	ReadDir(path string) ([]fs.DirEntry, error)
 	MkdirAll(path string) error
 	Rename(from, to string) error
@@ -34,7 +35,7 @@ type File interface {
 	Sync() error
 }
 
-// OS is the operating system's FS.
+// OS is the operating system's Volume.
 type OS struct{}
 
 // OpenFile implements FS.
@@ -64,6 +65,9 @@ func (OS) Map(path string) ([]byte, func() error, error) {
 	}
 	return m, m.Unmap, nil
 }
+
+// Stat implements FS.
+func (OS) Stat(path string) (fs.FileInfo, error) { return os.Stat(path) }
 
 // ReadDir implements FS.
 func (OS) ReadDir(path string) ([]fs.DirEntry, error) { return os.ReadDir(path) }

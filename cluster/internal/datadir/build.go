@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+
+	"github.com/raftmq/raftmq/internal/disk"
 )
 
 const draftDir = "restoring"
@@ -12,10 +14,11 @@ const draftDir = "restoring"
 // Build fills a directory that no node has used. fill works on a draft within it, so that a node
 // never starts on a part of the result.
 func Build(path, name, seed string, fill func(*Dir) error) (err error) {
-	if err := os.MkdirAll(path, dirMode); err != nil {
+	volume := disk.OS{}
+	if err := volume.MkdirAll(path); err != nil {
 		return fmt.Errorf("cannot create the data directory (see --data): %w", err)
 	}
-	held, err := lock(path)
+	held, err := lock(volume, path)
 	if err != nil {
 		return err
 	}
@@ -29,7 +32,7 @@ func Build(path, name, seed string, fill func(*Dir) error) (err error) {
 	if err := os.RemoveAll(draft); err != nil {
 		return err
 	}
-	d, err := Open(draft, name, seed)
+	d, err := Open(volume, draft, name, seed)
 	if err != nil {
 		return err
 	}
@@ -37,7 +40,7 @@ func Build(path, name, seed string, fill func(*Dir) error) (err error) {
 	// Groups without the state are refused at a start; the state without them would not be.
 	for _, part := range []string{groupsDir, stateFile} {
 		if err == nil {
-			err = errors.Join(os.Rename(filepath.Join(draft, part), filepath.Join(path, part)), syncDir(path))
+			err = disk.Rename(volume, filepath.Join(draft, part), filepath.Join(path, part))
 		}
 	}
 	return errors.Join(err, os.RemoveAll(draft))

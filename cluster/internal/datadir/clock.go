@@ -2,9 +2,6 @@ package datadir
 
 import (
 	"encoding/json"
-	"errors"
-
-	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 
 	"github.com/raftmq/raftmq/cluster/internal/clock"
 )
@@ -14,11 +11,8 @@ const clockKey = "clock"
 
 // Clock returns what SaveClock stored last, or the zero Memory.
 func (d *Dir) Clock() (m clock.Memory, err error) {
-	data, err := d.db.Get([]byte(clockKey))
-	if errors.Is(err, raftboltdb.ErrKeyNotFound) {
-		return m, nil
-	}
-	if err == nil {
+	data, err := d.db.Get(clockKey)
+	if data != nil {
 		err = json.Unmarshal(data, &m)
 	}
 	return m, err
@@ -30,5 +24,5 @@ func (d *Dir) SaveClock(m clock.Memory) error {
 	if err != nil {
 		return err
 	}
-	return d.db.Set([]byte(clockKey), data)
+	return d.db.Set(clockKey, data)
 }

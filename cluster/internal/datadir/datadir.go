@@ -10,17 +10,14 @@ package datadir
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
-	"runtime/debug"
 	"strconv"
 	"sync"
 
-	"github.com/gofrs/flock"
-	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
-
+	"github.com/raftmq/raftmq/internal/disk"
 	"github.com/raftmq/raftmq/internal/iosync"
 )
 
@@ -30,14 +27,14 @@ const (
 	lockFile    = "lock"
 	ballastFile = "ballast"
 	stateKey    = "state"
-	dirMode     = 0o750
 )
 
 // Dir is a locked data directory.
 type Dir struct {
-	path string
-	lock *flock.Flock
-	db   *raftboltdb.BoltStore
+	volume disk.Volume
+	path   string
+	lock   io.Closer
+	db     disk.KV
 
 	updating iosync.Mutex // held across the write, so that State never waits for the disk
 	mu       sync.Mutex
@@ -45,11 +42,11 @@ type Dir struct {
 }
 
 // Open locks the directory of the named node. One that is new, or absent, is given name and seed.
-func Open(path, name, seed string) (*Dir, error) {
-	if err := os.MkdirAll(path, dirMode); err != nil {
+func Open(volume disk.Volume, path, name, seed string) (*Dir, error) {
+	if err := volume.MkdirAll(path); err != nil {
 		return nil, fmt.Errorf("cannot create the data directory (see --data): %w", err)
 	}
-	d, err := open(path)
+	d, err := open(volume, path)
 	if err != nil {
 		return nil, err
 	}
@@ -66,58 +63,49 @@ func Open(path, name, seed string) (*Dir, error) {
 	return d, nil
 }
 
-// OpenExisting locks a directory that some node has used.
+// OpenExisting locks a directory on the real disk that some node has used.
 func OpenExisting(path string) (*Dir, error) {
 	if _, err := os.Stat(filepath.Join(path, stateFile)); err != nil {
 		return nil, fmt.Errorf("%s is not a node's data directory (see --data): %w", path, err)
 	}
-	return open(path)
+	return open(disk.OS{}, path)
 }
 
-func open(path string) (*Dir, error) {
-	held, err := lock(path)
+func open(volume disk.Volume, path string) (*Dir, error) {
+	held, err := lock(volume, path)
 	if err != nil {
 		return nil, err
 	}
-	d := &Dir{path: path, lock: held}
+	d := &Dir{volume: volume, path: path, lock: held}
 	if err := d.load(); err != nil {
 		return nil, errors.Join(d.explain(err), d.Close())
 	}
 	return d, nil
 }
 
-func lock(path string) (*flock.Flock, error) {
-	held := flock.New(filepath.Join(path, lockFile))
-	locked, err := held.TryLock()
+func lock(volume disk.Volume, path string) (io.Closer, error) {
+	held, err := volume.Lock(filepath.Join(path, lockFile))
+	if errors.Is(err, disk.ErrLocked) {
+		return nil, fmt.Errorf("the data directory %s is in use by another raftmq process; stop that one, or choose another --data", path)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot lock the data directory (see --data): %w", err)
-	}
-	if !locked {
-		return nil, fmt.Errorf("the data directory %s is in use by another raftmq process; stop that one, or choose another --data", path)
 	}
 	return held, nil
 }
 
 func (d *Dir) load() (err error) {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		// bolt panics on some damaged pages, and reads past the end of a file that was cut short.
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("%v", cause)
-		}
-	}()
-	if d.db, err = raftboltdb.NewBoltStore(filepath.Join(d.path, stateFile)); err != nil {
+	if d.db, err = d.volume.OpenKV(filepath.Join(d.path, stateFile), false); err != nil {
 		return err
 	}
-	data, err := d.db.Get([]byte(stateKey))
-	if errors.Is(err, raftboltdb.ErrKeyNotFound) {
-		if _, err := os.Stat(d.groups()); err == nil {
-			return errors.New("it is missing or empty, although there are groups")
-		}
-		return nil
+	data, err := d.db.Get(stateKey)
+	if err != nil {
+		return err
 	}
-	if err == nil {
+	if data != nil {
 		d.state, err = decodeState(data)
+	} else if _, missing := d.volume.Stat(d.groups()); missing == nil {
+		err = errors.New("it is missing or empty, although there are groups")
 	}
 	return err
 }
@@ -139,8 +127,8 @@ func (d *Dir) claim(name, seed string) error {
 		return err
 	}
 	// The parent need not be readable; a journalling file system commits its entry with the others.
-	_ = syncDir(filepath.Dir(d.path))
-	return syncDir(d.path)
+	_ = d.volume.SyncDir(filepath.Dir(d.path))
+	return d.volume.SyncDir(d.path)
 }
 
 // State returns what is stored.
@@ -158,7 +146,7 @@ func (d *Dir) Update(change func(*State) error) error {
 	if err := change(&next); err != nil {
 		return err
 	}
-	if err := d.db.Set([]byte(stateKey), next.encode()); err != nil {
+	if err := d.db.Set(stateKey, next.encode()); err != nil {
 		return fmt.Errorf("write %s: %w", filepath.Join(d.path, stateFile), err)
 	}
 	d.mu.Lock()
@@ -174,26 +162,26 @@ func (d *Dir) Group(index int) string { return filepath.Join(d.groups(), strconv
 
 // HasGroup reports whether a group's folder exists, first making sure that its parent does.
 func (d *Dir) HasGroup(index int) (bool, error) {
-	_, err := os.Stat(d.Group(index))
+	_, err := d.volume.Stat(d.Group(index))
 	if !errors.Is(err, fs.ErrNotExist) {
 		return err == nil, err
 	}
-	if err := os.MkdirAll(d.groups(), dirMode); err != nil {
+	if err := d.volume.MkdirAll(d.groups()); err != nil {
 		return false, err
 	}
-	return false, syncDir(d.path)
+	return false, d.volume.SyncDir(d.path)
 }
 
 // SetAside moves a group's folder out of use, in place of the one set aside before, and returns its new path.
 func (d *Dir) SetAside(index int) (string, error) {
 	aside := filepath.Join(d.path, "damaged", strconv.Itoa(index))
-	if err := errors.Join(os.RemoveAll(aside), os.MkdirAll(filepath.Dir(aside), dirMode)); err != nil {
+	if err := errors.Join(d.volume.RemoveAll(aside), d.volume.MkdirAll(filepath.Dir(aside))); err != nil {
 		return "", err
 	}
-	if err := os.Rename(d.Group(index), aside); err != nil {
+	if err := d.volume.Rename(d.Group(index), aside); err != nil {
 		return "", err
 	}
-	return aside, syncDir(d.groups())
+	return aside, d.volume.SyncDir(d.groups())
 }
 
 // Close releases the directory.
@@ -203,15 +191,4 @@ func (d *Dir) Close() error {
 		err = d.db.Close()
 	}
 	return errors.Join(err, d.lock.Close())
-}
-
-func syncDir(path string) error {
-	if runtime.GOOS == "windows" {
-		return nil // it cannot sync a folder, and journals their entries itself
-	}
-	folder, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
 }

@@ -12,21 +12,22 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/disk"
 )
 
 // used returns a closed directory of node n1, with one group.
 func used(t *testing.T) string {
 	path := filepath.Join(t.TempDir(), "a new", "directory")
-	d, err := Open(path, "n1", "n1/first-seed")
+	d, err := Open(disk.OS{}, path, "n1", "n1/first-seed")
 	require.NoError(t, err)
-	require.NoError(t, os.MkdirAll(d.Group(0), dirMode))
+	require.NoError(t, os.MkdirAll(d.Group(0), 0o700))
 	require.NoError(t, d.Close())
 	return path
 }
 
 func TestStateOutlivesTheProcess(t *testing.T) {
 	path := used(t)
-	d, err := Open(path, "n1", "n1/second-seed")
+	d, err := Open(disk.OS{}, path, "n1", "n1/second-seed")
 	require.NoError(t, err)
 	require.NoError(t, d.Update(func(s *State) error { s.Roster.ClusterID = "c"; return nil }))
 	require.Error(t, d.Update(func(s *State) error { s.Built = 7; return errors.New("no") }))
@@ -66,14 +67,14 @@ func TestRefusals(t *testing.T) {
 			d, err := OpenExisting(path)
 			require.NoError(t, err)
 			newer := []byte{formatVersion + 1}
-			require.NoError(t, d.db.Set([]byte(stateKey), binary.BigEndian.AppendUint32(newer, crc32.ChecksumIEEE(newer))))
+			require.NoError(t, d.db.Set(stateKey, binary.BigEndian.AppendUint32(newer, crc32.ChecksumIEEE(newer))))
 			require.NoError(t, d.Close())
 		}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			path := used(t)
 			c.prepare(t, path)
-			_, err := Open(path, c.node, "seed")
+			_, err := Open(disk.OS{}, path, c.node, "seed")
 			require.ErrorContains(t, err, c.want)
 		})
 	}
@@ -85,7 +86,7 @@ func TestOnlyTheLatestDamagedReplicaIsKept(t *testing.T) {
 	defer func() { require.NoError(t, d.Close()) }()
 	var aside string
 	for _, file := range []string{"older", "newer"} {
-		require.NoError(t, os.MkdirAll(filepath.Join(d.Group(0), file), dirMode))
+		require.NoError(t, os.MkdirAll(filepath.Join(d.Group(0), file), 0o700))
 		aside, err = d.SetAside(0)
 		require.NoError(t, err)
 	}

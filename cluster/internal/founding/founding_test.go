@@ -17,6 +17,7 @@ import (
 	"github.com/raftmq/raftmq/cluster/internal/gossip"
 	"github.com/raftmq/raftmq/cluster/internal/peer"
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/disk"
 )
 
 // candidate is a Founder on a real directory, whose sight of the others and whose calls a test controls.
@@ -44,7 +45,7 @@ type world struct {
 func newWorld(t require.TestingT, root string, names ...string) (*world, func()) {
 	w := &world{nodes: map[string]*candidate{}}
 	for _, name := range names {
-		dir, err := datadir.Open(filepath.Join(root, name), name, name+"/seed")
+		dir, err := datadir.Open(disk.OS{}, filepath.Join(root, name), name, name+"/seed")
 		require.NoError(t, err)
 		c := &candidate{sees: names}
 		c.Dir, c.Gossip, c.Lobby = dir, c, w.caller

@@ -46,9 +46,9 @@ func (k *Checkpoint) Fields(c *codec.Coder) {
 }
 
 // ReadCheckpoint reads and verifies the checkpoint in dir.
-func ReadCheckpoint(dir string) (Checkpoint, error) {
+func ReadCheckpoint(fsys disk.FS, dir string) (Checkpoint, error) {
 	var k Checkpoint
-	err := readRecord(filepath.Join(dir, checkpointFile), &k)
+	err := readRecord(fsys, filepath.Join(dir, checkpointFile), &k)
 	if len(k.State) == 0 {
 		k.State = nil
 	}

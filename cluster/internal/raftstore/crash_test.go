@@ -28,7 +28,7 @@ type life struct {
 }
 
 func (l *life) run() (err error) {
-	if l.s, _, err = Open(Options{FS: l.fsys, Dir: l.dir, SegmentBytes: 4 << 10, Fail: func(error) {}}); err != nil {
+	if l.s, _, err = Open(Options{Volume: l.fsys, Dir: l.dir, SegmentBytes: 4 << 10, Fail: func(error) {}}); err != nil {
 		return err
 	}
 	defer l.s.Close()

@@ -46,7 +46,7 @@ func TestAFlipInAnyByteIsReported(t *testing.T) {
 				// These are Open's checks, without its syncs.
 				_, err := newSegmentFiles(disk.OS{}, filepath.Join(dir, logDir)).scan(func(*raft.Log) {})
 				if err == nil {
-					_, err = ReadCheckpoint(dir)
+					_, err = ReadCheckpoint(disk.OS{}, dir)
 				}
 				require.ErrorIs(t, err, ErrDamaged, "%s, byte %d", path, i)
 				require.ErrorContains(t, err, path)
@@ -100,7 +100,7 @@ func TestAFlipInTheVotesNeverForgetsAVote(t *testing.T) {
 		flipped[i] ^= 1 << (i % 8)
 		_ = os.Remove(path) // a new file, since Bolt keeps one locked that made it panic
 		require.NoError(t, os.WriteFile(path, flipped, 0o644))
-		v, err := openVotes(dir, false, func(error) {})
+		v, err := openVotes(disk.OS{}, dir, false, func(error) {})
 		if err != nil {
 			require.ErrorIs(t, err, ErrDamaged, "byte %d", i)
 			require.ErrorContains(t, err, path)
@@ -117,7 +117,7 @@ func TestDamageAtRunTimeIsReported(t *testing.T) {
 	t.Parallel()
 	dir := populate(t)
 	var failure error
-	s, _, err := Open(Options{FS: disk.OS{}, Dir: dir, Fail: func(err error) { failure = err }})
+	s, _, err := Open(Options{Volume: disk.OS{}, Dir: dir, Fail: func(err error) { failure = err }})
 	require.NoError(t, err)
 	defer s.Close()
 	s.Log.Uncache(5)
@@ -142,7 +142,7 @@ func TestDamageAtRunTimeIsReported(t *testing.T) {
 func TestAFailedTermIsLatchedNotReturned(t *testing.T) {
 	t.Parallel()
 	var failure error
-	s, _, err := Open(Options{FS: disk.OS{}, Dir: create(t), Fail: func(err error) { failure = err }})
+	s, _, err := Open(Options{Volume: disk.OS{}, Dir: create(t), Fail: func(err error) { failure = err }})
 	require.NoError(t, err)
 	require.NoError(t, s.Close())
 	require.NoError(t, s.Votes.SetUint64([]byte(termKey), 9), "Raft would panic")

@@ -1,7 +1,6 @@
 package raftstore
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -52,7 +51,7 @@ func (d *dumper) line(format string, args ...any) {
 }
 
 func (d *dumper) votes(dir string) error {
-	v, err := openVotes(dir, true, nil)
+	v, err := openVotes(disk.OS{}, dir, true, nil)
 	if err != nil {
 		return err
 	}
@@ -62,7 +61,7 @@ func (d *dumper) votes(dir string) error {
 }
 
 func (d *dumper) checkpoint(dir string, describeState func([]byte) string) error {
-	k, err := ReadCheckpoint(dir)
+	k, err := ReadCheckpoint(disk.OS{}, dir)
 	if err == nil {
 		d.line("checkpoint index=%d term=%d received=%t bytes=%d %s", k.Index, k.Term, k.Received, len(k.State), describeServers(k.Configuration))
 		d.line("  %s", describeState(k.State))
@@ -72,7 +71,7 @@ func (d *dumper) checkpoint(dir string, describeState func([]byte) string) error
 
 func (d *dumper) manifest(dir string) error {
 	var m manifest
-	if err := readRecord(filepath.Join(dir, manifestFile), &m); err != nil {
+	if err := readRecord(disk.OS{}, filepath.Join(dir, manifestFile), &m); err != nil {
 		return err
 	}
 	for _, s := range m.Segments {
@@ -90,7 +89,7 @@ func (d *dumper) segment(dir, name string) error {
 	if err != nil {
 		return err
 	}
-	_, err = newSegmentFiles(disk.OS{}, dir).scanSegment(s, new(bytes.Buffer), d.entry)
+	_, err = newSegmentFiles(disk.OS{}, dir).scanSegment(s, new([]byte), d.entry)
 	return err
 }
 

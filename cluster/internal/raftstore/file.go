@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"os"
-	"path/filepath"
 
 	"github.com/raftmq/raftmq/internal/codec"
 	"github.com/raftmq/raftmq/internal/disk"
@@ -55,8 +54,8 @@ func unseal(path string, record []byte, v codec.Value) error {
 }
 
 // readRecord fills v from a file that must exist.
-func readRecord(path string, v codec.Value) error {
-	record, err := os.ReadFile(path)
+func readRecord(fsys disk.FS, path string, v codec.Value) error {
+	record, err := disk.ReadFile(fsys, path, nil)
 	if err != nil {
 		return missingIsDamaged(path, err)
 	}
@@ -86,13 +85,5 @@ func ReplaceFile(fsys disk.FS, path string, data []byte) error {
 		_ = fsys.RemoveAll(draft) // it may have taken the disk's last block
 		return err
 	}
-	return Rename(fsys, draft, path)
-}
-
-// Rename renames a file or folder within its folder, durably.
-func Rename(fsys disk.FS, from, to string) error {
-	if err := fsys.Rename(from, to); err != nil {
-		return err
-	}
-	return fsys.SyncDir(filepath.Dir(to))
+	return disk.Rename(fsys, draft, path)
 }

@@ -60,7 +60,7 @@ type header struct {
 func (h *header) after() int64 { return h.before + Weight(int(h.size)) }
 
 func openLog(o Options) (*Log, error) {
-	l := &Log{files: newSegmentFiles(o.FS, filepath.Join(o.Dir, logDir)), fail: o.Fail, onSync: o.OnSync}
+	l := &Log{files: newSegmentFiles(o.Volume, filepath.Join(o.Dir, logDir)), fail: o.Fail, onSync: o.OnSync}
 	l.writer.progress.L = &l.writer.mu
 	tail, err := l.files.scan(func(entry *raft.Log) { l.remember(entry) })
 	if err != nil {

@@ -25,7 +25,7 @@ func create(t testing.TB) string {
 }
 
 func open(dir string) (*Store, Checkpoint, error) {
-	return Open(Options{FS: disk.OS{}, Dir: dir, SegmentBytes: 4 << 10, Fail: func(error) {}})
+	return Open(Options{Volume: disk.OS{}, Dir: dir, SegmentBytes: 4 << 10, Fail: func(error) {}})
 }
 
 func mustOpen(t require.TestingT, dir string) *Store {

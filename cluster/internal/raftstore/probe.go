@@ -11,7 +11,7 @@ const probeFile = "probe"
 // Probe returns once the disk has stored or refused a small write. Its caller is after the time that
 // this takes; a refusal is left for the writes that matter to report.
 func (s *Store) Probe() {
-	file, err := s.options.FS.OpenFile(filepath.Join(s.options.Dir, probeFile), os.O_RDWR|os.O_CREATE)
+	file, err := s.options.Volume.OpenFile(filepath.Join(s.options.Dir, probeFile), os.O_RDWR|os.O_CREATE)
 	if err != nil {
 		return
 	}

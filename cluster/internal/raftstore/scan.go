@@ -14,6 +14,8 @@ import (
 	wal "github.com/hashicorp/raft-wal"
 	"github.com/hashicorp/raft-wal/segment"
 	"github.com/hashicorp/raft-wal/types"
+
+	"github.com/raftmq/raftmq/internal/disk"
 )
 
 // A segment's data, once out of its sectors, is raft-wal's header and then batches, each
@@ -69,11 +71,11 @@ func parseSegment(file []byte, id uint64) (segmentContents, error) {
 // scan reads the manifest and passes each live entry to visit. It changes no file.
 func (f *segmentFiles) scan(visit func(*raft.Log)) (tail segmentContents, err error) {
 	var m manifest
-	if err := readRecord(filepath.Join(f.dir, manifestFile), &m); err != nil {
+	if err := readRecord(f.fsys, filepath.Join(f.dir, manifestFile), &m); err != nil {
 		return tail, err
 	}
 	f.current.Store(&m)
-	var buffer bytes.Buffer
+	var buffer []byte
 	for _, s := range m.Segments {
 		if tail, err = f.scanSegment(s, &buffer, visit); err != nil {
 			break
@@ -82,12 +84,12 @@ func (f *segmentFiles) scan(visit func(*raft.Log)) (tail segmentContents, err er
 	return tail, err
 }
 
-func (f *segmentFiles) scanSegment(s types.SegmentInfo, buffer *bytes.Buffer, visit func(*raft.Log)) (segmentContents, error) {
+func (f *segmentFiles) scanSegment(s types.SegmentInfo, buffer *[]byte, visit func(*raft.Log)) (_ segmentContents, err error) {
 	path := f.path(s)
-	if err := readInto(buffer, path); err != nil {
+	if *buffer, err = disk.ReadFile(f.fsys, path, *buffer); err != nil {
 		return segmentContents{}, missingIsDamaged(path, err)
 	}
-	contents, err := parseSegment(buffer.Bytes(), s.ID)
+	contents, err := parseSegment(*buffer, s.ID)
 	if err != nil {
 		return contents, damaged(path, err)
 	}
@@ -108,19 +110,6 @@ func (f *segmentFiles) scanSegment(s types.SegmentInfo, buffer *bytes.Buffer, vi
 		visit(entry)
 	}
 	return contents, nil
-}
-
-func readInto(buffer *bytes.Buffer, path string) error {
-	file, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	buffer.Reset()
-	if info, err := file.Stat(); err == nil {
-		buffer.Grow(int(info.Size()) + bytes.MinRead)
-	}
-	_, err = buffer.ReadFrom(file)
-	return errors.Join(err, file.Close())
 }
 
 // repair cuts a torn write off the scanned tail, syncs what a killed process left in the page

@@ -87,7 +87,7 @@ func (f *segmentFiles) CommitState(state types.PersistentState) error {
 	default:
 	}
 	tail := f.path(state.Segments[len(state.Segments)-1])
-	_, err := os.Stat(tail)
+	_, err := f.fsys.Stat(tail)
 	if errors.Is(err, os.ErrNotExist) {
 		err = f.spares.create(tail)
 	}
@@ -153,6 +153,14 @@ func (w tailWriter) Sealed() (bool, uint64, error) {
 type sectorFiles struct {
 	types.VFS
 	fsys disk.FS
+}
+
+func (s sectorFiles) ListDir(dir string) (names []string, err error) {
+	entries, err := s.fsys.ReadDir(dir)
+	for _, entry := range entries {
+		names = append(names, entry.Name())
+	}
+	return names, err
 }
 
 // Create opens the file that CommitState has made.

@@ -55,7 +55,7 @@ func (s *spares) retire(path string) error {
 func (s *spares) keep(path string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if info, err := os.Stat(path); err == nil && info.Size() <= s.room {
+	if info, err := s.fsys.Stat(path); err == nil && info.Size() <= s.room {
 		s.files, s.room = append(s.files, spare{path, info.Size()}), s.room-info.Size()
 	} else {
 		s.deleting.Go(func() { _ = s.fsys.RemoveAll(path) }) // or the next run does

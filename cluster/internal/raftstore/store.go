@@ -16,9 +16,8 @@ const MinSegmentBytes = 64 << 10
 
 // Options configures Open.
 type Options struct {
-	Dir string
-	// FS takes every change to the log. The votes are Bolt's, and bypass it.
-	FS disk.FS
+	Volume disk.Volume
+	Dir    string
 	// SegmentBytes is the size at which the log starts a new file.
 	SegmentBytes int
 	// Fail is told of each failed write and each damaged read, before the caller is.
@@ -37,7 +36,7 @@ type Store struct {
 
 // Create fills the new folder dir with the state of a server. Unless members is empty, the log
 // starts with that configuration. A crash leaves a partial folder, so publish it by a rename.
-func Create(fsys disk.FS, dir, server string, members raft.Configuration) error {
+func Create(fsys disk.Volume, dir, server string, members raft.Configuration) error {
 	if err := fsys.MkdirAll(filepath.Join(dir, logDir)); err != nil {
 		return err
 	}
@@ -46,14 +45,14 @@ func Create(fsys disk.FS, dir, server string, members raft.Configuration) error 
 		ballot.Term = 1
 	}
 	err := errors.Join(
-		createVotes(dir, ballot),
+		createVotes(fsys, dir, ballot),
 		writeRecord(fsys, filepath.Join(dir, logDir, manifestFile), &manifest{}),
 		WriteCheckpoint(fsys, dir, Checkpoint{}),
 	)
 	if err != nil || len(members.Servers) == 0 {
 		return err
 	}
-	log, err := openLog(Options{Dir: dir, FS: fsys, SegmentBytes: MinSegmentBytes, Fail: func(error) {}})
+	log, err := openLog(Options{Dir: dir, Volume: fsys, SegmentBytes: MinSegmentBytes, Fail: func(error) {}})
 	if err != nil {
 		return err
 	}
@@ -64,7 +63,7 @@ func Create(fsys disk.FS, dir, server string, members raft.Configuration) error 
 // Open verifies every file, finishes what a crash interrupted, and returns the checkpoint that
 // the log continues.
 func Open(o Options) (*Store, Checkpoint, error) {
-	votes, err := openVotes(o.Dir, false, o.Fail) // first, since it holds the lock
+	votes, err := openVotes(o.Volume, o.Dir, false, o.Fail) // first, since it holds the lock
 	if err != nil {
 		return nil, Checkpoint{}, err
 	}
@@ -73,7 +72,7 @@ func Open(o Options) (*Store, Checkpoint, error) {
 		return nil, Checkpoint{}, errors.Join(err, votes.close())
 	}
 	s := &Store{Log: log, Votes: votes, options: o}
-	checkpoint, err := ReadCheckpoint(o.Dir)
+	checkpoint, err := ReadCheckpoint(o.Volume, o.Dir)
 	if err == nil {
 		err = s.reconcile(o.Dir, checkpoint)
 	}

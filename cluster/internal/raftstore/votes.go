@@ -3,17 +3,12 @@ package raftstore
 import (
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"path/filepath"
-	"runtime/debug"
 	"sync"
 	"time"
 
-	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
-	"go.etcd.io/bbolt"
-
 	"github.com/raftmq/raftmq/internal/codec"
+	"github.com/raftmq/raftmq/internal/disk"
 	"github.com/raftmq/raftmq/internal/iosync"
 )
 
@@ -46,7 +41,7 @@ func (b *Ballot) Fields(c *codec.Coder) {
 // checksummed record: a lost key cannot pass for a vote that was never cast.
 type Votes struct {
 	path string
-	db   *raftboltdb.BoltStore
+	db   disk.KV
 	fail func(error)
 
 	saving   iosync.Mutex // held across the write, so that Ballot never waits for the disk
@@ -58,9 +53,9 @@ type Votes struct {
 	changed time.Time
 }
 
-func createVotes(dir string, b Ballot) error {
+func createVotes(volume disk.Volume, dir string, b Ballot) error {
 	path := filepath.Join(dir, votesFile)
-	db, err := raftboltdb.NewBoltStore(path)
+	db, err := volume.OpenKV(path, false)
 	if err != nil {
 		return err
 	}
@@ -68,45 +63,31 @@ func createVotes(dir string, b Ballot) error {
 	return errors.Join(v.save(b), db.Close())
 }
 
-func openVotes(dir string, readOnly bool, fail func(error)) (*Votes, error) {
-	v := &Votes{path: filepath.Join(dir, votesFile), fail: fail}
-	if _, err := os.Stat(v.path); err != nil {
+func openVotes(volume disk.Volume, dir string, readOnly bool, fail func(error)) (v *Votes, err error) {
+	v = &Votes{path: filepath.Join(dir, votesFile), fail: fail}
+	if _, err := volume.Stat(v.path); err != nil {
 		return nil, missingIsDamaged(v.path, err)
 	}
-	var record []byte
-	err := v.guard(func() (err error) {
-		options := &bbolt.Options{Timeout: time.Second, ReadOnly: readOnly}
-		if v.db, err = raftboltdb.New(raftboltdb.Options{Path: v.path, BoltOptions: options}); err == nil {
-			record, err = v.db.Get([]byte(ballotKey))
-		}
-		return err
-	})
-	if err == nil {
+	if v.db, err = volume.OpenKV(v.path, readOnly); err != nil {
+		return nil, v.explain(err)
+	}
+	record, err := v.db.Get(ballotKey)
+	if err = v.explain(err); err == nil {
 		err = unseal(v.path, record, &v.ballot)
 	}
-	if err != nil && v.db != nil {
-		_ = v.guard(v.db.Close)
+	if err != nil {
+		_ = v.db.Close()
 	}
 	return v, err
 }
 
-// guard runs a Bolt operation and tells damage from trouble with the system. Bolt trusts its
-// pages, so a damaged one makes it panic or read outside its mapping.
-func (v *Votes) guard(operation func() error) (err error) {
-	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = damaged(v.path, cause)
-		}
-	}()
-	err = operation()
+func (v *Votes) explain(err error) error {
 	switch {
-	case err == nil || errors.As(err, new(*fs.PathError)):
-		return err
-	case errors.Is(err, bbolt.ErrTimeout):
+	case err == nil:
+		return nil
+	case errors.Is(err, disk.ErrLocked):
 		return fmt.Errorf("%s is in use: stop the node that has it open", v.path)
-	case errors.Is(err, bbolt.ErrInvalid), errors.Is(err, bbolt.ErrChecksum), errors.Is(err, bbolt.ErrIncompatibleValue),
-		errors.Is(err, bbolt.ErrVersionMismatch), errors.Is(err, raftboltdb.ErrKeyNotFound):
+	case errors.Is(err, disk.ErrDamaged):
 		return damaged(v.path, err)
 	}
 	return fmt.Errorf("%s: %w", v.path, err)
@@ -118,7 +99,7 @@ func (v *Votes) save(b Ballot) error {
 		return v.err
 	}
 	for range 2 {
-		if v.err = v.guard(func() error { return v.db.Set([]byte(ballotKey), seal(&b)) }); v.err != nil {
+		if v.err = v.explain(v.db.Set(ballotKey, seal(&b))); v.err != nil {
 			v.fail(v.err)
 			return v.err
 		}
@@ -197,6 +178,6 @@ func (v *Votes) SetTerm(term uint64) error {
 	return v.save(b)
 }
 
-func (v *Votes) close() error { return v.guard(v.db.Close) }
+func (v *Votes) close() error { return v.explain(v.db.Close()) }
 
 func unknownKey(key []byte) error { return fmt.Errorf("the vote store has no key %q", key) }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/raftmq/raftmq/cluster/internal/raftstore"
 	"github.com/raftmq/raftmq/fsm"
-	"github.com/raftmq/raftmq/internal/disk"
 	"github.com/raftmq/raftmq/store"
 )
 
@@ -28,11 +27,12 @@ func (r *Replica) Capture(ctx context.Context) ([]byte, error) {
 // Restore creates a replica that is its group's only voter, at a state from Capture. stage must
 // give the store all the CommitLog that the state covers.
 func Restore(config Config, self ID, state []byte, stage func(*store.Store) error) error {
+	config = config.withDefaults()
 	config.Logger = slog.New(slog.DiscardHandler)
-	if err := Create(config.Dir, self, nil); err != nil {
+	if err := Create(config.Volume, config.Dir, self, nil); err != nil {
 		return err
 	}
-	machine, err := fsm.Open(store.Options{Dir: config.Dir, SegmentBytes: config.SegmentBytes, Logger: config.Logger}, nil)
+	machine, err := fsm.Open(store.Options{FS: config.Volume, Dir: config.Dir, SegmentBytes: config.SegmentBytes, Logger: config.Logger}, nil)
 	if err != nil {
 		return err
 	}
@@ -42,7 +42,7 @@ func Restore(config Config, self ID, state []byte, stage func(*store.Store) erro
 	if err := errors.Join(err, machine.Close()); err != nil {
 		return err
 	}
-	files, _, err := raftstore.Open(config.withDefaults().storeOptions(func(error) {}))
+	files, _, err := raftstore.Open(config.storeOptions(func(error) {}))
 	if err != nil {
 		return err
 	}
@@ -51,5 +51,5 @@ func Restore(config Config, self ID, state []byte, stage func(*store.Store) erro
 	}
 	// The log begins beyond entry 1, so that a new follower is sent the checkpoint.
 	at := raftstore.Position{Index: 2, Term: 1, Configuration: voterConfiguration(self), ConfigurationIndex: 1}
-	return raftstore.WriteCheckpoint(disk.OS{}, config.raftDir(), raftstore.Checkpoint{Position: at, Received: true, State: state})
+	return raftstore.WriteCheckpoint(config.Volume, config.raftDir(), raftstore.Checkpoint{Position: at, Received: true, State: state})
 }

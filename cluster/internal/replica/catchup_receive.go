@@ -12,7 +12,6 @@ import (
 	"github.com/raftmq/raftmq/cluster/internal/raftstore"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/codec"
-	"github.com/raftmq/raftmq/internal/disk"
 	"github.com/raftmq/raftmq/internal/iosync"
 	"github.com/raftmq/raftmq/store"
 )
@@ -137,7 +136,7 @@ func (r *Replica) jumpTo(k raftstore.Checkpoint, target store.Checkpoint) error 
 	if err := messages.SyncStaged(); err != nil {
 		return err
 	}
-	if err := raftstore.WriteCheckpoint(disk.OS{}, r.config.raftDir(), k); err != nil {
+	if err := raftstore.WriteCheckpoint(r.config.Volume, r.config.raftDir(), k); err != nil {
 		return err
 	}
 	r.checkpoint.Store(new(k.Position))

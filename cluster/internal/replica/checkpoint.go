@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/cluster/internal/raftstore"
-	"github.com/raftmq/raftmq/internal/disk"
 	"github.com/raftmq/raftmq/store"
 )
 
@@ -123,7 +122,7 @@ func (r *Replica) writeCheckpoint() error {
 // readCheckpoint returns the stored checkpoint. If that is damaged it fails, and has it replaced
 // from the state in memory.
 func (r *Replica) readCheckpoint() (raftstore.Checkpoint, error) {
-	checkpoint, err := raftstore.ReadCheckpoint(r.config.raftDir())
+	checkpoint, err := raftstore.ReadCheckpoint(r.config.Volume, r.config.raftDir())
 	if errors.Is(err, ErrDamaged) {
 		r.logger.Error("the checkpoint is damaged; writing a new one", "error", err)
 		// Not here: whoever holds the lifecycle lock may be waiting for Raft's goroutines.
@@ -139,7 +138,7 @@ func (r *Replica) rewriteCheckpoint() error {
 		state, err = captured.Persist()
 	}
 	if err == nil {
-		err = raftstore.WriteCheckpoint(disk.OS{}, r.config.raftDir(), raftstore.Checkpoint{Position: at, State: state})
+		err = raftstore.WriteCheckpoint(r.config.Volume, r.config.raftDir(), raftstore.Checkpoint{Position: at, State: state})
 	}
 	if err != nil {
 		return fmt.Errorf("write a checkpoint: %w", err)

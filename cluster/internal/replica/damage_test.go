@@ -11,6 +11,7 @@ import (
 
 	"github.com/raftmq/raftmq/cluster/internal/raftstore"
 	"github.com/raftmq/raftmq/internal/codec"
+	"github.com/raftmq/raftmq/internal/disk"
 )
 
 func TestOpenNamesADamagedFile(t *testing.T) {
@@ -87,7 +88,7 @@ func TestAnUnknownCommandHaltsAndIsNeverAcknowledged(t *testing.T) {
 	require.Equal(t, n.Err(), n.Checkpoint())
 
 	g.stop(n)
-	checkpoint, err := raftstore.ReadCheckpoint(g.config(n).raftDir())
+	checkpoint, err := raftstore.ReadCheckpoint(disk.OS{}, g.config(n).raftDir())
 	require.NoError(t, err)
 	require.Zero(t, checkpoint.Index, "a halted replica must write no checkpoint")
 }
@@ -135,11 +136,11 @@ func TestRecoverMakesASurvivorTheOnlyVoter(t *testing.T) {
 
 func TestCreateRefusesToReplaceAReplica(t *testing.T) {
 	dir, id := filepath.Join(t.TempDir(), "0"), NewID("n1")
-	require.ErrorContains(t, Create(dir, id, []ID{NewID("n2")}), "do not include")
+	require.ErrorContains(t, Create(disk.OS{}, dir, id, []ID{NewID("n2")}), "do not include")
 	require.NoError(t, os.MkdirAll(filepath.Join(dir+".new", "raft", "left by a crash"), 0o755))
-	require.NoError(t, Create(dir, id, []ID{id}))
+	require.NoError(t, Create(disk.OS{}, dir, id, []ID{id}))
 	require.NoDirExists(t, filepath.Join(dir, "raft", "left by a crash"))
-	require.ErrorIs(t, Create(dir, id, nil), os.ErrExist)
+	require.ErrorIs(t, Create(disk.OS{}, dir, id, nil), os.ErrExist)
 }
 
 func TestDump(t *testing.T) {

@@ -2,6 +2,7 @@ package replica
 
 import (
 	"context"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -12,10 +13,10 @@ import (
 	"github.com/raftmq/raftmq/internal/disk"
 )
 
-// slowDisk holds up every sync while it is locked, and adds delay to each.
+// slowDisk holds up every sync of the Raft log and its probe while hold is locked, and adds delay to each.
 type slowDisk struct {
 	disk.OS
-	sync.RWMutex
+	hold  sync.RWMutex
 	delay atomic.Int64
 }
 
@@ -26,12 +27,15 @@ type slowFile struct {
 
 func (d *slowDisk) OpenFile(path string, flag int) (disk.File, error) {
 	file, err := d.OS.OpenFile(path, flag)
+	if filepath.Ext(path) != ".wal" && filepath.Base(path) != "probe" {
+		return file, err
+	}
 	return slowFile{file, d}, err
 }
 
 func (f slowFile) Sync() error {
-	f.disk.RLock()
-	defer f.disk.RUnlock()
+	f.disk.hold.RLock()
+	defer f.disk.hold.RUnlock()
 	time.Sleep(time.Duration(f.disk.delay.Load()))
 	return f.File.Sync()
 }
@@ -48,8 +52,8 @@ func TestNothingTakesEffectWhileOnlyOneDiskHasSynced(t *testing.T) {
 		var acknowledged atomic.Bool
 		s := &stream{size: 100}
 		func() {
-			slow.disk.Lock()
-			defer slow.disk.Unlock()
+			slow.disk.hold.Lock()
+			defer slow.disk.hold.Unlock()
 			s.send(leader.Replica, 1, func() { acknowledged.Store(true) })
 			g.eventually("the follower has the entry", func() bool { return followers[0].Replica.log.Term(last+1) > 0 })
 			// Long enough for the leader's idle append, which repeats its commit index.

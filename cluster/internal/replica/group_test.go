@@ -22,6 +22,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/disk"
 	"github.com/raftmq/raftmq/internal/record"
 	"github.com/raftmq/raftmq/store"
 )
@@ -98,7 +99,7 @@ func (g *group) found(size int) *group {
 
 func (g *group) create(id ID, voters []ID) *node {
 	n := &node{id: id, dir: filepath.Join(g.t.TempDir(), "group")}
-	require.NoError(g.t, Create(n.dir, id, voters))
+	require.NoError(g.t, Create(disk.OS{}, n.dir, id, voters))
 	g.nodes = append(g.nodes, n)
 	g.t.Cleanup(func() {
 		if n.Replica != nil {
@@ -115,7 +116,7 @@ func (g *group) create(id ID, voters []ID) *node {
 func (g *group) config(n *node) Config {
 	return Config{
 		Dir: n.dir, Group: "broker-a", SegmentBytes: 8 << 20, CheckpointBytes: g.checkpointBytes, KeyIndex: true,
-		raftTimeout: g.timeouts, patience: g.timeouts, logFS: &n.disk, MayLead: n.mayLead, Now: n.now,
+		raftTimeout: g.timeouts, patience: g.timeouts, Volume: &n.disk, MayLead: n.mayLead, Now: n.now,
 		Logger: slog.New(slog.NewTextHandler(&n.log, &slog.HandlerOptions{Level: slog.LevelDebug})),
 		Dial:   func(ctx context.Context, to ID) (net.Conn, error) { return g.net.dial(ctx, n.id, to) },
 	}

@@ -20,24 +20,24 @@ import (
 // Create makes the folder of a new replica, which appears whole or not at all. Founders must all
 // be given the same voters in the same order; the first is elected first if it is there. With no
 // voters the replica is empty, and waits to be added by a leader.
-func Create(dir string, self ID, voters []ID) error {
-	switch _, err := os.Stat(dir); {
+func Create(volume disk.Volume, dir string, self ID, voters []ID) error {
+	switch _, err := volume.Stat(dir); {
 	case err == nil:
 		return fmt.Errorf("create a replica in %s: %w", dir, os.ErrExist)
 	case self == "" || len(voters) > 0 && !slices.Contains(voters, self):
 		return fmt.Errorf("create a replica in %s: the voters do not include %q", dir, self)
 	}
 	draft := filepath.Clean(dir) + ".new"
-	if err := os.RemoveAll(draft); err != nil {
+	if err := volume.RemoveAll(draft); err != nil {
 		return err
 	}
-	if err := raftstore.Create(disk.OS{}, filepath.Join(draft, raftDir), string(self), voterConfiguration(voters...)); err != nil {
+	if err := raftstore.Create(volume, filepath.Join(draft, raftDir), string(self), voterConfiguration(voters...)); err != nil {
 		return err
 	}
-	if err := (disk.OS{}).SyncDir(draft); err != nil {
+	if err := volume.SyncDir(draft); err != nil {
 		return err
 	}
-	return raftstore.Rename(disk.OS{}, draft, dir)
+	return disk.Rename(volume, draft, dir)
 }
 
 // Recover makes a stopped replica its group's only voter, and returns what it held before. It keeps

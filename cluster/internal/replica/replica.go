@@ -48,6 +48,8 @@ const (
 type Config struct {
 	// Dir is the group's folder, and Group its name in the log.
 	Dir, Group string
+	// Volume holds Dir; nil means the real disk.
+	Volume disk.Volume
 	// Dial connects to the Accept of another replica. ctx covers only the dial. It should fail
 	// at once if it can: a refusal tells sooner than silence that a leader is gone.
 	Dial func(ctx context.Context, target ID) (net.Conn, error)
@@ -76,8 +78,6 @@ type Config struct {
 
 	// Tests lengthen these, so that a stall of the machine decides nothing.
 	raftTimeout, patience time.Duration
-	// logFS lets tests hold up the Raft log's disk.
-	logFS disk.FS
 }
 
 // Replica is one member of a Raft group. Its methods are safe for concurrent use.
@@ -138,7 +138,7 @@ func (c Config) withDefaults() Config {
 	c.SegmentBytes = cmp.Or(c.SegmentBytes, store.DefaultSegmentBytes)
 	c.raftTimeout, c.patience = cmp.Or(c.raftTimeout, defaultRaftTimeout), cmp.Or(c.patience, defaultPatience)
 	c.Logger, c.Disk = cmp.Or(c.Logger, slog.Default()), cmp.Or[Disk](c.Disk, roomyDisk{})
-	c.Watchdog = cmp.Or(c.Watchdog, new(Watchdog))
+	c.Watchdog, c.Volume = cmp.Or(c.Watchdog, new(Watchdog)), cmp.Or[disk.Volume](c.Volume, disk.OS{})
 	if c.OnChange == nil {
 		c.OnChange = func() {}
 	}
@@ -163,7 +163,7 @@ func (c Config) storeOptions(fail func(error)) raftstore.Options {
 			c.OnSync(took)
 		}
 	}
-	return raftstore.Options{FS: cmp.Or[disk.FS](c.logFS, disk.OS{}), Dir: c.raftDir(), SegmentBytes: int(segmentBytes), Fail: fail, OnSync: synced}
+	return raftstore.Options{Volume: c.Volume, Dir: c.raftDir(), SegmentBytes: int(segmentBytes), Fail: fail, OnSync: synced}
 }
 
 func newReplica(config Config) *Replica {
@@ -177,7 +177,7 @@ func newReplica(config Config) *Replica {
 }
 
 func (r *Replica) start(checkpoint raftstore.Checkpoint) error {
-	options := store.Options{Dir: r.config.Dir, SegmentBytes: r.config.SegmentBytes, KeyIndex: r.config.KeyIndex, Logger: r.logger}
+	options := store.Options{FS: r.config.Volume, Dir: r.config.Dir, SegmentBytes: r.config.SegmentBytes, KeyIndex: r.config.KeyIndex, Logger: r.logger}
 	state, err := fsm.Open(options, checkpoint.State)
 	if err != nil {
 		return markDamage(err)

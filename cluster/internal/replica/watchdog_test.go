@@ -14,11 +14,11 @@ func (n *node) diskTrouble() error { return n.config.Watchdog.Err() }
 // hang holds up the nodes' syncs until thaw is called or the test ends.
 func (g *group) hang(nodes ...*node) (thaw func()) {
 	for _, n := range nodes {
-		n.disk.Lock()
+		n.disk.hold.Lock()
 	}
 	thaw = sync.OnceFunc(func() {
 		for _, n := range nodes {
-			n.disk.Unlock()
+			n.disk.hold.Unlock()
 		}
 	})
 	g.t.Cleanup(thaw)
