@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"strconv"
 
 	"github.com/raftmq/raftmq/tools/check/history"
 )
@@ -12,8 +13,8 @@ import (
 func bodyOf(m history.Message) []byte {
 	random := rand.New(rand.NewPCG(uint64(m.Producer), uint64(m.Number)))
 	body := fmt.Appendf(nil, "%d.%d ", m.Producer, m.Number)
-	for range random.IntN(2000) {
-		body = append(body, byte('a'+random.IntN(26)))
+	for range random.IntN(125) {
+		body = strconv.AppendUint(body, random.Uint64(), 16)
 	}
 	return body
 }

@@ -2,12 +2,11 @@
 package check
 
 import (
+	"cmp"
 	"context"
-	"crypto/rand"
 	"fmt"
+	"math/rand/v2"
 	"slices"
-	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -37,8 +36,13 @@ const (
 // Options describe a run.
 type Options struct {
 	Client client.Options
+	// Seed decides the topic's name and every choice of the clients. For 0, one is drawn.
+	Seed uint64
 	// Rate is the most messages a second that all producers send together.
 	Rate int
+	// Pace, if set, replaces Rate and every other pause. The clients then act in bursts, this far apart on
+	// average, and each makes about one request in a burst.
+	Pace time.Duration
 	// AnyNode spreads requests over all replicas. Otherwise only pulls go beyond the one in the routes.
 	AnyNode bool
 	Skip    []string
@@ -59,47 +63,23 @@ type Run struct {
 	routes *routes
 	queues []history.Queue
 	// offsets has an entry for each of the queues.
-	offsets map[history.Queue]*unusedOffsets
-	serial  atomic.Int64 // for names that must not repeat
+	offsets   map[history.Queue]*unusedOffsets
+	nextBurst atomic.Pointer[chan struct{}] // closed when it begins
 
-	writers, readers *crew
-}
-
-// crew is goroutines that stop together. They finish the call that they are making.
-type crew struct {
-	context.Context
-	cancel  context.CancelFunc
-	members sync.WaitGroup
-}
-
-func newCrew() *crew {
-	ctx, cancel := context.WithCancel(context.Background())
-	return &crew{Context: ctx, cancel: cancel}
-}
-
-func (c *crew) stop() {
-	c.cancel()
-	c.members.Wait()
-}
-
-func (c *crew) Go(work func()) { c.members.Go(work) }
-
-// pause reports whether ctx outlasted it.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err() == nil
+	writers, readers, pacer *pool
 }
 
 // Start creates a topic of its own under every broker name, and sets the clients going. End the run
 // with Finish or Abandon.
 func Start(ctx context.Context, options Options) (*Run, error) {
-	r := &Run{recorder: newRecorder(), options: options, name: "raftmq-check-" + strings.ToLower(rand.Text()[:8]), client: client.New(options.Client)}
+	r := &Run{recorder: newRecorder(), options: options, client: client.New(options.Client), writers: newPool(), readers: newPool(), pacer: newPool()}
+	first := &worker{Run: r, random: rand.New(rand.NewPCG(cmp.Or(options.Seed, rand.Uint64()), 0))}
+	r.name = fmt.Sprintf("raftmq-check-%08x", first.random.Uint32())
 	r.history.Expiring, r.history.Replicas = options.Expiring, options.Replicas
 	r.routes = newRoutes(options.Client, r.noteLeader)
-	r.writers, r.readers = newCrew(), newCrew()
+	if r.Burst(); options.Pace > 0 {
+		first.spawn(r.pacer, (*worker).keepPace)
+	}
 	if err := r.prepare(ctx); err != nil {
 		r.Abandon()
 		if len(r.queues) > 0 {
@@ -111,15 +91,15 @@ func Start(ctx context.Context, options Options) (*Run, error) {
 	for _, q := range r.queues {
 		r.offsets[q] = new(unusedOffsets)
 	}
-	r.readers.Go(r.followReplicas)
+	first.spawn(r.readers, (*worker).followReplicas)
 	for i, q := range r.queues {
 		for p := range producersPerQueue {
-			r.writers.Go(func() { r.produce(i*producersPerQueue+p+1, q) })
+			first.spawn(r.writers, func(w *worker) { w.produce(i*producersPerQueue+p+1, q) })
 		}
 		for range 2 {
-			r.writers.Go(func() { r.commitAndRead(q) })
+			first.spawn(r.writers, func(w *worker) { w.commitAndRead(q) })
 			if r.does(Locks) && q.ID == 0 {
-				r.writers.Go(func() { r.contend(q) })
+				first.spawn(r.writers, func(w *worker) { w.contend(q) })
 			}
 		}
 	}
@@ -161,7 +141,7 @@ func (r *Run) create(ctx context.Context, broker string) error {
 // persist repeats an attempt until it succeeds, or the time to settle is up.
 func (r *Run) persist(ctx context.Context, attempt func() error) error {
 	for began := time.Now(); ; {
-		if err := attempt(); err == nil || time.Since(began) > r.options.Settle || !pause(ctx, errorPause) {
+		if err := attempt(); err == nil || time.Since(began) > r.options.Settle || !r.pause(ctx, errorPause) {
 			return err
 		}
 	}
@@ -174,7 +154,7 @@ func (r *Run) Topic() string { return r.name }
 func (r *Run) Finish(ctx context.Context) *history.History {
 	defer r.Abandon()
 	r.writers.stop()
-	for began := time.Now(); r.awaitsTimers() && time.Since(began) < longestDelay+r.options.Settle && pause(ctx, errorPause); {
+	for began := time.Now(); r.awaitsTimers() && time.Since(began) < longestDelay+r.options.Settle && r.pause(ctx, errorPause); {
 	}
 	r.readers.stop()
 	r.scanAll(ctx)
@@ -188,6 +168,7 @@ func (r *Run) Abandon() {
 	r.client.Close()
 	r.writers.stop()
 	r.readers.stop()
+	r.pacer.stop()
 	r.client.Close()
 	r.routes.close()
 }
@@ -217,11 +198,11 @@ func (r *Run) at(q history.Queue, address string) client.Queue {
 }
 
 // ask makes one call for a writer, at an address that has not failed lately.
-func (r *Run) ask(q history.Queue, do func(context.Context, client.Queue) error) history.Call {
-	address := r.routes.pick(q.Broker, r.options.AnyNode)
-	call := r.timed(address, func() error { return do(context.Background(), r.at(q, address)) })
+func (w *worker) ask(q history.Queue, do func(context.Context, client.Queue) error) history.Call {
+	address := w.routes.pick(q.Broker, w.options.AnyNode, w.random)
+	call := w.timed(address, func() error { return do(context.Background(), w.at(q, address)) })
 	if call.Outcome == history.Unknown || call.Outcome == history.Unsent {
-		r.routes.shun(address)
+		w.routes.shun(address)
 	}
 	return call
 }

@@ -2,7 +2,6 @@ package check
 
 import (
 	"context"
-	"math/rand/v2"
 	"sync/atomic"
 	"time"
 
@@ -28,19 +27,19 @@ func (u *unusedOffsets) take() (offset int64, ok bool) {
 }
 
 // commitAndRead treats a queue's consumer offset as a register, and commits only values that are new.
-func (r *Run) commitAndRead(q history.Queue) {
-	for pause(r.writers, rand.N(longestOffsetPause)) {
+func (w *worker) commitAndRead(q history.Queue) {
+	for w.rest(w.upTo(longestOffsetPause)) {
 		o := history.OffsetCall{Queue: q}
-		if rand.IntN(2) == 0 {
-			o.Value, o.Commit = r.offsets[q].take()
+		if w.random.IntN(2) == 0 {
+			o.Value, o.Commit = w.offsets[q].take()
 		}
-		o.Call = r.ask(q, func(ctx context.Context, q client.Queue) (err error) {
+		o.Call = w.ask(q, func(ctx context.Context, q client.Queue) (err error) {
 			if o.Commit {
-				return r.client.CommitOffset(ctx, r.name, q, o.Value)
+				return w.client.CommitOffset(ctx, w.name, q, o.Value)
 			}
-			o.Value, _, err = r.client.GroupOffset(ctx, r.name, q)
+			o.Value, _, err = w.client.GroupOffset(ctx, w.name, q)
 			return err
 		})
-		r.update(func(h *history.History) { h.Offsets = append(h.Offsets, o) })
+		w.update(func(h *history.History) { h.Offsets = append(h.Offsets, o) })
 	}
 }

@@ -2,7 +2,6 @@ package check
 
 import (
 	"context"
-	"math/rand/v2"
 	"strconv"
 	"time"
 
@@ -22,61 +21,61 @@ const (
 )
 
 // produce sends one message at a time. Of a hundred, ten are timers, ten transactions and one is to be refused.
-func (r *Run) produce(producer int, q history.Queue) {
-	interval := time.Second * time.Duration(len(r.queues)*producersPerQueue) / time.Duration(r.options.Rate)
-	for number, next := 1, time.Now(); pause(r.writers, time.Until(next)); number++ {
+func (w *worker) produce(producer int, q history.Queue) {
+	interval := time.Second * time.Duration(len(w.queues)*producersPerQueue) / time.Duration(max(w.options.Rate, 1))
+	for number, next := 1, time.Now(); w.rest(time.Until(next)); number++ {
 		next = time.Now().Add(interval)
 		send := history.Send{Message: history.Message{Producer: producer, Number: number}, Queue: q}
 		var properties record.Properties
-		switch lot := rand.IntN(100); {
-		case lot < 10 && r.does(Timers):
-			send.Delay = time.Duration(1+rand.Int64N(longestDelay.Milliseconds())) * time.Millisecond
-			r.sendTimer(send, properties.With(record.PropTimerDelayMs, strconv.FormatInt(send.Delay.Milliseconds(), 10)))
-		case lot == 10 && r.does(Timers):
-			r.send(send, properties.With(record.PropTimerDelaySec, century))
-		case lot >= 90 && r.does(Transactions):
+		switch lot := w.random.IntN(100); {
+		case lot < 10 && w.does(Timers):
+			send.Delay = time.Duration(1+w.random.Int64N(longestDelay.Milliseconds())) * time.Millisecond
+			w.sendTimer(send, properties.With(record.PropTimerDelayMs, strconv.FormatInt(send.Delay.Milliseconds(), 10)))
+		case lot == 10 && w.does(Timers):
+			w.send(send, properties.With(record.PropTimerDelaySec, century))
+		case lot >= 90 && w.does(Transactions):
 			send.Half = true
-			if half, ok := r.send(send, properties.With(record.PropTransaction, "true").With(record.PropProducerGroup, r.name)); ok {
-				r.decide(send, half, lot%2 == 0)
+			if half, ok := w.send(send, properties.With(record.PropTransaction, "true").With(record.PropProducerGroup, w.name)); ok {
+				w.decide(send, half, lot%2 == 0)
 			}
 		default:
-			if receipt, ok := r.send(send, properties); ok {
-				r.offsets[q].reached(receipt.Offset)
+			if receipt, ok := w.send(send, properties); ok {
+				w.offsets[q].reached(receipt.Offset)
 			}
 		}
 	}
 }
 
-func (r *Run) sendTimer(send history.Send, properties record.Properties) {
-	r.update(func(*history.History) { r.unfired[send.Message] = true })
-	if _, ok := r.send(send, properties); !ok {
-		r.update(func(*history.History) { delete(r.unfired, send.Message) })
+func (w *worker) sendTimer(send history.Send, properties record.Properties) {
+	w.update(func(*history.History) { w.unfired[send.Message] = true })
+	if _, ok := w.send(send, properties); !ok {
+		w.update(func(*history.History) { delete(w.unfired, send.Message) })
 	}
 }
 
 // answered reports whether a call needs no retry, or else waits before one.
-func (r *Run) answered(call history.Call) bool {
-	return call.Outcome == history.OK || call.Outcome == history.Refused || !pause(r.writers, errorPause)
+func (w *worker) answered(call history.Call) bool {
+	return call.Outcome == history.OK || call.Outcome == history.Refused || !w.rest(errorPause)
 }
 
-func (r *Run) send(send history.Send, properties record.Properties) (receipt client.Receipt, ok bool) {
+func (w *worker) send(send history.Send, properties record.Properties) (receipt client.Receipt, ok bool) {
 	body := bodyOf(send.Message)
 	for range attempts {
-		send.Call = r.ask(send.Queue, func(ctx context.Context, q client.Queue) (err error) {
-			receipt, err = r.client.Send(ctx, q, properties, body)
+		send.Call = w.ask(send.Queue, func(ctx context.Context, q client.Queue) (err error) {
+			receipt, err = w.client.Send(ctx, q, properties, body)
 			return err
 		})
 		send.Offset = receipt.Offset
-		r.update(func(h *history.History) {
+		w.update(func(h *history.History) {
 			h.Sends = append(h.Sends, send)
 			switch send.Outcome {
 			case history.OK:
-				r.progress.Acknowledged++
+				w.progress.Acknowledged++
 			case history.Unknown, history.Unsent:
-				r.progress.Failed++
+				w.progress.Failed++
 			}
 		})
-		if r.answered(send.Call) {
+		if w.answered(send.Call) {
 			break
 		}
 	}
@@ -84,23 +83,23 @@ func (r *Run) send(send history.Send, properties record.Properties) (receipt cli
 }
 
 // decide ends a transaction. The run sends no heartbeat, so it is never asked for a verdict.
-func (r *Run) decide(half history.Send, receipt client.Receipt, commit bool) {
+func (w *worker) decide(half history.Send, receipt client.Receipt, commit bool) {
 	state := record.TransactionRollback
 	if commit {
 		state = record.TransactionCommit
 	}
 	_, offset, _ := record.ParseOffsetID(receipt.OffsetID) // a malformed one gives 0, which the broker refuses
 	for range attempts {
-		call := r.ask(half.Queue, func(ctx context.Context, q client.Queue) error {
-			_, err := r.client.Call(ctx, q.Address, client.NewRequest(protocol.EndTransaction,
-				"producerGroup", r.name, "topic", q.Topic, "commitLogOffset", offset, "tranStateTableOffset", receipt.Offset,
+		call := w.ask(half.Queue, func(ctx context.Context, q client.Queue) error {
+			_, err := w.client.Call(ctx, q.Address, client.NewRequest(protocol.EndTransaction,
+				"producerGroup", w.name, "topic", q.Topic, "commitLogOffset", offset, "tranStateTableOffset", receipt.Offset,
 				"commitOrRollback", state, "fromTransactionCheck", false, "msgId", receipt.ID, "transactionId", receipt.ID))
 			return err
 		})
-		r.update(func(h *history.History) {
+		w.update(func(h *history.History) {
 			h.Decisions = append(h.Decisions, history.Decision{Call: call, Message: half.Message, Commit: commit})
 		})
-		if r.answered(call) {
+		if w.answered(call) {
 			return
 		}
 	}

@@ -26,35 +26,39 @@ const (
 
 // followReplicas keeps the routes fresh, and gives every replica of every queue a reader of its own.
 // So whatever a stale or cut-off replica shows is recorded.
-func (r *Run) followReplicas() {
+func (w *worker) followReplicas() {
 	followed := map[client.Queue]bool{}
-	for next := true; next; next = pause(r.readers, routeInterval) {
-		_ = r.routes.refresh(r.readers) // the old routes stand meanwhile
-		for _, q := range r.queues {
-			for _, address := range r.routes.replicas(q.Broker) {
-				if replica := r.at(q, address); !followed[replica] {
+	for next := true; next; next = w.rest(routeInterval) {
+		_ = w.routes.refresh(w.ctx) // the old routes stand meanwhile
+		for _, q := range w.queues {
+			for _, address := range w.routes.replicas(q.Broker) {
+				if replica := w.at(q, address); !followed[replica] {
 					followed[replica] = true
-					r.readers.Go(func() { r.follow(q, address) })
+					w.spawn(w.readers, func(w *worker) { w.follow(q, address) })
 				}
 			}
 		}
 	}
 }
 
-func (r *Run) follow(q history.Queue, address string) {
+func (w *worker) follow(q history.Queue, address string) {
 	var offset, furthest int64
-	for wait := time.Duration(0); pause(r.readers, wait); {
+	back := int64(rewind)
+	if w.options.Pace > 0 {
+		back = fullPull / 2
+	}
+	for more := true; more; {
 		var pull history.Pull
-		if slices.Contains(r.routes.replicas(q.Broker), address) {
-			pull, _ = r.pull(r.readers, q, address, offset)
+		if slices.Contains(w.routes.replicas(q.Broker), address) {
+			pull, _ = w.pull(w.ctx, q, address, offset)
 		}
 		switch furthest = max(furthest, pull.Next); {
 		case pull.Outcome != history.OK:
-			offset, wait = max(0, furthest-rewind), routeInterval
-		case len(pull.Messages) < fullPull:
-			offset, wait = pull.Next, pullPause
+			offset, more = max(0, furthest-back), w.rest(routeInterval)
+		case len(pull.Messages) < fullPull || pull.Next <= offset:
+			offset, more = pull.Next, w.rest(pullPause)
 		default:
-			offset, wait = pull.Next, 0
+			offset, more = pull.Next, w.ctx.Err() == nil
 		}
 	}
 }
@@ -125,7 +129,7 @@ func (r *Run) scan(ctx context.Context, q history.Queue, address string) history
 			before := next
 			if err := step(); next > before {
 				moved = time.Now()
-			} else if time.Since(moved) > r.options.Settle || !pause(ctx, errorPause) {
+			} else if time.Since(moved) > r.options.Settle || !r.pause(ctx, errorPause) {
 				err = cmp.Or(err, fmt.Errorf("it gives nothing from offset %d", next))
 				scan.Error = err.Error()
 				return err

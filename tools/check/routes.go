@@ -90,14 +90,14 @@ func (r *routes) replicas(broker string) []string {
 }
 
 // pick returns the leader, or any replica that has not failed lately.
-func (r *routes) pick(broker string, anyNode bool) string {
+func (r *routes) pick(broker string, anyNode bool, random *rand.Rand) string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	sound := slices.DeleteFunc(slices.Clone(r.table[broker]), func(address string) bool { return time.Since(r.shunned[address]) < shunTime })
 	if !anyNode || len(sound) == 0 {
 		return r.table[broker][0]
 	}
-	return sound[rand.IntN(len(sound))]
+	return sound[random.IntN(len(sound))]
 }
 
 func (r *routes) shun(address string) {

@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"slices"
 	"strconv"
@@ -14,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/raftmq/raftmq/internal/iosync"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/transport"
 )
@@ -73,7 +75,7 @@ type Client struct {
 
 // link has its own lock, so that dialling one address does not hold up the others.
 type link struct {
-	mu   sync.Mutex
+	mu   iosync.Mutex
 	conn *transport.Conn
 }
 
@@ -82,16 +84,16 @@ func New(options Options) *Client {
 	return &Client{options: options, links: map[string]*link{}}
 }
 
-// Close closes the connections, failing the requests in flight.
+// Close closes the connections, failing the requests in flight. A later request connects again.
 func (c *Client) Close() {
 	c.mu.Lock()
-	links := c.links
-	c.links = map[string]*link{}
+	links := maps.Clone(c.links)
 	c.mu.Unlock()
 	for _, l := range links {
 		l.mu.Lock()
 		if l.conn != nil {
 			l.conn.Close()
+			l.conn = nil
 		}
 		l.mu.Unlock()
 	}
