@@ -16,6 +16,7 @@ import (
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/lookup"
 	"github.com/raftmq/raftmq/broker/internal/reset"
+	"github.com/raftmq/raftmq/broker/internal/service"
 	"github.com/raftmq/raftmq/broker/internal/stats"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/api"
@@ -42,8 +43,8 @@ type API struct {
 }
 
 // New returns the API of a node.
-func New(control *access.Control, settings *configure.Service, stats *stats.Service, resets *reset.Service, servedAt lookup.Directory) *API {
-	a := &API{core: control.Core, access: control, settings: settings, stats: stats, resets: resets, servedAt: servedAt, mux: http.NewServeMux(), slots: make(chan struct{}, maxAtOnce)}
+func New(s *service.Set) *API {
+	a := &API{core: s.Core, access: s.Access, settings: s.Settings, stats: s.Stats, resets: s.Resets, servedAt: s.Routes.ServedAt, mux: http.NewServeMux(), slots: make(chan struct{}, maxAtOnce)}
 	for _, route := range a.routes() {
 		a.mux.HandleFunc(route.method+" "+api.Prefix+route.path, func(w http.ResponseWriter, r *http.Request) { a.answer(w, r, route) })
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/raftmq/raftmq/broker/internal/access"
+	"github.com/raftmq/raftmq/broker/internal/service"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/api"
 )
@@ -18,7 +19,7 @@ import (
 func TestEveryRouteIsInTheManualAndTakesAnAdministrator(t *testing.T) {
 	manual, err := os.ReadFile("../../../docs/api.md")
 	require.NoError(t, err)
-	a := New(&access.Control{}, nil, nil, nil, nil)
+	a := New(&service.Set{Access: &access.Control{}})
 	for _, route := range a.routes() {
 		require.Contains(t, string(manual), "`"+route.method+" "+route.path+"`")
 		for status, caller := range map[int]access.Caller{http.StatusUnauthorized: {}, http.StatusForbidden: {User: fsm.User{Name: "u"}}} {

@@ -18,6 +18,7 @@ import (
 	"github.com/raftmq/raftmq/broker/internal/access"
 	"github.com/raftmq/raftmq/broker/internal/admin"
 	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/broker/internal/service"
 )
 
 //go:embed console
@@ -25,10 +26,10 @@ var console embed.FS
 
 // Site is what a node serves.
 type Site struct {
-	Access  *access.Control
-	API     *admin.API
-	Metrics prometheus.Gatherer
-	// Hosts are the names by which a caller without a password may know this node.
+	Services *service.Set
+	API      *admin.API
+	Metrics  prometheus.Gatherer
+	// Hosts are further names by which a caller without a password may know this node.
 	Hosts []string
 	Pprof bool
 }
@@ -36,6 +37,10 @@ type Site struct {
 // Handler returns the site's handler.
 func (s Site) Handler() http.Handler {
 	files, _ := fs.Sub(console, "console") // which is embedded
+	s.Hosts = slices.Clone(s.Hosts)
+	for _, listener := range s.Services.Routes.Listeners {
+		s.Hosts = append(s.Hosts, listener.Advertise.Host)
+	}
 	mux := http.NewServeMux()
 	serve := func(pattern string, may func(access.Caller) error, handler http.Handler) {
 		mux.Handle(pattern, s.guard(may, func(w http.ResponseWriter, r *http.Request, _ access.Caller) { handler.ServeHTTP(w, r) }))
@@ -92,9 +97,9 @@ func (s Site) identify(r *http.Request) access.Caller {
 		from = netip.AddrPort{}
 	}
 	if name, password, given := r.BasicAuth(); given {
-		return s.Access.SignInWith(from, name, password)
+		return s.Services.Access.SignInWith(from, name, password)
 	}
-	return s.Access.Anonymous(from)
+	return s.Services.Access.Anonymous(from)
 }
 
 // knownAs keeps out a foreign page that has pointed its own name at this node, which a browser

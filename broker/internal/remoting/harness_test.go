@@ -1,0 +1,284 @@
+package remoting
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/raftmq/raftmq/broker/internal/admin"
+	"github.com/raftmq/raftmq/broker/internal/route"
+	"github.com/raftmq/raftmq/broker/internal/service"
+	"github.com/raftmq/raftmq/broker/internal/web"
+
+	"bytes"
+	"context"
+	"encoding/json"
+	"flag"
+	"fmt"
+	"log/slog"
+	"os"
+	"strconv"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/raftmq/raftmq/cluster"
+	"github.com/raftmq/raftmq/internal/freeport"
+	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/internal/record"
+	"github.com/raftmq/raftmq/internal/settings"
+	"github.com/raftmq/raftmq/transport"
+)
+
+func TestMain(m *testing.M) {
+	// These tests mostly wait. The command line is parsed later, so it can still say otherwise.
+	_ = flag.Set("test.parallel", "6")
+	os.Exit(m.Run())
+}
+
+// patience bounds every wait for something that must happen.
+const patience = 60 * time.Second
+
+// testNode is a broker on a real Raft node, in this process.
+type testNode struct {
+	*Server
+	config   nodeConfig
+	site     web.Site
+	t        *testing.T
+	endpoint route.Endpoint
+	log      logBuffer
+	stop     func()
+}
+
+// nodeConfig is what broker.Config gives the services and the site.
+type nodeConfig struct {
+	service.Config
+	HTTPHosts []string
+	Pprof     bool
+}
+
+type logBuffer struct {
+	mu   sync.Mutex
+	text bytes.Buffer
+}
+
+func (l *logBuffer) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(p)
+}
+
+func (l *logBuffer) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.String()
+}
+
+// startNode starts a one-node cluster with one group.
+func startNode(t *testing.T, tune ...func(*nodeConfig)) *testNode {
+	return startCluster(t, 1, 1, tune...)[0]
+}
+
+func startCluster(t *testing.T, size, groups int, tune ...func(*nodeConfig)) []*testNode {
+	portsEach := 6 + groups*route.GroupPortStride
+	base := freeport.Block(t, size*portsEach)
+	var join []string
+	for i := 0; i < size && size > 1; i++ {
+		join = append(join, fmt.Sprintf("127.0.0.1:%d", base+i*portsEach))
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	nodes := make([]*testNode, size)
+	var starting errgroup.Group
+	for i := range nodes {
+		port := base + i*portsEach
+		n := &testNode{t: t, endpoint: route.Endpoint{Host: "127.0.0.1", NameServerPort: port + 2, BrokerPort: port + 5}, stop: func() {}}
+		config := nodeConfig{Config: service.Config{
+			Listeners: []route.Listener{{Bind: n.endpoint, Advertise: n.endpoint}}, Values: settings.Values{MaxMessageBytes: 4 << 20, AutoCreateTopics: true, AutoCreateGroups: true},
+			Logger: slog.New(slog.NewTextHandler(&n.log, nil)), Metrics: prometheus.NewRegistry(),
+		}}
+		for _, change := range tune {
+			change(&config)
+		}
+		clusterConfig := cluster.Config{
+			Name: fmt.Sprintf("n%d", i+1), DataDir: t.TempDir(), Bind: "127.0.0.1", GossipPort: port, PeerPort: port + 1,
+			Join: join, Expect: len(join), Groups: groups, ClusterName: "DefaultCluster",
+			SegmentBytes: 16 << 20, CheckpointBytes: 16 << 20, KeyIndex: true, Meta: route.Meta(config.Listeners), Logger: config.Logger,
+		}
+		nodes[i] = n
+		t.Cleanup(func() {
+			if n.stop(); t.Failed() {
+				t.Logf("log of %s:\n%s", clusterConfig.Name, n.log.String())
+			}
+		})
+		starting.Go(func() error { return n.start(ctx, clusterConfig, config) })
+	}
+	require.NoError(t, starting.Wait())
+	for _, n := range nodes { // gossip may lag behind Raft
+		require.Eventually(t, func() bool {
+			return len(n.Routes.Addresses(n.Core.First(), 0)) == size
+		}, patience, 5*time.Millisecond)
+	}
+	return nodes
+}
+
+func (n *testNode) start(ctx context.Context, clusterConfig cluster.Config, config nodeConfig) error {
+	node, err := cluster.Start(ctx, clusterConfig)
+	if err != nil {
+		return err
+	}
+	config.AskFlags = FlagsAsker(config.Logger)
+	services := service.New(node, config.Config)
+	api := admin.New(services)
+	n.Server, n.config = New(services, Config{API: api.Serve}), config
+	n.site = web.Site{Services: services, API: api, Metrics: config.Metrics, Hosts: config.HTTPHosts, Pprof: config.Pprof}
+	n.stop = sync.OnceFunc(func() {
+		ctx, cancel := context.WithTimeout(context.Background(), patience)
+		defer cancel()
+		services.Close()
+		require.NoError(n.t, n.Shutdown(ctx))
+		require.NoError(n.t, node.Close())
+	})
+	return services.Start(ctx, n.Server)
+}
+
+// byRole returns the first group's leader, then the others.
+func byRole(t *testing.T, nodes []*testNode) (leader *testNode, followers []*testNode) {
+	require.Eventually(t, func() bool {
+		leader, followers = nil, nil
+		for _, n := range nodes {
+			if n.Core.First().IsLeader() {
+				leader = n
+			} else {
+				followers = append(followers, n)
+			}
+		}
+		return leader != nil
+	}, patience, 5*time.Millisecond)
+	return leader, followers
+}
+
+// client speaks raw Remoting to one port.
+type client struct {
+	*transport.Conn
+	t *testing.T
+	// pushed receives the broker's requests.
+	pushed chan *transport.Request
+}
+
+func (n *testNode) dial(port int) *client {
+	c := &client{t: n.t, pushed: make(chan *transport.Request, 1024)}
+	var err error
+	c.Conn, err = transport.Dial(n.t.Context(), n.endpoint.Address(port), transport.DialOptions{
+		OnRequest: func(request *transport.Request) { c.pushed <- request },
+	})
+	require.NoError(n.t, err)
+	n.t.Cleanup(c.Close)
+	return c
+}
+
+func (n *testNode) nameServer() *client { return n.dial(n.endpoint.NameServerPort) }
+
+// client connects to the first group's port.
+func (n *testNode) client() *client { return n.dial(n.endpoint.BrokerPort) }
+
+// fields are a request's fields, each printed with fmt.
+type fields map[string]any
+
+func request(code int, given fields, body []byte) *transport.Command {
+	command := &transport.Command{Code: code, Body: body}
+	for key, value := range given {
+		command.Fields.Add(key, fmt.Sprint(value))
+	}
+	return command
+}
+
+// with returns the request with some fields overridden.
+func with(command *transport.Command, changes fields) *transport.Command {
+	changed := *command
+	changed.Fields = append(append(transport.Fields{}, command.Fields...), request(0, changes, nil).Fields...)
+	return &changed
+}
+
+// begin sends a request and returns a function that waits for its response.
+func (c *client) begin(command *transport.Command) func() *transport.Command {
+	responses := make(chan *transport.Command, 1)
+	c.Go(command, func(response *transport.Command, _ error) { responses <- response })
+	return func() *transport.Command {
+		c.t.Helper()
+		select {
+		case response := <-responses:
+			require.NotNil(c.t, response, "the connection ended before request %d was answered", command.Code)
+			return response
+		case <-time.After(patience):
+			require.FailNow(c.t, "no answer", "request %d", command.Code)
+			return nil
+		}
+	}
+}
+
+// expect makes a request and checks the response's code.
+func (c *client) expect(code int, command *transport.Command) *transport.Command {
+	c.t.Helper()
+	response := c.begin(command)()
+	require.Equal(c.t, code, response.Code, "request %d %v: %s", command.Code, command.Fields, response.Remark)
+	return response
+}
+
+func (c *client) must(command *transport.Command) *transport.Command {
+	c.t.Helper()
+	return c.expect(protocol.Success, command)
+}
+
+// number makes a request and returns a field of its response.
+func (c *client) number(key string, command *transport.Command) int64 {
+	c.t.Helper()
+	return number(c.t, c.must(command), key)
+}
+
+func number(t *testing.T, response *transport.Command, key string) int64 {
+	t.Helper()
+	value, err := strconv.ParseInt(response.Fields.Get(key), 10, 64)
+	require.NoError(t, err, "field %s of %v", key, response.Fields)
+	return value
+}
+
+// awaitPush returns the next request with this code that the broker makes.
+func (c *client) awaitPush(code int) *transport.Request {
+	c.t.Helper()
+	for deadline := time.After(patience); ; {
+		select {
+		case pushed := <-c.pushed:
+			if pushed.Code == code {
+				return pushed
+			}
+		case <-deadline:
+			require.FailNow(c.t, "nothing was pushed", "request %d", code)
+		}
+	}
+}
+
+func decodeJSON[T any](t *testing.T, response *transport.Command) (body T) {
+	t.Helper()
+	require.NoError(t, json.Unmarshal(response.Body, &body))
+	return body
+}
+
+func recordsOf(t *testing.T, response *transport.Command) (records []record.Record) {
+	t.Helper()
+	for rest := response.Body; len(rest) > 0; {
+		r, after, err := record.Cut(rest)
+		require.NoError(t, err)
+		records, rest = append(records, r), after
+	}
+	return records
+}
+
+func bodiesOf(t *testing.T, response *transport.Command) (bodies []string) {
+	t.Helper()
+	for _, r := range recordsOf(t, response) {
+		bodies = append(bodies, string(r.Body()))
+	}
+	return bodies
+}

@@ -1,0 +1,176 @@
+package remoting
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/raftmq/raftmq/broker/internal/access"
+	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/transport"
+)
+
+const subjectPrefix = "User:"
+
+func serveRights(b *Server) {
+	b.brokerRequests.add(protocol.CreateACL, trustedChange, b.putRights)
+	b.brokerRequests.add(protocol.UpdateACL, trustedChange, b.putRights)
+	b.brokerRequests.add(protocol.DeleteACL, trustedChange, b.deleteRights)
+	b.brokerRequests.add(protocol.GetACL, usersRead, func(c *call) (*transport.Command, error) {
+		return showUser(c, c.userOfSubject(), func(user fsm.User) aclBody { return aclOf(user, "") })
+	})
+	b.brokerRequests.add(protocol.ListACLs, usersRead, func(c *call) (*transport.Command, error) {
+		return showUsers(c, strings.TrimPrefix(c.Fields.Get("subjectFilter"), subjectPrefix), func(user fsm.User) (aclBody, bool) {
+			acl := aclOf(user, c.Fields.Get("resourceFilter"))
+			return acl, len(acl.Policies[0].Entries) > 0
+		})
+	})
+}
+
+// aclBody is RocketMQ's AclInfo.
+type aclBody struct {
+	Subject  string      `json:"subject"`
+	Policies []aclPolicy `json:"policies"`
+}
+
+type aclPolicy struct {
+	Type    string     `json:"policyType"`
+	Entries []aclEntry `json:"entries"`
+}
+
+type aclEntry struct {
+	Resource  string   `json:"resource"`
+	Actions   []string `json:"actions"`
+	SourceIPs []string `json:"sourceIps"`
+	Decision  string   `json:"decision"`
+}
+
+var (
+	resourceKinds = map[bool]string{false: "Topic", true: "Group"}
+	decisions     = map[bool]string{false: "Deny", true: "Allow"}
+)
+
+// customPolicy is the type of every rule here. RocketMQ's other type, Default, counts only where no custom rule matches.
+const customPolicy = "Custom"
+
+func checkPolicyType(given string) error {
+	if given != "" && !strings.EqualFold(given, customPolicy) {
+		return core.Invalid.Errorf("raftmq has no policy of type %.40q; use %s, where a rule for Topic:* or Group:* is the default", given, customPolicy)
+	}
+	return nil
+}
+
+func (c *call) userOfSubject() string { return strings.TrimPrefix(c.text("subject"), subjectPrefix) }
+
+func aclOf(user fsm.User, resourceFilter string) aclBody {
+	entries := []aclEntry{}
+	for _, rule := range user.Rules {
+		resource := resourceKinds[rule.OnConsumerGroups] + ":" + rule.Pattern
+		for i, rights := range []fsm.Rights{rule.Allow, rule.Deny} {
+			if rights != 0 && strings.Contains(resource, resourceFilter) {
+				actions := strings.Split(strings.NewReplacer("pub", "Pub", "sub", "Sub").Replace(access.Words(rights)), ",")
+				entries = append(entries, aclEntry{resource, actions, []string{}, decisions[i == 0]})
+			}
+		}
+	}
+	return aclBody{subjectPrefix + user.Name, []aclPolicy{{customPolicy, entries}}}
+}
+
+// rulesFor returns empty rules for "Topic:PATTERN" or "Group:PATTERN", or with "*" for both.
+func rulesFor(resource string) ([]fsm.Rule, error) {
+	if resource == "*" {
+		return []fsm.Rule{{Pattern: "*"}, {OnConsumerGroups: true, Pattern: "*"}}, nil
+	}
+	kind, pattern, _ := strings.Cut(resource, ":")
+	rule := fsm.Rule{Pattern: pattern}
+	if kind == "" || choose(&rule.OnConsumerGroups, kind, resourceKinds) != nil {
+		return nil, core.Invalid.Errorf("resource %.127q is neither Topic:NAME nor Group:NAME; all else takes a Super user", resource)
+	}
+	return []fsm.Rule{rule}, nil
+}
+
+func setRules(user *fsm.User, rules []fsm.Rule) error {
+	err := access.MustExist(user)
+	for i := 0; i < len(rules) && err == nil; i++ {
+		err = access.SetRule(user, rules[i])
+	}
+	return err
+}
+
+// rights returns what an entry allows, or else what it denies.
+func (e aclEntry) rights() (allow, deny fsm.Rights, err error) {
+	if slices.ContainsFunc(e.SourceIPs, func(ip string) bool { return ip != "" }) {
+		return 0, 0, core.Invalid.Errorf("raftmq has no rules by address; leave the source IPs out, and use a firewall")
+	}
+	allowed, actions := false, strings.Join(e.Actions, ",")
+	if e.Decision == "" || choose(&allowed, e.Decision, decisions) != nil {
+		return 0, 0, core.Invalid.Errorf("the decision is %.40q; give Allow or Deny", e.Decision)
+	}
+	if !allowed && strings.EqualFold(actions, "All") {
+		return 0, access.Both, nil
+	}
+	rights, err := access.ParseRights(actions)
+	switch {
+	case err != nil || rights == 0:
+		return 0, 0, core.Invalid.Errorf("the actions are %.40q; give Pub, Sub or both. All else takes a Super user", actions)
+	case allowed:
+		return rights, 0, nil
+	}
+	return 0, rights, nil
+}
+
+// rules joins the entries for each resource. As in RocketMQ, a denial beats an equally exact permission.
+func (b aclBody) rules() (rules []fsm.Rule, _ error) {
+	places := map[fsm.Rule]int{}
+	for _, policy := range b.Policies {
+		for _, entry := range policy.Entries {
+			allow, deny, badRights := entry.rights()
+			resources, badResource := rulesFor(entry.Resource)
+			if err := cmp.Or(checkPolicyType(policy.Type), badRights, badResource); err != nil {
+				return nil, err
+			}
+			for _, resource := range resources {
+				if _, seen := places[resource]; !seen {
+					places[resource], rules = len(rules), append(rules, resource)
+				}
+				rule := &rules[places[resource]]
+				rule.Deny |= deny
+				rule.Allow = (rule.Allow | allow) &^ rule.Deny
+			}
+		}
+	}
+	if len(rules) == 0 {
+		return nil, core.Invalid.Errorf("the request has no entry; give a resource, actions and a decision")
+	}
+	return rules, nil
+}
+
+func (b *Server) putRights(c *call) (*transport.Command, error) {
+	name := c.userOfSubject()
+	var body aclBody
+	if err := c.decodeBody(&body); err != nil {
+		return nil, err
+	}
+	rules, err := body.rules()
+	if err := cmp.Or(sameUser(name, strings.TrimPrefix(body.Subject, subjectPrefix)), err); err != nil {
+		return nil, err
+	}
+	return nil, b.Access.PutUser(c.ctx, name, func(user *fsm.User) error { return setRules(user, rules) })
+}
+
+func (b *Server) deleteRights(c *call) (*transport.Command, error) {
+	name, resource := c.userOfSubject(), c.Fields.Get("resource")
+	if err := cmp.Or(c.invalid, checkPolicyType(c.Fields.Get("policyType"))); err != nil {
+		return nil, err
+	}
+	return nil, b.Access.PutUser(c.ctx, name, func(user *fsm.User) error {
+		if resource == "" {
+			user.Rules = nil
+			return access.MustExist(user)
+		}
+		rules, err := rulesFor(resource)
+		return cmp.Or(err, setRules(user, rules))
+	})
+}

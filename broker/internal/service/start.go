@@ -1,0 +1,87 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/broker/internal/metrics"
+)
+
+// Start runs the duties, opens the front ends' ports, and returns when every group can serve.
+func (s *Set) Start(ctx context.Context, frontEnds ...FrontEnd) error {
+	s.frontEnds = frontEnds
+	if err := s.checkDeclaredTopics(); err != nil {
+		return err
+	}
+	// Groups open side by side, now or when the cluster gains them. Only the first ones can fail Start.
+	initial := len(s.Core.Node.Groups())
+	opened := make(chan error, initial)
+	s.Core.OnGroup(func(g *core.Group) {
+		s.Core.Go(func(ctx context.Context) {
+			if err := s.openGroup(ctx, g); g.Index() < initial {
+				opened <- err
+			} else if err != nil && ctx.Err() == nil {
+				s.Core.Logger.Error("this node cannot serve a new group", "group", g.Name(), "error", err)
+			}
+		})
+	})
+	s.Core.Start()
+	for range initial {
+		select {
+		case err := <-opened:
+			if err != nil {
+				return err
+			}
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	s.Stats.Start(ctx)
+	s.config.Metrics.MustRegister(metrics.State{Core: s.Core, Connections: s.connections})
+	s.Core.Go(s.disconnectWhileCutOff)
+	s.Core.Node.OnDrain(s.awaitClientsGone)
+	return s.eachFrontEnd(FrontEnd.Open)
+}
+
+// openGroup waits until the local replica is up to date, then takes the group's clients.
+func (s *Set) openGroup(ctx context.Context, g *core.Group) error {
+	for attempt := 0; ; attempt++ {
+		err := s.prepareGroup(ctx, g)
+		if err == nil {
+			return s.eachFrontEnd(func(f FrontEnd) error { return f.OpenGroup(g) })
+		}
+		if core.KindOf(err) != core.Unavailable {
+			return fmt.Errorf("group %s: %w", g.Name(), err)
+		}
+		if attempt%12 == 1 {
+			s.Core.Logger.Info("waiting for a majority of the group's nodes, or for this replica to catch up", "group", g.Name())
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
+}
+
+func (s *Set) prepareGroup(ctx context.Context, g *core.Group) error {
+	// The first group has the users, of whom an old replica may know a wrong password.
+	if err := cmp.Or(g.Refresh(ctx), s.Core.First().Refresh(ctx)); err != nil {
+		return err
+	}
+	select {
+	case <-s.Settings.Settled():
+		return s.createDeclaredTopics(g)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Close ends the duties, and answers held requests with an error. Other requests go on working.
+func (s *Set) Close() {
+	s.stopping.Store(true)
+	s.Core.Close()
+}
