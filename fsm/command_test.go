@@ -1,11 +1,13 @@
 package fsm
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/raftmq/raftmq/internal/codec"
+	"github.com/raftmq/raftmq/store"
 )
 
 func TestUnknownCommandHaltsTheGroup(t *testing.T) {
@@ -72,4 +74,28 @@ func FuzzDecodeCheckpoint(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestADumpShowsNoPassword(t *testing.T) {
+	described := DescribeCommand(Encode(&PutUser{User{Name: "alice", Password: "hunter22"}}))
+	require.Contains(t, described, "alice")
+	require.NotContains(t, described, "hunter22")
+}
+
+func BenchmarkApplyAppends(b *testing.B) {
+	f, err := Open(store.Options{Dir: b.TempDir(), SegmentBytes: 256 << 20}, nil)
+	require.NoError(b, err)
+	_, err = f.Apply(1, [][]byte{Encode(topicWith("T", 4))})
+	require.NoError(b, err)
+	entry := make([][]byte, 64)
+	for i := range entry {
+		entry[i] = Encode(appendOf("T", int32(i%4), strings.Repeat("x", 1024)))
+	}
+	b.SetBytes(int64(len(entry) * 1024))
+	b.ReportAllocs()
+	for b.Loop() {
+		_, err := f.Apply(1, entry)
+		require.NoError(b, err)
+	}
+	require.NoError(b, f.Close())
 }

@@ -4,12 +4,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	"pgregory.net/rapid"
 )
-
-func init() {
-	generate(&ComparePoint{}, func(t *rapid.T, _ *replica) Command { return &ComparePoint{ID: drawClient(t)} })
-}
 
 func TestADigestAtAMarkTellsReplicasApart(t *testing.T) {
 	digest := func(before, after Command) Digest {

@@ -32,7 +32,7 @@ var (
 	generatedKinds = map[kind]bool{}
 )
 
-// generate gives the command type of example a generator. Each feature's test file calls it from init.
+// generate gives the command type of example a generator. generators_test.go has them all.
 func generate(example Command, draw generator) {
 	generators = append(generators, draw)
 	generatedKinds[kind(Encode(example)[1])] = true
@@ -144,7 +144,7 @@ func applyBatch(t *rapid.T, r *replica, steps []step) int {
 	return len(commands)
 }
 
-func install(t *rapid.T, r, leader *replica, image []byte) {
+func install(t require.TestingT, r, leader *replica, image []byte) {
 	target, err := StoreCheckpoint(image)
 	require.NoError(t, err)
 	for from, to := r.Store().Missing(target); from < to; {

@@ -8,23 +8,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	"pgregory.net/rapid"
 )
-
-func init() {
-	generate(&RaiseLevel{}, func(t *rapid.T, _ *replica) Command {
-		return &RaiseLevel{To: rapid.IntRange(0, Level).Draw(t, "level")}
-	})
-}
-
-func TestLevelStartsAtOneAndNeverFalls(t *testing.T) {
-	r := newReplicaAt(t, level1)
-	require.Equal(t, 1, r.Level())
-	r.do(&RaiseLevel{To: Level}, &RaiseLevel{To: 0})
-	r.save()
-	r.restart()
-	require.Equal(t, Level, r.Level())
-}
 
 func TestUnsupportedLevelHaltsTheGroup(t *testing.T) {
 	r := newReplicaAt(t, level1)
@@ -67,15 +51,4 @@ func TestLevelOneIsAppliedAsItWasReleased(t *testing.T) {
 		require.Equal(t, converted, r.image())
 		require.NoError(t, r.Close())
 	}
-}
-
-func TestCommandAboveTheLevelInForceIsRefused(t *testing.T) {
-	command := Encode(&DeleteTopic{Name: "T"})
-	command[0] = level2
-	r := newReplicaAt(t, level1)
-	r.do(topicWith("T", 1))
-	results, err := r.Apply(r.clock, [][]byte{command})
-	require.NoError(t, err)
-	require.ErrorIs(t, DecodeResult(results[0], nil), ErrLevelTooLow)
-	require.Len(t, r.Topics(), 1)
 }

@@ -1,11 +1,9 @@
 package fsm
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"math"
-	"os"
 	"slices"
 	"strconv"
 	"testing"
@@ -15,7 +13,6 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/raftmq/raftmq/internal/record"
-	"github.com/raftmq/raftmq/store"
 )
 
 // claims has, for each resource, the command that gives a tenant its nth row. Topics have the tenants' names.
@@ -78,56 +75,6 @@ func TestAtLevelOneTenantsShareALimit(t *testing.T) {
 	}
 }
 
-func TestRowsBeyondAShareAreKeptAndStillChange(t *testing.T) {
-	r := newReplicaAt(t, level1)
-	r.do(topicWith("T", 2))
-	r.state.offsets.held.add("g", 2*maxOffsets)
-	r.do(&CommitOffset{popped, 1}, &RaiseLevel{To: level2}, &CommitOffset{popped, 2})
-	require.EqualValues(t, 2, r.committed())
-
-	fresh := r.popOf(1, 1)
-	fresh.Offers[0].Queue = 1
-	for _, command := range []Command{
-		fresh, &ResetOffsets{"T", "g", []Position{{0, 0}, {1, 0}}}, &Redrive{Cursor: ConsumerGroupQueue{"T", "g", 1}, Copies: *appendOf("T", 0, "x")},
-	} {
-		require.ErrorIs(t, r.try(command, nil), ErrExcess)
-	}
-	require.EqualValues(t, 2, r.committed())
-}
-
-func TestGroupAtItsPopLimitHoldsUpNoOther(t *testing.T) {
-	r := poppingReplica(t)
-	r.state.pops.held.add("g", maxFlights-1)
-	require.Len(t, r.pop(r.popOf(2, 2)).Deliveries, 1)
-	require.Equal(t, &Excess{Resource: pops, Tenant: "g", Held: maxFlights, Share: maxFlights}, r.PopView(r.popOf(1, 0), 0).Excess)
-	other := r.popOf(2, 2)
-	other.ConsumerGroup = "other"
-	require.Len(t, r.pop(other).Deliveries, 2)
-}
-
-func TestExpiryFreesWhatAGroupLeftBehind(t *testing.T) {
-	for _, level := range []int{level1, level2} {
-		r := newReplicaAt(t, level)
-		r.do(topicWith("T", 1), appendOf("T", 0, "a", "b", "c"), &ResetOffsets{"T", "reset", []Position{{0, 1}}})
-		r.pop(r.popOf(3, 3))
-		r.lock("g", "c", 0)
-		stale := r.popOf(3, 3)
-		stale.ConsumerGroup = "late"
-
-		r.clock += lockMillis
-		r.do(r.expiryTo("T", 0, 2), &RaiseLevel{To: level2})
-		require.Equal(t, 1, r.state.pops.held.total)
-		require.EqualValues(t, 2, r.committed())
-		require.Zero(t, r.state.locks.held.total)
-		require.Equal(t, ErrCommitOverruled, r.try(&CommitOffset{ConsumerGroupQueue{"T", "reset", 0}, 3}, nil), "it would skip a message")
-
-		r.do(r.expiryTo("T", 0, 3))
-		require.Empty(t, r.pop(stale).Deliveries)
-		require.Empty(t, r.state.pops.rows)
-		require.Empty(t, r.state.resets.rows)
-	}
-}
-
 func TestBusyTopicForgetsOnlyItsOwnSends(t *testing.T) {
 	for level, want := range map[int][]string{level1: {"first", "repeat"}, level2: {"first"}} {
 		r := newReplicaAt(t, level)
@@ -155,20 +102,6 @@ func TestExpiredSendsOfIdleTopicsTakeNoRoom(t *testing.T) {
 	require.Eventually(t, func() bool { return r.try(once("T", 0, "k", "stored"), nil) == nil }, time.Minute, time.Millisecond)
 	require.Equal(t, []string{"stored"}, r.bodies("T", 0))
 	require.Len(t, r.state.dedup.sends, 2)
-}
-
-func TestMadeUpNamesStopNeitherTheAdministratorNorRetries(t *testing.T) {
-	r := newReplica(t)
-	for i := range maxTopics {
-		put(&r.state.topics, strconv.Itoa(i), Topic{})
-	}
-	for i := range MaxConsumerGroups {
-		put(&r.state.consumerGroups, strconv.Itoa(i), ConsumerGroup{})
-	}
-	used := func(name string) Command { return &PutTopic{Topic: topicWith(name, 1).Topic, IfAbsent: true} }
-	require.Equal(t, errTooManyTopics, r.try(used("T"), nil))
-	require.Equal(t, ErrTooManyConsumerGroups, r.try(&PutConsumerGroup{ConsumerGroup{Name: "g"}, true}, nil))
-	r.do(topicWith("T", 1), used("%RETRY%g"), used("%DLQ%g"), &PutConsumerGroup{ConsumerGroup{Name: "g"}, false})
 }
 
 // Whatever tenants take and give back: the total is bounded, one tenant takes nothing from the
@@ -202,66 +135,8 @@ func TestSharesAreBoundedAndFair(t *testing.T) {
 	})
 }
 
-// After any commands, what is derived from the rows is what decoding them gives, no message lies in
-// a queue that cannot be read, and no flight outlives its message.
-func TestTablesKeepTheirInvariants(t *testing.T) {
-	root := t.TempDir()
-	rapid.Check(t, func(t *rapid.T) {
-		dir, err := os.MkdirTemp(root, "")
-		require.NoError(t, err)
-		r := openReplica(t, dir)
-		defer func() { require.NoError(t, errors.Join(r.Close(), os.RemoveAll(dir))) }()
-		r.do(topicWith(testTopics[0], testQueues))
-		raiseAt := rapid.IntRange(0, 60).Draw(t, "raise at")
-		for step := range 120 {
-			r.clock += rapid.SampledFrom([]int64{0, 0, 1, 900, 31_000}).Draw(t, "tick")
-			command := generators[rapid.IntRange(0, 1<<16).Draw(t, "kind")*7919%len(generators)](t, r)
-			if step == raiseAt {
-				command = &RaiseLevel{To: Level}
-			} else if command == nil || step%4 == 0 {
-				command = drawAppend(t, r)
-			}
-			_ = r.try(command, nil)
-			if r.state.at(level2) {
-				requireQueuesReadable(t, r)
-				requireFlightsHeld(t, r)
-			}
-			if step%40 == 39 {
-				requireDerivedFromRows(t, r)
-			}
-		}
-	})
-}
-
-func requireFlightsHeld(t *rapid.T, r *replica) {
-	for topic, groups := range r.state.pops.rows {
-		for _, queues := range groups {
-			for queue, q := range queues {
-				require.GreaterOrEqual(t, q.flights[0].offset, r.Store().Bounds(topic, queue).Min)
-			}
-		}
-	}
-}
-
-func requireDerivedFromRows(t *rapid.T, r *replica) {
-	_, decoded, err := decodeCheckpoint(r.image())
-	require.NoError(t, err)
-	for resource := range Resource(len(quotas)) {
-		if live := r.state.tally(resource); live != nil {
-			require.Equal(t, decoded.tally(resource).total, live.total, resource)
-			require.True(t, maps.Equal(decoded.tally(resource).byTenant, live.byTenant), resource)
-		}
-	}
-	floor, indexed := store.NoFloor, 0
-	for _, h := range r.state.halves.byID {
-		floor = min(floor, h.At)
-	}
-	require.Equal(t, floor, r.state.halves.floor())
-	due, _ := r.ProducersToCheck(math.MaxInt64)
-	for _, producer := range due {
-		live := slices.Collect(r.state.halves.due(producer, math.MaxInt64))
-		require.Equal(t, slices.Collect(decoded.halves.due(producer, math.MaxInt64)), live)
-		indexed += len(live)
-	}
-	require.Equal(t, r.HalfCount(), indexed)
+func dedupTopic(name string) *PutTopic {
+	command := topicWith(name, 2)
+	command.Topic.DedupWindow = time.Minute
+	return command
 }

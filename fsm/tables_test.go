@@ -32,7 +32,7 @@ func TestWhatASendNeedsCanBeReadWhileAnEntryWaitsForTheDisk(t *testing.T) {
 	f, err := Open(store.Options{Dir: t.TempDir(), SegmentBytes: testSegmentBytes, FS: disk, Logger: slog.New(slog.DiscardHandler)}, nil)
 	require.NoError(t, err)
 	defer f.Close()
-	disk.Lock()
+	disk.RWMutex.Lock()
 	applied := make(chan error)
 	go func() {
 		_, err := f.Apply(7, [][]byte{Encode(&PutTopic{Topic: Topic{Name: "t", ReadQueues: 1, WriteQueues: 1, Perm: 6}}), Encode(appendOf("t", 0, "m"))})
@@ -50,6 +50,6 @@ func TestWhatASendNeedsCanBeReadWhileAnEntryWaitsForTheDisk(t *testing.T) {
 	require.Equal(t, 1, f.Level())
 	require.EqualValues(t, 7, f.Now())
 	require.Zero(t, f.ConfirmOffset())
-	disk.Unlock()
+	disk.RWMutex.Unlock()
 	require.NoError(t, <-applied)
 }

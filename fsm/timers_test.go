@@ -1,7 +1,6 @@
 package fsm
 
 import (
-	"math"
 	"math/rand/v2"
 	"runtime"
 	"slices"
@@ -11,68 +10,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/raftmq/raftmq/internal/codec"
-	"github.com/raftmq/raftmq/internal/record"
 	"github.com/raftmq/raftmq/store"
 )
-
-func init() {
-	generate(&Schedule{}, func(t *rapid.T, r *replica) Command {
-		return &Schedule{Due: r.clock + rapid.SampledFrom([]int64{0, 1, 1000, 1 << 30}).Draw(t, "delay"), Record: preparedRecord(drawMessage(t))}
-	})
-	generate(&FireTimers{}, func(t *rapid.T, r *replica) Command { return r.fire(rapid.IntRange(1, 3).Draw(t, "timers")) })
-	generate(&CancelTimer{}, func(t *rapid.T, r *replica) Command {
-		return &CancelTimer{rapid.SampledFrom(append(r.Timers(Parked{}, math.MaxInt64, 10), Parked{})).Draw(t, "timer")}
-	})
-}
-
-func scheduleOf(topic string, due int64, body string) *Schedule {
-	return &Schedule{Due: due, Record: preparedRecord(record.Message{Topic: topic, Body: []byte(body)})}
-}
-
-// fire returns the command that delivers the first timers, due or not.
-func (r *replica) fire(limit int) *FireTimers {
-	command := &FireTimers{}
-	for _, p := range r.Timers(Parked{}, math.MaxInt64, limit) {
-		command.Copies = append(command.Copies, Copy{p, r.unparked(p)})
-	}
-	return command
-}
-
-func TestTimersFireOnceInOrderAndNeverEarly(t *testing.T) {
-	r := newReplica(t)
-	r.do(topicWith("T", 1), scheduleOf("T", r.clock+3, "d"), scheduleOf("T", r.clock+2, "b"), scheduleOf("T", r.clock+2, "c"), scheduleOf("T", r.clock+1, "a"))
-	r.save()
-	r.restart()
-	all := r.fire(10)
-	r.do(all)
-	require.Empty(t, r.bodies("T", 0))
-	require.Len(t, r.Timers(Parked{}, r.clock+1, 10), 2, "the due one and the next")
-
-	r.clock += 2
-	r.do(all, all)
-	require.Equal(t, []string{"a", "b", "c"}, r.bodies("T", 0))
-	require.Equal(t, 1, r.TimerCount())
-}
-
-func TestCancelledTimerDoesNotFire(t *testing.T) {
-	r := newReplica(t)
-	r.do(topicWith("T", 1), scheduleOf("T", r.clock, "recalled"), scheduleOf("T", r.clock, "kept"))
-	all := r.fire(10)
-	r.do(&CancelTimer{all.Copies[0].Of}, all)
-	require.Equal(t, []string{"kept"}, r.bodies("T", 0))
-	require.Equal(t, ErrNoTimer, r.try(&CancelTimer{all.Copies[1].Of}, nil))
-}
-
-func TestTimersGoWithTheirTopic(t *testing.T) {
-	r := newReplica(t)
-	r.do(topicWith("T", 1), topicWith("U", 1), scheduleOf("T", r.clock, "old"), scheduleOf("U", r.clock, "other"))
-	stale := r.fire(10)
-	r.do(&DeleteTopic{"T"}, topicWith("T", 1), scheduleOf("T", r.clock, "new"), stale, r.fire(10))
-	r.do(r.fire(10))
-	require.Equal(t, []string{"new"}, r.bodies("T", 0))
-	require.Equal(t, []string{"other"}, r.bodies("U", 0))
-	require.Zero(t, r.TimerCount())
-}
 
 func TestTimerListMatchesASortedSlice(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
