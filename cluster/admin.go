@@ -12,44 +12,38 @@ import (
 
 // The services that an Admin calls.
 const (
-	adminStatus   = "status"
-	adminAdd      = "node/add"
-	adminRemove   = "node/remove"
-	adminDrain    = "node/drain"
-	adminTransfer = "leader/transfer"
-	adminAddGroup = "cluster/add-group"
-	adminUpgrade  = "cluster/upgrade"
+	adminStatus      = "status"
+	adminAdd         = "node/add"
+	adminRemove      = "node/remove"
+	adminDrain       = "node/drain"
+	adminTransfer    = "leader/transfer"
+	adminAddGroup    = "cluster/add-group"
+	adminUpgrade     = "cluster/upgrade"
+	adminVerify      = "verify"
+	adminBackupBegin = "backup/begin"
+	adminBackupRead  = "backup/read"
 )
 
-func (n *Node) offerAdmin() {
-	n.admin.Handle(adminStatus, peer.JSON(func(ctx context.Context, _ none) (Status, error) { return n.Status(ctx), nil }))
-	n.offerChange(adminAdd, action(n.addNode))
-	n.offerChange(adminRemove, action(n.removeNode))
-	n.offerChange(adminDrain, action(n.drain))
-	n.offerChange(adminTransfer, peer.JSON(n.transferLeader))
-	n.offerChange(adminAddGroup, peer.JSON(n.addGroup))
-	n.offerChange(adminUpgrade, peer.JSON(n.upgrade))
-	n.admin.Handle(adminVerify, peer.JSON(n.verify))
-	n.offerBackups()
-}
-
-// offerChange offers a service whose calls are logged. They come from whoever has the cluster secret.
-func (n *Node) offerChange(service string, change peer.Handler) {
-	n.admin.Handle(service, func(ctx context.Context, from string, request []byte) ([]byte, error) {
+// audited logs each call of a service that changes something. It comes from whoever has the cluster secret.
+func audited(c Config, service string, change peer.Handler) peer.Handler {
+	return func(ctx context.Context, from string, request []byte) ([]byte, error) {
 		answer, err := change(ctx, from, request)
-		facts := []any{"action", fmt.Sprintf("%s %.200s", service, request), "user", map[bool]string{true: protocol.ClusterUser}[n.config.Secret != ""], "from", from}
+		facts := []any{"action", fmt.Sprintf("%s %.200s", service, request), "user", map[bool]string{true: protocol.ClusterUser}[c.Secret != ""], "from", from}
 		if err != nil {
-			n.log.Warn("administrative change refused", append(facts, "error", err)...)
+			c.Logger.Warn("administrative change refused", append(facts, "error", err)...)
 		} else {
-			n.log.Info("administrative change", facts...)
+			c.Logger.Info("administrative change", facts...)
 		}
 		return answer, err
-	})
+	}
 }
 
 // Admin manages a cluster through the peer port of any one member. A change that has been committed
 // is completed by the cluster even if its call is cut short, and the call can be made again to wait for it.
-type Admin struct{ client *peer.Client }
+type Admin struct {
+	call  peer.Caller
+	close func()
+}
 
 // DialAdmin connects to a node's peer port. sharedSecret is the cluster's, or "" if it has none.
 func DialAdmin(ctx context.Context, address, sharedSecret string) (*Admin, error) {
@@ -66,52 +60,53 @@ func DialAdminOver(ctx context.Context, via network.Network, address, sharedSecr
 	if err != nil {
 		return nil, err
 	}
-	return &Admin{client: peer.NewClient(conn)}, nil
+	client := peer.NewClient(conn)
+	return &Admin{client.Call, client.Close}, nil
 }
 
 // Close closes the connection.
-func (a *Admin) Close() { a.client.Close() }
+func (a *Admin) Close() { a.close() }
 
 // Status returns the node's Status.
 func (a *Admin) Status(ctx context.Context) (Status, error) {
-	return peer.Ask[Status](ctx, a.client.Call, adminStatus, none{})
+	return peer.Ask[Status](ctx, a.call, adminStatus, peer.None{})
 }
 
 // AddNode admits a node that is running and waiting, and returns once it votes in every group.
 func (a *Admin) AddNode(ctx context.Context, node string) error {
-	return order(ctx, a.client.Call, adminAdd, node)
+	return a.call.Do(ctx, adminAdd, node)
 }
 
 // RemoveNode takes a node out of the cluster, unless that would lose a majority. A running node is
 // drained first unless now is set, and stops with ErrRemoved.
 func (a *Admin) RemoveNode(ctx context.Context, node string, now bool) error {
-	return order(ctx, a.client.Call, adminRemove, removeRequest{Node: node, Now: now})
+	return a.call.Do(ctx, adminRemove, removeRequest{Node: node, Now: now})
 }
 
 // Drain returns once a node leads nothing and its clients have moved. It is refused if stopping the
 // node would lose a majority. The node stays draining until it restarts, or until CancelDrain.
 func (a *Admin) Drain(ctx context.Context, node string) error {
-	return order(ctx, a.client.Call, adminDrain, drainRequest{Node: node})
+	return a.call.Do(ctx, adminDrain, drainRequest{Node: node})
 }
 
 // CancelDrain puts a draining node back into service.
 func (a *Admin) CancelDrain(ctx context.Context, node string) error {
-	return order(ctx, a.client.Call, adminDrain, drainRequest{Node: node, Cancel: true})
+	return a.call.Do(ctx, adminDrain, drainRequest{Node: node, Cancel: true})
 }
 
 // TransferLeader moves a group's leadership to a node, or for "" to the best placed one, and returns
 // the new leader. The spreading of leaders respects the choice until the next election.
 func (a *Admin) TransferLeader(ctx context.Context, group, node string) (string, error) {
-	return peer.Ask[string](ctx, a.client.Call, adminTransfer, transferRequest{Group: group, To: node})
+	return peer.Ask[string](ctx, a.call, adminTransfer, transferRequest{Group: group, To: node})
 }
 
 // AddGroup adds a group, for "" under the next default name, and returns its name once every node serves it.
 // Unlike the other changes it is not to be repeated blindly with "": each call would add a group.
 func (a *Admin) AddGroup(ctx context.Context, name string) (string, error) {
-	return peer.Ask[string](ctx, a.client.Call, adminAddGroup, name)
+	return peer.Ask[string](ctx, a.call, adminAddGroup, name)
 }
 
 // Upgrade raises the feature level to the one that every member supports. Older binaries cannot run afterwards.
 func (a *Admin) Upgrade(ctx context.Context) (Upgrade, error) {
-	return peer.Ask[Upgrade](ctx, a.client.Call, adminUpgrade, none{})
+	return peer.Ask[Upgrade](ctx, a.call, adminUpgrade, peer.None{})
 }

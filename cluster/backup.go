@@ -97,7 +97,7 @@ func (a *Admin) beginBackup(ctx context.Context) (id string, m backup.Manifest, 
 	untimed, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	defer context.AfterFunc(ctx, cancel)()
-	begun, err := peer.Ask[backupBegun](untimed, a.client.Call, adminBackupBegin, none{})
+	begun, err := peer.Ask[backupBegun](untimed, a.call, adminBackupBegin, peer.None{})
 	var data []byte
 	for err == nil && int64(len(data)) < begun.ManifestBytes {
 		var chunk []byte
@@ -112,7 +112,7 @@ func (a *Admin) beginBackup(ctx context.Context) (id string, m backup.Manifest, 
 
 func (a *Admin) readBackup(ctx context.Context, r backupRead) ([]byte, error) {
 	request, _ := json.Marshal(r) // it holds only numbers and text
-	answer, err := a.client.Call(ctx, adminBackupRead, request)
+	answer, err := a.call(ctx, adminBackupRead, request)
 	if err != nil {
 		return nil, err
 	}

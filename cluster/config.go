@@ -11,6 +11,9 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/raftmq/raftmq/cluster/internal/membership"
+	"github.com/raftmq/raftmq/cluster/internal/space"
 )
 
 // Default ports.
@@ -26,7 +29,12 @@ const (
 	maxMetaBytes = 256
 )
 
-const defaultClusterName = "DefaultCluster"
+const (
+	// FitReserve as Config.MinFreeBytes makes the reserve follow the size of the volume.
+	FitReserve = space.FitReserve
+	// MinFittedSegmentBytes is the least segment size that a cluster chooses for itself.
+	MinFittedSegmentBytes = space.MinFittedSegmentBytes
+)
 
 // Config configures Start. Only Name and DataDir are required.
 type Config struct {
@@ -75,7 +83,7 @@ func (c Config) complete() (Config, error) {
 	c.Bind = cmp.Or(c.Bind, "127.0.0.1")
 	c.PeerPort = cmp.Or(c.PeerPort, DefaultPeerPort)
 	c.GossipPort = cmp.Or(c.GossipPort, DefaultGossipPort)
-	c.ClusterName = cmp.Or(c.ClusterName, defaultClusterName)
+	c.ClusterName = cmp.Or(c.ClusterName, membership.DefaultClusterName)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	c.Host = c.Host.complete()
 	if c.OnSync == nil {

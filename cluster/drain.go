@@ -3,12 +3,31 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"slices"
-	"time"
+	"sync/atomic"
+
+	"github.com/raftmq/raftmq/cluster/internal/loop"
+	"github.com/raftmq/raftmq/cluster/internal/membership"
+	"github.com/raftmq/raftmq/cluster/internal/mesh"
+	"github.com/raftmq/raftmq/cluster/internal/space"
 )
 
-// majorityPatience is how long a change waits for a node that is still catching up, before it is refused.
-const majorityPatience = 3 * time.Second
+const drainService = "cluster/drain"
+
+// Drainer moves a node's leaders and clients away, so that it can be stopped.
+type Drainer struct {
+	loops     *loop.Runner
+	space     *space.Monitor
+	mesh      *mesh.Mesh
+	roster    *membership.Roster
+	health    *Health
+	groups    *Directory
+	readiness *readiness
+	log       *slog.Logger
+
+	clientsMoved atomic.Pointer[func(context.Context) error]
+}
 
 type drainRequest struct {
 	Node   string
@@ -17,59 +36,50 @@ type drainRequest struct {
 
 // OnDrain sets what a drain waits for once the node leads nothing and is gossiped as Draining:
 // clientsMoved returns when its clients have gone elsewhere.
-func (n *Node) OnDrain(clientsMoved func(context.Context) error) { n.drainHook.Store(&clientsMoved) }
+func (d *Drainer) OnDrain(clientsMoved func(context.Context) error) {
+	d.clientsMoved.Store(&clientsMoved)
+}
 
 // drain readies a node to be stopped, if the cluster can spare it.
-func (n *Node) drain(ctx context.Context, r drainRequest) error {
-	if err := n.checkMember(r.Node); err != nil {
+func (d *Drainer) drain(ctx context.Context, r drainRequest) error {
+	if err := d.roster.CheckMember(r.Node); err != nil {
 		return err
 	}
 	if r.Cancel {
-		return order(ctx, n.relayOf(r.Node), drainService, r)
+		return d.mesh.To(r.Node).Do(ctx, drainService, r)
 	}
-	if err := n.awaitMajority(ctx, r.Node, stopped); err != nil {
+	if err := d.readiness.awaitMajority(ctx, r.Node, stopped); err != nil {
 		return fmt.Errorf("refused: %w", err)
 	}
-	if err := order(ctx, n.relayOf(r.Node), drainService, r); err != nil {
+	if err := d.mesh.To(r.Node).Do(ctx, drainService, r); err != nil {
 		return err
 	}
 	// Another node may have failed, or begun to drain, while the clients moved.
-	if err := n.awaitMajority(ctx, r.Node, stopped); err != nil {
+	if err := d.readiness.awaitMajority(ctx, r.Node, stopped); err != nil {
 		return fmt.Errorf("%s is drained, but do not stop it now: %w", r.Node, err)
 	}
 	return nil
 }
 
-func (n *Node) awaitMajority(ctx context.Context, name string, how absence) (err error) {
-	patience, cancel := context.WithTimeout(ctx, majorityPatience)
-	defer cancel()
-	err = ctx.Err()
-	_ = n.await(patience, func() bool {
-		err = n.checkMajority(ctx, name, how)
-		return err == nil
-	})
-	return err
-}
-
-func (n *Node) drainHere(ctx context.Context, r drainRequest) error {
-	n.setDraining(!r.Cancel)
+func (d *Drainer) drainHere(ctx context.Context, r drainRequest) error {
+	d.health.setDraining(!r.Cancel)
 	if r.Cancel {
-		n.log.Info("no longer draining")
+		d.log.Info("no longer draining")
 		return nil
 	}
-	n.log.Info("draining")
-	if err := n.await(ctx, func() bool { return !n.Draining() || !slices.ContainsFunc(n.Groups(), (*Group).IsLeader) }); err != nil {
-		return fmt.Errorf("%s is draining, and still leads: %w", n.Name(), err)
+	d.log.Info("draining")
+	if err := d.loops.Await(ctx, func() bool { return !d.health.Draining() || !slices.ContainsFunc(d.groups.All(), (*Group).IsLeader) }); err != nil {
+		return fmt.Errorf("%s is draining, and still leads: %w", d.mesh.Self(), err)
 	}
 	// A node whose disk hangs is not worth keeping for its clients' sake.
-	if clientsMoved := n.drainHook.Load(); clientsMoved != nil && n.Draining() && !n.DiskHangs() {
+	if clientsMoved := d.clientsMoved.Load(); clientsMoved != nil && d.health.Draining() && !d.space.Hangs() {
 		if err := (*clientsMoved)(ctx); err != nil {
-			return fmt.Errorf("%s is draining, and still has clients: %w", n.Name(), err)
+			return fmt.Errorf("%s is draining, and still has clients: %w", d.mesh.Self(), err)
 		}
 	}
-	if !n.Draining() {
-		return fmt.Errorf("the drain of %s was cancelled", n.Name())
+	if !d.health.Draining() {
+		return fmt.Errorf("the drain of %s was cancelled", d.mesh.Self())
 	}
-	n.log.Info("drained")
+	d.log.Info("drained")
 	return nil
 }

@@ -5,18 +5,19 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/raftmq/raftmq/cluster/internal/peer"
 	"github.com/raftmq/raftmq/fsm"
 )
 
 // addGroup founds one more group on all members, and returns its name once each serves it.
-func (n *Node) addGroup(ctx context.Context, name string) (string, error) {
+func (e *rosterEditor) addGroup(ctx context.Context, name string) (string, error) {
 	var index int
-	err := n.changeRoster(ctx, func(r *fsm.Roster) (err error) {
+	err := e.change(ctx, func(r *fsm.Roster) (err error) {
 		index = len(r.Groups)
 		if name, err = nameGroup(r.Groups, name); err != nil {
 			return err
 		}
-		reports, err := n.reportsOfAll(ctx, *r)
+		reports, err := e.reportsOfAll(ctx, *r)
 		if err != nil {
 			return err
 		}
@@ -30,8 +31,8 @@ func (n *Node) addGroup(ctx context.Context, name string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if err := n.await(ctx, func() bool {
-		return every(n.roster().Names(), func(node string) bool { return n.askFitness(ctx, node, fitness{Groups: []int{index}}) == nil })
+	if err := e.loops.Await(ctx, func() bool {
+		return every(e.roster.Current().Names(), func(node string) bool { return e.readiness.ask(ctx, node, requirements{Groups: []int{index}}) == nil })
 	}); err != nil {
 		return "", fmt.Errorf("%s was added, and not every node serves it yet: %w", name, err)
 	}
@@ -64,9 +65,9 @@ type Upgrade struct {
 }
 
 // upgrade raises the feature level to what the members' binaries support, and returns once every group has it.
-func (n *Node) upgrade(ctx context.Context, _ none) (u Upgrade, err error) {
-	err = n.changeRoster(ctx, func(r *fsm.Roster) error {
-		reports, err := n.reportsOfAll(ctx, *r)
+func (e *rosterEditor) upgrade(ctx context.Context, _ peer.None) (u Upgrade, err error) {
+	err = e.change(ctx, func(r *fsm.Roster) error {
+		reports, err := e.reportsOfAll(ctx, *r)
 		if err != nil {
 			return err
 		}
@@ -85,15 +86,15 @@ func (n *Node) upgrade(ctx context.Context, _ none) (u Upgrade, err error) {
 	if err != nil {
 		return u, err
 	}
-	if err := n.await(ctx, func() bool { return every(n.Groups(), func(g *Group) bool { return g.FSM().Level() >= u.To }) }); err != nil {
+	if err := e.loops.Await(ctx, func() bool { return every(e.groups.All(), func(g *Group) bool { return g.FSM().Level() >= u.To }) }); err != nil {
 		return u, fmt.Errorf("the cluster is committed to feature level %d, and not every group has it yet: %w", u.To, err)
 	}
 	return u, nil
 }
 
 // reportsOfAll returns a report from each member, for a change that concerns them all.
-func (n *Node) reportsOfAll(ctx context.Context, roster fsm.Roster) ([]report, error) {
-	reports := n.gatherReports(ctx, roster.Names())
+func (e *rosterEditor) reportsOfAll(ctx context.Context, roster fsm.Roster) ([]report, error) {
+	reports := gatherReports(ctx, e.mesh, roster.Names())
 	for i, r := range reports {
 		if roster.Nodes[i].Leaving {
 			return nil, fmt.Errorf("refused: %s is being removed; try again once that is done", r.Node)

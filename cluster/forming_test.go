@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -12,6 +11,7 @@ import (
 
 	"github.com/raftmq/raftmq/cluster/internal/peer"
 	"github.com/raftmq/raftmq/internal/network"
+	"github.com/raftmq/raftmq/internal/nodeinfo"
 )
 
 const testSecret = "the secret of the test cluster"
@@ -23,17 +23,17 @@ func TestANodeAloneKeepsItsClusterAcrossRestarts(t *testing.T) {
 	nodes := startCluster(t, 1)
 	n := nodes[0]
 	n.write("before")
-	id := n.roster().ClusterID
-	require.Equal(t, "broker-a", n.Node.Groups()[0].Name())
+	id := n.Roster().ClusterID
+	require.Equal(t, "broker-a", n.groups.All()[0].Name())
 	n.HandOver(bounded(t))
 	n.stop()
 
 	n.Config.ClusterName, n.Config.Groups = "Other", 2
 	start(n)
 	requireFacts(nodes, "before")
-	require.Equal(t, id, n.roster().ClusterID)
-	require.Equal(t, "DefaultCluster", n.Node.ClusterName())
-	require.Len(t, n.Node.Groups(), 1)
+	require.Equal(t, id, n.Roster().ClusterID)
+	require.Equal(t, "DefaultCluster", n.Roster().ClusterName)
+	require.Len(t, n.groups.All(), 1)
 	n.awaitLog("were fixed at founding")
 }
 
@@ -53,7 +53,7 @@ func TestFoundersFormOneClusterInAnyOrder(t *testing.T) {
 
 	nodes[1].write("hello")
 	requireFacts(nodes, "hello")
-	require.Equal(t, Peer{Name: "n2", Alive: true, Meta: []byte("meta of n2")}, nodes[0].Peers()[1])
+	require.Equal(t, nodeinfo.Peer{Name: "n2", Alive: true, Meta: []byte("meta of n2")}, nodes[0].members.Peers()[1])
 }
 
 func TestFoundersThatDisagreeWaitUntilTheyAgree(t *testing.T) {
@@ -79,7 +79,7 @@ func TestALateFounderIsSurplus(t *testing.T) {
 	late.launch()
 	late.awaitLog("n2 is no member of the cluster of n1")
 	require.Equal(t, "n2", nodes[0].Status(t.Context()).Waiting[0].Name)
-	require.Len(t, nodes[0].Peers(), 1)
+	require.Len(t, nodes[0].members.Peers(), 1)
 }
 
 func TestTheClusterFormsAgainWhenEveryAddressChanges(t *testing.T) {
@@ -144,7 +144,7 @@ func TestAnEmptyNodeDoesNotChooseBetweenTwoClusters(t *testing.T) {
 func TestThePeerPortAdmitsOnlyTheIntendedCaller(t *testing.T) {
 	t.Parallel()
 	n := startCluster(t, 1)[0]
-	id, server := n.roster().ClusterID, string(n.Node.Groups()[0].replica().ID())
+	id, server := n.Roster().ClusterID, string(n.groups.All()[0].replica().ID())
 	dial := func(hello peer.Hello) error {
 		conn, err := peer.Dialer{Network: network.TCP{}}.Dial(t.Context(), fmt.Sprintf("127.0.0.1:%d", n.PeerPort), hello)
 		if err == nil {
@@ -155,9 +155,9 @@ func TestThePeerPortAdmitsOnlyTheIntendedCaller(t *testing.T) {
 	require.NoError(t, dial(peer.Hello{Purpose: peer.Replica, Cluster: id, Target: server}))
 	for want, hello := range map[string]peer.Hello{
 		`not in cluster "other"`:  {Purpose: peer.Replica, Cluster: "other", Target: server},
-		`not in cluster ""`:       {Purpose: peer.Relay, Target: n.gossip.Instance()},
+		`not in cluster ""`:       {Purpose: peer.Member, Target: n.mesh.Gossip.Instance()},
 		`not "n1/former"`:         {Purpose: peer.Replica, Cluster: id, Target: "n1/former"},
-		`not "n1@earlier"`:        {Purpose: peer.Relay, Cluster: id, Target: "n1@earlier"},
+		`not "n1@earlier"`:        {Purpose: peer.Member, Cluster: id, Target: "n1@earlier"},
 		"has not opened group -1": {Purpose: peer.Replica, Cluster: id, Group: -1, Target: server},
 		"no purpose 99":           {Purpose: 99, Cluster: id},
 	} {
@@ -169,28 +169,17 @@ func TestCallsReachEveryNode(t *testing.T) {
 	t.Parallel()
 	nodes := startCluster(t, 2, oneGroup, withSecret)
 	for _, n := range nodes {
-		n.Handle("greet", func(_ context.Context, from string, request []byte) ([]byte, error) {
+		n.Network().Handle("greet", func(_ context.Context, from string, request []byte) ([]byte, error) {
 			return fmt.Appendf(nil, "%s from %s to %s", request, from, n.name()), nil
 		})
 	}
 	for _, target := range []string{"n1", "n2"} {
-		answer, err := nodes[0].Call(t.Context(), target, "greet", []byte("hello"))
+		answer, err := nodes[0].Network().Call(t.Context(), target, "greet", []byte("hello"))
 		require.NoError(t, err)
 		require.Equal(t, "hello from n1 to "+target, string(answer))
 	}
-	_, err := nodes[0].Call(t.Context(), "n3", "greet", nil)
+	_, err := nodes[0].Network().Call(t.Context(), "n3", "greet", nil)
 	require.ErrorContains(t, err, `no running node named "n3"`)
-}
-
-func TestAWildcardBindAdvertisesARealAddress(t *testing.T) {
-	a, err := resolveAddresses(t.Context(), Config{Bind: "0.0.0.0", PeerPort: 1, GossipPort: 2})
-	require.NoError(t, err)
-	require.False(t, a.advertisedGossip.Addr().IsUnspecified())
-	require.Equal(t, strings.TrimSuffix(a.advertisedGossip.String(), "2")+"1", a.advertisedPeer)
-
-	a, err = resolveAddresses(t.Context(), Config{Bind: "0.0.0.0", PeerPort: 1, GossipPort: 2, AdvertiseGossip: "127.0.0.1:3"})
-	require.NoError(t, err)
-	require.Equal(t, []string{"0.0.0.0:1", "127.0.0.1:1", "127.0.0.1:3"}, []string{a.peer.String(), a.advertisedPeer, a.advertisedGossip.String()})
 }
 
 func TestJoinEntriesGetTheNodesOwnPort(t *testing.T) {

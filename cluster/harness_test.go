@@ -19,6 +19,7 @@ import (
 
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/freeport"
+	"github.com/raftmq/raftmq/internal/nodeinfo"
 )
 
 func TestMain(m *testing.M) {
@@ -218,10 +219,10 @@ func settle(nodes ...*testNode) {
 			if len(status.Nodes) != len(nodes) || !every(status.Nodes, func(s NodeStatus) bool { return s.State == StateReady }) {
 				return fmt.Errorf("%s sees %+v", n.name(), status)
 			}
-			if !every(n.Peers(), func(p Peer) bool { return p.Alive && !p.Draining }) {
-				return fmt.Errorf("%s has peers %+v", n.name(), n.Peers())
+			if !every(n.members.Peers(), func(p nodeinfo.Peer) bool { return p.Alive && !p.Draining }) {
+				return fmt.Errorf("%s has peers %+v", n.name(), n.members.Peers())
 			}
-			for _, g := range n.Node.Groups() {
+			for _, g := range n.groups.All() {
 				if servers := g.replica().Servers(); len(servers) != len(nodes) || !g.hasLeader() {
 					return fmt.Errorf("%s has servers %v in %s, or no leader", n.name(), servers, g.name)
 				}
@@ -237,7 +238,7 @@ func awaitLeaders(nodes []*testNode, want ...int) {
 	eventually(nodes[0].t, "leaders to spread", func() error {
 		var counts []int
 		for _, n := range nodes {
-			counts = append(counts, groupsLed(n.leaders(), n.name()))
+			counts = append(counts, groupsLed(n.groups.leaders(), n.name()))
 		}
 		if slices.Sort(counts); !slices.Equal(counts, want) {
 			return fmt.Errorf("the nodes lead %v groups", counts)
@@ -249,7 +250,7 @@ func awaitLeaders(nodes []*testNode, want ...int) {
 // write stores a fact in every group, repeating it if an election interferes.
 func (n *testNode) write(fact string) {
 	n.t.Helper()
-	for _, g := range n.Node.Groups() {
+	for _, g := range n.groups.All() {
 		eventually(n.t, "a commit in "+g.name, func() error {
 			return g.commit(n.t.Context(), &fsm.PutConsumerGroup{ConsumerGroup: fsm.ConsumerGroup{Name: fact}})
 		})
@@ -259,7 +260,7 @@ func (n *testNode) write(fact string) {
 func requireFacts(nodes []*testNode, facts ...string) {
 	for _, n := range nodes {
 		n.t.Helper()
-		for _, g := range n.Node.Groups() {
+		for _, g := range n.groups.All() {
 			eventually(n.t, "a barrier in "+g.name, func() error { return g.Barrier(n.t.Context()) })
 			for _, fact := range facts {
 				_, ok := g.FSM().ConsumerGroup(fact)

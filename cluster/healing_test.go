@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func (n *testNode) serverID(group int) string { return string(n.Node.Groups()[group].replica().ID()) }
+func (n *testNode) serverID(group int) string { return string(n.groups.All()[group].replica().ID()) }
 
 // ruinRaftFiles overwrites the start of everything that a group keeps for Raft.
 func (n *testNode) ruinRaftFiles(group int) {
@@ -45,7 +45,7 @@ func TestEmptiedNodesNeitherFoundAgainNorOutvoteTheSurvivor(t *testing.T) {
 	t.Parallel()
 	nodes := startCluster(t, 3, oneGroup)
 	nodes[0].write("before")
-	id := nodes[0].roster().ClusterID
+	id := nodes[0].Roster().ClusterID
 	stop(nodes...)
 	nodes[0].wipe()
 	nodes[1].wipe()
@@ -55,10 +55,10 @@ func TestEmptiedNodesNeitherFoundAgainNorOutvoteTheSurvivor(t *testing.T) {
 	nodes[2].launch()
 	awaitStarted(nodes...)
 	for _, n := range nodes {
-		require.Equal(t, id, n.roster().ClusterID)
+		require.Equal(t, id, n.Roster().ClusterID)
 		n.awaitLog("cut off")
 	}
-	require.ErrorIs(t, nodes[2].Node.Groups()[0].Barrier(t.Context()), ErrUnavailable)
+	require.ErrorIs(t, nodes[2].groups.All()[0].Barrier(t.Context()), ErrUnavailable)
 }
 
 func TestALostOrDamagedGroupIsCopiedAgain(t *testing.T) {
@@ -92,7 +92,7 @@ func TestRecoveryStartsAGroupEmptyIfItsReplicaIsDamaged(t *testing.T) {
 	require.DirExists(t, filepath.Join(n.DataDir, "damaged", "1", "commitlog"))
 	start(n)
 	n.write("after")
-	require.Equal(t, []int{2, 1}, []int{n.Node.Groups()[0].FSM().ConsumerGroupCount(), n.Node.Groups()[1].FSM().ConsumerGroupCount()})
+	require.Equal(t, []int{2, 1}, []int{n.groups.All()[0].FSM().ConsumerGroupCount(), n.groups.All()[1].FSM().ConsumerGroupCount()})
 }
 
 func TestANodeAloneKeepsItsDamagedGroupAndRefusesToStart(t *testing.T) {
@@ -109,7 +109,7 @@ func TestANodeWithoutAMajorityIsCutOffUntilItReturns(t *testing.T) {
 	nodes := startCluster(t, 3, oneGroup)
 	awaitCutOff := func(want bool) {
 		ctx := bounded(t)
-		for changed := nodes[0].Changed(); nodes[0].CutOff() != want; changed = nodes[0].Changed() {
+		for changed := nodes[0].Changed(); nodes[0].members.CutOff() != want; changed = nodes[0].Changed() {
 			select {
 			case <-changed:
 			case <-ctx.Done():
@@ -127,7 +127,7 @@ func TestANodeWithoutAMajorityIsCutOffUntilItReturns(t *testing.T) {
 	start(nodes[1])
 	awaitCutOff(false)
 	eventually(t, "n3 to be missed", func() error {
-		if nodes[0].Peers()[2].Alive {
+		if nodes[0].members.Peers()[2].Alive {
 			return errors.New("it is alive")
 		}
 		return nil
@@ -155,7 +155,7 @@ func TestRecoveryMakesANewClusterOfTheSurvivor(t *testing.T) {
 
 	start(survivor)
 	settle(survivor)
-	require.Equal(t, done.NewID, survivor.roster().ClusterID)
+	require.Equal(t, done.NewID, survivor.Roster().ClusterID)
 	require.ErrorContains(t, other.refusal(), "it belongs to another cluster")
 	other.wipe()
 	other.launch()

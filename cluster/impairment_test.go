@@ -38,7 +38,7 @@ func TestAnImpairedNodeIsNamedAndLeadsNothingUntilItRecovers(t *testing.T) {
 	leader, err := admin.TransferLeader(ctx, "broker-a", "")
 	require.NoError(t, err)
 	require.NotEqual(t, "n2", leader)
-	require.NotContains(t, nodes[0].leaders(), "n2")
+	require.NotContains(t, nodes[0].groups.leaders(), "n2")
 
 	impaired.name.Store("")
 	settle(nodes...)
@@ -58,9 +58,9 @@ func TestAMomentsImpairmentDoesNotStayInGossip(t *testing.T) {
 	})[0]
 	for range 3 {
 		once.Store(true)
-		n.setDraining(false)
+		n.health.setDraining(false)
 		eventually(t, "gossip to show the node as present", func() error {
-			if once.Load() || n.gossip.Members()[0].Draining {
+			if once.Load() || n.mesh.Gossip.Members()[0].Draining {
 				return errors.New("it is absent")
 			}
 			return nil

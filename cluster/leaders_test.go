@@ -14,7 +14,7 @@ func TestLeadersLeaveBeforeAStopAndReturnAfterIt(t *testing.T) {
 	nodes := startCluster(t, 3, func(c *Config) { c.Groups = 6 })
 	awaitLeaders(nodes, 2, 2, 2)
 	nodes[0].HandOver(bounded(t))
-	require.NotContains(t, nodes[0].leaders(), "n1")
+	require.NotContains(t, nodes[0].groups.leaders(), "n1")
 	awaitLeaders(nodes, 0, 3, 3)
 	nodes[0].stop()
 	start(nodes[0])
@@ -26,12 +26,12 @@ func TestAChosenLeaderStaysWhileTheOthersMakeRoom(t *testing.T) {
 	nodes := startCluster(t, 3)
 	awaitLeaders(nodes, 1, 1, 1)
 	admin, ctx := nodes[0].operator(), bounded(t)
-	chosen := nodes[0].leaders()[1]
+	chosen := nodes[0].groups.leaders()[1]
 	leader, err := admin.TransferLeader(ctx, "broker-a", chosen)
 	require.NoError(t, err)
 	require.Equal(t, chosen, leader)
 	awaitLeaders(nodes, 1, 1, 1)
-	require.Equal(t, chosen, nodes[0].leaders()[0])
+	require.Equal(t, chosen, nodes[0].groups.leaders()[0])
 
 	leader, err = admin.TransferLeader(ctx, "broker-a", "")
 	require.NoError(t, err)
@@ -49,8 +49,8 @@ func TestDrainWaitsForClientsAndGuardsTheMajority(t *testing.T) {
 	awaitLeaders(nodes, 1, 1, 1) // so that no group is on its way to n2
 	admin, ctx := nodes[0].operator(), bounded(t)
 	ledWhileWaiting := make(chan bool, 1)
-	nodes[1].OnDrain(func(context.Context) error {
-		ledWhileWaiting <- slices.ContainsFunc(nodes[1].Node.Groups(), (*Group).IsLeader)
+	nodes[1].Drainer().OnDrain(func(context.Context) error {
+		ledWhileWaiting <- slices.ContainsFunc(nodes[1].groups.All(), (*Group).IsLeader)
 		return nil
 	})
 	require.NoError(t, admin.Drain(ctx, "n2"))
@@ -60,7 +60,7 @@ func TestDrainWaitsForClientsAndGuardsTheMajority(t *testing.T) {
 	awaitRefusal(t, "1 working voters of 3, and a majority is 2; n2 does not count (n2 is draining)", func() error { return admin.Drain(ctx, "n3") })
 	_, err := admin.TransferLeader(ctx, "broker-a", "n2")
 	require.ErrorContains(t, err, "draining")
-	require.NoError(t, nodes[0].await(ctx, func() bool { return nodes[0].Peers()[1].Draining }))
+	require.NoError(t, nodes[0].loops.Await(ctx, func() bool { return nodes[0].members.Peers()[1].Draining }))
 
 	require.NoError(t, admin.CancelDrain(ctx, "n2"))
 	settle(nodes...)
@@ -89,9 +89,9 @@ func TestATransferSucceedsAsSoonAsStatusIsHealthy(t *testing.T) {
 		{"n2", func() {
 			nodes[1].HandOver(ctx)
 			for _, n := range nodes {
-				require.NoError(t, n.await(ctx, func() bool { return n.Peers()[1].Draining }))
+				require.NoError(t, n.loops.Await(ctx, func() bool { return n.members.Peers()[1].Draining }))
 			}
-			nodes[1].setDraining(false)
+			nodes[1].health.setDraining(false)
 		}},
 	} {
 		round.disturb()

@@ -1,116 +1,152 @@
 package cluster
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/raftmq/raftmq/cluster/internal/gossip"
-	"github.com/raftmq/raftmq/cluster/internal/replica"
-	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/cluster/internal/loop"
+	"github.com/raftmq/raftmq/cluster/internal/membership"
+	"github.com/raftmq/raftmq/cluster/internal/mesh"
+	"github.com/raftmq/raftmq/cluster/internal/space"
+	"github.com/raftmq/raftmq/internal/nodeinfo"
 )
 
-// arrivalPatience is how long a node that was just started is given to show in gossip.
-const arrivalPatience = 3 * time.Second
+// cutOffAfter outlasts an election, and the time for which a proposal waits one out.
+const cutOffAfter = 3 * time.Second
 
-func (n *Node) checkMember(name string) error {
-	if roster := n.roster(); roster.Node(name) == nil {
-		return fmt.Errorf("%q is not a member; the members are %s", name, strings.Join(roster.Names(), ", "))
-	}
-	return nil
+func samePeer(p, q nodeinfo.Peer) bool {
+	return p.Name == q.Name && p.Alive == q.Alive && p.Draining == q.Draining && p.Full == q.Full && bytes.Equal(p.Meta, q.Meta)
 }
 
-// addNode admits a node that waits in gossip, and returns once it votes in every group.
-func (n *Node) addNode(ctx context.Context, name string) error {
-	if err := checkName("node", name); err != nil {
-		return err
-	}
-	patience, cancel := context.WithTimeout(ctx, arrivalPatience)
-	defer cancel()
-	_ = n.await(patience, func() bool { return len(n.instances(name)) > 0 })
-	if err := n.changeRoster(ctx, func(r *fsm.Roster) error { return admitNode(r, name, n.instances(name)) }); err != nil {
-		return err
-	}
-	votes := func(g *Group) bool {
-		return slices.ContainsFunc(g.serversOn(name), func(s replica.Server) bool { return s.Voter })
-	}
-	if err := n.await(ctx, func() bool { return every(n.Groups(), votes) }); err != nil {
-		return fmt.Errorf("%s is a member, and still catching up: %w", name, err)
-	}
-	return nil
+// Members keeps a view of the cluster's nodes, from the roster and from gossip.
+type Members struct {
+	loops  *loop.Runner
+	space  *space.Monitor
+	mesh   *mesh.Mesh
+	roster *membership.Roster
+	groups *Directory
+	log    *slog.Logger
+
+	latest atomic.Pointer[view]
+	// Only observe uses these.
+	leaderlessSince time.Time // zero while some group has a leader
+	missing         loop.Notice
 }
 
-func every[T any](all []T, holds func(T) bool) bool {
-	return !slices.ContainsFunc(all, func(one T) bool { return !holds(one) })
+// view is what observe last saw. It never changes once it is stored.
+type view struct {
+	peers        []nodeinfo.Peer
+	cutOff       bool
+	noSpace      error // why no majority has space
+	noSpaceSince time.Time
 }
 
-func admitNode(r *fsm.Roster, name string, instances []gossip.Member) error {
-	switch node := r.Node(name); {
-	case node != nil && node.Leaving:
-		return fmt.Errorf("%s is being removed; add it again once that is done", name)
-	case node != nil:
-		return errUnchanged
-	case len(instances) == 0:
-		return fmt.Errorf("%w; first start it with --id %s, the cluster's secret, and a member's gossip address in --join", errUnseen(name), name)
-	case instances[0].Level < r.Level:
-		return fmt.Errorf("%s supports feature level %d and the cluster is at %d; run a newer raftmq there", name, instances[0].Level, r.Level)
-	case len(r.Nodes) >= MaxNodes:
-		return fmt.Errorf("a cluster has at most %d nodes; remove one first", MaxNodes)
+func (v *view) peer(name string) nodeinfo.Peer {
+	if i := slices.IndexFunc(v.peers, func(p nodeinfo.Peer) bool { return p.Name == name }); i >= 0 {
+		return v.peers[i]
 	}
-	r.Removed = slices.DeleteFunc(r.Removed, func(removed string) bool { return removed == name })
-	r.Nodes = append(r.Nodes, fsm.RosterNode{Name: name})
-	slices.SortFunc(r.Nodes, func(a, b fsm.RosterNode) int { return cmp.Compare(a.Name, b.Name) })
-	return nil
+	return nodeinfo.Peer{Name: name}
 }
 
-type removeRequest struct {
-	Node string
-	Now  bool // without waiting for its clients to move
+// Peers returns the members, this node included, sorted by name. The result must not be changed.
+func (m *Members) Peers() []nodeinfo.Peer { return m.latest.Load().peers }
+
+// CutOff reports whether no group has had a leader for some seconds.
+func (m *Members) CutOff() bool { return m.latest.Load().cutOff }
+
+// observe brings the view up to date. It never waits for the network.
+func (m *Members) observe(context.Context) {
+	now, before := time.Now(), m.latest.Load()
+	next := &view{peers: m.seePeers(before)}
+	if next.noSpace = checkGroupsHaveSpace(m.groups.All(), next); next.noSpace != nil {
+		next.noSpaceSince = cmp.Or(before.noSpaceSince, now)
+	}
+	if slices.ContainsFunc(m.groups.All(), (*Group).hasLeader) {
+		m.leaderlessSince = time.Time{}
+	} else {
+		m.leaderlessSince = cmp.Or(m.leaderlessSince, now)
+		next.cutOff = now.Sub(m.leaderlessSince) >= cutOffAfter
+	}
+	m.seekMissing(next)
+	m.latest.Store(next)
+	m.space.SetDispensable(next.noSpace == nil && next.peer(m.mesh.Self()).Full)
+	m.mesh.Prune()
+	if next.cutOff != before.cutOff || !slices.EqualFunc(next.peers, before.peers, samePeer) {
+		m.logChanges(before, next)
+		m.loops.AnnounceChange()
+	}
 }
 
-// removeNode drains a node if it is running, and returns once it is in no group and has a tombstone.
-func (n *Node) removeNode(ctx context.Context, r removeRequest) error {
-	if slices.Contains(n.roster().Removed, r.Node) {
-		return nil
+func (m *Members) seePeers(before *view) []nodeinfo.Peer {
+	roster, seen := m.roster.Current(), m.mesh.Gossip.Members()
+	peers := make([]nodeinfo.Peer, len(roster.Nodes))
+	for i, node := range roster.Nodes {
+		p := nodeinfo.Peer{Name: node.Name, Draining: node.Leaving, Meta: before.peer(node.Name).Meta}
+		at := slices.IndexFunc(seen, func(s gossip.Member) bool {
+			return s.Name == node.Name && s.Cluster == roster.ClusterID && (s.Name != m.mesh.Self() || m.mesh.IsSelf(s))
+		})
+		if at >= 0 {
+			p.Alive, p.Draining, p.Full, p.Meta = true, node.Leaving || seen[at].Draining, seen[at].Full, seen[at].Meta
+		}
+		peers[i] = p
 	}
-	if err := n.checkRemovable(ctx, r.Node); err != nil {
-		return err
-	}
-	if !r.Now && n.askFitness(ctx, r.Node, fitness{}) == nil {
-		if err := order(ctx, n.relayOf(r.Node), drainService, drainRequest{Node: r.Node}); err != nil {
-			return fmt.Errorf("%s was not removed: %w", r.Node, err)
+	return peers
+}
+
+func (m *Members) seekMissing(v *view) {
+	var missing []string
+	for _, p := range v.peers {
+		if !p.Alive {
+			missing = append(missing, p.Name)
 		}
 	}
-	err := n.changeRoster(ctx, func(next *fsm.Roster) error {
-		node := next.Node(r.Node)
-		if node == nil || node.Leaving {
-			return errUnchanged
+	m.mesh.Gossip.SetMissing(missing)
+	var reason error
+	level := slog.LevelWarn
+	if len(missing) > 0 {
+		attempts := m.mesh.Gossip.JoinAttempts()
+		reason = fmt.Errorf("no word from %s%s", strings.Join(missing, ", "), gossip.DescribeFailures(attempts))
+		if slices.ContainsFunc(attempts, func(c gossip.JoinAttempt) bool { return errors.Is(c.Err, gossip.ErrForeign) }) {
+			level = slog.LevelError
 		}
-		node.Leaving = true
-		// Checked again, now under the protection of the roster's version.
-		return n.checkRemovable(ctx, r.Node)
-	})
-	if err != nil {
-		return err
 	}
-	if err := n.await(ctx, func() bool { return n.roster().Node(r.Node) == nil }); err != nil {
-		return fmt.Errorf("%s is leaving, and some group still lists it: %w", r.Node, err)
-	}
-	return nil
+	m.missing.Report(m.log, level, "looking for members", reason)
 }
 
-func (n *Node) checkRemovable(ctx context.Context, name string) error {
-	if err := n.checkMember(name); err != nil {
-		return err
+func (m *Members) logChanges(before, next *view) {
+	for _, p := range next.peers {
+		if p.Name != m.mesh.Self() && p.Alive && !before.peer(p.Name).Alive {
+			m.log.Info("a member is up", "member", p.Name)
+		}
 	}
-	if every(n.roster().Nodes, func(other fsm.RosterNode) bool { return other.Name == name || other.Leaving }) {
-		return fmt.Errorf("refused: %s is the last node of the cluster", name)
+	switch {
+	case next.cutOff && !before.cutOff:
+		m.log.Warn("cut off: no group has a leader that this node can reach")
+	case before.cutOff && !next.cutOff:
+		m.log.Info("no longer cut off")
 	}
-	if err := n.awaitMajority(ctx, name, removed); err != nil {
-		return fmt.Errorf("refused: %w", err)
+}
+
+// Membership is current after a Barrier in the metadata group.
+func (m *Members) Membership() nodeinfo.Membership {
+	roster := m.roster.Current()
+	if logged := m.groups.Metadata().FSM().Roster(); logged.ClusterID == roster.ClusterID && logged.Version > roster.Version {
+		roster = logged
 	}
-	return nil
+	running := map[string]int{}
+	for _, name := range roster.Names() {
+		if instances, err := m.mesh.Find(name); err == nil {
+			running[name] = instances[0].Level
+		}
+	}
+	return nodeinfo.Membership{ClusterID: roster.ClusterID, Level: roster.Level, SegmentBytes: roster.SegmentBytes, Names: roster.Names(), Running: running}
 }

@@ -1,206 +1,158 @@
 // Package cluster runs one node's replicas of the Raft groups, and keeps the cluster in shape:
 // it founds or joins it, replaces servers that lost their data, spreads leaders, and carries out
 // the operator's changes. docs/membership.md explains how.
+//
+// A Node is made of parts. Each holds only parts that come before it in the Node's fields.
 package cluster
 
 import (
 	"context"
 	"errors"
-	"fmt"
-	"log/slog"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/raftmq/raftmq/cluster/internal/clock"
 	"github.com/raftmq/raftmq/cluster/internal/datadir"
-	"github.com/raftmq/raftmq/cluster/internal/gossip"
-	"github.com/raftmq/raftmq/cluster/internal/peer"
-	"github.com/raftmq/raftmq/cluster/internal/replica"
-	"github.com/raftmq/raftmq/cluster/internal/secret"
+	"github.com/raftmq/raftmq/cluster/internal/loop"
+	"github.com/raftmq/raftmq/cluster/internal/membership"
+	"github.com/raftmq/raftmq/cluster/internal/mesh"
+	"github.com/raftmq/raftmq/cluster/internal/space"
 	"github.com/raftmq/raftmq/fsm"
-	"github.com/raftmq/raftmq/internal/metronome"
 )
 
 // ErrRemoved is a Node's Err after an operator has removed it from its cluster.
 var ErrRemoved = errors.New("this node was removed from the cluster")
 
-// tick is how often a loop looks again without having been woken.
-const tick = 200 * time.Millisecond
+// removalGrace lets a removed node's last answers leave before it stops.
+const removalGrace = 500 * time.Millisecond
 
-// Node is this process's part in a cluster. Its methods are safe for concurrent use.
+// Node is this process's part in a cluster. It and its parts are safe for concurrent use.
 type Node struct {
-	config Config
-	log    *slog.Logger
-	keys   secret.Keys
-	dir    *datadir.Dir
-	gossip *gossip.Gossip
-	pool   *peer.Pool
-	clock  *clock.Clock
+	loops     *loop.Runner
+	dir       *datadir.Dir
+	space     *space.Monitor
+	clock     *clock.Clock
+	mesh      *mesh.Mesh
+	roster    *membership.Roster
+	health    *Health
+	groups    *Directory
+	members   *Members
+	capacity  *Capacity
+	reporter  *reporter
+	verifier  *verifier
+	readiness *readiness
+	leaders   *balancer
+	drainer   *Drainer
+	changes   *rosterEditor
 
-	lobby, relay, admin peer.Services
-
-	groups    atomic.Pointer[[]*Group]
-	view      atomic.Pointer[view]
-	space     space
-	watchdog  replica.Watchdog
-	backups   backupSources
-	draining  atomic.Bool
-	dissents  atomic.Value // []Dissent
-	drainHook atomic.Pointer[func(context.Context) error]
-	changed   signal // what Changed reports
-	stirred   signal // anything that a loop may have to act on
-
-	life     context.Context // ends at Close
-	end      context.CancelFunc
-	verdict  context.Context // ends, with the cause, when the node cannot go on
-	condemn  context.CancelCauseFunc
-	loops    sync.WaitGroup
-	stopPort func()
-	close    func() error
+	failed context.Context // ends, with the cause, when the node cannot go on
+	fail   context.CancelCauseFunc
+	close  func() error
 }
 
-// Start returns once the node has founded or joined its cluster and has opened its groups, which
-// need not have leaders yet. Until then it logs what it waits for. ctx bounds only the start.
-func Start(ctx context.Context, config Config) (*Node, error) {
-	config, err := config.complete()
-	if err != nil {
-		return nil, err
-	}
-	n := &Node{config: config, log: config.Logger, clock: clock.New(config.Host.Clock)}
-	n.groups.Store(new([]*Group))
-	n.view.Store(new(view))
-	n.life, n.end = context.WithCancel(context.Background())
-	n.verdict, n.condemn = context.WithCancelCause(context.Background())
-	n.close = sync.OnceValue(n.shutDown)
-	if err := n.start(ctx); err != nil {
-		return nil, errors.Join(err, n.Close())
-	}
-	return n, nil
-}
-
-func (n *Node) start(ctx context.Context) (err error) {
-	if n.keys, err = secret.Derive(n.config.Secret); err != nil {
-		return err
-	}
-	if n.dir, err = datadir.Open(n.config.Host.Disk, n.config.DataDir, n.Name(), string(replica.NewID(n.Name()))); err != nil {
-		return err
-	}
-	n.sizeUpDisk()
-	if err := n.checkDirectory(); err != nil {
-		return err
-	}
-	if err := n.enter(ctx); err != nil {
-		return err
-	}
-	n.logSizes()
-	n.checkSpace()
-	if err := n.openGroups(); err != nil {
-		return err
-	}
-	n.startClock()
-	n.offerAdmin()
-	n.observe(time.Now())
-	n.loops.Go(n.watchSpace)
-	n.loop(n.keepPace)
-	n.loop(func() { n.observe(time.Now()) })
-	n.loop(n.followRoster)
-	n.loops.Go(n.scrub)
-	return nil
-}
-
-// listen opens the peer port and starts to gossip. The port answers once serve is called.
-func (n *Node) listen(a addresses) (serve func(), err error) {
-	listener, err := n.config.Host.Network.Listen(a.peer.String())
-	if err != nil {
-		return nil, fmt.Errorf("cannot open the peer port (see --bind and --peer-port): %w", err)
-	}
-	roster := n.roster()
-	n.gossip, err = gossip.Start(gossip.Config{
-		Name: n.Name(), Bind: a.gossip, Advertise: a.advertisedGossip, Join: n.config.Join, Key: n.keys.Gossip,
-		Transport: n.config.Host.Gossip, Logger: n.log, OnChange: n.stirred.fire,
-		Card: gossip.Card{
-			Cluster: roster.ClusterID, RosterVersion: roster.Version, PeerAddress: a.advertisedPeer,
-			Started: time.Now().UnixNano(), Level: fsm.Level, Founder: n.config.Expect > 0, Meta: n.config.Meta,
-		},
-	})
-	if err != nil {
-		return nil, errors.Join(err, listener.Close())
-	}
-	n.pool = peer.NewPool(n.dialer())
-	return func() { n.servePort(listener) }, nil
-}
-
-// loop runs step whenever something stirs, and at least every tick, until Close.
-func (n *Node) loop(step func()) {
-	n.loops.Go(func() {
-		_ = n.await(n.life, func() bool { step(); return false })
-	})
-}
-
-// await returns once done does, which it asks whenever something stirs and at least every tick.
-func (n *Node) await(ctx context.Context, done func() bool) error {
-	for ctx.Err() == nil {
-		stirred := n.stirred.next()
-		if done() {
-			return nil
-		}
-		select {
-		case <-stirred:
-		case <-metronome.Next(tick):
-		case <-ctx.Done():
-		}
-	}
-	return ctx.Err()
+// Network carries calls between the cluster's members.
+type Network interface {
+	// Handle offers a service to the Call of every node. Handlers run concurrently, and must return when ctx ends.
+	Handle(service string, h func(ctx context.Context, from string, request []byte) ([]byte, error))
+	// Call runs a service on the named node, which may be this one. It is never repeated, and after an
+	// error it may or may not have run. Another node's error arrives as text. Bodies hold up to 64 MiB.
+	Call(ctx context.Context, node, service string, request []byte) ([]byte, error)
 }
 
 // Name returns the node's name.
-func (n *Node) Name() string { return n.config.Name }
+func (n *Node) Name() string { return n.mesh.Self() }
 
-// ClusterName returns the name that the cluster was founded with.
-func (n *Node) ClusterName() string { return n.roster().ClusterName }
+// Roster returns the newest roster that the node knows. It must not be changed.
+func (n *Node) Roster() fsm.Roster { return n.roster.Current() }
 
-// Level returns the cluster's feature level.
-func (n *Node) Level() int { return n.roster().Level }
+// Directory returns the groups.
+func (n *Node) Directory() *Directory { return n.groups }
 
-// Groups returns the groups in order. Every node hosts all of them. The list may grow, and must not be changed.
-func (n *Node) Groups() []*Group { return *n.groups.Load() }
+// Clock tells the cluster's time.
+func (n *Node) Clock() *clock.Clock { return n.clock }
+
+// Network reaches the other nodes.
+func (n *Node) Network() Network { return n.mesh }
+
+// Members says how the cluster's nodes are doing.
+func (n *Node) Members() *Members { return n.members }
+
+// Health says whether this node should lead and serve clients.
+func (n *Node) Health() *Health { return n.health }
+
+// Volume describes this node's disk.
+func (n *Node) Volume() *space.Monitor { return n.space }
+
+// Capacity says whether the cluster's disks can take more.
+func (n *Node) Capacity() *Capacity { return n.capacity }
+
+// Drainer readies a node to be stopped.
+func (n *Node) Drainer() *Drainer { return n.drainer }
+
+// Status asks every member, for up to a second, and says which did not answer. It writes to no log.
+func (n *Node) Status(ctx context.Context) Status { return n.reporter.status(ctx) }
+
+// HandOver has the node drain, so that it gives up every leadership now and later. It returns when
+// others lead, when there is nobody to take over, or when ctx ends.
+func (n *Node) HandOver(ctx context.Context) {
+	n.health.setDraining(true)
+	_ = n.loops.Await(ctx, func() bool {
+		// Any candidate is worth waiting for: a leader that was just elected has heard from none yet.
+		return every(n.groups.All(), func(g *Group) bool { return !g.IsLeader() || len(n.leaders.candidates(g)) == 0 })
+	})
+}
 
 // Changed returns a channel that is closed at the next change of leaders, peers, groups or CutOff.
-func (n *Node) Changed() <-chan struct{} { return n.changed.next() }
+func (n *Node) Changed() <-chan struct{} { return n.loops.Changed() }
 
 // Done is closed when the node cannot go on and should be closed. Err then says why.
-func (n *Node) Done() <-chan struct{} { return n.verdict.Done() }
+func (n *Node) Done() <-chan struct{} { return n.failed.Done() }
 
 // Err returns nil until Done is closed, and then the reason, such as ErrRemoved.
-func (n *Node) Err() error { return context.Cause(n.verdict) }
+func (n *Node) Err() error { return context.Cause(n.failed) }
 
 // Close checkpoints the groups and releases everything. HandOver first spares the others an election.
 func (n *Node) Close() error { return n.close() }
 
-func (n *Node) shutDown() error {
-	n.end()
-	groups := n.Groups()
-	outcomes := make([]error, len(groups))
-	var closing sync.WaitGroup
-	for i, g := range groups {
-		// Closing a replica also ends any change to it that a loop is waiting for.
-		closing.Go(func() { outcomes[i] = g.close() })
+func (n *Node) shutDown() (err error) {
+	n.loops.Cancel()
+	if n.mesh != nil {
+		err = n.groups.close() // this also ends any change to a replica that a loop is waiting for
+		n.loops.Wait()
+		err = errors.Join(err, n.groups.close(), n.mesh.Close()) // a loop may have opened one more
 	}
-	closing.Wait()
-	n.loops.Wait()
-	errs := slices.Clone(outcomes)
-	for _, g := range n.Groups()[len(groups):] {
-		errs = append(errs, g.close())
+	return errors.Join(err, n.dir.Close())
+}
+
+// followRoster learns of a newer roster and does what it asks of this node.
+func (n *Node) followRoster(ctx context.Context) error {
+	roster, fetched := n.roster.Fetch(ctx, n.mesh.Gossip.Members())
+	if !fetched {
+		roster = n.groups.Metadata().FSM().Roster()
 	}
-	if n.gossip != nil {
-		n.pool.Close()
-		n.stopPort()
-		errs = append(errs, n.gossip.Close())
+	if err := n.roster.Adopt(roster); err != nil {
+		return err
 	}
-	if n.dir != nil {
-		errs = append(errs, n.dir.Close())
+	if roster = n.Roster(); roster.Node(n.Name()) == nil {
+		loop.Sleep(ctx, removalGrace)
+		return ErrRemoved
 	}
-	return errors.Join(errs...)
+	if err := fsm.CheckLevel(roster.Level); err != nil {
+		return err
+	}
+	return n.groups.openListed(n.runGroup)
+}
+
+// runGroup starts the background work for a group that has just been opened.
+func (n *Node) runGroup(g *Group) {
+	n.verifier.watch(g)
+	r := &reconciler{
+		Group: g, mesh: n.mesh, health: n.health, members: n.members,
+		readiness: n.readiness, leaders: n.leaders, changes: n.changes, fail: n.fail,
+	}
+	n.loops.Repeat(r.reconcile)
+}
+
+func every[T any](all []T, holds func(T) bool) bool {
+	return !slices.ContainsFunc(all, func(one T) bool { return !holds(one) })
 }

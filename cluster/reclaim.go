@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"context"
 	"errors"
 	"time"
 
@@ -14,18 +15,18 @@ const (
 )
 
 // roll frees the open segment once all its messages have expired. Retention frees only closed ones.
-func (s *steward) roll() error {
-	if time.Now().Before(s.nextRoll) {
+func (r *reconciler) roll(ctx context.Context) error {
+	if time.Now().Before(r.nextRoll) {
 		return nil
 	}
-	s.nextRoll = time.Now().Add(rollInterval)
-	roll, err := s.FSM().PlanRoll()
+	r.nextRoll = time.Now().Add(rollInterval)
+	roll, err := r.FSM().PlanRoll()
 	if roll != nil {
-		err = s.commit(s.node.life, roll)
+		err = r.commit(ctx, roll)
 	}
 	switch {
 	case errors.Is(err, fsm.ErrRollTooCostly):
-		s.nextRoll = time.Now().Add(costlyRollInterval)
+		r.nextRoll = time.Now().Add(costlyRollInterval)
 	case !errors.Is(err, fsm.ErrRollOvertaken):
 		return err
 	}

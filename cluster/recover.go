@@ -48,28 +48,28 @@ func recoverNode(dataDir string, keyIndex, carryOut bool) (r Recovery, err error
 		return r, err
 	}
 	defer func() { err = errors.Join(err, dir.Close()) }()
-	s := survivor{dir: dir, keyIndex: keyIndex}
+	s := stoppedNode{dir: dir, keyIndex: keyIndex}
 	if r, err = s.inspect(); err != nil || !carryOut {
 		return r, err
 	}
-	r.NewID = restoredID(restoreTime(r.FormerID))
-	return r, s.secede(r)
+	r.NewID = restoredID(RestoredAt(r.FormerID))
+	return r, s.detach(r)
 }
 
-// survivor is the directory of a stopped node.
-type survivor struct {
+// stoppedNode is the directory of a stopped node.
+type stoppedNode struct {
 	dir      *datadir.Dir
 	keyIndex bool
 }
 
-func (s survivor) replicaConfig(index int) replica.Config {
+func (s stoppedNode) replicaConfig(index int) replica.Config {
 	return replica.Config{
 		Dir: s.dir.Group(index), SegmentBytes: s.dir.State().Roster.SegmentBytes, KeyIndex: s.keyIndex, Logger: slog.New(slog.DiscardHandler),
 		Dial: func(context.Context, replica.ID) (net.Conn, error) { return nil, errors.New("offline") },
 	}
 }
 
-func (s survivor) inspect() (Recovery, error) {
+func (s stoppedNode) inspect() (Recovery, error) {
 	state := s.dir.State()
 	r := Recovery{Node: state.Name, FormerID: state.Roster.ClusterID}
 	if r.FormerID == "" {
@@ -92,7 +92,7 @@ func (s survivor) inspect() (Recovery, error) {
 	return r, nil
 }
 
-func (s survivor) inspectGroup(index int) (RecoveredGroup, error) {
+func (s stoppedNode) inspectGroup(index int) (RecoveredGroup, error) {
 	if exists, err := s.dir.HasGroup(index); !exists {
 		return RecoveredGroup{}, err
 	}
@@ -107,10 +107,10 @@ func (s survivor) inspectGroup(index int) (RecoveredGroup, error) {
 	return RecoveredGroup{Term: status.Term, LastIndex: status.LastIndex}, r.Close()
 }
 
-// secede changes the cluster id first, so that no former peer ever meets a group that has been rewritten.
-func (s survivor) secede(r Recovery) error {
+// detach changes the cluster id first, so that no former peer ever meets a group that has been rewritten.
+func (s stoppedNode) detach(r Recovery) error {
 	err := s.dir.Update(func(state *datadir.State) error {
-		standAlone(state, r.NewID)
+		makeSoleMember(state, r.NewID)
 		return nil
 	})
 	if err != nil {
@@ -129,14 +129,14 @@ func (s survivor) secede(r Recovery) error {
 	return nil
 }
 
-// standAlone makes a node the only member of a new cluster, with the groups that it has.
-func standAlone(state *datadir.State, clusterID string) {
+// makeSoleMember makes a node the only member of a new cluster, with the groups that it has.
+func makeSoleMember(state *datadir.State, clusterID string) {
 	roster := &state.Roster
 	roster.ClusterID, roster.Nodes, roster.Removed = clusterID, []fsm.RosterNode{{Name: state.Name}}, nil
 	state.Built = len(roster.Groups)
 }
 
-func (s survivor) startEmpty(index int, id replica.ID) error {
+func (s stoppedNode) startEmpty(index int, id replica.ID) error {
 	exists, err := s.dir.HasGroup(index)
 	if exists {
 		_, err = s.dir.SetAside(index)

@@ -37,7 +37,7 @@ func Restore(ctx context.Context, path, dataDir, node string, progress func(Prog
 	if err := errors.Join(err, checkName("node", node), fsm.CheckLevel(source.Roster.Level)); err != nil {
 		return restored, err
 	}
-	table, users, err := fsm.AccessIn(source.Checkpoints[0])
+	table, users, err := fsm.AccessIn(source.Checkpoints[metadataIndex])
 	if err != nil {
 		return restored, err
 	}
@@ -67,7 +67,7 @@ func Restore(ctx context.Context, path, dataDir, node string, progress func(Prog
 		}
 		return dir.Update(func(state *datadir.State) error {
 			state.Roster = source.Roster
-			standAlone(state, restoredID(time.Now().UnixMilli()))
+			makeSoleMember(state, restoredID(time.Now().UnixMilli()))
 			return nil
 		})
 	})
@@ -82,14 +82,9 @@ func restoredID(restored int64) string {
 	return founding.NewClusterID() + "-" + strconv.FormatInt(restored, 36)
 }
 
-func restoreTime(clusterID string) int64 {
+// RestoredAt returns when a cluster was restored from a backup, in Unix ms, or 0 if it was founded empty.
+func RestoredAt(clusterID string) int64 {
 	_, suffix, _ := strings.Cut(clusterID, "-")
 	restored, _ := strconv.ParseInt(suffix, 36, 64) // 0 without a suffix
 	return restored
 }
-
-// Restored returns when the cluster was restored from a backup, in Unix ms, or 0 if it was founded empty.
-func (n *Node) Restored() int64 { return restoreTime(n.roster().ClusterID) }
-
-// ClusterID returns the cluster's id. A restore or a recovery gives it a new one.
-func (n *Node) ClusterID() string { return n.roster().ClusterID }

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"context"
 	"errors"
 	"time"
 
@@ -18,15 +19,15 @@ const (
 
 // scrub has the groups' stores read all their files in the background, over and over. A store
 // rebuilds what is derived, and its replica copies damaged records from a peer.
-func (n *Node) scrub() {
+func (d *Directory) scrub(ctx context.Context) {
 	var complained time.Time
 	for turn := 0; ; turn++ {
 		select {
-		case <-n.life.Done():
+		case <-ctx.Done():
 			return
 		case <-metronome.Next(scrubInterval):
 		}
-		groups := n.Groups()
+		groups := d.All()
 		g := groups[turn%len(groups)]
 		err := g.FSM().Store().Scrub(scrubBytes)
 		if err != nil && !errors.Is(err, store.ErrClosed) && time.Since(complained) > scrubComplaintInterval {

@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
+	"github.com/raftmq/raftmq/cluster/internal/clock"
 	"github.com/raftmq/raftmq/cluster/internal/gossip"
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/nodeinfo"
 )
 
 // The states of a node.
@@ -50,7 +53,7 @@ type NodeStatus struct {
 	Leads       []string `json:"leads,omitempty"`
 	Error       string   `json:"error,omitempty"` // why it did not answer, has failed or is impaired
 	// Dissents are flags of the node that the cluster does not follow. They leave it healthy.
-	Dissents []Dissent `json:"dissents,omitempty"`
+	Dissents []nodeinfo.Dissent `json:"dissents,omitempty"`
 }
 
 // GroupStatus describes one group.
@@ -59,29 +62,29 @@ type GroupStatus struct {
 	Index    int             `json:"index"`
 	Leader   string          `json:"leader"`          // "" if no node that answered leads
 	Replicas []ReplicaStatus `json:"replicas"`        // in the order of Status.Nodes
-	Space    *Space          `json:"space,omitempty"` // on the node that asked
+	Space    *nodeinfo.Space `json:"space,omitempty"` // on the node that asked
 }
 
 // ReplicaStatus describes one node's replica of a group.
 type ReplicaStatus struct {
-	Node               string    `json:"node"`
-	ID                 string    `json:"id,omitempty"`
-	Role               string    `json:"role"`
-	Voter              bool      `json:"voter"`
-	CaughtUp           bool      `json:"caughtUp"`
-	Term               uint64    `json:"term"`
-	LastIndex          uint64    `json:"lastIndex"`
-	CommitIndex        uint64    `json:"commitIndex"`
-	AppliedIndex       uint64    `json:"appliedIndex"`
-	CheckpointIndex    uint64    `json:"checkpointIndex"`
-	ConfirmOffset      int64     `json:"confirmOffset"`
-	Level              int       `json:"level,omitempty"`             // the feature level in force
-	ClockAheadSeconds  int64     `json:"clockAheadSeconds,omitempty"` // how far a wrong clock has put the log's ahead
-	SnapshotsInstalled int64     `json:"snapshotsInstalled"`
-	DamagedBytes       int64     `json:"damagedBytes,omitempty"` // of CommitLog that awaits repair
-	CatchUp            *Progress `json:"catchUp,omitempty"`      // while it receives CommitLog that it lacks
-	Dropped            *Dropped  `json:"dropped,omitempty"`
-	Error              string    `json:"error,omitempty"`
+	Node               string            `json:"node"`
+	ID                 string            `json:"id,omitempty"`
+	Role               string            `json:"role"`
+	Voter              bool              `json:"voter"`
+	CaughtUp           bool              `json:"caughtUp"`
+	Term               uint64            `json:"term"`
+	LastIndex          uint64            `json:"lastIndex"`
+	CommitIndex        uint64            `json:"commitIndex"`
+	AppliedIndex       uint64            `json:"appliedIndex"`
+	CheckpointIndex    uint64            `json:"checkpointIndex"`
+	ConfirmOffset      int64             `json:"confirmOffset"`
+	Level              int               `json:"level,omitempty"`             // the feature level in force
+	ClockAheadSeconds  int64             `json:"clockAheadSeconds,omitempty"` // how far a wrong clock has put the log's ahead
+	SnapshotsInstalled int64             `json:"snapshotsInstalled"`
+	DamagedBytes       int64             `json:"damagedBytes,omitempty"` // of CommitLog that awaits repair
+	CatchUp            *Progress         `json:"catchUp,omitempty"`      // while it receives CommitLog that it lacks
+	Dropped            *nodeinfo.Dropped `json:"dropped,omitempty"`
+	Error              string            `json:"error,omitempty"`
 }
 
 // Progress is how far a copy has come.
@@ -94,28 +97,38 @@ type Progress struct {
 // be committed. Under load that is never nothing.
 const applyLagEntries = 64
 
-// Status asks every member, for up to a second, and says which did not answer. It writes to no log.
-func (n *Node) Status(ctx context.Context) Status {
-	roster := n.roster()
-	reports := n.gatherReports(ctx, roster.Names())
-	s := Status{ClusterName: roster.ClusterName, ClusterID: roster.ClusterID, Node: n.Name(), Level: roster.Level}
+func (r *reporter) status(ctx context.Context) Status {
+	roster := r.roster.Current()
+	reports := gatherReports(ctx, r.mesh, roster.Names())
+	s := Status{ClusterName: roster.ClusterName, ClusterID: roster.ClusterID, Node: r.mesh.Self(), Level: roster.Level}
 	for index, group := range roster.Groups {
 		s.Groups = append(s.Groups, groupStatus(index, group.Name, reports))
 	}
-	n.addSpace(ctx, s.Groups)
-	for i, r := range reports {
-		node := nodeStatus(roster.Nodes[i], r, i, s.Groups)
-		if instances := n.instances(node.Name); len(instances) > 0 {
+	r.addSpace(ctx, s.Groups)
+	for i, answer := range reports {
+		node := nodeStatus(roster.Nodes[i], answer, i, s.Groups)
+		if instances, err := r.mesh.Find(node.Name); err == nil {
 			node.PeerAddress = instances[0].PeerAddress
 		}
 		s.Nodes = append(s.Nodes, node)
 	}
-	for _, m := range slices.CompactFunc(n.gossip.Members(), func(a, b gossip.Member) bool { return a.Name == b.Name }) {
+	for _, m := range slices.CompactFunc(r.mesh.Gossip.Members(), func(a, b gossip.Member) bool { return a.Name == b.Name }) {
 		if roster.Node(m.Name) == nil {
 			s.Waiting = append(s.Waiting, NodeStatus{Name: m.Name, State: StateWaiting, PeerAddress: m.PeerAddress, Level: m.Level})
 		}
 	}
 	return s
+}
+
+// addSpace describes this node's replicas, as far as that can be done in half a second.
+func (r *reporter) addSpace(ctx context.Context, groups []GroupStatus) {
+	ctx, cancel := context.WithTimeout(ctx, 500*time.Millisecond)
+	defer cancel()
+	for i, g := range r.groups.All() {
+		if retention := g.retention.Load(); retention != nil && i < len(groups) && !r.space.Stuck() {
+			groups[i].Space = (*retention).Space(ctx)
+		}
+	}
 }
 
 func groupStatus(index int, name string, reports []report) GroupStatus {
@@ -156,8 +169,8 @@ func nodeStatus(member fsm.RosterNode, r report, position int, groups []GroupSta
 			node.State = StateCatchingUp
 		}
 	}
-	if r.ClockSkew != 0 {
-		r.Impaired = cmp.Or(r.Impaired, describeSkew(r.ClockSkew))
+	if skewed := clock.SkewError(r.ClockSkew); skewed != nil {
+		r.Impaired = cmp.Or(r.Impaired, skewed.Error())
 	}
 	switch {
 	case r.err != nil:

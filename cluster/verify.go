@@ -9,12 +9,14 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/raftmq/raftmq/cluster/internal/loop"
+	"github.com/raftmq/raftmq/cluster/internal/membership"
+	"github.com/raftmq/raftmq/cluster/internal/mesh"
 	"github.com/raftmq/raftmq/cluster/internal/peer"
 	"github.com/raftmq/raftmq/fsm"
 )
 
 const (
-	adminVerify   = "verify"
 	digestService = "cluster/digest"
 
 	// maxProblems bounds those that are listed for one group.
@@ -75,43 +77,49 @@ func (v Verification) Err() error {
 // Verify has every member read all its messages, queues and state as of one Raft index in each
 // group, and compares them. The cluster goes on serving. Findings are in the result, not the error.
 func (a *Admin) Verify(ctx context.Context) (Verification, error) {
-	return peer.Ask[Verification](ctx, a.client.Call, adminVerify, none{})
+	return peer.Ask[Verification](ctx, a.call, adminVerify, peer.None{})
+}
+
+// verifier compares the replicas of each group at one entry of its log, an fsm.ComparePoint.
+type verifier struct {
+	mesh   *mesh.Mesh
+	roster *membership.Roster
+	groups *Directory
+
+	held sync.Map // digestRequest to *heldState
 }
 
 // verify takes the groups in turn, so that each disk has one reader.
-func (n *Node) verify(ctx context.Context, _ none) (v Verification, _ error) {
-	for _, g := range n.Groups() {
-		v.Groups = append(v.Groups, g.verify(ctx))
+func (v *verifier) verify(ctx context.Context, _ peer.None) (all Verification, _ error) {
+	for _, g := range v.groups.All() {
+		all.Groups = append(all.Groups, v.verifyGroup(ctx, g))
 	}
-	return v, ctx.Err()
+	return all, ctx.Err()
 }
 
-func (g *Group) verify(ctx context.Context) GroupVerification {
-	v := GroupVerification{Name: g.name, Nodes: []string{}, Problems: []Problem{}}
-	request := digestRequest{Group: g.index, Mark: rand.Text()}
-	if err := g.commit(ctx, &fsm.ComparePoint{ID: request.Mark}); err != nil {
-		v.note(ProblemUnchecked, "", err.Error())
-		return v
+func (v *verifier) verifyGroup(ctx context.Context, g *Group) GroupVerification {
+	outcome := GroupVerification{Name: g.name, Nodes: []string{}, Problems: []Problem{}}
+	request := digestRequest{Group: g.index, Point: rand.Text()}
+	if err := g.commit(ctx, &fsm.ComparePoint{ID: request.Point}); err != nil {
+		outcome.note(ProblemUnchecked, "", err.Error())
+		return outcome
 	}
-	names := g.node.roster().Names()
-	digests, errs := make([]replicaDigest, len(names)), make([]error, len(names))
-	var calls sync.WaitGroup
-	for i, name := range names {
-		calls.Go(func() {
-			digests[i], errs[i] = peer.Ask[replicaDigest](ctx, g.node.relayOf(name), digestService, request)
-		})
-	}
-	calls.Wait()
+	names := v.roster.Current().Names()
+	digests := make([]replicaDigest, len(names))
+	errs := loop.Parallel(names, func(i int, name string) (err error) {
+		digests[i], err = peer.Ask[replicaDigest](ctx, v.mesh.To(name), digestService, request)
+		return err
+	})
 	answers := map[string]replicaDigest{}
 	for i, name := range names {
 		if errs[i] != nil {
-			v.note(ProblemUnchecked, name, errs[i].Error())
+			outcome.note(ProblemUnchecked, name, errs[i].Error())
 		} else {
 			answers[name] = digests[i]
 		}
 	}
-	v.compare(answers)
-	return v
+	outcome.compare(answers)
+	return outcome
 }
 
 func (v *GroupVerification) note(kind, node, detail string) {
@@ -153,16 +161,16 @@ func (v *GroupVerification) comparePart(part string, sums map[string]string) {
 			holders[sum] = append(holders[sum], node)
 		}
 	}
-	camps := slices.SortedFunc(maps.Values(holders), func(a, b []string) int {
+	sides := slices.SortedFunc(maps.Values(holders), func(a, b []string) int {
 		if len(a) != len(b) {
 			return len(b) - len(a)
 		}
 		return slices.Compare(a, b)
 	})
-	if len(camps) == 1 || len(camps) > 1 && len(camps[0]) > len(camps[1]) {
-		camps = camps[1:]
+	if len(sides) == 1 || len(sides) > 1 && len(sides[0]) > len(sides[1]) {
+		sides = sides[1:]
 	}
-	for _, node := range slices.Concat(camps...) {
+	for _, node := range slices.Concat(sides...) {
 		v.note(ProblemDiffers, node, part)
 	}
 }

@@ -90,20 +90,20 @@ func (s *Server) handleReady(w http.ResponseWriter, r *http.Request) {
 func (s *Server) readiness() readiness {
 	if !s.started.Load() {
 		if s.entered.Load() {
-			if _, reason := s.node.Behind(); reason != nil {
+			if _, reason := s.node.Volume().Behind(); reason != nil {
 				return readiness("impaired: " + reason.Error())
 			}
 		}
 		return starting
 	}
-	switch impairment := s.node.Impairment(); {
+	switch impairment := s.node.Health().Impairment(); {
 	case s.stopping.Load():
 		return stopping
 	case impairment != nil:
 		return readiness("impaired: " + impairment.Error())
-	case s.node.CutOff():
+	case s.node.Members().CutOff():
 		return cutOff
-	case s.node.Draining():
+	case s.node.Health().Draining():
 		return draining
 	}
 	return ready

@@ -30,9 +30,9 @@ func addNodeMetrics(registry *prometheus.Registry, node *cluster.Node) {
 		}, func() float64 { return 1 }),
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 			Name: "raftmq_feature_level", Help: "The feature level in force in the cluster.",
-		}, func() float64 { return float64(node.Level()) }),
+		}, func() float64 { return float64(node.Roster().Level) }),
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{
 			Name: "raftmq_clock_skew_seconds", Help: "How far this node's clock is ahead of the cluster's time; 0 while they agree.",
-		}, func() float64 { return node.ClockSkew().Seconds() }),
+		}, func() float64 { return node.Clock().Status().Skew.Seconds() }),
 	)
 }

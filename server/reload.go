@@ -15,7 +15,7 @@ func (s *Server) Reload(next config.Settings) error {
 		return fmt.Errorf("%w; these change only at a restart: %s", err, strings.Join(r.NeedRestart, ", "))
 	}
 	if err == nil {
-		err = checkFittedSegments(r.Settings, s.node.SegmentBytes())
+		err = checkFittedSegments(r.Settings, s.node.Roster().SegmentBytes)
 	}
 	if err == nil && s.certificate != nil {
 		err = s.certificate.follow(r.TLSCert, r.TLSKey)

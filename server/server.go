@@ -75,7 +75,7 @@ func Start(ctx context.Context, settings config.Settings, log *slog.Logger) (*Se
 		return nil, errors.Join(err, s.closeHTTP())
 	}
 	s.entered.Store(true)
-	if err := checkFittedSegments(settings, s.node.SegmentBytes()); err != nil {
+	if err := checkFittedSegments(settings, s.node.Roster().SegmentBytes); err != nil {
 		return nil, errors.Join(err, s.node.Close(), s.closeHTTP())
 	}
 	addNodeMetrics(brokerConfig.Metrics, s.node)
@@ -89,8 +89,8 @@ func Start(ctx context.Context, settings config.Settings, log *slog.Logger) (*Se
 	if settings.HasExternalListener() {
 		facts = append(facts, "external_namesrv", nameServerAddress(brokerConfig.Listeners[1]))
 	}
-	log.Info("ready", append(facts, "http", httpAddress, "node", s.node.Name(), "cluster", s.node.ClusterName(),
-		"groups", len(s.node.Groups()), "took", time.Since(began).Round(time.Millisecond))...)
+	log.Info("ready", append(facts, "http", httpAddress, "node", s.node.Name(), "cluster", s.node.Roster().ClusterName,
+		"groups", len(s.node.Directory().All()), "took", time.Since(began).Round(time.Millisecond))...)
 	return s, nil
 }
 
@@ -105,7 +105,7 @@ func startBroker(ctx context.Context, node *cluster.Node, c broker.Config) (*bro
 		case <-ctx.Done():
 		}
 	}()
-	if err := node.AwaitClock(ctx); err != nil {
+	if err := node.Clock().Await(ctx); err != nil {
 		return nil, cmp.Or(node.Err(), err)
 	}
 	b, err := broker.Start(ctx, node, c)
@@ -151,7 +151,7 @@ func (s *Server) Stop() error {
 }
 
 // Leads reports whether the node believes that it leads the first group.
-func (s *Server) Leads() bool { return s.node.Groups()[0].IsLeader() }
+func (s *Server) Leads() bool { return s.node.Directory().Metadata().IsLeader() }
 
 // Kill stops the node as a crash would look from outside: it hands nothing over, and resets its connections.
 func (s *Server) Kill() error {

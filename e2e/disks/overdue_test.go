@@ -11,8 +11,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/raftmq/raftmq/cluster"
 	"github.com/raftmq/raftmq/e2e/internal/harness"
+	"github.com/raftmq/raftmq/internal/nodeinfo"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/internal/record"
 )
@@ -117,7 +117,7 @@ func TestAfterFourDaysOnlyWhatWasReadOrLimitedHasGone(t *testing.T) {
 	require.NoError(t, err)
 	space := status.Groups[0].Space
 	require.Len(t, space.Holders, 5)
-	require.Equal(t, cluster.Holder{
+	require.Equal(t, nodeinfo.Holder{
 		Topic: "behind", Bytes: space.Bytes, Messages: 3, Oldest: space.Holders[0].Oldest, Retention: "72h", Unread: true, ConsumerGroup: "down", Overdue: true,
 	}, space.Holders[0])
 	require.Regexp(t, `raftmq_overdue_bytes\{group="broker-a"\} [1-9]`, scrape(t, c.Leader(0)))

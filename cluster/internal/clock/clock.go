@@ -7,6 +7,8 @@ package clock
 
 import (
 	"cmp"
+	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -16,8 +18,8 @@ import (
 const (
 	// Tolerance is how far apart two clocks may be and still agree.
 	Tolerance = 2 * time.Second
-	// Patience is how long a jump must last before a node without a witness follows it.
-	Patience = time.Minute
+	// FollowJumpAfter is how long a jump must last before a node follows it that has no other clock to ask.
+	FollowJumpAfter = time.Minute
 	// readingLife lets a peer miss a few comparisons.
 	readingLife = 4 * time.Second
 )
@@ -34,45 +36,57 @@ func System() Source {
 	}
 }
 
-// Standing is how much a node's time is worth when no majority of clocks agrees.
-type Standing int
+// Confidence is how much a node's time is worth when no majority of clocks agrees.
+type Confidence int
 
-// The standings, from the least.
+// The degrees of Confidence, from the least.
 const (
-	Doubtful  Standing = iota // the node remembers a later time than this
-	Unproven                  // nothing speaks for it or against it
-	Confirmed                 // it has run on from a time that a majority agreed on
+	Doubtful  Confidence = iota // the node remembers a later time than this
+	Unproven                    // nothing speaks for it or against it
+	Confirmed                   // it has run on from a time that a majority agreed on
 )
 
 // Reading is what a node tells another.
 type Reading struct {
 	System, Cluster time.Time
-	Standing        Standing
+	Confidence      Confidence `json:"Standing"`
 }
 
 func (r Reading) after(d time.Duration) Reading {
-	return Reading{r.System.Add(d), r.Cluster.Add(d), r.Standing}
+	return Reading{r.System.Add(d), r.Cluster.Add(d), r.Confidence}
 }
 
-// Verdict is the outcome of the last comparison.
-type Verdict struct {
+// Status is the outcome of the last comparison.
+type Status struct {
 	// Settled says that a majority has answered since the start. Until then the time is a guess.
 	Settled bool
-	// Firm says that the time is confirmed, or that there is no other clock to confirm it.
-	Firm bool
+	// Trusted says that the time is confirmed, or that there is no other clock to confirm it.
+	Trusted bool
 	// Skew is how far the system clock is ahead of the cluster's time. It is 0 within Tolerance.
 	Skew time.Duration
 	// Outvoted says that there is a Skew, and that another node has none.
 	Outvoted bool
 }
 
+// SkewError describes a node's Status.Skew. It is nil for 0.
+func SkewError(skew time.Duration) error {
+	if skew == 0 {
+		return nil
+	}
+	way := "ahead of"
+	if skew < 0 {
+		way = "behind"
+	}
+	return fmt.Errorf("its clock is %s %s the cluster's time; set it with NTP", skew.Abs().Round(time.Second), way)
+}
+
 // state never changes once it is stored.
 type state struct {
-	Verdict
-	time     time.Time     // the reference, as it stood
-	at       time.Duration // at this monotonic time
-	standing Standing
-	gaps     gaps
+	Status
+	time       time.Time     // the reference, as it stood
+	at         time.Duration // at this monotonic time
+	confidence Confidence
+	gaps       gaps
 }
 
 func (s *state) now(system time.Time, monotonic time.Duration) time.Time {
@@ -87,15 +101,16 @@ func agree(a, b time.Time) bool { return a.Sub(b).Abs() <= Tolerance }
 
 // Clock is safe for concurrent use.
 type Clock struct {
-	source Source
-	state  atomic.Pointer[state]
+	source  Source
+	state   atomic.Pointer[state]
+	settled chan struct{} // closed once Status is Settled
 
-	mu       sync.Mutex
-	heard    map[string]heard
-	lastTrue time.Duration // when the system clock last had no skew
+	mu         sync.Mutex
+	samples    map[string]sample
+	lastAgreed time.Duration // when the system clock last had no skew
 }
 
-type heard struct {
+type sample struct {
 	Reading
 	at time.Duration
 }
@@ -103,22 +118,36 @@ type heard struct {
 // New returns a clock that goes by the system's until it learns better.
 func New(source Source) *Clock {
 	system, monotonic := source()
-	c := &Clock{source: source, heard: map[string]heard{}, lastTrue: monotonic}
-	c.state.Store(&state{time: system, at: monotonic, standing: Unproven})
+	c := &Clock{source: source, settled: make(chan struct{}), samples: map[string]sample{}, lastAgreed: monotonic}
+	c.state.Store(&state{time: system, at: monotonic, confidence: Unproven})
 	return c
 }
 
-// Now returns the cluster's time. It takes no lock.
+// Now returns the cluster's time, and takes no lock. Every time that is stored, or compared with a
+// stored one, comes from here.
 func (c *Clock) Now() time.Time { return c.state.Load().now(c.source()) }
 
-// Verdict returns the outcome of the last Compare.
-func (c *Clock) Verdict() Verdict { return c.state.Load().Verdict }
+// Status returns the outcome of the last Compare.
+func (c *Clock) Status() Status { return c.state.Load().Status }
+
+// Trusted reports whether a majority has confirmed Now, or there is no other clock to ask.
+func (c *Clock) Trusted() bool { return c.Status().Trusted }
+
+// Await returns once a majority has had its say on the time. Before that Now may be wrong.
+func (c *Clock) Await(ctx context.Context) error {
+	select {
+	case <-c.settled:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
 
 // Read returns what to tell a peer.
 func (c *Clock) Read() Reading {
 	s := c.state.Load()
 	system, monotonic := c.source()
-	return Reading{system, s.now(system, monotonic), s.standing}
+	return Reading{system, s.now(system, monotonic), s.confidence}
 }
 
 // Ask notes the reading of a peer, and reports whether one came soon enough to be of use.
@@ -131,7 +160,7 @@ func (c *Clock) Ask(peer string, read func() (Reading, error)) bool {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.heard[peer] = heard{reading, sent + (received-sent)/2}
+	c.samples[peer] = sample{reading, sent + (received-sent)/2}
 	return true
 }
 
@@ -142,7 +171,7 @@ func (c *Clock) Compare(members, present int) {
 	defer c.mu.Unlock()
 	next := *c.state.Load()
 	system, monotonic := c.source()
-	own := Reading{system, next.now(system, monotonic), next.standing}
+	own := Reading{system, next.now(system, monotonic), next.confidence}
 	readings := append(c.recent(monotonic), own)
 	quorate := 2*present > members
 	lone := quorate && len(readings) == 1
@@ -151,36 +180,39 @@ func (c *Clock) Compare(members, present int) {
 	median, agreed := majority(readings, members)
 	switch {
 	case agreed:
-		reference, next.standing = median, Confirmed
+		reference, next.confidence = median, Confirmed
 	case !lone:
 		best := slices.MinFunc(readings, func(a, b Reading) int {
-			return cmp.Or(cmp.Compare(b.Standing, a.Standing), a.Cluster.Compare(b.Cluster)) // the earlier ends no wait too soon
+			return cmp.Or(cmp.Compare(b.Confidence, a.Confidence), a.Cluster.Compare(b.Cluster)) // the earlier ends no wait too soon
 		})
-		reference, next.standing = best.Cluster, best.Standing
-	case !agree(system, reference) && (monotonic-c.lastTrue >= Patience || next.gaps.undoneBy(system)):
-		reference, next.standing = system, Unproven
+		reference, next.confidence = best.Cluster, best.Confidence
+	case !agree(system, reference) && (monotonic-c.lastAgreed >= FollowJumpAfter || next.gaps.undoneBy(system)):
+		reference, next.confidence = system, Unproven
 	}
 
 	next.time, next.at, next.Skew = reference, monotonic, system.Sub(reference)
 	if agree(system, reference) {
-		next.time, next.Skew, c.lastTrue = system, 0, monotonic
+		next.time, next.Skew, c.lastAgreed = system, 0, monotonic
 	}
 	if next.gaps = next.gaps.step(own.Cluster, next.time); agreed {
 		next.gaps = nil
 	}
-	next.Settled = next.Settled || quorate
-	next.Firm = lone || next.standing == Confirmed
+	if quorate && !next.Settled {
+		next.Settled = true
+		defer close(c.settled)
+	}
+	next.Trusted = lone || next.confidence == Confirmed
 	next.Outvoted = next.Skew != 0 && slices.ContainsFunc(readings, func(r Reading) bool { return agree(r.System, reference) })
 	c.state.Store(&next)
 }
 
 // recent returns the peers' readings as they would be now.
 func (c *Clock) recent(monotonic time.Duration) (readings []Reading) {
-	for peer, h := range c.heard {
+	for peer, h := range c.samples {
 		if age := monotonic - h.at; age <= readingLife {
 			readings = append(readings, h.after(age))
 		} else {
-			delete(c.heard, peer)
+			delete(c.samples, peer)
 		}
 	}
 	return readings

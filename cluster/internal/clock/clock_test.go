@@ -73,7 +73,7 @@ func TestNoMinorityOfWrongClocksMovesTheTime(t *testing.T) {
 			n, clockError := faulty[random.IntN(len(faulty))], errors[random.IntN(len(errors))]
 			if random.IntN(2) == 0 {
 				w.boot(n, clockError)
-				require.False(t, n.Verdict().Settled)
+				require.False(t, n.Status().Settled)
 			} else {
 				n.error = clockError
 				require.Equal(t, w.now(), n.Now(), "seed %d: a jump, before any comparison", seed)
@@ -83,7 +83,7 @@ func TestNoMinorityOfWrongClocksMovesTheTime(t *testing.T) {
 			for _, n := range w.nodes {
 				if !n.down {
 					require.Equal(t, w.now(), n.Now(), "seed %d", seed)
-					require.Equal(t, Verdict{Settled: true, Firm: true, Skew: n.error, Outvoted: n.error != 0}, n.Verdict(), "seed %d", seed)
+					require.Equal(t, Status{Settled: true, Trusted: true, Skew: n.error, Outvoted: n.error != 0}, n.Status(), "seed %d", seed)
 				}
 			}
 		}
@@ -98,8 +98,8 @@ func TestTwoNodesThatStartAndDisagreeTakeTheSaferClock(t *testing.T) {
 		w.boot(w.nodes[1], 0)
 		w.pass(2 * time.Second)
 		require.Equal(t, w.now(), w.nodes[0].Now())
-		require.Equal(t, Verdict{Settled: true, Skew: clockError, Outvoted: true}, w.nodes[0].Verdict())
-		require.Equal(t, Verdict{Settled: true}, w.nodes[1].Verdict())
+		require.Equal(t, Status{Settled: true, Skew: clockError, Outvoted: true}, w.nodes[0].Status())
+		require.Equal(t, Status{Settled: true}, w.nodes[1].Status())
 	}
 }
 
@@ -108,10 +108,10 @@ func TestSomeNodeMayLeadWhenEveryClockIsWrong(t *testing.T) {
 	for i, n := range w.nodes {
 		n.error = time.Duration(i+1) * time.Hour
 	}
-	w.pass(2 * Patience)
+	w.pass(2 * FollowJumpAfter)
 	for _, n := range w.nodes {
 		require.Equal(t, w.now(), n.Now())
-		require.Equal(t, Verdict{Settled: true, Firm: true, Skew: n.error}, n.Verdict())
+		require.Equal(t, Status{Settled: true, Trusted: true, Skew: n.error}, n.Status())
 	}
 }
 
@@ -130,12 +130,12 @@ func TestLoneNodeIgnoresABriefJumpAndFollowsALastingOne(t *testing.T) {
 		w := newWorld(1)
 		n := w.nodes[0]
 		n.error = jump
-		w.pass(Patience - 2*time.Second)
+		w.pass(FollowJumpAfter - 2*time.Second)
 		require.Equal(t, w.now(), n.Now())
-		require.Equal(t, Verdict{Settled: true, Firm: true, Skew: jump}, n.Verdict())
+		require.Equal(t, Status{Settled: true, Trusted: true, Skew: jump}, n.Status())
 		w.pass(2 * time.Second)
 		require.Equal(t, w.now().Add(jump), n.Now())
-		require.Zero(t, n.Verdict().Skew)
+		require.Zero(t, n.Status().Skew)
 	}
 }
 
@@ -149,7 +149,7 @@ func TestLoneNodeCountsNoJumpAsAge(t *testing.T) {
 			w := newWorld(1)
 			n := w.nodes[0]
 			jump(w, n)
-			w.pass(2 * Patience)
+			w.pass(2 * FollowJumpAfter)
 			require.Equal(t, w.now().Add(-age), n.Cutoff(age))
 			w.boot(n, year)
 			w.pass(time.Second)

@@ -6,7 +6,7 @@ import (
 )
 
 const (
-	// LongStop is the longest stop that a node believes without a witness.
+	// LongStop is the longest stop that a node believes when it has no other clock to ask.
 	LongStop = 10 * time.Minute
 	maxGaps  = 64
 )
@@ -83,7 +83,7 @@ func (c *Clock) Resume(m Memory) {
 	next.gaps = m.Gaps
 	stop := now.Sub(m.Seen)
 	if stop < -Tolerance {
-		next.standing = Doubtful
+		next.confidence = Doubtful
 	}
 	if stop < 0 || stop > LongStop {
 		next.gaps = next.gaps.step(m.Seen, now)

@@ -8,17 +8,18 @@
 package founding
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"github.com/raftmq/raftmq/cluster/internal/datadir"
 	"github.com/raftmq/raftmq/cluster/internal/gossip"
+	"github.com/raftmq/raftmq/cluster/internal/loop"
 	"github.com/raftmq/raftmq/cluster/internal/peer"
 	"github.com/raftmq/raftmq/fsm"
 )
@@ -28,24 +29,24 @@ const (
 	acceptService  = "founding/accept"
 )
 
-// ErrRefused marks an obstacle that only the operator can remove.
+// ErrRefused reports an obstacle that only the operator can remove.
 var ErrRefused = errors.New("refusing to found a cluster")
 
 var errHasCluster = errors.New("it knows of a cluster already")
 
-// Surroundings is what gossip shows of the other nodes.
-type Surroundings interface {
+// Gossip is what gossip shows of the other nodes.
+type Gossip interface {
 	Members() []gossip.Member
-	Contacts() []gossip.Contact
+	JoinAttempts() []gossip.JoinAttempt
 }
 
 // Founder is one node's part in founding.
 type Founder struct {
 	Settings Settings
 	Dir      *datadir.Dir
-	Gossip   Surroundings
-	// Lobby calls a node's services, this node's included.
-	Lobby func(gossip.Member) peer.Caller
+	Gossip   Gossip
+	// Call calls a node's services, this node's included.
+	Call func(gossip.Member) peer.Caller
 
 	sawCluster atomic.Bool
 	proposal   fsm.Roster // repeated while the founders stay the same
@@ -59,13 +60,9 @@ type profile struct {
 }
 
 // Register offers the services that other founders call.
-func (f *Founder) Register(lobby *peer.Services) {
-	lobby.Handle(inquireService, peer.JSON(func(context.Context, struct{}) (profile, error) {
-		return profile{Seed: f.Dir.State().Seed, Level: fsm.Level, Settings: f.Settings}, nil
-	}))
-	lobby.Handle(acceptService, peer.JSON(func(_ context.Context, record fsm.Roster) (struct{}, error) {
-		return struct{}{}, f.accept(record)
-	}))
+func (f *Founder) Register(services *peer.Services) {
+	services.Handle(inquireService, peer.Getter(func() profile { return profile{Seed: f.Dir.State().Seed, Level: fsm.Level, Settings: f.Settings} }))
+	services.Handle(acceptService, peer.Action(f.accept))
 }
 
 // SawCluster rules out founding for the rest of this run, even if that cluster falls silent.
@@ -92,8 +89,8 @@ func (f *Founder) Try(ctx context.Context) error {
 
 // founders returns the empty nodes that want to found a cluster, and an error unless they may.
 func (f *Founder) founders() ([]gossip.Member, error) {
-	// Contacts are read first: whoever had answered by then is among the members.
-	contacts := f.Gossip.Contacts()
+	// JoinAttempts are read first: whoever had answered by then is among the members.
+	attempts := f.Gossip.JoinAttempts()
 	members := f.Gossip.Members()
 	if slices.ContainsFunc(members, func(m gossip.Member) bool { return m.Cluster != "" }) {
 		f.SawCluster()
@@ -113,22 +110,22 @@ func (f *Founder) founders() ([]gossip.Member, error) {
 		return founders, fmt.Errorf("%w: --expect is %d, but %d empty nodes want to found it (%s); stop the surplus, or start it without --expect",
 			ErrRefused, expect, len(founders), names)
 	}
-	return founders, checkContacts(contacts)
+	return founders, checkJoinList(attempts)
 }
 
-// checkContacts fails while the silent part of the join list may be a cluster that this node has forgotten.
-func checkContacts(contacts []gossip.Contact) error {
+// checkJoinList fails while the silent part of the join list may be a cluster that this node has forgotten.
+func checkJoinList(attempts []gossip.JoinAttempt) error {
 	answered := 0
-	for _, contact := range contacts {
-		if !contact.Tried {
-			return fmt.Errorf("%s has yet to be asked whether it knows of a cluster", contact.Address)
+	for _, attempt := range attempts {
+		if !attempt.Tried {
+			return fmt.Errorf("%s has yet to be asked whether it knows of a cluster", attempt.Address)
 		}
-		if contact.Err == nil {
+		if attempt.Err == nil {
 			answered++
 		}
 	}
-	if len(contacts) > 0 && 2*answered <= len(contacts) {
-		return fmt.Errorf("only %d of the %d addresses in --join answer, and the others may know of a cluster", answered, len(contacts))
+	if len(attempts) > 0 && 2*answered <= len(attempts) {
+		return fmt.Errorf("only %d of the %d addresses in --join answer, and the others may know of a cluster", answered, len(attempts))
 	}
 	return nil
 }
@@ -136,7 +133,7 @@ func checkContacts(contacts []gossip.Contact) error {
 func (f *Founder) inquire(ctx context.Context, founders []gossip.Member) ([]profile, error) {
 	profiles := make([]profile, len(founders))
 	err := each(founders, func(i int, founder gossip.Member) (err error) {
-		if profiles[i], err = peer.Ask[profile](ctx, f.Lobby(founder), inquireService, struct{}{}); err != nil {
+		if profiles[i], err = peer.Ask[profile](ctx, f.Call(founder), inquireService, peer.None{}); err != nil {
 			return fmt.Errorf("founder %s does not answer on its peer port: %w", founder.Name, err)
 		}
 		return f.Settings.compare(founder.Name, profiles[i].Settings)
@@ -170,7 +167,7 @@ func NewClusterID() string { return strings.ToLower(rand.Text()[:16]) }
 
 func (f *Founder) propose(ctx context.Context, founders []gossip.Member, record fsm.Roster) error {
 	err := each(founders, func(_ int, founder gossip.Member) error {
-		if _, err := peer.Ask[struct{}](ctx, f.Lobby(founder), acceptService, record); err != nil {
+		if err := f.Call(founder).Do(ctx, acceptService, record); err != nil {
 			return fmt.Errorf("founder %s has not accepted the founding record: %w", founder.Name, err)
 		}
 		return nil
@@ -187,7 +184,7 @@ func (f *Founder) propose(ctx context.Context, founders []gossip.Member, record 
 	})
 }
 
-func (f *Founder) accept(record fsm.Roster) error {
+func (f *Founder) accept(_ context.Context, record fsm.Roster) error {
 	founders, err := f.founders()
 	if err != nil {
 		return err
@@ -214,22 +211,11 @@ func (f *Founder) accept(record fsm.Roster) error {
 
 // each runs do for all founders at once. Of their errors it returns a refusal, or else the first.
 func each(founders []gossip.Member, do func(int, gossip.Member) error) error {
-	errs := make([]error, len(founders))
-	var calls sync.WaitGroup
-	for i, founder := range founders {
-		calls.Go(func() { errs[i] = do(i, founder) })
+	errs := loop.Parallel(founders, do)
+	if refusal := slices.IndexFunc(errs, func(err error) bool { return errors.Is(err, ErrRefused) }); refusal >= 0 {
+		return errs[refusal]
 	}
-	calls.Wait()
-	var first error
-	for _, err := range errs {
-		if errors.Is(err, ErrRefused) {
-			return err
-		}
-		if first == nil {
-			first = err
-		}
-	}
-	return first
+	return cmp.Or(errs...)
 }
 
 func namesOf(members []gossip.Member) []string {

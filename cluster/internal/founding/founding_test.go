@@ -25,17 +25,17 @@ type candidate struct {
 	Founder
 	services peer.Services
 	sees     []string
-	contacts []gossip.Contact
+	attempts []gossip.JoinAttempt
 }
 
 func (c *candidate) Members() (members []gossip.Member) {
 	for _, name := range c.sees {
-		members = append(members, gossip.Member{Name: name, Card: gossip.Card{Founder: true}})
+		members = append(members, gossip.Member{Name: name, Info: gossip.Info{Founder: true}})
 	}
 	return members
 }
 
-func (c *candidate) Contacts() []gossip.Contact { return c.contacts }
+func (c *candidate) JoinAttempts() []gossip.JoinAttempt { return c.attempts }
 
 type world struct {
 	nodes map[string]*candidate
@@ -48,7 +48,7 @@ func newWorld(t require.TestingT, root string, names ...string) (*world, func())
 		dir, err := datadir.Open(disk.OS{}, filepath.Join(root, name), name, name+"/seed")
 		require.NoError(t, err)
 		c := &candidate{sees: names}
-		c.Dir, c.Gossip, c.Lobby = dir, c, w.caller
+		c.Dir, c.Gossip, c.Call = dir, c, w.caller
 		c.Settings = Settings{Expect: 3, ClusterName: "c", BrokerNames: []string{"a", "b"}, SegmentBytes: 1 << 20}
 		c.Register(&c.services)
 		w.nodes[name] = c
@@ -87,7 +87,7 @@ func TestTheLowestNameFoundsWithWhatAllAccepted(t *testing.T) {
 }
 
 func TestObstacles(t *testing.T) {
-	silent := gossip.Contact{Tried: true, Err: errors.New("no answer")}
+	silent := gossip.JoinAttempt{Tried: true, Err: errors.New("no answer")}
 	for want, arrange := range map[string]func(w *world){
 		"2 of 3 founders are here":             func(w *world) { w.nodes["n1"].sees = []string{"n1", "n2"} },
 		"4 empty nodes want to found it":       func(w *world) { w.nodes["n1"].sees = []string{"n1", "n2", "n3", "n4"} },
@@ -98,8 +98,8 @@ func TestObstacles(t *testing.T) {
 		"--broker-names is a,b here and b,a":   func(w *world) { w.nodes["n3"].Settings.BrokerNames = []string{"b", "a"} },
 		"--segment-size is 1048576 here and 1": func(w *world) { w.nodes["n3"].Settings.SegmentBytes = 1 },
 		"a cluster exists":                     func(w *world) { w.nodes["n3"].SawCluster() },
-		"x has yet to be asked":                func(w *world) { w.nodes["n2"].contacts = []gossip.Contact{{Address: "x"}} },
-		"only 1 of the 2 addresses":            func(w *world) { w.nodes["n2"].contacts = []gossip.Contact{{Tried: true}, silent} },
+		"x has yet to be asked":                func(w *world) { w.nodes["n2"].attempts = []gossip.JoinAttempt{{Address: "x"}} },
+		"only 1 of the 2 addresses":            func(w *world) { w.nodes["n2"].attempts = []gossip.JoinAttempt{{Tried: true}, silent} },
 	} {
 		t.Run(want, func(t *testing.T) {
 			w, done := newWorld(t, t.TempDir(), "n1", "n2", "n3", "n4")

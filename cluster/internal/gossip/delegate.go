@@ -12,7 +12,7 @@ type delegate struct{ *Gossip }
 func (d delegate) NodeMeta(int) []byte {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.card.encode()
+	return d.info.encode()
 }
 
 func (delegate) NotifyMsg([]byte)                {}
@@ -78,5 +78,5 @@ func (d delegate) NotifyMerge(nodes []*memberlist.Node) error {
 func (d delegate) cluster() string {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.card.Cluster
+	return d.info.Cluster
 }

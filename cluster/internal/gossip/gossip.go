@@ -35,10 +35,10 @@ type Config struct {
 	Bind, Advertise netip.AddrPort
 	Join            []string // host:port
 	Key             []byte   // nil = no encryption
-	Card            Card
+	Info            Info
 	Transport       memberlist.Transport // nil = sockets on Bind
 	Logger          *slog.Logger
-	// OnChange is called when Members or Contacts may have changed. It must not block.
+	// OnChange is called when Members or JoinAttempts may have changed. It must not block.
 	OnChange func()
 }
 
@@ -50,26 +50,26 @@ type Gossip struct {
 	stop     context.CancelFunc
 	stopped  chan struct{}
 	retry    chan struct{} // a node has appeared, so the join list may answer now
-	updating sync.Mutex    // orders the broadcasts of the card
+	updating sync.Mutex    // orders the broadcasts of the info
 
-	mu       sync.Mutex
-	card     Card
-	alive    map[string]Member // by instance
-	lastSeen map[string]string // node name to gossip address, for those sought and those alive
-	seeking  bool
-	contacts map[string]Contact
+	mu         sync.Mutex
+	info       Info
+	alive      map[string]Member // by instance
+	lastSeen   map[string]string // node name to gossip address, for those missing and those alive
+	anyMissing bool
+	attempts   map[string]JoinAttempt
 }
 
-// Start listens, and tries the join list until Seek says that nobody is missing.
+// Start listens, and tries the join list until SetMissing says that nobody is missing.
 func Start(config Config) (*Gossip, error) {
-	if size := len(config.Card.encode()); size > memberlist.MetaMaxSize-cardGrowthBytes {
-		return nil, fmt.Errorf("the advertised addresses take %d bytes in gossip, and %d fit; use shorter host names", size, memberlist.MetaMaxSize-cardGrowthBytes)
+	if size := len(config.Info.encode()); size > memberlist.MetaMaxSize-infoGrowthBytes {
+		return nil, fmt.Errorf("the advertised addresses take %d bytes in gossip, and %d fit; use shorter host names", size, memberlist.MetaMaxSize-infoGrowthBytes)
 	}
 	g := &Gossip{
 		config: config, instance: config.Name + "@" + rand.Text()[:10],
 		stopped: make(chan struct{}), retry: make(chan struct{}, 1),
-		card: config.Card, alive: map[string]Member{}, lastSeen: map[string]string{},
-		seeking: true, contacts: map[string]Contact{},
+		info: config.Info, alive: map[string]Member{}, lastSeen: map[string]string{},
+		anyMissing: true, attempts: map[string]JoinAttempt{},
 	}
 	list, err := memberlist.Create(g.memberlistConfig())
 	if err != nil {
@@ -82,8 +82,8 @@ func Start(config Config) (*Gossip, error) {
 	return g, nil
 }
 
-// cardGrowthBytes is room for what Update adds later: a cluster id and a roster version.
-const cardGrowthBytes = 48
+// infoGrowthBytes is set aside for what Update adds later: a cluster id and a roster version.
+const infoGrowthBytes = 48
 
 func (g *Gossip) memberlistConfig() *memberlist.Config {
 	c := memberlist.DefaultLANConfig()
@@ -113,12 +113,12 @@ func (g *Gossip) Members() []Member {
 	})
 }
 
-// Update changes this node's card and spreads it in the background.
-func (g *Gossip) Update(change func(*Card)) {
+// Update changes this node's info and spreads it in the background.
+func (g *Gossip) Update(change func(*Info)) {
 	g.updating.Lock()
 	defer g.updating.Unlock()
 	g.mu.Lock()
-	change(&g.card)
+	change(&g.info)
 	g.mu.Unlock()
 	// The only error is that the broadcast has not ended within the timeout, and it goes on regardless.
 	_ = g.list.UpdateNode(time.Nanosecond)
@@ -128,7 +128,7 @@ func (g *Gossip) Update(change func(*Card)) {
 func (g *Gossip) Close() error {
 	g.stop()
 	<-g.stopped
-	// Whoever misses the farewell notices the silence.
+	// Whoever misses the message notices the silence.
 	_ = g.list.Leave(leaveTimeout)
 	return g.list.Shutdown()
 }

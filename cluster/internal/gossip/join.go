@@ -23,31 +23,31 @@ var ErrForeign = errors.New("it belongs to another cluster")
 
 var errSecret = errors.New("its secret differs from this node's, or only one of the two has a secret")
 
-// Contact is the outcome of the latest attempt at one entry of the join list.
-type Contact struct {
+// JoinAttempt is the outcome of the latest attempt at one entry of the join list.
+type JoinAttempt struct {
 	Address string
 	Tried   bool
 	Err     error
 }
 
-// Contacts returns a Contact for each entry of the join list.
-func (g *Gossip) Contacts() []Contact {
+// JoinAttempts returns a JoinAttempt for each entry of the join list.
+func (g *Gossip) JoinAttempts() []JoinAttempt {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	contacts := make([]Contact, len(g.config.Join))
+	attempts := make([]JoinAttempt, len(g.config.Join))
 	for i, address := range g.config.Join {
-		contacts[i] = g.contacts[address]
-		contacts[i].Address = address
+		attempts[i] = g.attempts[address]
+		attempts[i].Address = address
 	}
-	return contacts
+	return attempts
 }
 
-// Seek names the nodes that are missing. While there are any, the join list and their last addresses
+// SetMissing names the nodes that are missing. While there are any, the join list and their last addresses
 // are tried again and again: memberlist itself gives up on the far side of a long partition.
-func (g *Gossip) Seek(missing []string) {
+func (g *Gossip) SetMissing(missing []string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.seeking = len(missing) > 0
+	g.anyMissing = len(missing) > 0
 	maps.DeleteFunc(g.lastSeen, func(name, _ string) bool { return !g.isAlive(name) && !slices.Contains(missing, name) })
 }
 
@@ -63,7 +63,7 @@ func (g *Gossip) isAlive(name string) bool {
 func (g *Gossip) targets() []string {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if !g.seeking {
+	if !g.anyMissing {
 		return nil
 	}
 	targets := slices.Clone(g.config.Join)
@@ -104,8 +104,8 @@ func (g *Gossip) record(target string, err error) {
 		return
 	}
 	g.mu.Lock()
-	before := g.contacts[target]
-	g.contacts[target] = Contact{Tried: true, Err: err}
+	before := g.attempts[target]
+	g.attempts[target] = JoinAttempt{Tried: true, Err: err}
 	g.mu.Unlock()
 	if !before.Tried || (before.Err == nil) != (err == nil) {
 		g.config.OnChange()
@@ -145,4 +145,15 @@ func explain(err error) error {
 		return errSecret
 	}
 	return fmt.Errorf("no answer (%s)", text[strings.LastIndex(text, ": ")+len(": "):])
+}
+
+// DescribeFailures lists the attempts that failed, to follow another sentence.
+func DescribeFailures(attempts []JoinAttempt) string {
+	var text strings.Builder
+	for _, attempt := range attempts {
+		if attempt.Err != nil {
+			fmt.Fprintf(&text, "; %s: %v", attempt.Address, attempt.Err)
+		}
+	}
+	return text.String()
 }

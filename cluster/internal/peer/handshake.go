@@ -34,10 +34,10 @@ type Purpose uint8
 
 // The purposes of a connection.
 const (
-	Replica Purpose = iota + 1 // Raft, forwarding and catch-up of one group
-	Relay                      // calls between the nodes of one cluster
-	Lobby                      // calls that a node may make before it has a cluster
-	Admin                      // an operator's calls
+	Replica   Purpose = iota + 1 // Raft, forwarding and catch-up of one group
+	Member                       // calls between the nodes of one cluster
+	Bootstrap                    // calls that a node may make before it has a cluster
+	Admin                        // an operator's calls
 )
 
 // Hello says who calls, and whom it means to reach. An address proves nothing: it may have changed hands.
@@ -46,7 +46,7 @@ type Hello struct {
 	Cluster string // the caller's cluster id
 	From    string // the caller's node name
 	Group   int    // for Replica
-	Target  string // a server id for Replica; a gossip instance for Relay and Lobby
+	Target  string // a server id for Replica; a gossip instance for Member and Bootstrap
 }
 
 // Fields implements codec.Value.
@@ -58,9 +58,9 @@ func (h *Hello) Fields(c *codec.Coder) {
 	codec.String(c, &h.Target)
 }
 
-type verdict struct{ refusal string }
+type helloReply struct{ refusal string }
 
-func (v *verdict) Fields(c *codec.Coder) { codec.String(c, &v.refusal) }
+func (v *helloReply) Fields(c *codec.Coder) { codec.String(c, &v.refusal) }
 
 // Dialer connects to peer ports.
 type Dialer struct {
@@ -96,7 +96,7 @@ func greet(raw net.Conn, secured *tls.Config, hello Hello) (net.Conn, error) {
 	if err := writeFrame(conn, &hello); err != nil {
 		return nil, err
 	}
-	var v verdict
+	var v helloReply
 	if err := readFrame(conn, &v, maxHelloBytes); err != nil {
 		return nil, err
 	}
@@ -122,7 +122,7 @@ func open(raw net.Conn, secured *tls.Config, side func(net.Conn, *tls.Config) *t
 	return tlsConn{conn}, err
 }
 
-// tlsConn closes at once, where tls.Conn would spend up to 5 s on a farewell to a stalled peer.
+// tlsConn closes at once, where tls.Conn would spend up to 5 s saying goodbye to a stalled peer.
 type tlsConn struct{ *tls.Conn }
 
 func (c tlsConn) Close() error { return c.NetConn().Close() }

@@ -47,11 +47,11 @@ func freeAddress(t *testing.T) string { return fmt.Sprintf("127.0.0.1:%d", freep
 // serve offers services to whoever targets "me", until the returned function is called.
 func serve(t *testing.T, address, sharedSecret string, services *Services) (stop func()) {
 	listener := listen(t, address)
-	server := &Server{Secured: securedBy(t, sharedSecret), Logger: slog.New(slog.DiscardHandler), Admit: func(h Hello) (Taker, error) {
+	server := &Server{Secured: securedBy(t, sharedSecret), Logger: slog.New(slog.DiscardHandler), Admit: func(h Hello) (ConnHandler, error) {
 		if h.Target != "me" {
 			return nil, fmt.Errorf("I am not %s", h.Target)
 		}
-		return services.Taker(h.From), nil
+		return services.Serve(h.From), nil
 	}}
 	ctx, cancel := context.WithCancel(context.Background())
 	var serving sync.WaitGroup

@@ -16,19 +16,19 @@ const (
 	acceptPause   = 50 * time.Millisecond
 )
 
-// Taker takes over a connection after its handshake. It may block until ctx ends, and must close the connection.
-type Taker func(ctx context.Context, conn net.Conn)
+// ConnHandler takes over a connection after its handshake. It may block until ctx ends, and must close the connection.
+type ConnHandler func(ctx context.Context, conn net.Conn)
 
 // Server answers handshakes on the peer port.
 type Server struct {
 	// Secured is nil when there is no secret.
 	Secured *tls.Config
 	// Admit chooses who takes a connection. Its error is sent to the caller.
-	Admit  func(Hello) (Taker, error)
+	Admit  func(Hello) (ConnHandler, error)
 	Logger *slog.Logger
 }
 
-// Serve accepts connections until ctx ends, and returns once the listener is closed and every Taker has returned.
+// Serve accepts connections until ctx ends, and returns once the listener is closed and every ConnHandler has returned.
 func (s *Server) Serve(ctx context.Context, listener net.Listener) {
 	var running sync.WaitGroup
 	defer running.Wait()
@@ -62,7 +62,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) {
 	}
 }
 
-func (s *Server) handshake(ctx context.Context, raw net.Conn) (net.Conn, Taker, error) {
+func (s *Server) handshake(ctx context.Context, raw net.Conn) (net.Conn, ConnHandler, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { _ = raw.Close() })()
@@ -76,7 +76,7 @@ func (s *Server) handshake(ctx context.Context, raw net.Conn) (net.Conn, Taker, 
 	}
 	take, err := s.Admit(hello)
 	if err != nil {
-		return nil, nil, errors.Join(err, writeFrame(conn, &verdict{refusal: err.Error()}))
+		return nil, nil, errors.Join(err, writeFrame(conn, &helloReply{refusal: err.Error()}))
 	}
-	return conn, take, writeFrame(conn, &verdict{})
+	return conn, take, writeFrame(conn, &helloReply{})
 }

@@ -16,6 +16,9 @@ const (
 	// MaxBodyBytes bounds a request and a response.
 	MaxBodyBytes = 64 << 20
 
+	// ProbeTimeout bounds a call that its handler answers from memory.
+	ProbeTimeout = time.Second
+
 	maxCallFrameBytes = MaxBodyBytes + 64<<10
 	maxCallsInFlight  = 4096 // for each connection
 	writeTimeout      = 10 * time.Second
@@ -65,8 +68,8 @@ func (s *Services) Call(ctx context.Context, from, service string, body []byte) 
 	return h.(Handler)(ctx, from, body)
 }
 
-// Taker serves the calls of the named caller, concurrently, until the connection ends.
-func (s *Services) Taker(from string) Taker {
+// Serve returns what answers the calls of the named caller, concurrently, until the connection ends.
+func (s *Services) Serve(from string) ConnHandler {
 	return func(ctx context.Context, conn net.Conn) {
 		var calls sync.WaitGroup
 		defer calls.Wait()
@@ -142,6 +145,19 @@ func JSON[Request, Response any](h func(context.Context, Request) (Response, err
 	}
 }
 
+// None is an empty request or response.
+type None struct{}
+
+// Getter adapts a function that needs no request and cannot fail.
+func Getter[Response any](get func() Response) Handler {
+	return JSON(func(context.Context, None) (Response, error) { return get(), nil })
+}
+
+// Action adapts a function that answers only whether it succeeded.
+func Action[Request any](do func(context.Context, Request) error) Handler {
+	return JSON(func(ctx context.Context, request Request) (None, error) { return None{}, do(ctx, request) })
+}
+
 // Caller makes calls to one node.
 type Caller func(ctx context.Context, service string, request []byte) ([]byte, error)
 
@@ -157,4 +173,17 @@ func Ask[Response any](ctx context.Context, call Caller, service string, request
 	}
 	err = json.Unmarshal(body, &answer)
 	return answer, err
+}
+
+// Probe calls a service that needs no request, and gives it ProbeTimeout to answer.
+func Probe[Response any](ctx context.Context, call Caller, service string) (Response, error) {
+	ctx, cancel := context.WithTimeout(ctx, ProbeTimeout)
+	defer cancel()
+	return Ask[Response](ctx, call, service, None{})
+}
+
+// Do calls an Action.
+func (call Caller) Do(ctx context.Context, service string, request any) error {
+	_, err := Ask[None](ctx, call, service, request)
+	return err
 }

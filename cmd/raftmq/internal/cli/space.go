@@ -9,13 +9,14 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/raftmq/raftmq/cluster"
+	"github.com/raftmq/raftmq/internal/nodeinfo"
 )
 
 // printSpace says who keeps each group's CommitLog from shrinking, and what was removed for lack of room.
 func printSpace(w io.Writer, status cluster.Status) error {
 	rows := [][]any{{"GROUP", "TOPIC", "HOLDS", "MESSAGES", "OLDEST", "BECAUSE"}}
 	for _, group := range status.Groups {
-		for _, h := range cmp.Or(group.Space, &cluster.Space{}).Holders {
+		for _, h := range cmp.Or(group.Space, &nodeinfo.Space{}).Holders {
 			oldest := "-"
 			if !h.Oldest.IsZero() {
 				oldest = humanize.Time(h.Oldest)
@@ -36,7 +37,7 @@ func printSpace(w io.Writer, status cluster.Status) error {
 	return printTable(w, rows)
 }
 
-func reasonOf(h cluster.Holder) string {
+func reasonOf(h nodeinfo.Holder) string {
 	reason := "unread"
 	switch {
 	case h.Topic == "":

@@ -13,22 +13,27 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/cluster/internal/backup"
+	"github.com/raftmq/raftmq/cluster/internal/clock"
+	"github.com/raftmq/raftmq/cluster/internal/membership"
 	"github.com/raftmq/raftmq/cluster/internal/peer"
 	"github.com/raftmq/raftmq/store"
 )
 
 const (
-	adminBackupBegin = "backup/begin"
-	adminBackupRead  = "backup/read"
-
 	// backupIdle is how long a silent backup keeps retention from removing files.
 	backupIdle = 5 * time.Minute
 	// manifestPart is the part of a backup that is no group's CommitLog.
 	manifestPart = -1
 )
 
-// backupSources are the backups in progress on this node, by id.
-type backupSources struct{ open sync.Map }
+// backupServer answers the calls of Admin.Backup.
+type backupServer struct {
+	clock  *clock.Clock
+	roster *membership.Roster
+	groups *Directory
+
+	open sync.Map // the *backupSource of each backup in progress, by id
+}
 
 // backupSource is the cluster at one moment, with the files that this takes held back from retention.
 type backupSource struct {
@@ -51,14 +56,14 @@ type backupRead struct {
 	Sum bool
 }
 
-// beginBackup must be called without a deadline, so that ctx lasts as long as the connection.
-func (n *Node) beginBackup(ctx context.Context, _ none) (backupBegun, error) {
+// begin must be called without a deadline, so that ctx lasts as long as the connection.
+func (s *backupServer) begin(ctx context.Context, _ peer.None) (backupBegun, error) {
 	ctx, end := context.WithCancel(ctx)
 	source := &backupSource{idle: time.AfterFunc(backupIdle, end)}
-	manifest := backup.Manifest{Roster: n.roster(), Time: n.Now().UnixMilli()}
-	groups := n.Groups()
+	manifest := backup.Manifest{Roster: s.roster.Current(), Time: s.clock.Now().UnixMilli()}
+	groups := s.groups.All()
 	manifest.Checkpoints, source.stores = make([][]byte, len(groups)), make([]*store.Store, len(groups))
-	// The first group goes last, so that it has every consumer group that the others mention.
+	// The metadata group goes last, so that it has every consumer group that the others mention.
 	for i, g := range slices.Backward(groups) {
 		r := g.replica()
 		source.stores[i] = r.FSM().Store()
@@ -70,18 +75,18 @@ func (n *Node) beginBackup(ctx context.Context, _ none) (backupBegun, error) {
 		}
 	}
 	// Only the captures' barriers show whether the roster was the latest.
-	if len(groups) != len(manifest.Roster.Groups) || len(groups) == 0 || groups[0].FSM().Roster().Version > manifest.Roster.Version {
+	if len(groups) != len(manifest.Roster.Groups) || len(groups) == 0 || groups[metadataIndex].FSM().Roster().Version > manifest.Roster.Version {
 		end()
 		return backupBegun{}, errors.New("the cluster's nodes or groups are changing; try again")
 	}
 	id := rand.Text()
 	source.manifest = manifest.Encode()
-	n.backups.open.Store(id, source)
-	context.AfterFunc(ctx, func() { n.backups.open.Delete(id) })
+	s.open.Store(id, source)
+	context.AfterFunc(ctx, func() { s.open.Delete(id) })
 	return backupBegun{id, int64(len(source.manifest))}, nil
 }
 
-func (s *backupSources) read(_ context.Context, _ string, request []byte) (chunk []byte, err error) {
+func (s *backupServer) read(_ context.Context, _ string, request []byte) (chunk []byte, err error) {
 	var r backupRead
 	if err := json.Unmarshal(request, &r); err != nil {
 		return nil, err
@@ -116,9 +121,4 @@ func sumLog(messages *store.Store, r store.Range) (sum []byte, err error) {
 		hash.Write(chunk[:min(len(chunk), int(r.To-r.From))])
 	}
 	return hash.Sum(nil), nil
-}
-
-func (n *Node) offerBackups() {
-	n.offerChange(adminBackupBegin, peer.JSON(n.beginBackup))
-	n.admin.Handle(adminBackupRead, n.backups.read)
 }

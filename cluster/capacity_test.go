@@ -5,6 +5,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/raftmq/raftmq/internal/nodeinfo"
 )
 
 // noDiskIsThisLarge is a reserve that makes a node full.
@@ -17,20 +19,20 @@ func TestOnlyAMajorityCanBeShortOfSpace(t *testing.T) {
 	start(nodes...)
 	for _, n := range nodes {
 		eventually(t, "word of the full disk", func() error {
-			if peers := n.Peers(); len(peers) != 3 || !peers[0].Alive || !peers[1].Alive || !peers[2].Full {
+			if peers := n.members.Peers(); len(peers) != 3 || !peers[0].Alive || !peers[1].Alive || !peers[2].Full {
 				return fmt.Errorf("%s sees %v", n.name(), peers)
 			}
 			return nil
 		})
-		require.Zero(t, n.Shortfall(bounded(t)))
+		require.Zero(t, n.Capacity().Shortfall(bounded(t)))
 	}
 
 	nodes[1].stop()
-	require.Zero(t, nodes[0].Shortfall(bounded(t)), "a node that is down")
+	require.Zero(t, nodes[0].Capacity().Shortfall(bounded(t)), "a node that is down")
 	nodes[1].MinFreeBytes = noDiskIsThisLarge / 4
 	start(nodes[1])
 	eventually(t, "the lesser of two shortfalls", func() error {
-		if short := nodes[0].Shortfall(bounded(t)); short < noDiskIsThisLarge/4 || short > noDiskIsThisLarge/2 {
+		if short := nodes[0].Capacity().Shortfall(bounded(t)); short < noDiskIsThisLarge/4 || short > noDiskIsThisLarge/2 {
 			return fmt.Errorf("short of %d bytes", short)
 		}
 		return nil
@@ -42,10 +44,10 @@ func TestANodeWithoutAVoteMakesNobodyShortOfSpace(t *testing.T) {
 	for members, short := range map[string]bool{
 		"S": true, "Rs": false, "Rss": false, "RRSs": false, "RSr": false, "RS": true, "RSS": true, "RSSr": true,
 	} {
-		var reports []roomReport
+		var reports []spaceReport
 		var voters []string
 		for i, state := range members {
-			r := roomReport{node: fmt.Sprint("n", i)}
+			r := spaceReport{node: fmt.Sprint("n", i)}
 			if state == 'S' || state == 's' {
 				r.Shortfall = 1
 			}
@@ -57,28 +59,23 @@ func TestANodeWithoutAVoteMakesNobodyShortOfSpace(t *testing.T) {
 	}
 }
 
-func TestANodeWithoutAReserveIsShortBeforeItsDiskIsFull(t *testing.T) {
-	require.Positive(t, shortfallOf(100<<20, 0, 1<<40))
-	require.Zero(t, shortfallOf(1<<30, 0, 1<<40))
-}
-
-func TestSendsNeedAMajorityThatIsUpAndHasRoom(t *testing.T) {
+func TestSendsNeedAMajorityThatIsUpAndHasSpace(t *testing.T) {
 	// Each letter is a voter: roomy, full or down.
 	for voters, refused := range map[string]bool{
 		"r": false, "f": true, "rf": true, "rrf": false, "rff": true, "rfd": true, "rdd": false, "rrrfd": false, "rrffd": true, "rrff": true,
 	} {
-		var peers []Peer
+		var peers []nodeinfo.Peer
 		for i, state := range voters {
-			peers = append(peers, Peer{Name: fmt.Sprint("n", i), Alive: state != 'd', Full: state == 'f'})
+			peers = append(peers, nodeinfo.Peer{Name: fmt.Sprint("n", i), Alive: state != 'd', Full: state == 'f'})
 		}
-		require.Equal(t, refused, checkMajorityHasRoom(peers) != nil, voters)
+		require.Equal(t, refused, checkMajorityHasSpace(peers) != nil, voters)
 	}
 }
 
-func TestAFullNodeStakesItsReserveOnlyIfItIsNeeded(t *testing.T) {
-	yes, no := roomReport{Follows: true}, roomReport{}
-	require.EqualValues(t, 25, allowance(100, false, []roomReport{no, yes, yes}))
-	require.EqualValues(t, 25, allowance(100, true, []roomReport{yes, yes, yes}))
-	require.EqualValues(t, 100, allowance(100, false, []roomReport{no, no, yes}))
-	require.EqualValues(t, 100, allowance(100, true, []roomReport{yes, no, yes}))
+func TestAFullNodeUsesItsReserveOnlyIfItIsNeeded(t *testing.T) {
+	yes, no := spaceReport{Follows: true}, spaceReport{}
+	require.EqualValues(t, 25, allowance(100, false, []spaceReport{no, yes, yes}))
+	require.EqualValues(t, 25, allowance(100, true, []spaceReport{yes, yes, yes}))
+	require.EqualValues(t, 100, allowance(100, false, []spaceReport{no, no, yes}))
+	require.EqualValues(t, 100, allowance(100, true, []spaceReport{yes, no, yes}))
 }

@@ -1,4 +1,4 @@
-package cluster
+package mesh
 
 import (
 	"cmp"
@@ -9,14 +9,15 @@ import (
 	"slices"
 )
 
-// addresses are where a node listens for other nodes, and what it tells them.
-type addresses struct {
+// Addresses are where a node listens for other nodes, and what it tells them.
+type Addresses struct {
 	peer, gossip     netip.AddrPort
-	advertisedPeer   string         // a name in it is resolved by each caller
-	advertisedGossip netip.AddrPort // memberlist takes only an IP
+	AdvertisedPeer   string         // a name in it is resolved by each caller
+	AdvertisedGossip netip.AddrPort // memberlist takes only an IP
 }
 
-func resolveAddresses(ctx context.Context, c Config) (a addresses, err error) {
+// Resolve looks up the host names in c.
+func Resolve(ctx context.Context, c Config) (a Addresses, err error) {
 	bind, err := resolveHost(ctx, c.Bind)
 	if err != nil {
 		return a, fmt.Errorf("--bind: %w", err)
@@ -24,15 +25,15 @@ func resolveAddresses(ctx context.Context, c Config) (a addresses, err error) {
 	a.peer, a.gossip = netip.AddrPortFrom(bind, uint16(c.PeerPort)), netip.AddrPortFrom(bind, uint16(c.GossipPort))
 	reachable := bind
 	if c.AdvertiseGossip != "" {
-		if a.advertisedGossip, err = resolveHostPort(ctx, c.AdvertiseGossip); err != nil {
+		if a.AdvertisedGossip, err = resolveHostPort(ctx, c.AdvertiseGossip); err != nil {
 			return a, fmt.Errorf("--advertise-gossip: %w", err)
 		}
 	}
 	if bind.IsUnspecified() {
-		reachable = cmp.Or(a.advertisedGossip.Addr(), interfaceAddress())
+		reachable = cmp.Or(a.AdvertisedGossip.Addr(), interfaceAddress())
 	}
-	a.advertisedGossip = cmp.Or(a.advertisedGossip, netip.AddrPortFrom(reachable, a.gossip.Port()))
-	a.advertisedPeer = cmp.Or(c.AdvertisePeer, netip.AddrPortFrom(reachable, a.peer.Port()).String())
+	a.AdvertisedGossip = cmp.Or(a.AdvertisedGossip, netip.AddrPortFrom(reachable, a.gossip.Port()))
+	a.AdvertisedPeer = cmp.Or(c.AdvertisePeer, netip.AddrPortFrom(reachable, a.peer.Port()).String())
 	return a, nil
 }
 

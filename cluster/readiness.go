@@ -1,0 +1,130 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/raftmq/raftmq/cluster/internal/loop"
+	"github.com/raftmq/raftmq/cluster/internal/membership"
+	"github.com/raftmq/raftmq/cluster/internal/mesh"
+	"github.com/raftmq/raftmq/cluster/internal/peer"
+	"github.com/raftmq/raftmq/cluster/internal/replica"
+	"github.com/raftmq/raftmq/cluster/internal/space"
+)
+
+const (
+	readinessService = "cluster/fitness"
+
+	// caughtUpWithin defines "caught up": the node applies, within this time, all that was committed when it was asked.
+	caughtUpWithin = 1500 * time.Millisecond
+	// majorityTimeout is how long a change waits for a node that is still catching up, before it is refused.
+	majorityTimeout = 3 * time.Second
+)
+
+// readiness checks that a node can be counted on, before it is given a vote or a leadership, or
+// another is taken away.
+type readiness struct {
+	loops  *loop.Runner
+	space  *space.Monitor
+	mesh   *mesh.Mesh
+	roster *membership.Roster
+	health *Health
+	groups *Directory
+}
+
+// requirements are what a node is asked to show.
+type requirements struct {
+	Groups      []int      // it has caught up in each of these
+	Server      replica.ID // if set, it is still this server in them
+	NotDraining bool       `json:"Stays"`
+	NotImpaired bool       `json:"Leads"`
+	Pin         string     // it is to keep the leadership of this group, which it is about to be given
+}
+
+func (r *readiness) ask(ctx context.Context, node string, need requirements) error {
+	ctx, cancel := context.WithTimeout(ctx, caughtUpWithin+peer.ProbeTimeout/2)
+	defer cancel()
+	return r.mesh.To(node).Do(ctx, readinessService, need)
+}
+
+func (r *readiness) prove(ctx context.Context, need requirements) error {
+	if need.NotDraining && r.health.Draining() {
+		return fmt.Errorf("%s is draining", r.mesh.Self())
+	}
+	if err := r.health.Impairment(); err != nil && (need.NotImpaired || r.space.Hangs()) {
+		return fmt.Errorf("%s is impaired: %w", r.mesh.Self(), err)
+	}
+	ctx, cancel := context.WithTimeout(ctx, caughtUpWithin)
+	defer cancel()
+	var barriers errgroup.Group
+	barriers.SetLimit(MaxGroups)
+	for _, index := range need.Groups {
+		barriers.Go(func() error {
+			g, err := r.groups.at(index)
+			if err != nil {
+				return err
+			}
+			local := g.replica()
+			if local.Barrier(ctx) != nil || need.Server != "" && need.Server != local.ID() {
+				return fmt.Errorf("%s has not caught up in %s", r.mesh.Self(), g.name)
+			}
+			if need.Pin == g.name {
+				g.pinnedTerm.Store(local.Status().Term + 1)
+			}
+			return nil
+		})
+	}
+	return barriers.Wait()
+}
+
+// absence is a way for a node to stop counting.
+type absence int
+
+const (
+	stopped absence = iota // it stays a voter, and is silent
+	removed                // it is no voter any more
+)
+
+// awaitMajority repeats checkMajority for a while, and returns its last refusal.
+func (r *readiness) awaitMajority(ctx context.Context, name string, how absence) error {
+	return r.loops.Retry(ctx, majorityTimeout, func() error { return r.checkMajority(ctx, name, how) })
+}
+
+// checkMajority fails, with the reason, if some group could not commit without the named node.
+// Nodes that are behind or draining count as absent too.
+func (r *readiness) checkMajority(ctx context.Context, name string, how absence) error {
+	roster := r.roster.Current()
+	others := slices.DeleteFunc(roster.Names(), func(other string) bool { return other == name })
+	answers := loop.Parallel(others, func(_ int, other string) error {
+		return r.ask(ctx, other, requirements{Groups: r.groups.listed(), NotDraining: true})
+	})
+	for _, g := range r.groups.All() {
+		voters, working := 0, 0
+		var reasons []string
+		for _, server := range g.replica().Servers() {
+			node := server.ID.Node()
+			member := roster.Node(node)
+			if !server.Voter || how == removed && (node == name || member == nil || member.Leaving) {
+				continue
+			}
+			voters++
+			switch i := slices.Index(others, node); {
+			case i < 0:
+			case answers[i] != nil:
+				reasons = append(reasons, fmt.Sprintf("; %s does not count (%v)", node, answers[i]))
+			default:
+				working++
+			}
+		}
+		if 2*working <= voters {
+			return fmt.Errorf("without %s, %s would have %d working voters of %d, and a majority is %d%s",
+				name, g.name, working, voters, voters/2+1, strings.Join(reasons, ""))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,54 @@
+package cluster
+
+import (
+	"slices"
+	"time"
+
+	"github.com/raftmq/raftmq/cluster/internal/replica"
+	"github.com/raftmq/raftmq/internal/nodeinfo"
+)
+
+// contactWithin is how recently a follower must have answered its leader to count as present.
+const contactWithin = time.Second
+
+// serversOn returns the group's servers on the named node.
+func (g *Group) serversOn(node string) []replica.Server {
+	return slices.DeleteFunc(slices.Clone(g.replica().Servers()), func(s replica.Server) bool { return s.ID.Node() != node })
+}
+
+func (g *Group) votersOn(node string) (ids []replica.ID) {
+	for _, server := range g.serversOn(node) {
+		if server.Voter {
+			ids = append(ids, server.ID)
+		}
+	}
+	return ids
+}
+
+// mayList reports whether the group has a server on the named node, or this replica cannot tell yet.
+func (g *Group) mayList(node string) bool {
+	return len(g.replica().Servers()) == 0 || len(g.serversOn(node)) > 0
+}
+
+// Reaches reports whether the named node answers this one, if this one leads. A node whose disk hangs does not.
+func (g *Group) Reaches(node string) bool {
+	return !g.IsLeader() || slices.ContainsFunc(g.serversOn(node), func(s replica.Server) bool { return g.inContact(s.ID) })
+}
+
+// inContact reports, on a leader, whether a server is this one or has answered just now.
+func (g *Group) inContact(id replica.ID) bool {
+	status := g.replica().Status()
+	return id == status.ID || slices.ContainsFunc(status.Followers, func(f replica.Follower) bool {
+		return f.ID == id && time.Since(f.LastContact) < contactWithin
+	})
+}
+
+// Stats waits for no disk and no peer.
+func (g *Group) Stats() nodeinfo.ReplicaStats {
+	status := g.replica().Status()
+	stats := nodeinfo.ReplicaStats{Term: status.Term, Failed: status.Failure != "", Behind: map[string]uint64{}}
+	for _, f := range status.Followers {
+		stats.Behind[f.ID.Node()] = status.LastIndex - min(f.MatchIndex, status.LastIndex)
+	}
+	return stats
+}

@@ -1,0 +1,157 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/raftmq/raftmq/cluster/internal/clock"
+	"github.com/raftmq/raftmq/cluster/internal/datadir"
+	"github.com/raftmq/raftmq/cluster/internal/founding"
+	"github.com/raftmq/raftmq/cluster/internal/gossip"
+	"github.com/raftmq/raftmq/cluster/internal/loop"
+	"github.com/raftmq/raftmq/cluster/internal/membership"
+	"github.com/raftmq/raftmq/cluster/internal/mesh"
+	"github.com/raftmq/raftmq/cluster/internal/peer"
+	"github.com/raftmq/raftmq/cluster/internal/replica"
+	"github.com/raftmq/raftmq/cluster/internal/secret"
+	"github.com/raftmq/raftmq/cluster/internal/space"
+	"github.com/raftmq/raftmq/fsm"
+)
+
+// Start returns once the node has founded or joined its cluster and has opened its groups, which
+// need not have leaders yet. Until then it logs what it waits for. ctx bounds only the start.
+func Start(ctx context.Context, config Config) (*Node, error) {
+	c, err := config.complete()
+	if err != nil {
+		return nil, err
+	}
+	keys, err := secret.Derive(c.Secret)
+	if err != nil {
+		return nil, err
+	}
+	dir, err := datadir.Open(c.Host.Disk, c.DataDir, c.Name, string(replica.NewID(c.Name)))
+	if err != nil {
+		return nil, err
+	}
+	sizes := space.Sizes{MinFree: c.MinFreeBytes, Checkpoint: c.CheckpointBytes, Segment: c.SegmentBytes, MaxFittedSegment: c.MaxFittedSegmentBytes}
+	n := &Node{loops: loop.NewRunner(), dir: dir, space: space.NewMonitor(dir, sizes, c.Logger), clock: clock.New(c.Host.Clock)}
+	n.failed, n.fail = context.WithCancelCause(context.Background())
+	n.close = sync.OnceValue(n.shutDown)
+	if err = n.join(ctx, c, keys); err == nil {
+		err = n.run(c)
+	}
+	if err != nil {
+		return nil, errors.Join(err, n.Close())
+	}
+	return n, nil
+}
+
+// join opens the ports, and returns once the node is a member of a cluster.
+func (n *Node) join(ctx context.Context, c Config, keys secret.Keys) error {
+	network := mesh.Config{
+		Name: c.Name, Bind: c.Bind, PeerPort: c.PeerPort, GossipPort: c.GossipPort,
+		AdvertisePeer: c.AdvertisePeer, AdvertiseGossip: c.AdvertiseGossip, Join: c.Join,
+		Keys: keys, Network: c.Host.Network, Transport: c.Host.Gossip, Logger: c.Logger,
+		ClusterID: func() string { return n.dir.State().Roster.ClusterID }, OnChange: n.loops.Wake,
+	}
+	roster := n.dir.State().Roster
+	addresses, err := membership.Prepare(ctx, n.loops, roster, network)
+	if err != nil {
+		return err
+	}
+	n.mesh, err = mesh.Open(network, addresses, gossip.Info{
+		Cluster: roster.ClusterID, RosterVersion: roster.Version,
+		Started: time.Now().UnixNano(), Level: fsm.Level, Founder: c.Expect > 0, Meta: c.Meta,
+	})
+	if err != nil {
+		return err
+	}
+	n.assemble(c)
+	joiner := membership.NewJoiner(n.roster, founding.Settings{
+		Expect: c.Expect, ClusterName: c.ClusterName, BrokerNames: c.BrokerNames,
+		SegmentBytes: n.space.SegmentBytes(c.Groups), Fitted: c.SegmentBytes == 0,
+	}, c.DataDir)
+	n.mesh.Serve(n.groups.replica, func() bool { return len(n.groups.All()) > 0 })
+	if err := joiner.Join(ctx); err != nil {
+		return err
+	}
+	roster = n.Roster()
+	c.Logger.Info("member of a cluster", "cluster", roster.ClusterName, "id", roster.ClusterID, "nodes", strings.Join(roster.Names(), ","),
+		"groups", len(roster.Groups), "peer", addresses.AdvertisedPeer, "gossip", addresses.AdvertisedGossip)
+	if c.Expect > 0 && (c.ClusterName != roster.ClusterName || c.SegmentBytes != 0 && c.SegmentBytes != roster.SegmentBytes) {
+		c.Logger.Warn("--cluster-name and --segment-size were fixed at founding, and stay as they were",
+			"cluster-name", roster.ClusterName, "segment-size", roster.SegmentBytes)
+	}
+	n.space.LogSizes(roster.SegmentBytes, len(roster.Groups))
+	return nil
+}
+
+// assemble makes the parts above the mesh, and offers their services to the other members.
+func (n *Node) assemble(c Config) {
+	loops, m, log := n.loops, n.mesh, c.Logger
+	n.roster = membership.NewRoster(n.dir, m, loops, log)
+	n.health = &Health{loops: loops, space: n.space, clock: n.clock, mesh: m, roster: n.roster, injected: c.impairment}
+	n.groups = &Directory{
+		config: c, loops: loops, dir: n.dir, space: n.space, clock: n.clock, mesh: m, roster: n.roster, mayLead: n.health.checkMayLead,
+	}
+	n.members = &Members{loops: loops, space: n.space, mesh: m, roster: n.roster, groups: n.groups, log: log}
+	n.members.latest.Store(new(view))
+	n.capacity = &Capacity{loops: loops, space: n.space, mesh: m, groups: n.groups, members: n.members, log: log}
+	n.reporter = &reporter{
+		seed: n.dir.State().Seed, serving: c.Serving, space: n.space, clock: n.clock, mesh: m, roster: n.roster, health: n.health, groups: n.groups,
+	}
+	n.verifier = &verifier{mesh: m, roster: n.roster, groups: n.groups}
+	n.readiness = &readiness{loops: loops, space: n.space, mesh: m, roster: n.roster, health: n.health, groups: n.groups}
+	n.leaders = &balancer{loops: loops, mesh: m, roster: n.roster, groups: n.groups, members: n.members, readiness: n.readiness}
+	n.drainer = &Drainer{loops: loops, space: n.space, mesh: m, roster: n.roster, health: n.health, groups: n.groups, readiness: n.readiness, log: log}
+	n.changes = &rosterEditor{loops: loops, mesh: m, roster: n.roster, groups: n.groups, readiness: n.readiness}
+
+	m.Handle(clock.Service, peer.Getter(n.clock.Read))
+	m.Handle(spaceService, peer.JSON(n.capacity.report))
+	m.Handle(reportService, peer.Getter(n.reporter.report))
+	m.Handle(digestService, peer.JSON(n.verifier.digest))
+	m.Handle(readinessService, peer.Action(n.readiness.prove))
+	m.Handle(transferService, peer.Action(n.leaders.transferHere))
+	m.Handle(drainService, peer.Action(n.drainer.drainHere))
+}
+
+// run opens the groups, starts the parts' goroutines, and offers the operator's commands.
+func (n *Node) run(c Config) error {
+	n.space.Start(n.loops, n.groups.unapplied, n.health.announceFull)
+	if err := n.groups.openListed(n.runGroup); err != nil {
+		return err
+	}
+	syncer := &clock.Syncer{Clock: n.clock, Store: n.dir, Mesh: n.mesh, Loops: n.loops, Log: c.Logger, Voters: n.groups.voters}
+	syncer.Start(n.groups.lastStamp())
+	n.members.observe(n.loops.Context())
+	n.loops.Repeat(n.members.observe)
+	n.loops.Repeat(n.health.observe)
+	n.loops.Repeat(n.capacity.followWhileFull)
+	n.loops.Go(n.groups.scrub)
+	n.loops.Repeat(func(ctx context.Context) {
+		if err := n.followRoster(ctx); err != nil && ctx.Err() == nil {
+			n.fail(err)
+		}
+	})
+
+	backups := &backupServer{clock: n.clock, roster: n.roster, groups: n.groups}
+	admin := &n.mesh.Admin
+	admin.Handle(adminStatus, peer.JSON(func(ctx context.Context, _ peer.None) (Status, error) { return n.Status(ctx), nil }))
+	admin.Handle(adminVerify, peer.JSON(n.verifier.verify))
+	admin.Handle(adminBackupRead, backups.read)
+	for service, change := range map[string]peer.Handler{
+		adminAdd:         peer.Action(n.changes.addNode),
+		adminRemove:      peer.Action(n.changes.removeNode),
+		adminAddGroup:    peer.JSON(n.changes.addGroup),
+		adminUpgrade:     peer.JSON(n.changes.upgrade),
+		adminDrain:       peer.Action(n.drainer.drain),
+		adminTransfer:    peer.JSON(n.leaders.transferLeader),
+		adminBackupBegin: peer.JSON(backups.begin),
+	} {
+		admin.Handle(service, audited(c, service, change))
+	}
+	return nil
+}
