@@ -13,6 +13,7 @@ import (
 	"github.com/raftmq/raftmq/broker/internal/remoting"
 	"github.com/raftmq/raftmq/broker/internal/service"
 	"github.com/raftmq/raftmq/broker/internal/web"
+	"github.com/raftmq/raftmq/broker/internal/wiring"
 	"github.com/raftmq/raftmq/cluster"
 	"github.com/raftmq/raftmq/internal/settings"
 )
@@ -27,9 +28,9 @@ type Broker struct {
 // Start opens the client ports and returns when every group can serve.
 func Start(ctx context.Context, node *cluster.Node, config Config) (*Broker, error) {
 	config.Metrics = cmp.Or(config.Metrics, prometheus.NewRegistry())
-	services := service.New(node, service.Config{
+	services := service.New(wiring.NewCore(node, config.Logger), service.Config{
 		Listeners: config.Listeners, Values: config.Values, Given: config.Given, Topics: config.Topics, Secret: config.Secret,
-		Metrics: config.Metrics, Logger: config.Logger, AskFlags: remoting.FlagsAsker(config.Logger),
+		Metrics: config.Metrics, AskFlags: remoting.FlagsAsker(config.Logger),
 	})
 	api := admin.New(services)
 	b := &Broker{

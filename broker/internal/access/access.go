@@ -59,7 +59,7 @@ func (c *Control) user(name string) (fsm.User, bool) {
 	if name == protocol.ClusterUser {
 		return fsm.User{Name: name, Password: c.Secret, Admin: true}, c.Secret != ""
 	}
-	return c.Core.First().FSM().User(name)
+	return c.Core.Metadata.Tables().User(name)
 }
 
 // Audit logs an administrative change, or the attempt at one.

@@ -89,11 +89,11 @@ func checkRules(user fsm.User, stored []fsm.Rule) error {
 
 // Users returns the users by name, the built-in one aside.
 func (c *Control) Users(ctx context.Context) ([]fsm.User, error) {
-	first := c.Core.First()
-	if err := first.Refresh(ctx); err != nil {
+	metadata := c.Core.Metadata
+	if err := metadata.Refresh(ctx); err != nil {
 		return nil, err
 	}
-	return slices.SortedFunc(slices.Values(first.FSM().Users()), func(a, b fsm.User) int { return cmp.Compare(a.Name, b.Name) }), nil
+	return slices.SortedFunc(slices.Values(metadata.Tables().Users()), func(a, b fsm.User) int { return cmp.Compare(a.Name, b.Name) }), nil
 }
 
 // PutUser creates a user, or changes one. edit gets the stored one, or else one of Revision 0.
@@ -101,11 +101,11 @@ func (c *Control) PutUser(ctx context.Context, name string, edit func(*fsm.User)
 	if !userName.MatchString(name) || name == protocol.ClusterUser {
 		return core.Invalid.Errorf("%.127q cannot be a user's name; use up to 128 letters, digits, '.', '_', '@' or '-', and not %q", name, protocol.ClusterUser)
 	}
-	first := c.Core.First()
-	if err := first.Refresh(ctx); err != nil {
+	metadata := c.Core.Metadata
+	if err := metadata.Refresh(ctx); err != nil {
 		return err
 	}
-	stored, _ := first.FSM().User(name)
+	stored, _ := metadata.Tables().User(name)
 	user := stored
 	user.Name, user.Rules = name, slices.Clone(stored.Rules)
 	if err := edit(&user); err != nil {
@@ -136,10 +136,10 @@ func (c *Control) DeleteUser(ctx context.Context, name string) error {
 
 // change returns once this node goes by the command. The others follow within milliseconds.
 func (c *Control) change(ctx context.Context, name string, command fsm.Command) error {
-	if err := c.Core.First().Do(command, nil); errors.Is(err, fsm.ErrLevelTooLow) {
+	if err := c.Core.Metadata.Do(command, nil); errors.Is(err, fsm.ErrLevelTooLow) {
 		return core.Conflict.Errorf("the cluster cannot store a strict user yet: %w", fsm.ErrLevelTooLow)
 	} else if err != nil {
 		return fmt.Errorf("%.127q: %w", name, err)
 	}
-	return c.Core.First().Refresh(ctx)
+	return c.Core.Metadata.Refresh(ctx)
 }

@@ -62,7 +62,7 @@ type route struct {
 
 func (a *API) routes() []route {
 	return []route{
-		{"GET", "/status", func(r *request) (any, error) { return a.core.Node.Status(r.ctx), nil }},
+		{"GET", "/status", func(r *request) (any, error) { return a.core.Status(r.ctx), nil }},
 		{"GET", "/history", func(*request) (any, error) { return append([]api.Sample{}, a.stats.History()...), nil }},
 		{"GET", "/topics", a.listTopics},
 		{"GET", "/topics/{name}", a.describeTopic},
@@ -147,8 +147,8 @@ func (a *API) answer(w http.ResponseWriter, r *http.Request, route route) {
 		Fail(w, core.Unchanged(err))
 		return
 	}
-	if node := a.core.Node; node.DiskStuck() && route.path != "/status" {
-		Fail(w, core.Unchanged(core.Unavailable.Errorf("the disk of node %s hangs; ask another node", node.Name())))
+	if a.core.Disk.Stuck() && route.path != "/status" {
+		Fail(w, core.Unchanged(core.Unavailable.Errorf("the disk of node %s hangs; ask another node", a.core.NodeName)))
 		return
 	}
 	w, end, err := a.admit(ctx, w, route)
@@ -196,7 +196,7 @@ func (a *API) reach(ctx context.Context, route route) error {
 	case strings.HasPrefix(route.path, "/topics"), strings.HasPrefix(route.path, "/consumer-groups"):
 		return a.refresh(ctx)
 	}
-	return a.core.First().Refresh(ctx)
+	return a.core.Metadata.Refresh(ctx)
 }
 
 // refresh brings every replica on this node up to date.

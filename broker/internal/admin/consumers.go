@@ -18,7 +18,7 @@ func (a *API) listConsumerGroups(r *request) (any, error) {
 	if err := a.refresh(r.ctx); err != nil {
 		return nil, err
 	}
-	settings := slices.DeleteFunc(a.core.First().FSM().ConsumerGroups(), func(g fsm.ConsumerGroup) bool { return g.Name == core.ToolsGroup })
+	settings := slices.DeleteFunc(a.core.Metadata.Tables().ConsumerGroups(), func(g fsm.ConsumerGroup) bool { return g.Name == core.ToolsGroup })
 	slices.SortFunc(settings, func(a, b fsm.ConsumerGroup) int { return cmp.Compare(a.Name, b.Name) })
 	tallies, consumerGroups := a.tally(r.ctx, settings, false), []api.ConsumerGroup{}
 	for _, consumerGroup := range settings {
@@ -34,7 +34,7 @@ func (a *API) existingConsumerGroup(r *request) (fsm.ConsumerGroup, error) {
 	if err := cmp.Or(core.CheckGroupName(r.name), a.refresh(r.ctx)); err != nil {
 		return fsm.ConsumerGroup{}, err
 	}
-	consumerGroup, exists := a.core.First().FSM().ConsumerGroup(r.name)
+	consumerGroup, exists := a.core.Metadata.Tables().ConsumerGroup(r.name)
 	if !exists {
 		return consumerGroup, core.NoConsumerGroup.Errorf("consumer group %q does not exist", r.name)
 	}
@@ -52,10 +52,10 @@ func (a *API) describeConsumerGroup(r *request) (any, error) {
 }
 
 func (a *API) describe(settings fsm.ConsumerGroup, t tally) api.ConsumerGroup {
-	first := a.core.First().FSM()
-	consumption := first.Consumption(settings.Name)
+	metadata := a.core.Metadata.Tables()
+	consumption := metadata.Consumption(settings.Name)
 	consumerGroup := api.ConsumerGroup{Name: settings.Name, Broadcasting: consumption.Model == protocol.Broadcasting, Lag: t.lag, Positions: t.positions}
-	members := first.Members(fsm.ClientGroup{Name: settings.Name})
+	members := metadata.Members(fsm.ClientGroup{Name: settings.Name})
 	consumerGroup.MemberList = listMembers(members)
 	topics := slices.AppendSeq(t.topics, maps.Keys(consumption.Subscriptions))
 	slices.Sort(topics)
@@ -70,7 +70,7 @@ func (a *API) describe(settings fsm.ConsumerGroup, t tally) api.ConsumerGroup {
 	}
 	consumerGroup.Members, consumerGroup.DeadLetters = len(consumerGroup.MemberList), stats.DeadLetters(a.core, consumerGroup.Name)
 	consumerGroup.WaitingRetries = stats.WaitingRetries(a.core, consumerGroup.Name)
-	consumerGroup.Warnings = append(warnings(settings, consumerGroup, t, a.core.Node.Now()), a.memberWarnings(settings.Name, members)...)
+	consumerGroup.Warnings = append(warnings(settings, consumerGroup, t, a.core.Clock.Now()), a.memberWarnings(settings.Name, members)...)
 	return consumerGroup
 }
 
@@ -78,7 +78,7 @@ func (a *API) deleteConsumerGroup(r *request) (any, error) {
 	if _, err := a.existingConsumerGroup(r); err != nil {
 		return nil, err
 	}
-	if members := a.core.First().FSM().Members(fsm.ClientGroup{Name: r.name}); len(members) > 0 {
+	if members := a.core.Metadata.Tables().Members(fsm.ClientGroup{Name: r.name}); len(members) > 0 {
 		return nil, core.Conflict.Errorf("consumer group %q has members online, such as %q; stop them first", r.name, members[0].Client)
 	}
 	// The group itself goes last, so that the request can be repeated after a failure.

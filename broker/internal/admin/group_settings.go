@@ -58,7 +58,7 @@ func (a *API) chooseStart(r *request, change api.GroupChange) error {
 		}
 		return nil
 	}
-	from, err := parseFrom(*change.From, a.core.Node.Now())
+	from, err := parseFrom(*change.From, a.core.Clock.Now())
 	if err != nil {
 		return err
 	}
@@ -75,7 +75,7 @@ func (a *API) chooseStart(r *request, change api.GroupChange) error {
 	}
 	topics := change.Topics
 	if len(topics) == 0 {
-		topics = append(a.core.First().FSM().StartedTopics(r.name), fsm.AnyTopic)
+		topics = append(a.core.Metadata.Tables().StartedTopics(r.name), fsm.AnyTopic)
 	}
 	for _, begun := range a.begunTopics(r.name) {
 		if len(change.Topics) == 0 || slices.Contains(topics, begun) {
@@ -87,11 +87,11 @@ func (a *API) chooseStart(r *request, change api.GroupChange) error {
 
 // begunTopics returns those on which a consumer group has an offset or a member, its retries aside.
 func (a *API) begunTopics(consumerGroup string) (topics []string) {
-	for topic := range a.core.First().FSM().Consumption(consumerGroup).Subscriptions {
+	for topic := range a.core.Metadata.Tables().Consumption(consumerGroup).Subscriptions {
 		topics = append(topics, topic)
 	}
 	for _, g := range a.core.Groups() {
-		topics = append(topics, g.FSM().TopicsOf(consumerGroup)...)
+		topics = append(topics, g.Tables().TopicsOf(consumerGroup)...)
 	}
 	slices.Sort(topics)
 	return slices.DeleteFunc(topics, core.IsRetryTopic)
@@ -164,9 +164,9 @@ func groupSettings(consumerGroup fsm.ConsumerGroup) *api.GroupSettings {
 }
 
 func (a *API) startsOf(consumerGroup string) (starts []api.Start) {
-	first := a.core.First().FSM()
-	for _, topic := range slices.Sorted(slices.Values(append(first.StartedTopics(consumerGroup), fsm.AnyTopic))) {
-		if start, ok := first.Start(topic, consumerGroup); ok {
+	metadata := a.core.Metadata.Tables()
+	for _, topic := range slices.Sorted(slices.Values(append(metadata.StartedTopics(consumerGroup), fsm.AnyTopic))) {
+		if start, ok := metadata.Start(topic, consumerGroup); ok {
 			listed := api.Start{Topic: topic, Chosen: start.Chosen}
 			if start.Since != 0 {
 				listed.Time = time.UnixMilli(start.Since)

@@ -70,7 +70,7 @@ type lagReader struct {
 }
 
 func (a *API) newLagReader(ctx context.Context, consumerGroups ...fsm.ConsumerGroup) *lagReader {
-	return &lagReader{ctx: ctx, survey: stats.NewSurvey(ctx, a.core, consumerGroups...), now: a.core.Node.Now()}
+	return &lagReader{ctx: ctx, survey: stats.NewSurvey(ctx, a.core, consumerGroups...), now: a.core.Clock.Now()}
 }
 
 // describe counts a popped message as waiting only from when it became visible again.

@@ -35,12 +35,12 @@ func (a *API) memberWarnings(consumerGroup string, members []fsm.Member) []strin
 				len(m.Processes), m.Client, some(m.Processes, func(p fsm.Process) string { return p.Address })))
 		}
 	}
-	first := a.core.First().FSM()
-	ways := first.Subscribers(fsm.Registration{ClientGroup: fsm.ClientGroup{Name: consumerGroup}}).Ways
+	metadata := a.core.Metadata.Tables()
+	ways := metadata.Subscribers(fsm.Registration{ClientGroup: fsm.ClientGroup{Name: consumerGroup}}).Ways
 	if len(ways) < 2 || len(members) == 0 {
 		return shared
 	}
-	for _, topic := range slices.Sorted(maps.Keys(first.Consumption(consumerGroup).Subscriptions)) {
+	for _, topic := range slices.Sorted(maps.Keys(metadata.Consumption(consumerGroup).Subscriptions)) {
 		filters := a.core.Filters(ways, topic)
 		if len(filters) == 0 || core.IsRetryTopic(topic) {
 			continue

@@ -124,7 +124,7 @@ func (a *API) findMessages(r *request) (any, error) {
 
 func (a *API) spans(name string) (spans []span) {
 	for _, g := range a.core.Groups() {
-		topic, _ := g.FSM().Topic(name)
+		topic, _ := g.Tables().Topic(name)
 		for queue := range topic.Queues() {
 			bounds := g.Store().Bounds(name, queue)
 			spans = append(spans, span{g, queue, bounds.Min, bounds.Dispatched})
@@ -207,7 +207,7 @@ func (a *API) findByOffset(p *page, r *request) error {
 	name := r.URL.Query().Get("broker")
 	g := a.group(name)
 	if g == nil {
-		return core.Invalid.Errorf("there is no broker name %.127q; give one such as %s", name, a.core.First().Name())
+		return core.Invalid.Errorf("there is no broker name %.127q; give one such as %s", name, a.core.Groups()[0].Name())
 	}
 	if bounds := g.Store().Bounds(r.name, int32(queue)); store.QueueOffset(offset) >= bounds.Min {
 		return p.merge(r.name, []span{{g, int32(queue), store.QueueOffset(offset), bounds.Dispatched}}, false)

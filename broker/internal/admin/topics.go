@@ -23,7 +23,7 @@ func (a *API) listTopics(r *request) (any, error) {
 	}
 	names := map[string]bool{}
 	for _, g := range a.core.Groups() {
-		for _, topic := range g.FSM().Topics() {
+		for _, topic := range g.Tables().Topics() {
 			names[topic.Name] = true
 		}
 	}
@@ -39,7 +39,7 @@ func (a *API) listTopics(r *request) (any, error) {
 func (a *API) summarize(name string) api.Topic {
 	sum := api.Topic{Name: name}
 	for _, g := range a.core.Groups() {
-		topic, exists := g.FSM().Topic(name)
+		topic, exists := g.Tables().Topic(name)
 		if !exists {
 			continue
 		}
@@ -84,7 +84,7 @@ func (a *API) describeTopic(r *request) (any, error) {
 		return nil, err
 	}
 	for _, g := range a.core.Groups() {
-		topic, _ := g.FSM().Topic(r.name)
+		topic, _ := g.Tables().Topic(r.name)
 		for queue := range topic.Queues() {
 			listed := queueOf(g, queue, g.Store().Bounds(r.name, queue))
 			listed.Draining = queue >= topic.Asked().Queues()
@@ -114,7 +114,7 @@ func (a *API) updateTopic(r *request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	model, _ := a.group(existing.Brokers[0]).FSM().Topic(r.name)
+	model, _ := a.group(existing.Brokers[0]).Tables().Topic(r.name)
 	return a.putTopic(r, model.Asked())
 }
 
@@ -126,7 +126,7 @@ func (a *API) putTopic(r *request, model fsm.Topic) (any, error) {
 		return nil, err
 	}
 	err := a.core.EachGroup(func(g *core.Group) error {
-		if _, exists := g.FSM().Topic(r.name); !exists && r.Method == http.MethodPatch && settings.Queues == nil {
+		if _, exists := g.Tables().Topic(r.name); !exists && r.Method == http.MethodPatch && settings.Queues == nil {
 			return nil
 		}
 		return g.PutTopic(r.ctx, r.name, func(topic *fsm.Topic) error {

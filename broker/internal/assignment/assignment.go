@@ -60,7 +60,7 @@ func Assign(ctx context.Context, c *core.Core, query Query) (Assignment, error) 
 	if query.Broadcasting {
 		return Assignment{Queues: queues}, nil
 	}
-	share, pops := c.First().FSM().PopMode(query.Topic, query.ConsumerGroup)
+	share, pops := c.Metadata.Tables().PopMode(query.Topic, query.ConsumerGroup)
 	if pops && popsAll(share, members) {
 		for i := range queues {
 			queues[i].ID = core.AnyQueue
@@ -91,7 +91,7 @@ func Assign(ctx context.Context, c *core.Core, query Query) (Assignment, error) 
 // Unread returns the queues of a topic that the clients' default strategy gives to members which do
 // not share in it. Clients divide every topic among all members, whatever those subscribe to.
 func Unread(c *core.Core, consumerGroup, topic string, members []fsm.Member) (unread []protocol.Queue) {
-	if share, pops := c.First().FSM().PopMode(topic, consumerGroup); pops && popsAll(share, members) {
+	if share, pops := c.Metadata.Tables().PopMode(topic, consumerGroup); pops && popsAll(share, members) {
 		return nil
 	}
 	queues := readableQueues(c, topic)
@@ -113,7 +113,7 @@ func popsAll(share int32, members []fsm.Member) bool {
 // readableQueues lists a topic's queues in the order in which clients sort them.
 func readableQueues(c *core.Core, name string) (queues []protocol.Queue) {
 	for _, g := range c.Groups() {
-		if topic, _ := g.FSM().Topic(name); topic.Perm&protocol.PermRead != 0 {
+		if topic, _ := g.Tables().Topic(name); topic.Perm&protocol.PermRead != 0 {
 			for id := range topic.ReadQueues {
 				queues = append(queues, protocol.Queue{Broker: g.Name(), ID: id, Topic: name})
 			}
@@ -134,5 +134,5 @@ func SetMode(ctx context.Context, g *core.Group, mode *fsm.SetPopMode) error {
 	if _, err := g.Core.ConsumerGroup(ctx, mode.ConsumerGroup); err != nil {
 		return err
 	}
-	return g.Core.First().Do(mode, nil)
+	return g.Core.Metadata.Do(mode, nil)
 }

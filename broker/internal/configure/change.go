@@ -14,13 +14,13 @@ import (
 
 // Table returns the cluster's settings with every change that was acknowledged before the call, and its members.
 func (s *Service) Table(ctx context.Context) (settings.Table, []string, error) {
-	first := s.core.First()
-	if err := first.Refresh(ctx); err != nil {
+	metadata := s.core.Metadata
+	if err := metadata.Refresh(ctx); err != nil {
 		return settings.Table{}, nil, err
 	}
-	s.adopt(first.FSM().Settings())
+	s.adopt(metadata.Tables().Settings())
 	table, _ := s.known()
-	return table, s.core.Node.Membership().Names, nil
+	return table, s.core.Members.Membership().Names, nil
 }
 
 // Change sets all the values, as a user wrote them, or none. nil hands a setting back to the members' flags.

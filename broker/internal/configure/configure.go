@@ -50,20 +50,15 @@ type Service struct {
 func Serve(c *core.Core, config Config) *Service {
 	s := &Service{core: c, config: config, flags: config.Flags, wake: make(chan struct{}, 1), settled: make(chan struct{})}
 	s.change(func() {})
-	c.Node.Handle(flagsService, s.tellFlags)
-	c.Node.Handle(tableService, s.hearTable)
-	c.OnGroup(func(g *core.Group) {
-		if g.Index() > 0 {
-			return
+	c.Network.Handle(flagsService, s.tellFlags)
+	c.Network.Handle(tableService, s.hearTable)
+	c.Metadata.Watch(func(event fsm.Event) {
+		switch event.(type) {
+		case fsm.SettingsChanged, fsm.Restored:
+			s.adopt(c.Metadata.Tables().Settings())
 		}
-		g.Watch(func(event fsm.Event) {
-			switch event.(type) {
-			case fsm.SettingsChanged, fsm.Restored:
-				s.adopt(g.FSM().Settings())
-			}
-		})
-		c.Go(s.run)
 	})
+	c.OnStart(func() { c.Go(s.run) })
 	return s
 }
 
@@ -132,7 +127,7 @@ func (s *Service) change(edit func()) {
 // mayBeEnforced reports whether the members that could not be asked may well have access control on.
 func (s *Service) mayBeEnforced() bool {
 	_, source := s.table.Value(settings.ACL.Name, s.members)
-	return source == settings.Undecided && s.config.Secured && len(s.core.First().FSM().Users()) > 0
+	return source == settings.Undecided && s.config.Secured && len(s.core.Metadata.Tables().Users()) > 0
 }
 
 // announce tells the log and Status what is new.
@@ -152,9 +147,9 @@ func (s *Service) announce(inForce settings.Texts) {
 	var dissents []cluster.Dissent
 	for _, d := range s.table.Dissents(s.flags, s.members) {
 		dissent := cluster.Dissent{Setting: d.Name, Node: d.Flag, Cluster: d.Cluster}
-		if dissents = append(dissents, dissent); !slices.Contains(s.core.Node.Dissents(), dissent) {
+		if dissents = append(dissents, dissent); !slices.Contains(s.core.Health.Dissents(), dissent) {
 			log.Warn("the cluster does not follow a flag of this node until a majority changes to it", "setting", d.Name, "here", d.Flag, "cluster", d.Cluster)
 		}
 	}
-	s.core.Node.SetDissents(dissents)
+	s.core.Health.SetDissents(dissents)
 }

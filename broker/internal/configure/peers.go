@@ -36,7 +36,7 @@ func (s *Service) gather(ctx context.Context, m cluster.Membership) (map[string]
 	defer cancel()
 	_, own := s.known()
 	var (
-		self    = s.core.Node.Name()
+		self    = s.core.NodeName
 		mu      sync.Mutex
 		reports = map[string]settings.Texts{self: own}
 		silence error
@@ -69,7 +69,7 @@ func (s *Service) ask(ctx context.Context, member string, level int) (flags sett
 	if level < tableLevel {
 		return s.askOlder(ctx, member)
 	}
-	answer, err := s.core.Node.Call(ctx, member, flagsService, nil)
+	answer, err := s.core.Network.Call(ctx, member, flagsService, nil)
 	if err == nil {
 		err = json.Unmarshal(answer, &flags)
 	}
@@ -127,7 +127,7 @@ func (s *Service) tellTable(ctx context.Context, members []string, table setting
 	request := codec.Append(nil, &table)
 	var calls sync.WaitGroup
 	for _, member := range members {
-		calls.Go(func() { _, _ = s.core.Node.Call(ctx, member, tableService, request) }) // it has the log to learn from too
+		calls.Go(func() { _, _ = s.core.Network.Call(ctx, member, tableService, request) }) // it has the log to learn from too
 	}
 	calls.Wait()
 }

@@ -50,14 +50,14 @@ func (s *Service) run(ctx context.Context) {
 
 // tend does what is left to do. What fails is tried again at the next tick.
 func (s *Service) tend(ctx context.Context) {
-	m := s.core.Node.Membership()
+	m := s.core.Members.Membership()
 	table, flags := s.known()
 	switch {
 	case m.Level < tableLevel:
 		_ = s.listen(ctx, m)
 		return
 	case table.Version == 0, // the level has just risen
-		!maps.Equal(table.Nodes[s.core.Node.Name()], flags), s.highestCopy() > table.Version, hasLeaver(table, m):
+		!maps.Equal(table.Nodes[s.core.NodeName], flags), s.highestCopy() > table.Version, hasLeaver(table, m):
 		_ = s.reconcile(ctx, nil)
 	default:
 		s.change(func() { s.members = m.Names })
@@ -81,15 +81,15 @@ func hasLeaver(table settings.Table, m cluster.Membership) bool {
 
 // highestCopy may exceed the settings' version after a restore or a recovery, which take each group at another moment.
 func (s *Service) highestCopy() (version int64) {
-	for _, g := range s.core.Groups()[1:] {
-		version = max(version, g.FSM().Settings().Version)
+	for _, g := range s.core.Groups() {
+		version = max(version, g.Tables().SettingsVersion())
 	}
 	return version
 }
 
 // copyVersion makes a group refuse what was planned under older settings.
 func copyVersion(g *core.Group, version int64) error {
-	if g.Index() == 0 || g.FSM().Settings().Version >= version {
+	if g.Tables().SettingsVersion() >= version {
 		return nil
 	}
 	return g.Do(&fsm.NoteSettings{Version: version}, nil)
@@ -120,12 +120,12 @@ func (s *Service) reconcile(ctx context.Context, change edit) error {
 }
 
 func (s *Service) reconcileOnce(ctx context.Context, change edit) error {
-	first := s.core.First()
+	metadata := s.core.Metadata
 	copied := s.highestCopy()
-	if err := first.Refresh(ctx); err != nil {
+	if err := metadata.Refresh(ctx); err != nil {
 		return err
 	}
-	m, stored := s.core.Node.Membership(), first.FSM().Settings()
+	m, stored := s.core.Members.Membership(), metadata.Tables().Settings()
 	if m.Level < tableLevel {
 		if change != nil {
 			return core.Conflict.Errorf("the cluster cannot store settings yet: %w", fsm.ErrLevelTooLow)
@@ -145,7 +145,7 @@ func (s *Service) reconcileOnce(ctx context.Context, change edit) error {
 	}
 	if !next.Equal(stored) || copied > stored.Version {
 		next.Version = max(stored.Version, copied) + 1
-		if err := first.Do(&fsm.PutSettings{Replaces: stored.Version, Table: next}, nil); err != nil {
+		if err := metadata.Do(&fsm.PutSettings{Replaces: stored.Version, Table: next}, nil); err != nil {
 			return err
 		}
 	}

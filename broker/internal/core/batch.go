@@ -22,7 +22,7 @@ func (g *Group) planBatch(send *Send, dedup bool) (fsm.Command, error) {
 		return nil, fmt.Errorf("the batch as a whole: %w", err)
 	}
 	// Until the cluster is upgraded a topic's window covers single sends only, as it did before.
-	dedup = dedup && g.FSM().Accepts(&fsm.StoreBatch{})
+	dedup = dedup && g.Tables().Accepts(&fsm.StoreBatch{})
 	batch := &fsm.StoreBatch{Messages: make([]fsm.BatchMessage, len(send.Batch))}
 	records := make([]byte, 0, send.bytes())
 	plain, one := true, *send

@@ -28,7 +28,7 @@ func (c *Core) ConsumerGroup(ctx context.Context, name string) (fsm.ConsumerGrou
 	if err := CheckGroupName(name); err != nil {
 		return fsm.ConsumerGroup{}, err
 	}
-	if err := c.First().Refresh(ctx); err != nil {
+	if err := c.Metadata.Refresh(ctx); err != nil {
 		return fsm.ConsumerGroup{}, err
 	}
 	consumerGroup, ok := c.ConsumerGroupNow(name)
@@ -44,26 +44,26 @@ func (c *Core) ConsumerGroup(ctx context.Context, name string) (fsm.ConsumerGrou
 // ConsumerGroupNow is ConsumerGroup without waiting, and so may wrongly say no. A new group is
 // usable at once; if its creation is lost, the next use repeats it.
 func (c *Core) ConsumerGroupNow(name string) (fsm.ConsumerGroup, bool) {
-	first := c.First()
-	if consumerGroup, ok := first.FSM().ConsumerGroup(name); ok {
+	metadata := c.Metadata
+	if consumerGroup, ok := metadata.Tables().ConsumerGroup(name); ok {
 		return consumerGroup, true
 	}
-	if !c.Settings().AutoCreateGroups && name != ToolsGroup || CheckGroupName(name) != nil || first.FSM().ConsumerGroupCount() >= fsm.MaxConsumerGroups {
+	if !c.Settings().AutoCreateGroups && name != ToolsGroup || CheckGroupName(name) != nil || metadata.Tables().ConsumerGroupCount() >= fsm.MaxConsumerGroups {
 		return fsm.ConsumerGroup{}, false
 	}
 	consumerGroup := NewConsumerGroup(name)
-	first.Submit(&fsm.PutConsumerGroup{ConsumerGroup: consumerGroup, IfAbsent: true}, nil, func(error) {})
+	metadata.Submit(&fsm.PutConsumerGroup{ConsumerGroup: consumerGroup, IfAbsent: true}, nil, func(error) {})
 	return consumerGroup, true
 }
 
 // PutConsumerGroup creates a consumer group, or changes it, for the whole cluster. edit gets the
 // current settings, or the defaults.
 func (c *Core) PutConsumerGroup(ctx context.Context, name string, edit func(*fsm.ConsumerGroup) error) error {
-	first := c.First()
-	if err := cmp.Or(CheckGroupName(name), first.Refresh(ctx)); err != nil {
+	metadata := c.Metadata
+	if err := cmp.Or(CheckGroupName(name), metadata.Refresh(ctx)); err != nil {
 		return err
 	}
-	former, exists := first.FSM().ConsumerGroup(name)
+	former, exists := metadata.Tables().ConsumerGroup(name)
 	if !exists {
 		former = NewConsumerGroup(name)
 	}
@@ -74,17 +74,17 @@ func (c *Core) PutConsumerGroup(ctx context.Context, name string, edit func(*fsm
 	if err := CheckConsumerGroup(consumerGroup); err != nil {
 		return err
 	}
-	if first.FSM().Level() < 2 {
+	if metadata.Tables().Level() < 2 {
 		consumerGroup.Notes = fsm.ConsumerGroupNotes{} // mqadmin always sends some, and nothing depends on them
 	}
 	command := &fsm.PutConsumerGroup{ConsumerGroup: consumerGroup}
 	// The resizing comes first, so that a request that is repeated after a failure still sees the change.
-	if exists && consumerGroup.RetryQueues != former.RetryQueues && first.FSM().Accepts(command) {
+	if exists && consumerGroup.RetryQueues != former.RetryQueues && metadata.Tables().Accepts(command) {
 		if err := c.EachGroup(func(g *Group) error { return g.fitRetryTopic(ctx, consumerGroup, true) }); err != nil {
 			return err
 		}
 	}
-	if err := first.Do(command, nil); err != nil {
+	if err := metadata.Do(command, nil); err != nil {
 		return err
 	}
 	return c.EachGroup(func(g *Group) error {
@@ -133,7 +133,7 @@ func (c *Core) BarTopic(ctx context.Context, bar *fsm.BarTopic) error {
 			return err
 		}
 	}
-	return c.First().Do(bar, nil)
+	return c.Metadata.Do(bar, nil)
 }
 
 // DeleteConsumerGroup removes a consumer group from the cluster, and its progress if asked to.
@@ -141,7 +141,7 @@ func (c *Core) DeleteConsumerGroup(name string, eraseProgress bool) error {
 	if err := CheckGroupName(name); err != nil {
 		return err
 	}
-	if err := c.First().Do(&fsm.DeleteConsumerGroup{Name: name}, nil); err != nil || !eraseProgress {
+	if err := c.Metadata.Do(&fsm.DeleteConsumerGroup{Name: name}, nil); err != nil || !eraseProgress {
 		return err
 	}
 	return c.EachGroup(func(g *Group) error { return g.Do(&fsm.EraseProgress{Group: name}, nil) })

@@ -10,17 +10,19 @@ import (
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/raftmq/raftmq/broker/internal/filter"
-	"github.com/raftmq/raftmq/cluster"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/metronome"
 )
 
 // Core serves the requests that reach one node. Features extend it between New and Start.
 type Core struct {
-	Node   *cluster.Node
-	Logger *slog.Logger
+	Environment
+	Metadata  *Metadata
+	Directory Directory
+	Logger    *slog.Logger
 
 	ctx   context.Context
 	stop  context.CancelFunc
@@ -28,20 +30,24 @@ type Core struct {
 
 	settings      atomic.Pointer[Settings]
 	groups        atomic.Pointer[[]*Group]
+	onStart       []func()
 	onGroup       []func(*Group)
 	sendRules     []SendRule
 	pullRules     []PullRule
 	admission     *admission
 	registrations registrations
 	filters       *lru.Cache[fsm.Subscription, *filter.Filter]
+	quotas        quotaCounts
 	held          heldRequests
 	// topicChanges says when this node last saw a topic change, in any group.
 	topicChanges *lru.Cache[string, time.Time]
 }
 
-// New returns a Core on node that does nothing until Start.
-func New(node *cluster.Node, log *slog.Logger) *Core {
-	c := &Core{Node: node, Logger: log, admission: newAdmission()}
+// New returns a Core that does nothing until Start.
+func New(metadata MetadataLog, directory Directory, env Environment, log *slog.Logger) *Core {
+	c := &Core{Environment: env, Directory: directory, Logger: log, admission: newAdmission()}
+	c.Metadata = &Metadata{metadata, proposer{c, metadata}}
+	c.quotas.byLog = map[string]*simplelru.LRU[LimitedTenant, quotaCount]{}
 	c.ctx, c.stop = context.WithCancel(context.Background())
 	c.groups.Store(new([]*Group))
 	c.filters, _ = lru.New[fsm.Subscription, *filter.Filter](cachedFilters) // fails only for a size below 1
@@ -50,13 +56,19 @@ func New(node *cluster.Node, log *slog.Logger) *Core {
 	return c
 }
 
+// OnStart has start called at Start, once the groups are taken up.
+func (c *Core) OnStart(start func()) { c.onStart = append(c.onStart, start) }
+
 // OnGroup has setup called for each group, at Start or when the cluster gains it.
 func (c *Core) OnGroup(setup func(*Group)) { c.onGroup = append(c.onGroup, setup) }
 
 // Start takes up the node's groups and follows additions to them.
 func (c *Core) Start() {
-	changed := c.Node.Changed()
+	changed := c.Directory.Changed()
 	c.adoptGroups()
+	for _, start := range c.onStart {
+		start()
+	}
 	c.Go(func(ctx context.Context) {
 		for {
 			select {
@@ -64,7 +76,7 @@ func (c *Core) Start() {
 				return
 			case <-changed:
 			}
-			changed = c.Node.Changed()
+			changed = c.Directory.Changed()
 			c.adoptGroups()
 		}
 	})
@@ -73,7 +85,7 @@ func (c *Core) Start() {
 func (c *Core) adoptGroups() {
 	known := c.Groups()
 	groups := known[:len(known):len(known)]
-	for _, raftGroup := range c.Node.Groups()[len(known):] {
+	for _, raftGroup := range c.Directory.Groups()[len(known):] {
 		groups = append(groups, newGroup(c, raftGroup))
 	}
 	c.groups.Store(&groups)
@@ -86,9 +98,6 @@ func (c *Core) adoptGroups() {
 
 // Groups returns the cluster's groups in order.
 func (c *Core) Groups() []*Group { return *c.groups.Load() }
-
-// First returns the group that also holds what is cluster-wide.
-func (c *Core) First() *Group { return c.Groups()[0] }
 
 // Go runs task in the background. Its context ends at Close, which waits for it.
 func (c *Core) Go(task func(context.Context)) { c.tasks.Go(func() { task(c.ctx) }) }

@@ -37,7 +37,7 @@ func (c *Core) Heartbeat(ctx context.Context, session Session, beat *Heartbeat) 
 	var retryTopics []fsm.Topic
 	var errs []error
 	join := func(clientGroup fsm.ClientGroup, consumption fsm.Consumption) {
-		registration := fsm.Registration{ClientGroup: clientGroup, Client: beat.Client, Node: c.Node.Name()}
+		registration := fsm.Registration{ClientGroup: clientGroup, Client: beat.Client, Node: c.NodeName}
 		joins = append(joins, &fsm.Join{Registration: registration, Connection: beat.Connection, Consumption: consumption})
 	}
 	for _, name := range beat.Producers {
@@ -110,8 +110,8 @@ func (c *Core) Consumers(ctx context.Context, consumerGroup string) ([]fsm.Membe
 	if err := CheckGroupName(consumerGroup); err != nil {
 		return nil, err
 	}
-	if err := c.First().Refresh(ctx); err != nil {
+	if err := c.Metadata.Refresh(ctx); err != nil {
 		return nil, err
 	}
-	return c.First().FSM().Members(fsm.ClientGroup{Name: consumerGroup}), nil
+	return c.Metadata.Tables().Members(fsm.ClientGroup{Name: consumerGroup}), nil
 }

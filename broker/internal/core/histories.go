@@ -10,9 +10,9 @@ import (
 
 // entering is the command that tells a group which cluster it is in.
 func (c *Core) entering() fsm.EnterCluster {
-	entering := fsm.EnterCluster{ID: c.Node.ClusterID(), Restored: c.Node.Restored()}
+	entering := fsm.EnterCluster{ID: c.Metadata.Roster().ClusterID, Restored: c.Metadata.RestoredAt()}
 	// A group that a recovery left empty cannot tell by itself.
-	if id, broken := c.First().FSM().Cluster(); broken || id != "" && id != entering.ID {
+	if id, broken := c.Metadata.Tables().Cluster(); broken || id != "" && id != entering.ID {
 		entering.Successor = true
 	}
 	return entering
@@ -20,23 +20,23 @@ func (c *Core) entering() fsm.EnterCluster {
 
 // enter must be submitted before a command that takes note of a reader.
 func (g *Group) enter() {
-	if id, _ := g.FSM().Cluster(); id != g.Core.Node.ClusterID() {
+	if id, _ := g.Tables().Cluster(); id != g.Core.Metadata.Roster().ClusterID {
 		g.Submit(new(g.Core.entering()), nil, func(error) {})
 	}
 }
 
 // standing is zero for the tools, which read wherever they are told to, and at level 1, which keeps no record.
 func (g *Group) standing(r fsm.Reader) fsm.Standing {
-	if r.ConsumerGroup == ToolsGroup || g.FSM().Level() < 2 {
+	if r.ConsumerGroup == ToolsGroup || g.Tables().Level() < 2 {
 		return fsm.Standing{}
 	}
-	return g.FSM().Standing(r, g.Core.entering())
+	return g.Tables().Standing(r, g.Core.entering())
 }
 
 // committed returns a consumer group's offset on a queue. One beyond the end, which only level 1
 // stores, says nothing of what was read.
 func (g *Group) committed(q fsm.ConsumerGroupQueue) (store.QueueOffset, bool) {
-	offset, ok := g.FSM().Offset(q)
+	offset, ok := g.Tables().Offset(q)
 	if bounds := g.Store().Bounds(q.Topic, q.Queue); offset > bounds.Max {
 		return bounds.Min, true
 	}
@@ -57,8 +57,8 @@ func (g *Group) readerOf(b *bearings, q fsm.ConsumerGroupQueue) (reader fsm.Read
 	if client, broadcasts := b.broadcaster(q.ConsumerGroup); broadcasts {
 		return fsm.Reader{ConsumerGroupQueue: q, Client: client}, true
 	}
-	model := g.Core.First().FSM().Consumption(q.ConsumerGroup).Model // none while the group has no member
-	return fsm.Reader{ConsumerGroupQueue: q}, model != protocol.Broadcasting && (model != "" || !g.FSM().OnlyBroadcasters(q))
+	model := g.Core.Metadata.Tables().Consumption(q.ConsumerGroup).Model // none while the group has no member
+	return fsm.Reader{ConsumerGroupQueue: q}, model != protocol.Broadcasting && (model != "" || !g.Tables().OnlyBroadcasters(q))
 }
 
 // checkPosition moves a pull back if its offset may be of another history, or lies beyond the end.
@@ -86,7 +86,7 @@ func (g *Group) checkPosition(ctx context.Context, history store.TopicID, pull *
 		}
 	case beyond:
 		pulled.Next = safe
-	case !named && !vouched && pull.Offset > safe && g.FSM().Level() >= 2 && g.FSM().AwaitsBroadcasters(pull.ConsumerGroupQueue, g.Core.entering()):
+	case !named && !vouched && pull.Offset > safe && g.Tables().Level() >= 2 && g.Tables().AwaitsBroadcasters(pull.ConsumerGroupQueue, g.Core.entering()):
 		return NoSubscription.Errorf("a member of %q may hold an offset from before a restore, or of a deleted %q; send a heartbeat to say which this is",
 			pull.ConsumerGroup, pull.Topic)
 	default:
@@ -95,7 +95,7 @@ func (g *Group) checkPosition(ctx context.Context, history store.TopicID, pull *
 			g.Submit(&fsm.PlaceReader{Reader: reader, History: history}, nil, func(error) {}) // else the next connection repeats it
 		}
 		b.withdrawPromise(pull.ConsumerGroupQueue)
-		at.placed = named && g.FSM().Level() >= 2
+		at.placed = named && g.Tables().Level() >= 2
 		at.serve(pull, pulled)
 	}
 	return nil
@@ -134,7 +134,7 @@ func (g *Group) commandFor(ctx context.Context, commit *fsm.CommitOffset) (fsm.C
 	switch {
 	case old && commit.Offset > g.safeOffset(reader):
 		return nil, fsm.ErrOtherHistory
-	case g.FSM().Level() >= 2:
+	case g.Tables().Level() >= 2:
 		g.enter()
 		return &fsm.CommitInHistory{CommitOffset: *commit, History: history}, nil
 	case commit.Offset > g.Store().Bounds(commit.Topic, commit.Queue).Max:

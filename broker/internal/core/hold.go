@@ -124,8 +124,8 @@ func (h *heldRequests) leave(consumerGroup string) {
 func (c *Core) Wait(ctx context.Context, consumerGroup string, hold Hold, signal <-chan struct{}) error {
 	if had, ok := c.held.enter(consumerGroup); !ok {
 		err := Busy.Errorf("consumer group %q has %d requests waiting on node %s, which holds %d or more in all; use fewer queues or more nodes",
-			consumerGroup, had, c.Node.Name(), crowdedHeld)
-		c.First().noteLimited(Limited{"held_requests", consumerGroup}, err)
+			consumerGroup, had, c.NodeName, crowdedHeld)
+		c.Metadata.noteLimited("held_requests", consumerGroup, err)
 		return err
 	}
 	defer c.held.leave(consumerGroup)
@@ -140,7 +140,7 @@ func (c *Core) Wait(ctx context.Context, consumerGroup string, hold Hold, signal
 	case <-ctx.Done():
 		return Unavailable.Errorf("the request was abandoned: %w", ctx.Err())
 	case <-c.ctx.Done():
-		return Unavailable.Errorf("node %s is stopping; refresh the route", c.Node.Name())
+		return Unavailable.Errorf("node %s is stopping; refresh the route", c.NodeName)
 	}
 	return nil
 }

@@ -34,8 +34,8 @@ func (g *Group) admitLocks(locks *fsm.LockQueues) error {
 	if len(locks.Queues) > maxLockedAtOnce {
 		return Invalid.Errorf("the request names %d queues; name at most %d", len(locks.Queues), maxLockedAtOnce)
 	}
-	locks.SharedID = g.Core.First().FSM().SharesClientID(fsm.ClientGroup{Name: locks.ConsumerGroup}, locks.Client)
-	if !g.FSM().Accepts(locks) {
+	locks.SharedID = g.Core.Metadata.Tables().SharesClientID(fsm.ClientGroup{Name: locks.ConsumerGroup}, locks.Client)
+	if !g.Tables().Accepts(locks) {
 		locks.Address = ""
 	}
 	return errors.Join(CheckGroupName(locks.ConsumerGroup), CheckClientID(locks.Client))

@@ -32,7 +32,7 @@ func (g *Group) AwaitIndex(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
 	if err := g.Store().AwaitIndexed(ctx); err != nil {
-		return Unavailable.Errorf("node %s is still building the key index of %s; try again, or ask another node: %w", g.Core.Node.Name(), g.Name(), err)
+		return Unavailable.Errorf("node %s is still building the key index of %s; try again, or ask another node: %w", g.Core.NodeName, g.Name(), err)
 	}
 	return nil
 }

@@ -70,7 +70,7 @@ func (g *Group) explainCommit(err error, commit *fsm.CommitOffset) error {
 func (g *Group) CommitWithPull(ctx context.Context, commit *fsm.CommitOffset) <-chan struct{} {
 	ended := make(chan struct{})
 	consumerGroup, _ := g.Core.ConsumerGroupNow(commit.ConsumerGroup)
-	if topic, known := g.FSM().Topic(commit.Topic); consumerGroup.MayConsume && (!known || topic.Perm&protocol.PermRead != 0) {
+	if topic, known := g.Tables().Topic(commit.Topic); consumerGroup.MayConsume && (!known || topic.Perm&protocol.PermRead != 0) {
 		g.CommitOffset(ctx, commit, func(error) { close(ended) })
 	} else {
 		close(ended)
@@ -100,7 +100,7 @@ func (g *Group) OffsetAt(ctx context.Context, topic string, queue int32, time in
 	if !upper {
 		return g.FirstSince(ctx, topic, queue, time)
 	}
-	after, err := g.FirstSince(ctx, topic, queue, min(time, g.FSM().Now())+1)
+	after, err := g.FirstSince(ctx, topic, queue, min(time, g.Tables().Now())+1)
 	return max(after-1, bounds.Min), err
 }
 

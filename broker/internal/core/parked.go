@@ -40,7 +40,7 @@ func (g *Group) Unpark(p fsm.Parked) (record.Message, error) {
 		return record.Message{}, fmt.Errorf("read the waiting message at offset %d of %s: %w", p.At, g.Name(), err)
 	}
 	m := r.Message()
-	if topic, _ := g.FSM().Topic(m.Topic); topic.Queues() > 0 {
+	if topic, _ := g.Tables().Topic(m.Topic); topic.Queues() > 0 {
 		m.QueueID %= topic.Asked().Queues()
 	}
 	return m, nil
@@ -51,12 +51,12 @@ func (g *Group) Unpark(p fsm.Parked) (record.Message, error) {
 //
 // It stops at timers that are due. Their delivery frees the segment too, and a full disk has no room for both copies.
 func (g *Group) Relocate(ctx context.Context, below store.LogOffset) (copied int64, _ error) {
-	below = min(below, g.FSM().ConfirmOffset())
+	below = min(below, g.Tables().ConfirmOffset())
 	for {
 		if err := g.Refresh(ctx); err != nil {
 			return copied, err
 		}
-		parked, now := g.FSM().ParkedBelow(below, MaxCopies), g.Core.Node.Now().UnixMilli()
+		parked, now := g.Tables().ParkedBelow(below, MaxCopies), g.Core.Clock.Now().UnixMilli()
 		if slices.ContainsFunc(parked, func(p fsm.Parked) bool { return p.Due != 0 && p.Due <= now }) {
 			return copied, nil
 		}
@@ -83,8 +83,8 @@ func (g *Group) repark(ctx context.Context, parked []fsm.Parked) (size int, _ er
 		}
 		command.Copies, size = append(command.Copies, fsm.Copy{Of: p, Record: r}), size+len(r)
 	}
-	if !g.Core.Node.HasRoomToCopy(size) {
-		return 0, Unavailable.Errorf("the disk of node %s has no room to copy waiting messages forward; free some space there", g.Core.Node.Name())
+	if !g.Core.Capacity.HasSpaceToCopy(size) {
+		return 0, Unavailable.Errorf("the disk of node %s has no room to copy waiting messages forward; free some space there", g.Core.NodeName)
 	}
 	return size, g.Do(&command, nil)
 }

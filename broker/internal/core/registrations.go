@@ -49,22 +49,17 @@ type presence struct {
 func (c *Core) trackRegistrations() {
 	c.registrations.byClientGroup = map[fsm.ClientGroup]map[Session]*presence{}
 	c.registrations.bySession = map[Session]map[fsm.ClientGroup]*presence{}
-	c.OnGroup(func(g *Group) {
-		if g.Index() != 0 {
-			return
+	// Every node applies every change, so each tells its own clients and nothing is relayed.
+	c.Metadata.Watch(func(event fsm.Event) {
+		if changed, ok := event.(fsm.ConsumersChanged); ok {
+			go c.announce(changed.Group)
 		}
-		// Every node applies every change, so each tells its own clients and nothing is relayed.
-		g.Watch(func(event fsm.Event) {
-			if changed, ok := event.(fsm.ConsumersChanged); ok {
-				go c.announce(changed.Group)
-			}
-		})
-		c.Every(registrationSweepTime, func(context.Context) { c.sweepRegistrations(time.Now()) })
 	})
+	c.OnStart(func() { c.Every(registrationSweepTime, func(context.Context) { c.sweepRegistrations(time.Now()) }) })
 }
 
 func (c *Core) announce(consumerGroup string) {
-	if settings, _ := c.First().FSM().ConsumerGroup(consumerGroup); settings.Quiet {
+	if settings, _ := c.Metadata.Tables().ConsumerGroup(consumerGroup); settings.Quiet {
 		return
 	}
 	told := map[fsm.Registration]bool{}
@@ -102,7 +97,7 @@ func (c *Core) Tell(clientGroup fsm.ClientGroup, client string, tell func(Sessio
 // registration records a session's joins, proposes those that change something, and waits until this node
 // has applied them, since the client's pulls follow at once.
 func (c *Core) registration(ctx context.Context, session Session, from via, joins []*fsm.Join) error {
-	first := c.First()
+	metadata := c.Metadata
 	outcomes := make(chan error, len(joins))
 	submitted := 0
 	c.registrations.mu.Lock()
@@ -111,15 +106,15 @@ func (c *Core) registration(ctx context.Context, session Session, from via, join
 	}
 	for _, join := range joins {
 		twin := c.registrations.twinOf(session, from, join.Registration)
-		if join.Registration.Twin = twin; twin != 0 && !first.FSM().Accepts(join) {
+		if join.Registration.Twin = twin; twin != 0 && !metadata.Tables().Accepts(join) {
 			join.Registration.Twin = 0
 		}
 		former := c.registrations.renew(&presence{registration: join.Registration, session: session, via: from, lastBeat: time.Now(), twin: twin})
 		// A new presence is always proposed: a leave that this replica has not applied may precede it.
-		if former != join.Registration || first.FSM().Changes(join) {
+		if former != join.Registration || metadata.Tables().Changes(join) {
 			c.warnOfTwin(join)
 			c.warnOfDisagreement(join)
-			first.Submit(join, nil, func(err error) { outcomes <- err })
+			metadata.Submit(join, nil, func(err error) { outcomes <- err })
 			submitted++
 		}
 		if former.Client == join.Registration.Client && former.Twin != join.Registration.Twin {
@@ -138,7 +133,7 @@ func (c *Core) registration(ctx context.Context, session Session, from via, join
 	if err := errors.Join(errs...); err != nil {
 		return err
 	}
-	return first.Refresh(ctx)
+	return metadata.Refresh(ctx)
 }
 
 // Disconnected ends a session, whose context must have ended. If the client left by itself, its
@@ -156,7 +151,7 @@ func (c *Core) Disconnected(session Session, clientLeft bool) {
 // vacate gives up a registration unless another session holds it. The sweep repeats a leave that fails.
 func (c *Core) vacate(registration fsm.Registration) {
 	if !c.registrations.occupied(registration) {
-		c.First().Submit(&fsm.Leave{Registration: registration}, nil, func(error) {})
+		c.Metadata.Submit(&fsm.Leave{Registration: registration}, nil, func(error) {})
 	}
 }
 
@@ -164,11 +159,11 @@ func (c *Core) vacate(registration fsm.Registration) {
 // own, and on the leader those of nodes that are gone.
 func (c *Core) sweepRegistrations(now time.Time) {
 	alive := map[string]bool{}
-	for _, peer := range c.Node.Peers() {
-		alive[peer.Name] = peer.Alive && c.First().Reaches(peer.Name) // one whose disk hangs cannot sweep its own
+	for _, peer := range c.Members.Peers() {
+		alive[peer.Name] = peer.Alive && c.Metadata.Reaches(peer.Name) // one whose disk hangs cannot sweep its own
 	}
-	self, leads := c.Node.Name(), c.First().IsLeader()
-	candidates := c.First().FSM().Registrations(func(registration fsm.Registration) bool {
+	self, leads := c.NodeName, c.Metadata.IsLeader()
+	candidates := c.Metadata.Tables().Registrations(func(registration fsm.Registration) bool {
 		return registration.Node == self || leads && !alive[registration.Node]
 	})
 
@@ -246,7 +241,7 @@ func (s *registrations) occupied(registration fsm.Registration) bool {
 // unregister takes a client out of a client group on every node. If several processes use its id, it takes out
 // only the session that asks, and leaves the rest to that process's other requests and connections.
 func (c *Core) unregister(session Session, clientGroup fsm.ClientGroup, client string) error {
-	shared := c.First().FSM().SharesClientID(clientGroup, client)
+	shared := c.Metadata.Tables().SharesClientID(clientGroup, client)
 	c.registrations.mu.Lock()
 	for _, p := range c.registrations.byClientGroup[clientGroup] {
 		if p.registration.Client == client && (!shared || p.session == session) {
@@ -259,5 +254,5 @@ func (c *Core) unregister(session Session, clientGroup fsm.ClientGroup, client s
 	if shared {
 		return nil
 	}
-	return c.First().Do(&fsm.Leave{Registration: fsm.Registration{ClientGroup: clientGroup, Client: client}}, nil)
+	return c.Metadata.Do(&fsm.Leave{Registration: fsm.Registration{ClientGroup: clientGroup, Client: client}}, nil)
 }

@@ -84,7 +84,7 @@ func (g *Group) RoutedTopic(name string) (fsm.Topic, bool) {
 	if name == protocol.AutoCreateTopic {
 		return g.Core.Template()
 	}
-	return g.FSM().Topic(name)
+	return g.Tables().Topic(name)
 }
 
 // awaitSpread waits while a topic that has just changed is in some groups and not in others. It may be meant so.
@@ -104,7 +104,7 @@ func (c *Core) expectedRetryTopic(name string, foresee bool) (fsm.Topic, bool) {
 	if !ok {
 		return fsm.Topic{}, false
 	}
-	consumerGroup, exists := c.First().FSM().ConsumerGroup(owner)
+	consumerGroup, exists := c.Metadata.Tables().ConsumerGroup(owner)
 	if !exists && foresee && c.Settings().AutoCreateGroups && CheckGroupName(owner) == nil {
 		consumerGroup = NewConsumerGroup(owner)
 	}

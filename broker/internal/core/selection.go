@@ -33,7 +33,7 @@ type Selection struct {
 	Next store.QueueOffset
 
 	core  *Core
-	store *store.Store
+	store *store.Reader
 	topic string
 	queue int32
 	// bytes and strayBytes are the sizes of Messages and Strays.

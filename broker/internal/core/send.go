@@ -79,11 +79,11 @@ func (s *Send) bytes() int {
 //
 // The local replica may be behind, so the FSM has the last word on whether the queue exists.
 func (g *Group) Send(ctx context.Context, send *Send, done func(*Receipt, error)) {
-	if err := cmp.Or(checkOrdinaryTopic(send.Topic), g.Core.CheckRoom()); err != nil {
+	if err := cmp.Or(checkOrdinaryTopic(send.Topic), g.Core.CheckSpace()); err != nil {
 		done(nil, err)
 		return
 	}
-	topic, exists := g.FSM().Topic(send.Topic)
+	topic, exists := g.Tables().Topic(send.Topic)
 	create := false
 	if !exists {
 		topic, create = g.inherited(send)
@@ -164,7 +164,7 @@ func (g *Group) route(send *Send, receipt *Receipt) (fsm.Command, error) {
 		return nil, err
 	}
 	send.dropLeftovers()
-	send.Properties = send.Properties.With(record.PropCluster, g.Core.Node.ClusterName()).With(record.PropRegion, Region)
+	send.Properties = send.Properties.With(record.PropCluster, g.Core.Metadata.Roster().ClusterName).With(record.PropRegion, Region)
 	if err := checkProperties(&send.Message); err != nil {
 		return nil, IllegalMessage.Errorf("%w", err)
 	}
@@ -195,9 +195,9 @@ func (g *Group) CheckImmediate(send Send) error {
 	return err
 }
 
-// CheckRoom refuses to add messages while no majority of the nodes has room, with RocketMQ's class for that.
-func (c *Core) CheckRoom() error {
-	if err := c.Node.CheckRoom(); err != nil {
+// CheckSpace refuses to add messages while no majority of the nodes has room, with RocketMQ's class for that.
+func (c *Core) CheckSpace() error {
+	if err := c.Capacity.CheckSpace(); err != nil {
 		return Unavailable.Errorf("%w", err)
 	}
 	return nil

@@ -27,11 +27,11 @@ func (c *Core) present(ctx context.Context) int64 {
 	time.Sleep(time.Millisecond) // so that what was sent before is below it
 	ctx, cancel := context.WithTimeout(ctx, clockPatience)
 	defer cancel()
-	now := c.Node.Now()
+	now := c.Clock.Now()
 	_ = c.EachGroup(func(g *Group) error { return g.Refresh(ctx) }) // a barrier sets the log's clock
 	present := now.UnixMilli()
 	for _, g := range c.Groups() {
-		present = min(present, max(g.FSM().Now(), now.Add(-clockAllowance).UnixMilli()))
+		present = min(present, max(g.Tables().Now(), now.Add(-clockAllowance).UnixMilli()))
 	}
 	return present
 }
@@ -62,17 +62,17 @@ func (c *Core) putStarts(consumerGroup string, consumption fsm.Consumption, pres
 	if consumption.From != protocol.FromFirst {
 		command.Start.Since = present()
 	}
-	return c.First().Do(command, nil)
+	return c.Metadata.Do(command, nil)
 }
 
 // unstarted returns the topics of a subscription that need a Start.
 func (c *Core) unstarted(consumerGroup string, consumption fsm.Consumption) (topics []string) {
-	first := c.First().FSM()
-	if consumption.Model == protocol.Broadcasting || consumerGroup == ToolsGroup || first.Level() < 2 {
+	metadata := c.Metadata.Tables()
+	if consumption.Model == protocol.Broadcasting || consumerGroup == ToolsGroup || metadata.Level() < 2 {
 		return nil
 	}
 	for topic := range consumption.Subscriptions {
-		if _, has := first.Start(topic, consumerGroup); !has && !IsRetryTopic(topic) {
+		if _, has := metadata.Start(topic, consumerGroup); !has && !IsRetryTopic(topic) {
 			topics = append(topics, topic)
 		}
 	}
@@ -87,15 +87,15 @@ func (c *Core) ChooseStart(ctx context.Context, consumerGroup string, topics []s
 	if !from.IsZero() {
 		since = min(since, max(from.UnixMilli(), 0))
 	}
-	return c.First().Do(&fsm.PutStarts{ConsumerGroup: consumerGroup, Topics: topics, Start: fsm.Start{Since: since, Chosen: true}}, nil)
+	return c.Metadata.Do(&fsm.PutStarts{ConsumerGroup: consumerGroup, Topics: topics, Start: fsm.Start{Since: since, Chosen: true}}, nil)
 }
 
 // startOf returns where a consumer group begins a queue on which it has no offset, if that is settled.
 func (g *Group) startOf(q fsm.ConsumerGroupQueue) (fsm.Start, bool) {
-	first := g.Core.First().FSM()
-	start, ok := first.Start(q.Topic, q.ConsumerGroup)
+	metadata := g.Core.Metadata.Tables()
+	start, ok := metadata.Start(q.Topic, q.ConsumerGroup)
 	if !ok {
-		start, ok = first.Start(fsm.AnyTopic, q.ConsumerGroup)
+		start, ok = metadata.Start(fsm.AnyTopic, q.ConsumerGroup)
 	}
 	if q.Topic == protocol.RetryTopicPrefix+q.ConsumerGroup || !start.Chosen && g.standing(fsm.Reader{ConsumerGroupQueue: q}).Recreated {
 		return fsm.Start{Chosen: true}, true // all of it was sent for this group
@@ -117,7 +117,7 @@ func (g *Group) young(topic string, queue int32) bool {
 		return false
 	}
 	first, err := g.Store().Entries(nil, topic, queue, 0, 1)
-	return err != nil || len(first) == 0 || g.FSM().ConfirmOffset()-first[0].LogOffset <= youngQueueBytes
+	return err != nil || len(first) == 0 || g.Tables().ConfirmOffset()-first[0].LogOffset <= youngQueueBytes
 }
 
 // Position returns the next offset that a consumer group reads in a queue of the local replica, within
@@ -142,7 +142,7 @@ func (g *Group) FirstPop(ctx context.Context, q fsm.ConsumerGroupQueue, fromEnd 
 		consumption.From = protocol.FromFirst
 	}
 	if len(c.unstarted(q.ConsumerGroup, consumption)) > 0 {
-		if err := cmp.Or(c.putStarts(q.ConsumerGroup, consumption, func() int64 { return c.present(ctx) }), c.First().Refresh(ctx)); err != nil {
+		if err := cmp.Or(c.putStarts(q.ConsumerGroup, consumption, func() int64 { return c.present(ctx) }), c.Metadata.Refresh(ctx)); err != nil {
 			return 0, err
 		}
 	}
@@ -168,7 +168,7 @@ func (g *Group) ResumeOffset(ctx context.Context, q fsm.ConsumerGroupQueue, repl
 	if offset, ok := g.committed(q); ok {
 		return offset, nil
 	}
-	if _, exists := g.FSM().Topic(q.Topic); exists {
+	if _, exists := g.Tables().Topic(q.Topic); exists {
 		if offset, ok, err := g.firstOffset(ctx, q, replay); ok || err != nil {
 			return offset, err
 		}
@@ -178,9 +178,9 @@ func (g *Group) ResumeOffset(ctx context.Context, q fsm.ConsumerGroupQueue, repl
 
 // firstOffset returns where a group with no offset begins, unless that is for its client to say.
 func (g *Group) firstOffset(ctx context.Context, q fsm.ConsumerGroupQueue, replay bool) (offset store.QueueOffset, ok bool, err error) {
-	behind := g.Core.First().Refresh(ctx) // without it, only "no start" may be wrong in a way that loses messages
+	behind := g.Core.Metadata.Refresh(ctx) // without it, only "no start" may be wrong in a way that loses messages
 	start, known := g.startOf(q)
-	members, young := g.Core.First().FSM().Consumption(q.ConsumerGroup), g.young(q.Topic, q.Queue)
+	members, young := g.Core.Metadata.Tables().Consumption(q.ConsumerGroup), g.young(q.Topic, q.Queue)
 	switch {
 	case start.Chosen:
 	case young && replay:

@@ -41,7 +41,7 @@ func (c *Core) MemberFilter(session Session, q fsm.ConsumerGroupQueue, own fsm.S
 }
 
 func (c *Core) subscribers(session Session, consumerGroup string) fsm.Subscribers {
-	return c.First().FSM().Subscribers(c.registrations.of(session, fsm.ClientGroup{Name: consumerGroup}))
+	return c.Metadata.Tables().Subscribers(c.registrations.of(session, fsm.ClientGroup{Name: consumerGroup}))
 }
 
 func (c *Core) contest(members fsm.Subscribers, q fsm.ConsumerGroupQueue, own fsm.Subscription) (*filter.Filter, error) {
@@ -67,7 +67,7 @@ func (c *Core) contest(members fsm.Subscribers, q fsm.ConsumerGroupQueue, own fs
 // justDissolved reports whether a way has ended so lately that a session without a registration may be its
 // member, who lost a connection and has yet to heartbeat on the new one.
 func (c *Core) justDissolved(members fsm.Subscribers) bool {
-	return c.Node.Now().Sub(time.UnixMilli(members.Dissolved)).Abs() < registrationGrace
+	return c.Clock.Now().Sub(time.UnixMilli(members.Dissolved)).Abs() < registrationGrace
 }
 
 // filterOn returns nil for a topic that is not subscribed to. A heartbeat's filters are known to compile.
@@ -98,7 +98,7 @@ func (c *Core) awaitFilter(ctx context.Context, consumerGroup fsm.ConsumerGroup,
 		case err == nil:
 			return c.contest(members, pull.ConsumerGroupQueue, subscription)
 		case !refreshed:
-			err = c.First().Refresh(ctx)
+			err = c.Metadata.Refresh(ctx)
 		case (kind == NoSubscription || kind == StaleSubscription) && !pull.Hold.Over():
 			err = c.Wait(ctx, pull.ConsumerGroup, HoldFor(subscriptionPoll, pull.Hold.OnWait), nil)
 		}
@@ -147,7 +147,7 @@ func (c *Core) onlyWay(members fsm.Subscribers, pull *Pull) *fsm.Consumption {
 
 // warnOfDisagreement tells the operator of a member that joins with other topics or filters than the rest.
 func (c *Core) warnOfDisagreement(join *fsm.Join) {
-	members := c.First().FSM().Subscribers(join.Registration)
+	members := c.Metadata.Tables().Subscribers(join.Registration)
 	for i, way := range members.Ways {
 		if topic, differs := c.differingTopic(way, join.Consumption); differs && &members.Ways[i] != members.Own && !way.Broadcasts() {
 			c.Logger.Warn("members of a consumer group subscribe differently; `raftmq group describe` says what follows from that",

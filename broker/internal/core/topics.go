@@ -54,7 +54,7 @@ func (g *Group) PutTopic(ctx context.Context, name string, edit func(*fsm.Topic)
 	if err := g.Refresh(ctx); err != nil {
 		return err
 	}
-	topic, exists := g.FSM().Topic(name)
+	topic, exists := g.Tables().Topic(name)
 	topic = topic.Asked()
 	if topic.Name = name; !exists {
 		topic = g.Core.keptAsElsewhere(topic)
@@ -65,7 +65,7 @@ func (g *Group) PutTopic(ctx context.Context, name string, edit func(*fsm.Topic)
 	if err := cmp.Or(CheckTopic(topic), g.Core.checkRetention(topic)); err != nil {
 		return err
 	}
-	if g.FSM().Level() < 2 {
+	if g.Tables().Level() < 2 {
 		topic = g.atLevelOne(topic)
 	}
 	if err := g.Do(&fsm.PutTopic{Topic: topic}, nil); err != nil {
@@ -77,7 +77,7 @@ func (g *Group) PutTopic(ctx context.Context, name string, edit func(*fsm.Topic)
 // atLevelOne keeps the queues that hold messages, which a later FSM does itself, and drops the marks
 // that only spell out a default.
 func (g *Group) atLevelOne(topic fsm.Topic) fsm.Topic {
-	topic.ReadQueues, topic.Named = max(topic.ReadQueues, g.FSM().QueuesInUse(topic.Name)), 0
+	topic.ReadQueues, topic.Named = max(topic.ReadQueues, g.Tables().QueuesInUse(topic.Name)), 0
 	if slices.Contains(messageTypes[:2], topic.MessageType) {
 		topic.MessageType = ""
 	}
@@ -86,7 +86,7 @@ func (g *Group) atLevelOne(topic fsm.Topic) fsm.Topic {
 
 // EnsureTopic creates a topic in this group unless the local replica has it.
 func (g *Group) EnsureTopic(topic fsm.Topic) error {
-	if _, exists := g.FSM().Topic(topic.Name); exists {
+	if _, exists := g.Tables().Topic(topic.Name); exists {
 		return nil
 	}
 	topic = g.Core.keptAsElsewhere(topic)
@@ -100,7 +100,7 @@ func (g *Group) EnsureTopic(topic fsm.Topic) error {
 // that is submitted next finds the topic, or else is refused for want of it.
 func (c *Core) OfferTopic(topic fsm.Topic) {
 	for _, g := range c.Groups() {
-		if _, exists := g.FSM().Topic(topic.Name); !exists {
+		if _, exists := g.Tables().Topic(topic.Name); !exists {
 			g.Submit(&fsm.PutTopic{Topic: c.keptAsElsewhere(topic), IfAbsent: true}, nil, func(error) {})
 		}
 	}
@@ -116,7 +116,7 @@ func (g *Group) DeleteTopic(name string) error {
 
 // Topic returns a topic's settings from the local replica, which it refreshes before it says no.
 func (g *Group) Topic(ctx context.Context, name string) (fsm.Topic, error) {
-	if topic, ok := g.FSM().Topic(name); ok {
+	if topic, ok := g.Tables().Topic(name); ok {
 		return topic, nil
 	}
 	return g.CurrentTopic(ctx, name)
@@ -130,7 +130,7 @@ func (g *Group) CurrentTopic(ctx context.Context, name string) (fsm.Topic, error
 	if err := g.Refresh(ctx); err != nil {
 		return fsm.Topic{}, err
 	}
-	topic, ok := g.FSM().Topic(name)
+	topic, ok := g.Tables().Topic(name)
 	if !ok {
 		return topic, g.explain(fsm.ErrNoTopic, name, 0)
 	}
@@ -150,7 +150,7 @@ func (g *Group) explain(err error, topic string, queue int32) error {
 
 // StandardTopics returns the names of those that clients take for granted in a group.
 func (g *Group) StandardTopics() []string {
-	cluster := g.Core.Node.ClusterName()
+	cluster := g.Core.Metadata.Roster().ClusterName
 	return []string{protocol.TraceTopic, cluster + protocol.ReplyTopicSuffix, cluster, g.Name()}
 }
 
@@ -182,7 +182,7 @@ func (c *Core) Template() (fsm.Topic, bool) {
 
 // inherited returns the topic that a send may create from the template that it names.
 func (g *Group) inherited(send *Send) (fsm.Topic, bool) {
-	template, ok := g.FSM().Topic(send.Template)
+	template, ok := g.Tables().Topic(send.Template)
 	if send.Template == protocol.AutoCreateTopic {
 		template, ok = g.Core.Template()
 	}

@@ -61,10 +61,10 @@ func withdrawn(g *core.Group, r record.Record) (Found, error) {
 
 // waiting finds the row of the parked record that lies, or first lay, at an offset. A due of 0 is unknown.
 func waiting(g *core.Group, offset store.LogOffset, due int64) (fsm.Parked, bool) {
-	if row, undecided := g.FSM().HalfAt(offset); undecided {
+	if row, undecided := g.Tables().HalfAt(offset); undecided {
 		return row, true
 	}
-	return g.FSM().TimerAt(offset, due)
+	return g.Tables().TimerAt(offset, due)
 }
 
 func describeWaiting(g *core.Group, row fsm.Parked) (Found, error) {

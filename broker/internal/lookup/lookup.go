@@ -111,7 +111,7 @@ func ByKey(ctx context.Context, g *core.Group, query store.Query, unqueued bool,
 
 func explain(g *core.Group, err error) error {
 	if errors.Is(err, store.ErrNoIndex) {
-		return core.Failed.Errorf("node %s keeps no key index; start it with --key-index", g.Core.Node.Name())
+		return core.Failed.Errorf("node %s keeps no key index; start it with --key-index", g.Core.NodeName)
 	}
 	return err
 }

@@ -24,25 +24,25 @@ func (s State) Collect(metrics chan<- prometheus.Metric) {
 	out := output(metrics)
 	out.add("raftmq_client_connections", "Open connections to this node's broker ports.", s.Connections())
 	out.add("raftmq_awaiting_memory", "Requests and duties that wait to be admitted to memory.", int64(s.Core.AwaitingAdmission()))
-	out.add("raftmq_sends_refused_for_disk", "1 while sends are refused because no majority of the nodes has room.", one(s.Core.Node.CheckRoom() != nil))
-	out.add("raftmq_settings_dissents", "Flags of this node that the cluster does not follow.", int64(len(s.Core.Node.Dissents())))
-	out.add("raftmq_node_impaired", "1 while this node should not lead; /readyz says why.", one(s.Core.Node.Impairment() != nil))
-	if s.Core.Node.DiskStuck() {
+	out.add("raftmq_sends_refused_for_disk", "1 while sends are refused because no majority of the nodes has room.", one(s.Core.Capacity.CheckSpace() != nil))
+	out.add("raftmq_settings_dissents", "Flags of this node that the cluster does not follow.", int64(len(s.Core.Health.Dissents())))
+	out.add("raftmq_node_impaired", "1 while this node should not lead; /readyz says why.", one(s.Core.Health.Impairment() != nil))
+	if s.Core.Disk.Stuck() {
 		return // the rest would wait for the disk
 	}
-	if free, size, err := s.Core.Node.Disk(); err == nil {
+	if free, size, err := s.Core.Disk.Usage(); err == nil {
 		out.add("raftmq_disk_free_bytes", "Free space on the disk of the data directory.", free)
 		out.add("raftmq_disk_size_bytes", "Size of that disk.", size)
-		out.add("raftmq_disk_reserve_bytes", "Free space below which this node takes no more messages.", s.Core.Node.Reserve())
+		out.add("raftmq_disk_reserve_bytes", "Free space below which this node takes no more messages.", s.Core.Disk.Reserve())
 	}
-	for _, peer := range s.Core.Node.Peers() {
+	for _, peer := range s.Core.Members.Peers() {
 		out.add("raftmq_member_up", "1 if gossip has word of a member.", one(peer.Alive), "member", peer.Name)
 		out.add("raftmq_member_disk_full", "1 while a member's disk is below its reserve.", one(peer.Full), "member", peer.Name)
 	}
 	for _, g := range s.Core.Groups() {
 		out.addGroup(g)
-		out.addTenants(g)
 	}
+	out.addTenants(s.Core)
 	if !stats.Stale(s.Core) { // or its old figures would outweigh the other nodes' true ones
 		out.addUsers(s.Core)
 	}
@@ -69,7 +69,7 @@ func (o output) addGroup(g *core.Group) {
 		o.add(name, help, value, append(labels, "group", g.Name())...)
 	}
 	_, led := g.Leader()
-	vitals, f := g.Vitals(), g.FSM()
+	vitals, f := g.Stats(), g.Tables()
 	add("raftmq_group_has_leader", "1 if this node knows a leader of the group.", one(led))
 	add("raftmq_group_is_leader", "1 if this node leads the group.", one(g.IsLeader()))
 	add("raftmq_group_failed", "1 if this node's replica has stopped.", one(vitals.Failed))
@@ -77,11 +77,11 @@ func (o output) addGroup(g *core.Group) {
 	for follower, entries := range vitals.Behind {
 		add("raftmq_replication_lag_entries", "Raft entries that a follower lacks, as its leader sees it.", int64(entries), "follower", follower)
 	}
-	dispatched := f.Store().Dispatched()
+	dispatched := f.Messages().Dispatched()
 	add("raftmq_dispatch_lag_bytes", "Distance from confirmOffset back to the dispatcher.", int64(max(0, f.ConfirmOffset()-dispatched)))
 	add("raftmq_confirm_offset_bytes", "End of the group's CommitLog.", int64(f.ConfirmOffset()))
-	add("raftmq_commitlog_bytes", "What retention has left of it.", int64(f.ConfirmOffset()-f.Store().MinOffset()))
-	health := f.Store().Health()
+	add("raftmq_commitlog_bytes", "What retention has left of it.", int64(f.ConfirmOffset()-f.Messages().MinOffset()))
+	health := f.Messages().Health()
 	add("raftmq_scrub_bytes_total", "Bytes of this replica's files that the scrub has checked.", health.ScrubbedBytes)
 	add("raftmq_scrub_passes_total", "Times that it has checked them all.", health.ScrubPasses)
 	add("raftmq_damage_found_total", "Damage found in this replica's records, queues and key index.", health.Found)

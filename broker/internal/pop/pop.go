@@ -149,13 +149,13 @@ func (p *poll) take(ctx context.Context, found *survey) (*Batch, error) {
 // refresh also reads the log's clock, which the barrier has just set.
 func (p *poll) refresh(ctx context.Context) error {
 	err := p.group.RefreshQueues(ctx)
-	p.refreshed, p.skew = true, p.group.FSM().Now()-p.group.Core.Node.Now().UnixMilli()
+	p.refreshed, p.skew = true, p.group.Tables().Now()-p.group.Core.Clock.Now().UnixMilli()
 	return err
 }
 
 // now estimates the time that the leader would stamp on an entry.
 func (p *poll) now() int64 {
-	return max(p.group.Core.Node.Now().UnixMilli()+p.skew, p.group.FSM().Now())
+	return max(p.group.Core.Clock.Now().UnixMilli()+p.skew, p.group.Tables().Now())
 }
 
 // holdUntil shortens the hold to a time of the log's clock.

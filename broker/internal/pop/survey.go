@@ -55,7 +55,7 @@ func (p *poll) survey(ctx context.Context) (*survey, error) {
 		s.wanted *= surplus
 	}
 	s.command = &fsm.Pop{
-		Topic: p.Topic, ConsumerGroup: p.ConsumerGroup, Epoch: p.group.FSM().PopEpoch(),
+		Topic: p.Topic, ConsumerGroup: p.ConsumerGroup, Epoch: p.group.Tables().PopEpoch(),
 		Limit: p.MaxMessages, Invisible: p.InvisibleMillis, Ordered: p.Ordered, Attempt: p.Attempt,
 	}
 	// A random start is fair to the queues, and keeps concurrent pops apart.
@@ -90,7 +90,7 @@ func (p *poll) queues(ctx context.Context) (first, count int32, err error) {
 
 // surveyQueue adds an offer if a pop would change anything in the queue.
 func (p *poll) surveyQueue(ctx context.Context, s *survey, queue int32) error {
-	view, bounds := p.group.FSM().PopView(s.command, queue), p.group.Store().Bounds(p.Topic, queue)
+	view, bounds := p.group.Tables().PopView(s.command, queue), p.group.Store().Bounds(p.Topic, queue)
 	from := max(view.Next, bounds.Min)
 	if !view.Started {
 		var err error

@@ -72,7 +72,7 @@ func TestWithoutAccessControlStrangersChangeNothingOverHTTP(t *testing.T) {
 		require.Equal(t, c.read, read.Code, name)
 		require.Empty(t, read.Header().Get("Access-Control-Allow-Origin"))
 		require.Equal(t, c.change, n.visit("POST /api/v1/topics/"+name, "", c.changes...).Code, name)
-		_, created := n.Core.First().FSM().Topic(name)
+		_, created := n.Core.Groups()[0].Tables().Topic(name)
 		require.Equal(t, c.change == 200, created, name)
 	}
 	require.Equal(t, 401, n.visit("GET /api/v1/users", "", far).Code)
@@ -109,7 +109,7 @@ func TestRightsAreShownAsInForceAndChangesLoggedWithoutPasswords(t *testing.T) {
 func TestAnUpdateSpreadsATopicOnlyIfItNamesTheQueues(t *testing.T) {
 	t.Parallel()
 	n := startCluster(t, 1, 2)[0]
-	require.NoError(t, n.Core.First().EnsureTopic(core.NewTopic("T", 2)))
+	require.NoError(t, n.Core.Groups()[0].EnsureTopic(core.NewTopic("T", 2)))
 	require.Len(t, ask[api.Topic](n, "PATCH /topics/T", `{"retention":"12h"}`).Brokers, 1)
 	require.Len(t, ask[api.Topic](n, "PATCH /topics/T", `{"queues":2}`).Brokers, 2)
 }
@@ -154,7 +154,7 @@ func TestFewerQueuesStayReadableWhileTheyHoldMessages(t *testing.T) {
 	ask[api.Topic](n, "POST /topics/T", `{"queues":4}`)
 	n.client().must(with(sendRequest("T", "kept"), fields{"e": 2}))
 	ask[api.Topic](n, "PATCH /topics/T", `{"queues":1}`)
-	topic, _ := n.Core.First().FSM().Topic("T")
+	topic, _ := n.Core.Groups()[0].Tables().Topic("T")
 	require.Equal(t, []int32{3, 1}, []int32{topic.ReadQueues, topic.WriteQueues})
 	require.Contains(t, n.visit("PATCH /api/v1/topics/T", `{"queue":1}`).Body.String(), `unknown field \"queue\"`)
 }

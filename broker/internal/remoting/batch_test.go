@@ -39,7 +39,7 @@ func TestEachMessageOfABatchHasItsOwnDelay(t *testing.T) {
 	for i, body := range []string{"now", "first", "second", "timed"} {
 		require.Equal(t, body, string(records[i].Body()))
 	}
-	require.Equal(t, 1, n.Core.First().FSM().TimerCount())
+	require.Equal(t, 1, n.Core.Groups()[0].Tables().TimerCount())
 }
 
 func TestRepeatsInABatchAreStoredOnce(t *testing.T) {
@@ -69,7 +69,7 @@ func TestBatchThatCannotBeHonouredStoresNothing(t *testing.T) {
 	} {
 		require.Contains(t, c.expect(protocol.MessageIllegal, batch).Remark, remark)
 	}
-	require.Zero(t, n.Core.First().FSM().ConfirmOffset())
+	require.Zero(t, n.Core.Groups()[0].Tables().ConfirmOffset())
 
 	// A Java producer that batches by itself lists every message's keys on the batch.
 	own := record.Properties("").With(record.PropKeys, strings.Repeat("key ", 10_000)).With(record.PropUniqueKey, "batch")

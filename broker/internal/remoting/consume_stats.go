@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
@@ -115,11 +116,11 @@ func consumeStats(c *call) (*transport.Command, error) {
 	return &transport.Command{Body: body}, err
 }
 
-// refreshPositions also brings the subscriptions up to date, which the first group holds.
+// refreshPositions also brings the subscriptions up to date, which the metadata holds.
 func (c *call) refreshPositions() error {
-	if first := c.broker.Core.First(); first != c.group {
-		_ = first.Refresh(c.ctx) // without it, this broker name's offsets are still worth telling
-	}
+	var refreshing sync.WaitGroup
+	defer refreshing.Wait()
+	refreshing.Go(func() { _ = c.broker.Core.Metadata.Refresh(c.ctx) }) // without it, this broker name's offsets are still worth telling
 	return c.group.RefreshQueues(c.ctx)
 }
 
@@ -129,7 +130,7 @@ func allConsumeStats(c *call) (*transport.Command, error) {
 	if err := cmp.Or(c.invalid, c.refreshPositions()); err != nil {
 		return nil, err
 	}
-	topics := c.group.FSM().Topics()
+	topics := c.group.Tables().Topics()
 	slices.SortFunc(topics, func(a, b fsm.Topic) int { return cmp.Compare(a.Name, b.Name) })
 	survey, byGroup, rows := stats.SurveyAll(c.ctx, c.broker.Core), map[string]*progress{}, 0
 	for _, topic := range topics {

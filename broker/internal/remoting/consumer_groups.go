@@ -63,10 +63,10 @@ func (b *Server) putGroupBodies(c *call, texts ...json.RawMessage) error {
 
 func (b *Server) consumerGroup(c *call) (*transport.Command, error) {
 	name := c.text("group")
-	if err := cmp.Or(c.invalid, b.Core.First().Refresh(c.ctx)); err != nil {
+	if err := cmp.Or(c.invalid, b.Core.Metadata.Refresh(c.ctx)); err != nil {
 		return nil, err
 	}
-	consumerGroup, exists := b.Core.First().FSM().ConsumerGroup(name)
+	consumerGroup, exists := b.Core.Metadata.Tables().ConsumerGroup(name)
 	if !exists {
 		return nil, core.NoConsumerGroup.Errorf("consumer group %.127q does not exist", name)
 	}
@@ -92,11 +92,11 @@ var consumerGroupListing = listing[fsm.ConsumerGroup, *fsm.ConsumerGroup]{
 }
 
 func (b *Server) consumerGroups(c *call) (*transport.Command, error) {
-	first := b.Core.First()
-	if err := first.Refresh(c.ctx); err != nil {
+	metadata := b.Core.Metadata
+	if err := metadata.Refresh(c.ctx); err != nil {
 		return nil, err
 	}
-	return consumerGroupListing.answer(c, first.FSM().ConsumerGroups())
+	return consumerGroupListing.answer(c, metadata.Tables().ConsumerGroups())
 }
 
 func (b *Server) deleteConsumerGroup(c *call) (*transport.Command, error) {
@@ -109,7 +109,7 @@ func (b *Server) deleteConsumerGroup(c *call) (*transport.Command, error) {
 
 // barGroup says whether a consumer group may read a topic, after changing that if the request says how.
 func (b *Server) barGroup(c *call) (*transport.Command, error) {
-	name, topic, first := c.text("group"), c.text("topic"), b.Core.First()
+	name, topic, first := c.text("group"), c.text("topic"), b.Core.Metadata
 	err := cmp.Or(c.invalid, core.CheckGroupName(name), core.CheckTopicName(topic))
 	if c.audited = c.has("readable"); err == nil && c.audited {
 		c.subject = []string{"readable=" + c.Fields.Get("readable")}
@@ -118,6 +118,6 @@ func (b *Server) barGroup(c *call) (*transport.Command, error) {
 	if err = cmp.Or(err, first.Refresh(c.ctx)); err != nil {
 		return nil, err
 	}
-	consumerGroup, _ := first.FSM().ConsumerGroup(name)
+	consumerGroup, _ := first.Tables().ConsumerGroup(name)
 	return withJSON(map[string]any{"group": name, "topic": topic, "readable": !consumerGroup.IsBarredFrom(topic)})
 }

@@ -39,7 +39,7 @@ func (b *Server) consumerConnections(c *call) (*transport.Command, error) {
 	if len(members) == 0 {
 		return nil, core.NotOnline.Errorf("consumer group %q has no member online", consumerGroup)
 	}
-	how := b.Core.First().FSM().Consumption(consumerGroup)
+	how := b.Core.Metadata.Tables().Consumption(consumerGroup)
 	body := consumerConnectionsBody{Subscriptions: b.subscriptionTable(consumerGroup), Type: how.Type, Model: how.Model, From: how.From}
 	body.Connections = connectionsOf(members)
 	return withJSON(body)

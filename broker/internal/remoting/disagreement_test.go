@@ -29,7 +29,7 @@ func (c *client) sendTagged(tags ...string) {
 
 // strays returns the bodies of group g's dead letters, which must all be there for a disagreement.
 func (n *testNode) strays() (bodies []string) {
-	if _, exists := n.Core.First().FSM().Topic("%DLQ%g"); !exists {
+	if _, exists := n.Core.Groups()[0].Tables().Topic("%DLQ%g"); !exists {
 		return nil
 	}
 	for _, r := range recordsOf(n.t, n.client().must(with(pullRequest("%DLQ%g", 0), fields{"consumerGroup": "reader"}))) {
@@ -126,7 +126,7 @@ func TestPullOnANewConnectionWaitsForItsHeartbeatUnlessMembersAgree(t *testing.T
 	require.Equal(t, []string{"a"}, bodiesOf(t, reconnected.must(memberPull(0))))
 
 	second.must(heartbeatRequest("c2", "T", "b", "2"))
-	require.NoError(t, nodes[1].Core.First().Refresh(t.Context()))
+	require.NoError(t, nodes[1].Core.Groups()[0].Refresh(t.Context()))
 	reconnected.expect(protocol.SubscriptionNotExist, memberPull(0))
 
 	// The member whose connection broke is the one most likely to be pulling.
@@ -204,7 +204,7 @@ func TestProcessesWithOneClientIDStayApart(t *testing.T) {
 
 	first.must(request(protocol.UnregisterClient, fields{"clientID": "c", "consumerGroup": "g"}, nil))
 	require.NotContains(t, n.warnings(), "processes")
-	require.Equal(t, "b", n.Core.First().FSM().Members(fsm.ClientGroup{Name: "g"})[0].Processes[0].Consumption.Subscriptions["T"].Expression)
+	require.Equal(t, "b", n.Core.Metadata.Tables().Members(fsm.ClientGroup{Name: "g"})[0].Processes[0].Consumption.Subscriptions["T"].Expression)
 }
 
 func TestProcessThatReconnectsIsItsOwnTwinOnlyWhileItsOldConnectionLasts(t *testing.T) {
@@ -214,7 +214,7 @@ func TestProcessThatReconnectsIsItsOwnTwinOnlyWhileItsOldConnectionLasts(t *test
 	for _, c := range []*client{broken, toOtherGroup, reconnected} {
 		c.must(heartbeatRequest("c", "T", "*", "1"))
 	}
-	shared := func() bool { return n.Core.First().FSM().SharesClientID(fsm.ClientGroup{Name: "g"}, "c") }
+	shared := func() bool { return n.Core.Metadata.Tables().SharesClientID(fsm.ClientGroup{Name: "g"}, "c") }
 	require.True(t, shared())
 
 	broken.Close()

@@ -23,7 +23,7 @@ func TestSendThatAsksForAMissingFeatureIsRefused(t *testing.T) {
 	reply := sendRequest("T", "x", record.PropDelayLevel, "1")
 	reply.Code = protocol.SendReplyMessageV2
 	require.Contains(t, c.expect(protocol.MessageIllegal, reply).Remark, "no delay")
-	require.Zero(t, n.Core.First().FSM().ConfirmOffset())
+	require.Zero(t, n.Core.Groups()[0].Tables().ConfirmOffset())
 }
 
 func TestFieldThatCannotBeHonouredIsRefused(t *testing.T) {
@@ -47,6 +47,6 @@ func TestRequestModeIsPullUnlessGiven(t *testing.T) {
 	c.must(putTopicRequest("T", 1))
 	c.must(modeRequest("T", modePop, 0))
 	c.must(jsonRequest(protocol.SetRequestMode, fields{"topic": "T", "consumerGroup": "g"}))
-	_, pops := n.Core.First().FSM().PopMode("T", "g")
+	_, pops := n.Core.Metadata.Tables().PopMode("T", "g")
 	require.False(t, pops)
 }

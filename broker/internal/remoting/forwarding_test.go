@@ -44,7 +44,7 @@ func TestForwardedMessageHasItsNewDelayAndNoOther(t *testing.T) {
 			require.NotEmpty(t, c.must(forwardRequest("U", r, name, value)).Fields.Get("recallHandle"), "%s after %q", name, r.Properties())
 		}
 	}
-	require.Equal(t, 3*len(consumed), n.Core.First().FSM().TimerCount())
+	require.Equal(t, 3*len(consumed), n.Core.Groups()[0].Tables().TimerCount())
 }
 
 func TestCommittedMessageIsMarkedAndIsSentOnAsAPlainOne(t *testing.T) {
@@ -61,13 +61,13 @@ func TestCommittedMessageIsMarkedAndIsSentOnAsAPlainOne(t *testing.T) {
 
 	c.must(forwardRequest("U", committed))
 	c.must(with(batchOf(forwardRequest("U", committed)), fields{"a": "p"}))
-	require.Zero(t, n.Core.First().FSM().HalfCount())
+	require.Zero(t, n.Core.Groups()[0].Tables().HalfCount())
 	for _, r := range c.awaitRecords("U", 0, 2) {
 		require.Empty(t, r.Property(record.PropTransaction))
 	}
 
 	c.must(forwardRequest("U", committed, record.PropProducerGroup, "producers")) // in a transaction of the sender's
-	require.Equal(t, 1, n.Core.First().FSM().HalfCount())
+	require.Equal(t, 1, n.Core.Groups()[0].Tables().HalfCount())
 	require.Contains(t, c.expect(protocol.MessageIllegal, halfRequest("%RETRY%g")).Remark, "no transaction")
 }
 

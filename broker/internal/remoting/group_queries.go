@@ -24,7 +24,7 @@ func topicsOfGroup(c *call) (*transport.Command, error) {
 	if err := cmp.Or(c.invalid, core.CheckGroupName(consumerGroup), c.group.Refresh(c.ctx)); err != nil {
 		return nil, err
 	}
-	topics := append([]string{}, c.group.FSM().TopicsOf(consumerGroup)...)
+	topics := append([]string{}, c.group.Tables().TopicsOf(consumerGroup)...)
 	slices.Sort(topics)
 	return withJSON(protocol.TopicList{Topics: topics})
 }
@@ -32,7 +32,7 @@ func topicsOfGroup(c *call) (*transport.Command, error) {
 // subscriptionOfGroup leaves the subscription out if no live member has one.
 func (b *Server) subscriptionOfGroup(c *call) (*transport.Command, error) {
 	consumerGroup, topic := c.text("group"), c.text("topic")
-	if err := cmp.Or(c.invalid, core.CheckGroupName(consumerGroup), core.CheckTopicName(topic), b.Core.First().Refresh(c.ctx)); err != nil {
+	if err := cmp.Or(c.invalid, core.CheckGroupName(consumerGroup), core.CheckTopicName(topic), b.Core.Metadata.Refresh(c.ctx)); err != nil {
 		return nil, err
 	}
 	body := map[string]any{"group": consumerGroup, "topic": topic}
@@ -57,7 +57,7 @@ type timeSpan struct {
 
 func timeSpans(c *call) (*transport.Command, error) {
 	consumerGroup, name := c.text("group"), c.text("topic")
-	if err := cmp.Or(c.invalid, core.CheckGroupName(consumerGroup), c.broker.Core.First().Refresh(c.ctx), c.group.RefreshQueues(c.ctx)); err != nil {
+	if err := cmp.Or(c.invalid, core.CheckGroupName(consumerGroup), c.broker.Core.Metadata.Refresh(c.ctx), c.group.RefreshQueues(c.ctx)); err != nil {
 		return nil, err
 	}
 	topic, err := c.group.Topic(c.ctx, name)
@@ -89,7 +89,7 @@ func timeSpanOf(c *call, q fsm.ConsumerGroupQueue) (timeSpan, error) {
 		First: storedAt(bounds.Min), Last: storedAt(bounds.Dispatched - 1), Consumed: storedAt(max(next-1, bounds.Min)),
 	}
 	if waiting := storedAt(next); waiting != noTime {
-		span.Delay = max(c.broker.Core.Node.Now().UnixMilli()-waiting, 0)
+		span.Delay = max(c.broker.Core.Clock.Now().UnixMilli()-waiting, 0)
 	}
 	return span, err
 }

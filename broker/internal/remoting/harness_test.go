@@ -7,6 +7,7 @@ import (
 	"github.com/raftmq/raftmq/broker/internal/route"
 	"github.com/raftmq/raftmq/broker/internal/service"
 	"github.com/raftmq/raftmq/broker/internal/web"
+	"github.com/raftmq/raftmq/broker/internal/wiring"
 
 	"bytes"
 	"context"
@@ -43,6 +44,7 @@ const patience = 60 * time.Second
 // testNode is a broker on a real Raft node, in this process.
 type testNode struct {
 	*Server
+	node     *cluster.Node
 	config   nodeConfig
 	site     web.Site
 	t        *testing.T
@@ -54,6 +56,7 @@ type testNode struct {
 // nodeConfig is what broker.Config gives the services and the site.
 type nodeConfig struct {
 	service.Config
+	Logger    *slog.Logger
 	HTTPHosts []string
 	Pprof     bool
 }
@@ -96,8 +99,8 @@ func startCluster(t *testing.T, size, groups int, tune ...func(*nodeConfig)) []*
 		n := &testNode{t: t, endpoint: route.Endpoint{Host: "127.0.0.1", NameServerPort: port + 2, BrokerPort: port + 5}, stop: func() {}}
 		config := nodeConfig{Config: service.Config{
 			Listeners: []route.Listener{{Bind: n.endpoint, Advertise: n.endpoint}}, Values: settings.Values{MaxMessageBytes: 4 << 20, AutoCreateTopics: true, AutoCreateGroups: true},
-			Logger: slog.New(slog.NewTextHandler(&n.log, nil)), Metrics: prometheus.NewRegistry(),
-		}}
+			Metrics: prometheus.NewRegistry(),
+		}, Logger: slog.New(slog.NewTextHandler(&n.log, nil))}
 		for _, change := range tune {
 			change(&config)
 		}
@@ -117,7 +120,7 @@ func startCluster(t *testing.T, size, groups int, tune ...func(*nodeConfig)) []*
 	require.NoError(t, starting.Wait())
 	for _, n := range nodes { // gossip may lag behind Raft
 		require.Eventually(t, func() bool {
-			return len(n.Routes.Addresses(n.Core.First(), 0)) == size
+			return len(n.Routes.Addresses(n.Core.Groups()[0], 0)) == size
 		}, patience, 5*time.Millisecond)
 	}
 	return nodes
@@ -129,9 +132,9 @@ func (n *testNode) start(ctx context.Context, clusterConfig cluster.Config, conf
 		return err
 	}
 	config.AskFlags = FlagsAsker(config.Logger)
-	services := service.New(node, config.Config)
+	services := service.New(wiring.NewCore(node, config.Logger), config.Config)
 	api := admin.New(services)
-	n.Server, n.config = New(services, Config{API: api.Serve}), config
+	n.Server, n.config, n.node = New(services, Config{API: api.Serve}), config, node
 	n.site = web.Site{Services: services, API: api, Metrics: config.Metrics, Hosts: config.HTTPHosts, Pprof: config.Pprof}
 	n.stop = sync.OnceFunc(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), patience)
@@ -148,7 +151,7 @@ func byRole(t *testing.T, nodes []*testNode) (leader *testNode, followers []*tes
 	require.Eventually(t, func() bool {
 		leader, followers = nil, nil
 		for _, n := range nodes {
-			if n.Core.First().IsLeader() {
+			if n.Core.Groups()[0].IsLeader() {
 				leader = n
 			} else {
 				followers = append(followers, n)

@@ -29,7 +29,7 @@ const (
 
 // serveInquiries answers tools' questions about clients, and passes on those that only a client can answer.
 func serveInquiries(b *Server) {
-	b.Core.Node.Handle(inquiryService, b.inquireLocally)
+	b.Core.Network.Handle(inquiryService, b.inquireLocally)
 	b.brokerRequests.add(protocol.GetProducerConns, adminRead, b.producerConnections)
 	b.brokerRequests.report(protocol.GetProducers, adminRead, b.producers)
 	b.brokerRequests.add(protocol.GetConsumerOffsets, adminRead, b.clientOffsets)
@@ -41,10 +41,10 @@ func serveInquiries(b *Server) {
 
 func (b *Server) producerConnections(c *call) (*transport.Command, error) {
 	producerGroup := c.text("producerGroup")
-	if err := cmp.Or(c.invalid, b.Core.First().Refresh(c.ctx)); err != nil {
+	if err := cmp.Or(c.invalid, b.Core.Metadata.Refresh(c.ctx)); err != nil {
 		return nil, err
 	}
-	members := b.Core.First().FSM().Members(fsm.ClientGroup{Name: producerGroup, Producer: true})
+	members := b.Core.Metadata.Tables().Members(fsm.ClientGroup{Name: producerGroup, Producer: true})
 	if len(members) == 0 {
 		return nil, core.Failed.Errorf("producer group %.255q has no member online", producerGroup)
 	}
@@ -52,14 +52,14 @@ func (b *Server) producerConnections(c *call) (*transport.Command, error) {
 }
 
 func (b *Server) producers(c *call) (*transport.Command, error) {
-	first := b.Core.First()
-	if err := first.Refresh(c.ctx); err != nil {
+	metadata := b.Core.Metadata
+	if err := metadata.Refresh(c.ctx); err != nil {
 		return nil, err
 	}
 	groups := map[string][]map[string]any{}
-	for _, registration := range first.FSM().Registrations(func(registration fsm.Registration) bool { return registration.ClientGroup.Producer }) {
+	for _, registration := range metadata.Tables().Registrations(func(registration fsm.Registration) bool { return registration.ClientGroup.Producer }) {
 		if name := registration.ClientGroup.Name; groups[name] == nil {
-			for _, conn := range connectionsOf(first.FSM().Members(registration.ClientGroup)) {
+			for _, conn := range connectionsOf(metadata.Tables().Members(registration.ClientGroup)) {
 				groups[name] = append(groups[name], map[string]any{"clientId": conn.Client, "remoteIP": conn.Address, "language": conn.Language, "version": conn.Version})
 			}
 		}
@@ -153,14 +153,14 @@ type inquiry struct {
 func (b *Server) inquire(ctx context.Context, consumerGroup string, member fsm.Member, question *transport.Command) (*transport.Command, error) {
 	ctx, cancel := context.WithTimeout(ctx, inquiryTimeout)
 	defer cancel()
-	peers := b.Core.Node.Peers()
+	peers := b.Core.Members.Peers()
 	at := slices.IndexFunc(peers, func(p cluster.Peer) bool { return p.Alive && slices.Contains(member.Nodes, p.Name) })
 	if at < 0 {
 		return nil, core.NotOnline.Errorf("client %q is connected to no running node", member.Client)
 	}
 	data, err := json.Marshal(inquiry{consumerGroup, member.Client, question})
 	if err == nil {
-		data, err = b.Core.Node.Call(ctx, peers[at].Name, inquiryService, data)
+		data, err = b.Core.Network.Call(ctx, peers[at].Name, inquiryService, data)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("client %q did not answer: %w", member.Client, err)

@@ -38,7 +38,7 @@ func (b *Server) putKeyValue(c *call) (*transport.Command, error) {
 	if c.invalid != nil {
 		return nil, c.invalid
 	}
-	if err := b.Core.First().Do(put, nil); err != nil || put.Namespace != orderNamespace {
+	if err := b.Core.Metadata.Do(put, nil); err != nil || put.Namespace != orderNamespace {
 		return nil, err
 	}
 	return nil, b.Core.EachGroup(func(g *core.Group) error { return markOrdered(c, g, put.Key) })
@@ -48,7 +48,7 @@ func markOrdered(c *call, g *core.Group, name string) error {
 	if err := g.Refresh(c.ctx); err != nil {
 		return err
 	}
-	if topic, exists := g.FSM().Topic(name); !exists || topic.Ordered {
+	if topic, exists := g.Tables().Topic(name); !exists || topic.Ordered {
 		return nil
 	}
 	return g.PutTopic(c.ctx, name, func(topic *fsm.Topic) error {
@@ -59,10 +59,10 @@ func markOrdered(c *call, g *core.Group, name string) error {
 
 func (b *Server) keyValue(c *call) (*transport.Command, error) {
 	namespace, key := c.keyPart("namespace"), c.keyPart("key")
-	if err := cmp.Or(c.invalid, b.Core.First().Refresh(c.ctx)); err != nil {
+	if err := cmp.Or(c.invalid, b.Core.Metadata.Refresh(c.ctx)); err != nil {
 		return nil, err
 	}
-	value, exists := b.Core.First().FSM().KeyValue(namespace, key)
+	value, exists := b.Core.Metadata.Tables().KeyValue(namespace, key)
 	if !exists {
 		return nil, core.NotFound.Errorf("namespace %q has no key %q", namespace, key)
 	}
@@ -76,15 +76,15 @@ func (b *Server) deleteKeyValue(c *call) (*transport.Command, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	return nil, b.Core.First().Do(&fsm.PutKeyValue{Namespace: c.text("namespace"), Key: c.text("key"), Delete: true}, nil)
+	return nil, b.Core.Metadata.Do(&fsm.PutKeyValue{Namespace: c.text("namespace"), Key: c.text("key"), Delete: true}, nil)
 }
 
 func (b *Server) keyValues(c *call) (*transport.Command, error) {
 	namespace := c.keyPart("namespace")
-	if err := cmp.Or(c.invalid, b.Core.First().Refresh(c.ctx)); err != nil {
+	if err := cmp.Or(c.invalid, b.Core.Metadata.Refresh(c.ctx)); err != nil {
 		return nil, err
 	}
-	table := b.Core.First().FSM().KeyValues(namespace)
+	table := b.Core.Metadata.Tables().KeyValues(namespace)
 	if len(table) == 0 {
 		return nil, core.NotFound.Errorf("namespace %q has no key", namespace)
 	}

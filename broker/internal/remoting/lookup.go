@@ -88,8 +88,8 @@ func queryMessages(c *call) {
 		return
 	}
 	response := new(transport.Command)
-	response.Fields.AddInt("indexLastUpdateTimestamp", c.group.FSM().Now())
-	response.Fields.AddInt("indexLastUpdatePhyoffset", int64(c.group.FSM().ConfirmOffset()))
+	response.Fields.AddInt("indexLastUpdateTimestamp", c.group.Tables().Now())
+	response.Fields.AddInt("indexLastUpdatePhyoffset", int64(c.group.Tables().ConfirmOffset()))
 	if shown := fitting(all[:min(len(all), wanted)]); len(shown) < len(all) {
 		all, response.Remark = shown, fmt.Sprintf("more messages match than these %d, the newest; set an earlier end to get the others", len(shown))
 	}

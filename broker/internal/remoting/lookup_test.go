@@ -77,7 +77,7 @@ func (n *testNode) requireState(state string, r receipt) {
 func TestEveryIdAndKeyOfAReceiptFindsTheMessageAndItsState(t *testing.T) {
 	t.Parallel()
 	n := startNode(t, checksAfter(time.Hour, 1))
-	c, g := n.client(), n.Core.First()
+	c, g := n.client(), n.Core.Groups()[0]
 	fired := c.sendKeyed("fired", record.PropTimerDelayMs, "30") // at offset 0, which a copy cannot name
 	c.awaitRecords("T", 0, 1)
 	states := map[receipt]string{fired: "queued", c.sendKeyed("plain"): "queued", c.sendKeyed("level", record.PropDelayLevel, "18"): "delayed"}
@@ -108,13 +108,13 @@ func TestEveryIdAndKeyOfAReceiptFindsTheMessageAndItsState(t *testing.T) {
 	c.must(verdictRequest(later.offset(), record.TransactionCommit))
 	states[recalled], states[committed], states[rolledBack], states[later] = "recalled", "queued", "rolled-back", "delayed"
 	check()
-	require.NoError(t, g.Do(&fsm.MoveTimers{Moves: []fsm.TimerMove{{Timer: g.FSM().Timers(fsm.Parked{}, math.MaxInt64, 1)[0], Due: time.Now().Add(3 * time.Hour).UnixMilli()}}}, nil))
+	require.NoError(t, g.Do(&fsm.MoveTimers{Moves: []fsm.TimerMove{{Timer: g.Tables().Timers(fsm.Parked{}, math.MaxInt64, 1)[0], Due: time.Now().Add(3 * time.Hour).UnixMilli()}}}, nil))
 	move()
 
 	c.joinAsProducer()
 	unanswered := c.prepareKeyed("unanswered", record.PropCheckImmunitySeconds, "0")
 	require.Eventually(t, func() bool {
-		return g.FSM().HalfCount() == 0 && c.length("T") == 3 && g.Store().Bounds(protocol.GivenUpTopic, 0).Max == 1
+		return g.Tables().HalfCount() == 0 && c.length("T") == 3 && g.Store().Bounds(protocol.GivenUpTopic, 0).Max == 1
 	}, patience, time.Millisecond)
 	n.requireState("given-up", unanswered)
 
@@ -148,20 +148,20 @@ func TestABatchsIdsFindEachOfItsMessages(t *testing.T) {
 func TestAnOffsetIdOutlivesTheRecordThatItNames(t *testing.T) {
 	t.Parallel()
 	n := startNode(t, checksAfter(time.Hour, 1))
-	c, g := n.client(), n.Core.First()
+	c, g := n.client(), n.Core.Groups()[0]
 	expired := c.sendKeyed("expired", record.PropTimerDelayMs, "1")
 	c.awaitRecords("T", 0, 1)
 	waits, fires, half := c.sendKeyed("waits", record.PropTimerDelaySec, "3600"), c.sendKeyed("fires", record.PropTimerDelaySec, "1800"), c.prepareKeyed("half")
-	for g.Store().SegmentStart(g.FSM().ConfirmOffset()) == 0 {
+	for g.Store().SegmentStart(g.Tables().ConfirmOffset()) == 0 {
 		c.must(sendRequest("filler", strings.Repeat("x", 4<<20)))
 	}
-	second := g.Store().SegmentStart(g.FSM().ConfirmOffset())
+	second := g.Store().SegmentStart(g.Tables().ConfirmOffset())
 	_, err := g.Relocate(t.Context(), second)
 	require.NoError(t, err)
-	_, retentions := g.FSM().TopicRetentions()
-	expiry := &fsm.Expire{Trim: store.Trim{MinOffset: second}, Settings: g.FSM().Settings().Version, Retentions: retentions}
+	_, retentions := g.Tables().TopicRetentions()
+	expiry := &fsm.Expire{Trim: store.Trim{MinOffset: second}, Settings: g.Tables().SettingsVersion(), Retentions: retentions}
 	require.NoError(t, g.Do(expiry, nil))
-	require.NoError(t, g.Do(&fsm.MoveTimers{Moves: []fsm.TimerMove{{Timer: g.FSM().Timers(fsm.Parked{}, math.MaxInt64, 1)[0], Due: 1}}}, nil))
+	require.NoError(t, g.Do(&fsm.MoveTimers{Moves: []fsm.TimerMove{{Timer: g.Tables().Timers(fsm.Parked{}, math.MaxInt64, 1)[0], Due: 1}}}, nil))
 	c.awaitRecords("T", 1, 1)
 
 	n.requireState("delayed", waits)
@@ -177,7 +177,7 @@ func TestADeliveredTimerThatHasExpiredIsNotCalledRecalled(t *testing.T) {
 	n := startNode(t, clusterRetention(time.Second))
 	c := n.client()
 	gone := c.sendKeyed("gone", record.PropTimerDelayMs, "1")
-	require.Eventually(t, func() bool { return n.Core.First().Store().Bounds("T", 0).Min == 1 }, patience, 5*time.Millisecond)
+	require.Eventually(t, func() bool { return n.Core.Groups()[0].Store().Bounds("T", 0).Min == 1 }, patience, 5*time.Millisecond)
 	c.expect(protocol.QueryNotFound, keyQuery("gone"))
 	c.expect(protocol.SystemError, request(protocol.ViewMessage, fields{"offset": gone.offset()}, nil))
 }
@@ -191,7 +191,7 @@ func TestABodyThatImitatesAParkedRecordIsNoMessage(t *testing.T) {
 	c := n.client()
 	c.must(sendRequest("T", string(imitation), record.PropUniqueKey, "u"))
 	require.EqualValues(t, 1, c.length("T"))
-	_, err := n.Core.First().Store().Probe(bodyAt)
+	_, err := n.Core.Groups()[0].Store().Probe(bodyAt)
 	require.NoError(t, err)
 	c.expect(protocol.SystemError, request(protocol.ViewMessage, fields{"offset": bodyAt}, nil))
 }

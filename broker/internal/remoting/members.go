@@ -58,7 +58,7 @@ func (b *Server) heartbeat(c *call) (*transport.Command, error) {
 
 // mayProduceAs keeps one user from taking another's replies, which are addressed to a client id.
 func (c *call) mayProduceAs(client string) error {
-	if user := c.caller.User.Name; user != "" && c.broker.Core.First().FSM().ProducesAsOther(client, user) {
+	if user := c.caller.User.Name; user != "" && c.broker.Core.Metadata.Tables().ProducesAsOther(client, user) {
 		return core.Forbidden.Errorf("another user's producer has the client id %.255q; give this one another instance name", client)
 	}
 	return nil

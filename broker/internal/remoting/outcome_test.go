@@ -8,17 +8,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
-	"github.com/raftmq/raftmq/cluster"
 	"github.com/raftmq/raftmq/internal/api"
 	"github.com/raftmq/raftmq/internal/protocol"
 )
 
 func TestOnlyWhatSurelyDidNothingSaysSo(t *testing.T) {
-	for cause, unchanged := range map[error]string{cluster.ErrUnavailable: "true", cluster.ErrUnknown: ""} {
-		err := core.Unavailable.Errorf("a group: %w", cause)
-		require.Equal(t, unchanged, failure(core.Unchanged(err)).Fields.Get(protocol.UnchangedField))
-		require.Empty(t, failure(err).Fields, "an earlier step of the request may have committed")
-	}
+	err := core.Unavailable.Errorf("no leader")
+	require.Equal(t, "true", failure(core.Unchanged(err)).Fields.Get(protocol.UnchangedField))
+	require.Empty(t, failure(err).Fields, "an earlier step of the request may have committed")
 }
 
 func TestAChangeWithoutAMajorityIsRefusedBeforeItBegins(t *testing.T) {

@@ -35,7 +35,7 @@ type delivery struct {
 }
 
 // firstBroker is the name of the first group.
-func (n *testNode) firstBroker() string { return n.Core.First().Name() }
+func (n *testNode) firstBroker() string { return n.Core.Groups()[0].Name() }
 
 // popper pops from the first group.
 type popper struct {
@@ -282,7 +282,7 @@ func TestPopTakesOverFromACommittedOffset(t *testing.T) {
 	require.Contains(t, p.must(commitRequest("T", 0)).Remark, "ignored")
 
 	// Level 1 stores such an offset, and it says nothing of what was read.
-	require.NoError(t, n.Core.First().Do(&fsm.CommitOffset{ConsumerGroupQueue: fsm.ConsumerGroupQueue{Topic: "T", ConsumerGroup: "g"}, Offset: 1000}, nil))
+	require.NoError(t, n.Core.Groups()[0].Do(&fsm.CommitOffset{ConsumerGroupQueue: fsm.ConsumerGroupQueue{Topic: "T", ConsumerGroup: "g"}, Offset: 1000}, nil))
 	require.Zero(t, p.committed("T"))
 	require.Equal(t, []string{"pulled", "popped"}, bodiesIn(p.pop(popRequest("T"))))
 }
@@ -315,7 +315,7 @@ func TestCompetingPopsOnAllNodesGetEachMessageOnce(t *testing.T) {
 // stopLeader returns once the survivor can change the state again.
 func stopLeader(leader, survivor *testNode) {
 	leader.stop()
-	require.Eventually(leader.t, func() bool { return survivor.Core.First().Refresh(leader.t.Context()) == nil }, patience, time.Millisecond)
+	require.Eventually(leader.t, func() bool { return survivor.Core.Groups()[0].Refresh(leader.t.Context()) == nil }, patience, time.Millisecond)
 }
 
 func TestPopsSurviveAFailover(t *testing.T) {

@@ -37,7 +37,7 @@ func TestATopicOutlastsTheClustersRetentionByEveryRoute(t *testing.T) {
 
 	awaitEmpty := func(topic string) {
 		require.Eventually(t, func() bool {
-			bounds := n.Core.First().Store().Bounds(topic, 0)
+			bounds := n.Core.Groups()[0].Store().Bounds(topic, 0)
 			return bounds.Min == bounds.Max
 		}, patience, 5*time.Millisecond)
 	}
@@ -63,7 +63,7 @@ func TestAGroupThatGainsATopicKeepsItAsLongAsTheOthers(t *testing.T) {
 	c.kill("sent", 1)
 	c.must(putTopicRequest("put", 1))
 	for _, name := range []string{"%DLQ%g", "sent", "put"} {
-		topic, err := n.Core.First().CurrentTopic(t.Context(), name)
+		topic, err := n.Core.Groups()[0].CurrentTopic(t.Context(), name)
 		require.NoError(t, err)
 		require.Equal(t, store.Forever, topic.Retention, name)
 	}
@@ -72,7 +72,7 @@ func TestAGroupThatGainsATopicKeepsItAsLongAsTheOthers(t *testing.T) {
 func TestTheDefaultRetentionWaitsForAGroupThatOnlySubscribed(t *testing.T) {
 	t.Parallel()
 	n := startNode(t, func(c *nodeConfig) { c.Retention, c.RetentionSet = time.Second, false })
-	c, g := n.client(), n.Core.First()
+	c, g := n.client(), n.Core.Groups()[0]
 	c.must(subscribeRequest("idle", protocol.ConsumerData{}))
 	for _, topic := range []string{"T", "younger"} {
 		c.must(sendRequest(topic, "read by another group"))

@@ -64,15 +64,15 @@ func TestBadSendBackCopiesNothing(t *testing.T) {
 	c.must(sendRequest("T", string(visible)))
 	outer := c.awaitRecords("T", 1, 1)[0]
 	inner := outer.LogOffset() + int64(strings.Index(string(outer), string(visible)))
-	parked := int64(n.Core.First().FSM().ConfirmOffset())
+	parked := int64(n.Core.Groups()[0].Tables().ConfirmOffset())
 	c.must(sendRequest("T", "later", record.PropTimerDelaySec, "3600"))
-	end := n.Core.First().FSM().ConfirmOffset()
+	end := n.Core.Groups()[0].Tables().ConfirmOffset()
 
 	c.expect(protocol.NoPermission, sendBackRequest(0))
 	for _, offset := range []int64{-1, 1, visible.LogOffset() + 4, inner, parked, int64(end), 1 << 62} {
 		require.Contains(t, c.expect(protocol.SystemError, sendBackRequest(offset)).Remark, strconv.FormatInt(offset, 10))
 	}
-	require.Equal(t, end, n.Core.First().FSM().ConfirmOffset())
+	require.Equal(t, end, n.Core.Groups()[0].Tables().ConfirmOffset())
 }
 
 func TestLargestMessageIsDelayedRetriedAndDeadLettered(t *testing.T) {

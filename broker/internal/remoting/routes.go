@@ -22,7 +22,7 @@ func serveRoutes(b *Server) {
 	b.nameServerRequests.refuse("a broker name is served by every node, so none needs closing; use `raftmq node drain`, or `raftmq topic update --writable=false`",
 		protocol.WipeWritePerm, protocol.AddWritePerm)
 	b.nameServerRequests.add(protocol.ClusterStatus, adminRead, func(c *call) (*transport.Command, error) {
-		return withJSON(b.Core.Node.Status(c.ctx))
+		return withJSON(b.Core.Status(c.ctx))
 	})
 }
 
@@ -50,7 +50,7 @@ func (b *Server) route(c *call) (*transport.Command, error) {
 }
 
 func (b *Server) brokerData(g *core.Group, addresses []string) protocol.BrokerData {
-	data := protocol.BrokerData{Name: g.Name(), Cluster: b.Core.Node.ClusterName(), Addresses: map[int]string{}}
+	data := protocol.BrokerData{Name: g.Name(), Cluster: b.Core.Metadata.Roster().ClusterName, Addresses: map[int]string{}}
 	for id, address := range addresses {
 		data.Addresses[protocol.MasterID+id] = address
 	}
@@ -58,7 +58,7 @@ func (b *Server) brokerData(g *core.Group, addresses []string) protocol.BrokerDa
 }
 
 func (b *Server) clusterInfo(c *call) (*transport.Command, error) {
-	name := b.Core.Node.ClusterName()
+	name := b.Core.Metadata.Roster().ClusterName
 	info := protocol.ClusterInfo{Brokers: map[string]protocol.BrokerData{}, Clusters: map[string][]string{}}
 	for _, g := range b.Core.Groups() {
 		info.Brokers[g.Name()] = b.brokerData(g, b.Routes.Addresses(g, c.listener))
@@ -68,7 +68,7 @@ func (b *Server) clusterInfo(c *call) (*transport.Command, error) {
 }
 
 func (b *Server) topicList(c *call) (*transport.Command, error) {
-	if cluster := c.Fields.Get("cluster"); cluster != "" && cluster != b.Core.Node.ClusterName() {
+	if cluster := c.Fields.Get("cluster"); cluster != "" && cluster != b.Core.Metadata.Roster().ClusterName {
 		return withJSON(protocol.TopicList{Topics: []string{}})
 	}
 	return b.listTopics(c, func(*core.Group, fsm.Topic) bool { return true })
@@ -99,11 +99,11 @@ func (b *Server) listTopics(c *call, wanted func(*core.Group, fsm.Topic) bool) (
 		return nil, err
 	}
 	names := []string{}
-	if template, ok := b.Core.Template(); ok && wanted(b.Core.First(), template) {
+	if template, ok := b.Core.Template(); ok && wanted(b.Core.Groups()[0], template) {
 		names = append(names, template.Name)
 	}
 	for _, g := range b.Core.Groups() {
-		for _, topic := range g.FSM().Topics() {
+		for _, topic := range g.Tables().Topics() {
 			if wanted(g, topic) {
 				names = append(names, topic.Name)
 			}

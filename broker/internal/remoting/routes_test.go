@@ -100,6 +100,6 @@ func TestOnlyDeclaredAndCreatedTopicsExistWithoutAutoCreation(t *testing.T) {
 	c.must(with(putTopicRequest("T", 1), fields{"attributes": "+retention=2h,+message.type=FIFO"}))
 	c.must(putTopicRequest("T", 2))
 	c.must(with(sendRequest("T", "x"), fields{"e": 1}))
-	topic, _ := n.Core.First().FSM().Topic("T")
+	topic, _ := n.Core.Groups()[0].Tables().Topic("T")
 	require.Equal(t, 2*time.Hour, topic.Retention)
 }

@@ -65,19 +65,19 @@ func runtimeInfo(c *call, started time.Time) (*transport.Command, error) {
 }
 
 func (t runtimeTable) addLog(c *call) error {
-	f, asked := c.group.FSM(), time.Now()
+	f, asked := c.group.Tables(), time.Now()
 	f.Revision() // waits for an entry that is being written
 	t.set(map[string]any{
 		"pageCacheLockTimeMills": time.Since(asked).Milliseconds(), "earliestMessageTimeStamp": -1,
-		"commitLogMinOffset": f.Store().MinOffset(), "commitLogMaxOffset": f.ConfirmOffset(),
-		"dispatchBehindBytes": max(0, f.ConfirmOffset()-f.Store().Dispatched()),
+		"commitLogMinOffset": f.Messages().MinOffset(), "commitLogMaxOffset": f.ConfirmOffset(),
+		"dispatchBehindBytes": max(0, f.ConfirmOffset()-f.Messages().Dispatched()),
 	})
-	grant, err := c.broker.Core.Admit(c.ctx, core.Reading, f.Store().SizeAt(f.Store().MinOffset()))
+	grant, err := c.broker.Core.Admit(c.ctx, core.Reading, f.Messages().SizeAt(f.Messages().MinOffset()))
 	if err != nil {
 		return err
 	}
 	defer grant.Release()
-	if chunk, _, err := f.Store().ReadLog(nil, f.Store().MinOffset(), f.ConfirmOffset(), 0); err == nil {
+	if chunk, _, err := f.Messages().ReadLog(nil, f.Messages().MinOffset(), f.ConfirmOffset(), 0); err == nil {
 		if first, _, err := record.Cut(chunk); err == nil {
 			t.set(map[string]any{"earliestMessageTimeStamp": first.StoreTime()})
 		}
@@ -86,7 +86,7 @@ func (t runtimeTable) addLog(c *call) error {
 }
 
 func (t runtimeTable) addDisk(c *call) error {
-	free, size, err := c.broker.Core.Node.Disk()
+	free, size, err := c.broker.Core.Disk.Usage()
 	used := 1 - float64(free)/float64(max(size, 1))
 	t.set(map[string]any{
 		"commitLogDiskRatio": used, "consumeQueueDiskRatio": used,
@@ -96,9 +96,9 @@ func (t runtimeTable) addDisk(c *call) error {
 }
 
 func (t runtimeTable) addTimers(c *call) {
-	f, late := c.group.FSM(), int64(0)
+	f, late := c.group.Tables(), int64(0)
 	if first := f.Timers(fsm.Parked{}, 0, 1); len(first) > 0 {
-		late = max(0, c.broker.Core.Node.Now().UnixMilli()-first[0].Due)
+		late = max(0, c.broker.Core.Clock.Now().UnixMilli()-first[0].Due)
 	}
 	t.set(map[string]any{
 		"timerCongestNum": f.TimerCount(), "timerReadBehind": late / 1000,

@@ -53,7 +53,7 @@ func TestRuntimeInfoHasWhatTheExporterParsesAndFollowsTraffic(t *testing.T) {
 	n := startNode(t)
 	c := n.client()
 	table, before := c.runtimeFigures()
-	_, size, err := n.Core.Node.Disk()
+	_, size, err := n.Core.Disk.Usage()
 	require.NoError(t, err)
 	shown, err := humanize.ParseBytes(regexp.MustCompile(`: (.*?),`).FindStringSubmatch(table["commitLogDirCapacity"])[1])
 	require.NoError(t, err)

@@ -76,7 +76,7 @@ func TestBadSendIsRefusedAndStoresNothing(t *testing.T) {
 	} {
 		require.Contains(t, c.expect(bad.code, bad.send).Remark, bad.remark)
 	}
-	require.Zero(t, n.Core.First().FSM().ConfirmOffset())
+	require.Zero(t, n.Core.Groups()[0].Tables().ConfirmOffset())
 	n.nameServer().expect(protocol.TopicNotExist, routeRequest("U"))
 	c.must(sendRequest("T", strings.Repeat("x", 1<<20)))
 }

@@ -71,7 +71,7 @@ func (b *Server) CloseUnauthenticated() {
 
 // showSettings answers in the form of a Java properties file.
 func (b *Server) showSettings(c *call) (*transport.Command, error) {
-	values := map[string]any{"brokerClusterName": b.Core.Node.ClusterName(), "node": b.Core.Node.Name(), "listenPort": c.conn.LocalAddr().Port()}
+	values := map[string]any{"brokerClusterName": b.Core.Metadata.Roster().ClusterName, "node": b.Core.NodeName, "listenPort": c.conn.LocalAddr().Port()}
 	if c.group != nil {
 		live := b.Core.Settings()
 		maps.Copy(values, fixedBrokerKeys)

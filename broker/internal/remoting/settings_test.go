@@ -47,7 +47,7 @@ func TestAChangeIsInForceEverywhereOnceItIsAnswered(t *testing.T) {
 	}
 	for _, g := range nodes[1].Core.Groups() {
 		require.NoError(t, g.Refresh(t.Context()))
-		require.Greater(t, g.FSM().Settings().Version, before, g.Name())
+		require.Greater(t, g.Tables().SettingsVersion(), before, g.Name())
 	}
 }
 
@@ -131,7 +131,7 @@ func TestANodeWithTheFlagEnforcesAccessControl(t *testing.T) {
 	strict.ACL = true
 	nodes[0].Settings.SetFlags(strict.Flags(nil))
 	nodes[0].client().expect(protocol.NoPermission, sendRequest("T", "x"))
-	require.Eventually(t, func() bool { return nodes[1].Core.First().FSM().Settings().Nodes["n1"]["acl"] == "true" }, patience, 5*time.Millisecond)
+	require.Eventually(t, func() bool { return nodes[1].Core.Metadata.Tables().Settings().Nodes["n1"]["acl"] == "true" }, patience, 5*time.Millisecond)
 	nodes[1].client().must(sendRequest("T", "x"))
 
 	nodes[1].Settings.SetFlags(strict.Flags(nil))
@@ -152,14 +152,14 @@ func TestARetentionThatIsShownInHoursIsReadBackExactly(t *testing.T) {
 func TestTheFlagsOfARemovedNodeAreForgotten(t *testing.T) {
 	t.Parallel()
 	nodes := startCluster(t, 3, 1)
-	flagsOf := func(node string) settings.Texts { return nodes[0].Core.First().FSM().Settings().Nodes[node] }
+	flagsOf := func(node string) settings.Texts { return nodes[0].Core.Metadata.Tables().Settings().Nodes[node] }
 	require.Eventually(t, func() bool { return flagsOf("n3") != nil }, patience, 5*time.Millisecond)
 	admin, err := cluster.DialAdmin(t.Context(), nodes[0].endpoint.Address(nodes[0].endpoint.NameServerPort-1), "")
 	require.NoError(t, err)
 	defer admin.Close()
 	require.Eventually(t, func() bool {
 		_ = admin.RemoveNode(t.Context(), "n3", true) // refused until the others have caught up
-		return len(nodes[0].Core.Node.Membership().Names) == 2
+		return len(nodes[0].Core.Members.Membership().Names) == 2
 	}, patience, 5*time.Millisecond)
 	require.Eventually(t, func() bool { return flagsOf("n3") == nil }, patience, 5*time.Millisecond)
 }

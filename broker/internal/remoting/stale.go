@@ -13,16 +13,16 @@ import (
 // finishes it. Clients keep a route to this node for 30 s, so their sends are still forwarded. Whatever
 // reads the local replica would get stale answers or none, and is refused.
 func (c *call) passesStaleNode() bool {
-	node := c.broker.Core.Node
+	disk := c.broker.Core.Disk
 	trouble := "hangs"
-	since, behind := node.Behind()
-	if behind != nil && !node.DiskHangs() {
+	since, behind := disk.Behind()
+	if behind != nil && !disk.Hangs() {
 		if trouble = "has been full, and its replicas are behind"; c.group != nil && c.group.IsLeader() {
 			return true
 		}
 	}
 	switch code := int(int16(c.Code)); {
-	case node.DiskHangs() && !c.tablesReadable():
+	case disk.Hangs() && !c.tablesReadable():
 		c.conn.Close()
 	case code == protocol.ClusterStatus, code == protocol.CallAPI:
 		return true
@@ -33,7 +33,7 @@ func (c *call) passesStaleNode() bool {
 		}
 		fallthrough
 	case c.group != nil && code != protocol.GetConsumerList && code != protocol.SendMessageBack && !c.misreadsRefusal(): // see answerUnlessUnavailable
-		c.answer(nil, core.Unchanged(core.Unavailable.Errorf("the disk of node %s %s; ask another node", node.Name(), trouble)))
+		c.answer(nil, core.Unchanged(core.Unavailable.Errorf("the disk of node %s %s; ask another node", c.broker.Core.NodeName, trouble)))
 		return false
 	case c.group == nil:
 		c.conn.Close() // a client leaves a name server only when the connection fails
@@ -44,5 +44,5 @@ func (c *call) passesStaleNode() bool {
 
 // tablesReadable reports whether the call's guard could read the tables without waiting for the disk.
 func (c *call) tablesReadable() bool {
-	return c.broker.Core.First().FSM().Readable() && (c.group == nil || c.group.FSM().Readable())
+	return c.broker.Core.Metadata.Tables().Readable() && (c.group == nil || c.group.Tables().Readable())
 }

@@ -31,7 +31,7 @@ func expireFirst(t *testing.T, g *core.Group, topic string, queue int32) {
 // oldQueue leaves queue 0 of T with one message, at offset 1.
 func (n *testNode) oldQueue() {
 	n.client().must(batchRequest("T", "expired", "before"))
-	expireFirst(n.t, n.Core.First(), "T", 0)
+	expireFirst(n.t, n.Core.Groups()[0], "T", 0)
 }
 
 // subscribeRequest joins a group on T as a push consumer, but for what change says.
@@ -119,7 +119,7 @@ func TestNoRefusalPassesForAMissingOffset(t *testing.T) {
 	t.Parallel()
 	n := startNode(t)
 	c := n.client()
-	require.NoError(t, n.Core.Node.Close())
+	require.NoError(t, n.node.Close())
 	answered := make(chan *transport.Command, 1)
 	c.Go(queryRequest("g"), func(response *transport.Command, _ error) { answered <- response })
 	// The node may end the connection first, as it is cut off.
@@ -146,9 +146,9 @@ func TestRetriesAreReadFromTheStartWhateverTheClientAsks(t *testing.T) {
 	c := n.client()
 	c.must(subscribeRequest("g", protocol.ConsumerData{From: protocol.FromTimestamp}))
 	for range 2 {
-		require.NoError(t, n.Core.First().Do(&fsm.Append{Message: &record.Message{Topic: "%RETRY%g", Body: []byte("again")}}, nil))
+		require.NoError(t, n.Core.Groups()[0].Do(&fsm.Append{Message: &record.Message{Topic: "%RETRY%g", Body: []byte("again")}}, nil))
 	}
-	expireFirst(t, n.Core.First(), "%RETRY%g", 0)
+	expireFirst(t, n.Core.Groups()[0], "%RETRY%g", 0)
 	require.EqualValues(t, 1, c.committed("%RETRY%g"))
 }
 

@@ -22,7 +22,7 @@ type shownSubscription struct {
 // subscriptionTable says for each topic what some live member of a consumer group wants of it.
 func (b *Server) subscriptionTable(consumerGroup string) map[string]shownSubscription {
 	byTopic := map[string][]fsm.Subscription{}
-	for _, way := range b.Core.First().FSM().Subscribers(fsm.Registration{ClientGroup: fsm.ClientGroup{Name: consumerGroup}}).Ways {
+	for _, way := range b.Core.Metadata.Tables().Subscribers(fsm.Registration{ClientGroup: fsm.ClientGroup{Name: consumerGroup}}).Ways {
 		for topic, s := range way.Subscriptions {
 			byTopic[topic] = append(byTopic[topic], s)
 		}

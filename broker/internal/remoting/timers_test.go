@@ -87,9 +87,9 @@ func TestAbsurdDelayIsRefusedAndStoresNothing(t *testing.T) {
 	} {
 		require.Contains(t, c.expect(protocol.MessageIllegal, sendRequest("T", "x", bad...)).Remark, bad[0])
 	}
-	require.Zero(t, n.Core.First().FSM().ConfirmOffset())
+	require.Zero(t, n.Core.Groups()[0].Tables().ConfirmOffset())
 	c.must(sendRequest("T", "x", record.PropTimerDeliverMs, millis(time.Now().AddDate(1, 0, 0).Add(-time.Minute))))
-	require.Equal(t, 1, n.Core.First().FSM().TimerCount())
+	require.Equal(t, 1, n.Core.Groups()[0].Tables().TimerCount())
 }
 
 func TestTimersThatFallDueDuringAFailoverFireOnce(t *testing.T) {
@@ -119,7 +119,7 @@ func TestTimersThatFallDueDuringAFailoverFireOnce(t *testing.T) {
 	}
 	require.True(t, slices.Equal(sent, got), "each once, in the order of their times")
 	require.EqualValues(t, count, c.length("T"))
-	require.Zero(t, followers[0].Core.First().FSM().TimerCount())
+	require.Zero(t, followers[0].Core.Groups()[0].Tables().TimerCount())
 }
 
 func TestRecallNeedsTheMessagesOwnHandle(t *testing.T) {
@@ -146,11 +146,11 @@ func TestRecallNeedsTheMessagesOwnHandle(t *testing.T) {
 		c.expect(protocol.IllegalOperation, recallRequest(forged.Topic, forged.String()))
 	}
 	c.expect(protocol.IllegalOperation, recallRequest("T", "not base64"))
-	require.Equal(t, 1, followers[0].Core.First().FSM().TimerCount())
+	require.Equal(t, 1, followers[0].Core.Groups()[0].Tables().TimerCount())
 
 	c.must(recallRequest("T", text))
 	c.expect(protocol.IllegalOperation, recallRequest("T", text))
-	require.Zero(t, followers[0].Core.First().FSM().TimerCount())
+	require.Zero(t, followers[0].Core.Groups()[0].Tables().TimerCount())
 }
 
 func FuzzRecallHandle(f *testing.F) {

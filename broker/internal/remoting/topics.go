@@ -50,7 +50,7 @@ func (t topicBody) apply(topic *fsm.Topic) error {
 // put returns a remark if the topic is left with more readable queues than were asked for.
 func (t topicBody) put(c *call) (remark string, _ error) {
 	err := c.group.PutTopic(c.ctx, t.Name, t.apply)
-	stored, _ := c.group.FSM().Topic(t.Name)
+	stored, _ := c.group.Tables().Topic(t.Name)
 	if err != nil || stored.ReadQueues <= t.ReadQueues {
 		return "", err
 	}
@@ -142,7 +142,7 @@ func topicConfigs(c *call) (*transport.Command, error) {
 	if err := c.group.Refresh(c.ctx); err != nil {
 		return nil, err
 	}
-	return topicListing.answer(c, c.group.FSM().Topics())
+	return topicListing.answer(c, c.group.Tables().Topics())
 }
 
 func deleteTopic(c *call) (*transport.Command, error) {
@@ -156,7 +156,7 @@ func deleteTopic(c *call) (*transport.Command, error) {
 // deleteTopicEverywhere removes a topic's route, which here is the topic itself.
 func (b *Server) deleteTopicEverywhere(c *call) (*transport.Command, error) {
 	name := c.text("topic")
-	if cluster, own := c.Fields.Get("clusterName"), b.Core.Node.ClusterName(); cluster != "" && cluster != own {
+	if cluster, own := c.Fields.Get("clusterName"), b.Core.Metadata.Roster().ClusterName; cluster != "" && cluster != own {
 		c.reject("this cluster is %q, not %.127q", own, cluster)
 	}
 	if c.invalid != nil {

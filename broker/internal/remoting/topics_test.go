@@ -52,6 +52,6 @@ func TestRecreatedTopicKeepsNothingOfItsNamesake(t *testing.T) {
 	c.expect(protocol.IllegalOperation, verdictRequest(half, record.TransactionCommit))
 	require.Equal(t, []string{"a", "b", "c"}, bodiesOf(t, c.must(heldPullRequest("T", 0))))
 	require.Zero(t, c.number("offset", queueRequest(protocol.QueryConsumerOffset, "T")))
-	require.Zero(t, n.Core.First().FSM().TimerCount())
+	require.Zero(t, n.Core.Groups()[0].Tables().TimerCount())
 	require.Len(t, c.lock("new holder", n.queueOfT(0)), 1)
 }

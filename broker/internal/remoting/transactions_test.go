@@ -98,7 +98,7 @@ func TestBadVerdictChangesNothing(t *testing.T) {
 	c := n.client()
 	c.must(sendRequest("secret", "an ordinary message, at offset 0"))
 	half := c.prepare("half")
-	end := n.Core.First().FSM().ConfirmOffset()
+	end := n.Core.Groups()[0].Tables().ConfirmOffset()
 	for _, offset := range []int64{-1, 0, half + 1, 1 << 62} {
 		c.expect(protocol.IllegalOperation, verdictRequest(offset, record.TransactionCommit))
 	}
@@ -106,7 +106,7 @@ func TestBadVerdictChangesNothing(t *testing.T) {
 	c.expect(protocol.InvalidParameter, verdictRequest(half, 5))
 	c.expect(protocol.InvalidParameter, with(verdictRequest(half, record.TransactionRollback), fields{halfGroupField: 7}))
 	c.expect(protocol.MessageIllegal, sendRequest("T", "no group", record.PropTransaction, "true"))
-	require.Equal(t, end, n.Core.First().FSM().ConfirmOffset())
+	require.Equal(t, end, n.Core.Groups()[0].Tables().ConfirmOffset())
 
 	c.must(verdictRequest(half, record.TransactionCommit))
 	require.Equal(t, []string{"half"}, bodiesOf(t, c.must(heldPullRequest("T", 0))))
@@ -133,7 +133,7 @@ func TestCheckImmunityHasNoLimit(t *testing.T) {
 	n := startNode(t, checksAfter(time.Hour, 15))
 	c := n.client()
 	for seconds, wait := range map[string]time.Duration{"-5": time.Hour, "604800": 7 * 24 * time.Hour, "9223372036854775807": 100 * 365 * 24 * time.Hour} {
-		half, _ := n.Core.First().FSM().Half(store.LogOffset(c.prepare("x", record.PropCheckImmunitySeconds, seconds)))
+		half, _ := n.Core.Groups()[0].Tables().Half(store.LogOffset(c.prepare("x", record.PropCheckImmunitySeconds, seconds)))
 		require.WithinDuration(t, time.Now().Add(wait), time.UnixMilli(half.CheckAt), patience, seconds)
 	}
 }

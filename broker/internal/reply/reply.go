@@ -36,7 +36,7 @@ type Router struct{ core *core.Core }
 // New returns a Router, which also takes replies that other nodes relay.
 func New(c *core.Core) *Router {
 	r := &Router{c}
-	c.Node.Handle(relayService, r.relayed)
+	c.Network.Handle(relayService, r.relayed)
 	return r
 }
 
@@ -57,7 +57,7 @@ func (r *Router) Deliver(ctx context.Context, reply *record.Message) error {
 	if core.CheckClientID(client) != nil {
 		return core.Failed.Errorf("a reply needs the property %s of its request; build it with the client's helper", propRequester)
 	}
-	reply.Properties = reply.Properties.With(propPushTime, strconv.FormatInt(r.core.Node.Now().UnixMilli(), 10))
+	reply.Properties = reply.Properties.With(propPushTime, strconv.FormatInt(r.core.Clock.Now().UnixMilli(), 10))
 	if err := errors.Join(core.CheckTopicName(reply.Topic), r.core.CheckBodySize(len(reply.Body))); err != nil {
 		return err
 	}
@@ -80,11 +80,11 @@ func (r *Router) Deliver(ctx context.Context, reply *record.Message) error {
 
 // awaitRegistration brings the members up to date, and gives a client that is none of them time to become one.
 func (r *Router) awaitRegistration(ctx context.Context, client string) error {
-	first := r.core.First()
-	if err := first.Refresh(ctx); err != nil {
+	metadata := r.core.Metadata
+	if err := metadata.Refresh(ctx); err != nil {
 		return err
 	}
-	for began := time.Now(); len(first.FSM().ProducerRegistrations(client)) == 0 && time.Since(began) < firstHeartbeat; {
+	for began := time.Now(); len(metadata.Tables().ProducerRegistrations(client)) == 0 && time.Since(began) < firstHeartbeat; {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
@@ -98,14 +98,14 @@ var errNotConnected = errors.New("it is not connected as a producer")
 
 // tryEachNode starts with this one. A requester ignores a second copy, so trying again is safe.
 func (r *Router) tryEachNode(ctx context.Context, client string, encoded []byte) error {
-	registrations := r.core.First().FSM().ProducerRegistrations(client)
-	if own := slices.IndexFunc(registrations, func(registration fsm.Registration) bool { return registration.Node == r.core.Node.Name() }); own > 0 {
+	registrations := r.core.Metadata.Tables().ProducerRegistrations(client)
+	if own := slices.IndexFunc(registrations, func(registration fsm.Registration) bool { return registration.Node == r.core.NodeName }); own > 0 {
 		registrations[0], registrations[own] = registrations[own], registrations[0]
 	}
 	err := errNotConnected
 	for _, registration := range registrations {
 		attempt, cancel := context.WithTimeout(ctx, attemptTimeout)
-		_, err = r.core.Node.Call(attempt, registration.Node, relayService, codec.Append(nil, &delivery{registration, encoded}))
+		_, err = r.core.Network.Call(attempt, registration.Node, relayService, codec.Append(nil, &delivery{registration, encoded}))
 		if cancel(); err == nil {
 			break
 		}

@@ -58,7 +58,7 @@ func (s *Service) tellMember(ctx context.Context, member fsm.Member, notice Noti
 	notice.Client = member.Client
 	for _, node := range member.Nodes {
 		ctx, cancel := context.WithTimeout(ctx, relayTimeout)
-		_, err = s.core.Node.Call(ctx, node, relayService, codec.Append(nil, &notice))
+		_, err = s.core.Network.Call(ctx, node, relayService, codec.Append(nil, &notice))
 		if cancel(); err == nil {
 			return nil
 		}
@@ -77,5 +77,5 @@ func (s *Service) relayed(_ context.Context, _ string, request []byte) ([]byte, 
 	}) {
 		return nil, nil
 	}
-	return nil, fmt.Errorf("it is not connected to node %s", s.core.Node.Name())
+	return nil, fmt.Errorf("it is not connected to node %s", s.core.NodeName)
 }

@@ -12,12 +12,12 @@ import (
 // Clone resets one consumer group to where another is in a group: on one topic, or for "" on all.
 // Unless formerToo is set, all leaves out the topics that the other's live members no longer read.
 func Clone(ctx context.Context, g *core.Group, from, to, only string, formerToo bool) error {
-	first := g.Core.First()
-	if err := cmp.Or(core.CheckGroupName(from), first.Refresh(ctx), g.RefreshQueues(ctx)); err != nil {
+	metadata := g.Core.Metadata
+	if err := cmp.Or(core.CheckGroupName(from), metadata.Refresh(ctx), g.RefreshQueues(ctx)); err != nil {
 		return err
 	}
-	topics := append(g.FSM().TopicsOf(from), first.FSM().StartedTopics(from)...)
-	if live := first.FSM().Consumption(from).Subscriptions; len(live) > 0 && !formerToo {
+	topics := append(g.Tables().TopicsOf(from), metadata.Tables().StartedTopics(from)...)
+	if live := metadata.Tables().Consumption(from).Subscriptions; len(live) > 0 && !formerToo {
 		topics = slices.DeleteFunc(topics, func(name string) bool { _, read := live[name]; return !read })
 	}
 	if only != "" {
@@ -26,7 +26,7 @@ func Clone(ctx context.Context, g *core.Group, from, to, only string, formerToo 
 	slices.Sort(topics)
 	for _, name := range slices.Compact(topics) {
 		command := &fsm.ResetOffsets{Topic: name, ConsumerGroup: to}
-		topic, _ := g.FSM().Topic(name)
+		topic, _ := g.Tables().Topic(name)
 		for queue := range topic.Queues() {
 			offset, known, err := g.Position(ctx, fsm.ConsumerGroupQueue{Topic: name, ConsumerGroup: from, Queue: queue})
 			if err != nil {

@@ -52,20 +52,20 @@ type Service struct{ core *core.Core }
 func New(c *core.Core) *Service {
 	s := &Service{c}
 	c.AddPullRule(redirect)
-	c.Node.Handle(relayService, s.relayed)
+	c.Network.Handle(relayService, s.relayed)
 	return s
 }
 
 // Reset returns the group's offsets afterwards.
 func (s *Service) Reset(ctx context.Context, g *core.Group, request *Request) ([]fsm.Position, error) {
-	if err := request.check(g.Core.Node.Now()); err != nil {
+	if err := request.check(g.Core.Clock.Now()); err != nil {
 		return nil, err
 	}
 	members, err := s.core.Consumers(ctx, request.ConsumerGroup)
 	if err != nil {
 		return nil, err
 	}
-	if _, exists := s.core.First().FSM().ConsumerGroup(request.ConsumerGroup); !exists {
+	if _, exists := s.core.Metadata.Tables().ConsumerGroup(request.ConsumerGroup); !exists {
 		return nil, core.NoConsumerGroup.Errorf("consumer group %q does not exist; check its name, or create it first", request.ConsumerGroup)
 	}
 	moves, stays, err := plan(ctx, g, request)
@@ -73,7 +73,7 @@ func (s *Service) Reset(ctx context.Context, g *core.Group, request *Request) ([
 		return stays, err
 	}
 	command := fsm.ResetOffsets{Topic: request.Topic, ConsumerGroup: request.ConsumerGroup, Targets: moves}
-	if consumption := s.core.First().FSM().Consumption(request.ConsumerGroup); consumption.Model == protocol.Broadcasting {
+	if consumption := s.core.Metadata.Tables().Consumption(request.ConsumerGroup); consumption.Model == protocol.Broadcasting {
 		err = s.tell(ctx, consumption, members, Notice{ResetOffsets: command, Broker: g.Name(), Time: request.Time})
 	} else {
 		err = g.Do(&command, nil)
@@ -131,7 +131,7 @@ func target(ctx context.Context, g *core.Group, request *Request, queue int32) (
 // the reset it records how far it gets, so that its commits count.
 func redirect(_ context.Context, g *core.Group, pull *core.Pull, pulled *core.Pulled) error {
 	command := &fsm.ServePull{ConsumerGroupQueue: pull.ConsumerGroupQueue, From: pull.Offset, Next: pulled.Next}
-	if !g.FSM().NeedsVerdict(command) || g.Core.First().FSM().Consumption(pull.ConsumerGroup).Model == protocol.Broadcasting {
+	if !g.Tables().NeedsVerdict(command) || g.Core.Metadata.Tables().Consumption(pull.ConsumerGroup).Model == protocol.Broadcasting {
 		return nil
 	}
 	var verdict fsm.PullVerdict

@@ -46,8 +46,8 @@ func (k *keeper) Space(ctx context.Context) *cluster.Space {
 }
 
 func (k *keeper) findHolders() *cluster.Space {
-	f := k.group.FSM()
-	messages, holdings := f.Store(), f.Store().Holdings()
+	f := k.group.Tables()
+	messages, holdings := f.Messages(), f.Messages().Holdings()
 	if floor := f.Floor(); floor != store.NoFloor {
 		holdings = append(holdings, store.Holding{Offset: floor, Messages: int64(f.TimerCount() + f.HalfCount())})
 	}

@@ -73,7 +73,7 @@ func (k *keeper) tend(ctx context.Context) {
 // tenth of the shortest age.
 func (k *keeper) due() bool {
 	rules, _ := k.rulesOf(k.group)
-	end, messages := k.group.FSM().ConfirmOffset(), k.group.Store()
+	end, messages := k.group.Tables().ConfirmOffset(), k.group.Store()
 	if rules != k.last.rules || messages.SegmentEnd(end) != messages.SegmentEnd(k.last.end) || k.oversize() {
 		return true
 	}
@@ -86,9 +86,9 @@ func (k *keeper) due() bool {
 
 // oversize reports whether the size limit could free a segment now.
 func (k *keeper) oversize() bool {
-	f := k.group.FSM()
-	first := f.Store().MinOffset()
-	end := f.Store().SegmentEnd(first)
+	f := k.group.Tables()
+	first := f.Messages().MinOffset()
+	end := f.Messages().SegmentEnd(first)
 	limit := k.core.Settings().RetentionBytes
 	if limit <= 0 || int64(f.ConfirmOffset()-first) <= limit || f.ConfirmOffset() < end {
 		return false
@@ -104,10 +104,10 @@ func (k *keeper) expire(ctx context.Context) error {
 }
 
 // refresh is needed because a new leader's replica may lack a topic's longer age, a timer or an offset,
-// and the first group's a consumer group.
+// and the metadata's a consumer group.
 func (k *keeper) refresh(ctx context.Context) error {
-	if first := k.core.First(); first != k.group && k.last.rules.sparesUnread {
-		if err := first.Refresh(ctx); err != nil {
+	if k.last.rules.sparesUnread {
+		if err := k.core.Metadata.Refresh(ctx); err != nil {
 			return err
 		}
 	}
@@ -143,7 +143,7 @@ func (k *keeper) trim(ctx context.Context, release store.LogOffset) error {
 // search sets k.last.
 func (k *keeper) search(ctx context.Context, release store.LogOffset) (err error) {
 	rules, _ := k.rulesOf(k.group)
-	k.last = search{rules: rules, at: time.Now(), end: k.group.FSM().ConfirmOffset()}
+	k.last = search{rules: rules, at: time.Now(), end: k.group.Tables().ConfirmOffset()}
 	limits := k.limits(k.group, rules)
 	limits.Release = release
 	if k.last.Plan, err = k.group.Store().PlanTrim(ctx, limits); err != nil {
@@ -160,7 +160,7 @@ func (k *keeper) unpin(ctx context.Context, segment store.LogOffset) error {
 	end := k.group.Store().SegmentEnd(segment)
 	copied, err := k.group.Relocate(ctx, end)
 	if 2*copied > int64(end-segment) {
-		k.restOffset, k.restEnd = k.group.FSM().ConfirmOffset()+store.LogOffset(copied), time.Now().Add(longestRest)
+		k.restOffset, k.restEnd = k.group.Tables().ConfirmOffset()+store.LogOffset(copied), time.Now().Add(longestRest)
 		k.core.Logger.Warn("delayed or undecided messages fill the oldest segment, and keep the CommitLog from shrinking", "group", k.group.Name())
 	}
 	k.last.at = time.Time{}
@@ -168,5 +168,5 @@ func (k *keeper) unpin(ctx context.Context, segment store.LogOffset) error {
 }
 
 func (k *keeper) resting() bool {
-	return k.group.FSM().ConfirmOffset() < k.restOffset && time.Now().Before(k.restEnd)
+	return k.group.Tables().ConfirmOffset() < k.restOffset && time.Now().Before(k.restEnd)
 }

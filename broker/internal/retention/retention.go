@@ -33,7 +33,7 @@ type service struct {
 func Serve(c *core.Core, registry prometheus.Registerer) {
 	metrics := promauto.With(registry)
 	s := &service{
-		core: c, started: c.Node.Now(),
+		core: c, started: c.Clock.Now(),
 		overdueBytes: metrics.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "raftmq_overdue_bytes", Help: "On the leader, the CommitLog from the oldest message that is kept only because it is unread.",
 		}, []string{"group"}),
@@ -44,7 +44,7 @@ func Serve(c *core.Core, registry prometheus.Registerer) {
 	c.OnGroup(func(g *core.Group) {
 		s.ages.Store(g, watchAges(g))
 		k := newKeeper(s, g)
-		g.KeptBy(k)
+		g.SetRetention(k)
 		c.Every(tick, k.tend)
 	})
 }

@@ -45,7 +45,7 @@ func (t *topicAges) current() *ownAges {
 	defer t.mu.Unlock()
 	if t.stale.Swap(false) {
 		t.last = &ownAges{shortest: store.Forever}
-		t.last.byTopic, t.last.version = t.group.FSM().TopicRetentions()
+		t.last.byTopic, t.last.version = t.group.Tables().TopicRetentions()
 		for _, age := range t.last.byTopic {
 			t.last.shortest = min(t.last.shortest, age)
 		}
@@ -75,7 +75,7 @@ func (s *service) rulesOf(g *core.Group) (r rules, ok bool) {
 
 func (s *service) limits(g *core.Group, r rules) store.Retention {
 	limits := store.Retention{
-		Cutoff: s.cutoff, MaxAge: r.age, TopicAge: r.ages.byTopic, MaxBytes: r.bytes, Floor: g.FSM().Floor(),
+		Cutoff: s.cutoff, MaxAge: r.age, TopicAge: r.ages.byTopic, MaxBytes: r.bytes, Floor: g.Tables().Floor(),
 	}
 	if r.sparesUnread {
 		limits.Unread = (&readers{group: g}).unread
@@ -86,9 +86,8 @@ func (s *service) limits(g *core.Group, r rules) store.Retention {
 // cutoff goes by the cluster's time, since the log's stands still while a group is idle. The age of
 // a restored message counts from the restore.
 func (s *service) cutoff(age time.Duration) int64 {
-	node := s.core.Node
-	restored, cutoff := node.Restored(), node.Cutoff(age)
-	if restored > node.Now().UnixMilli() { // by a wrong clock, which must not stop retention
+	restored, cutoff := s.core.Metadata.RestoredAt(), s.core.Clock.Cutoff(age).UnixMilli()
+	if restored > s.core.Clock.Now().UnixMilli() { // by a wrong clock, which must not stop retention
 		restored = s.started.UnixMilli()
 	}
 	if restored >= cutoff {
@@ -113,7 +112,7 @@ func (r *readers) slowest(topic string, queue int32) (name string, unread store.
 	if len(r.names) == 0 && topic != protocol.TraceTopic { // traces are looked up, not consumed
 		return "", 0
 	}
-	f, unread := r.group.FSM(), store.QueueOffset(math.MaxInt64)
+	f, unread := r.group.Tables(), store.QueueOffset(math.MaxInt64)
 	for _, candidate := range r.names {
 		// One that has no offset on this queue has read none of it.
 		if offset, _ := f.Offset(fsm.ConsumerGroupQueue{Topic: topic, ConsumerGroup: candidate, Queue: queue}); offset < unread {
@@ -134,13 +133,13 @@ func consumersOf(c *core.Core, topic string) (names []string) {
 	if owner, retries := strings.CutPrefix(topic, protocol.RetryTopicPrefix); retries {
 		names = append(names, owner)
 	}
-	names = append(names, c.First().FSM().StartedOn(topic)...)
+	names = append(names, c.Metadata.Tables().StartedOn(topic)...)
 	for _, g := range c.Groups() {
-		names = append(names, g.FSM().ConsumerGroupsOn(topic)...)
+		names = append(names, g.Tables().ConsumerGroupsOn(topic)...)
 	}
 	slices.Sort(names)
 	return slices.DeleteFunc(slices.Compact(names), func(name string) bool {
-		_, exists := c.First().FSM().ConsumerGroup(name)
+		_, exists := c.Metadata.Tables().ConsumerGroup(name)
 		return name == core.ToolsGroup || !exists && !isCursor(name)
 	})
 }

@@ -66,7 +66,7 @@ func (k *keeper) relieveDisk(ctx context.Context) error {
 		return nil
 	}
 	k.diskCheck = time.Now().Add(diskInterval - tick/2)
-	short := store.LogOffset(k.core.Node.Shortfall(ctx))
+	short := store.LogOffset(k.core.Capacity.Shortfall(ctx))
 	if short == 0 {
 		return nil
 	}
@@ -130,7 +130,7 @@ func (s *service) spareOf(ctx context.Context, g *core.Group) spare {
 		return spare{}
 	}
 	reach := func(plan store.Plan, closed store.LogOffset) store.LogOffset {
-		if plan.Needed == messages.ConfirmOffset() && g.FSM().WorthRolling() { // the open segment goes too
+		if plan.Needed == messages.ConfirmOffset() && g.Tables().WorthRolling() { // the open segment goes too
 			return plan.Needed
 		}
 		return closed

@@ -49,10 +49,10 @@ func newLosses(g *core.Group, lost *prometheus.CounterVec) *losses {
 
 // find counts what a plan would take from each consumer group. Call it before the plan is applied.
 func (l *losses) find(plan search, release store.LogOffset) loss {
-	f, lost, waiting := l.group.FSM(), loss{byReader: map[reader]int64{}}, readers{group: l.group}
+	f, lost, waiting := l.group.Tables(), loss{byReader: map[reader]int64{}}, readers{group: l.group}
 	for _, move := range plan.Trim.Queues {
 		topic := plan.Topics[move.Topic]
-		first := f.Store().Bounds(topic, move.Queue).Min
+		first := f.Messages().Bounds(topic, move.Queue).Min
 		from := func(offset store.QueueOffset) int64 { return int64(max(move.Min-max(offset, first), 0)) }
 		spared := plan.rules.sparesUnread && plan.rules.ages.byTopic[topic] == 0
 		slowest, unread := waiting.slowest(topic, move.Queue)
@@ -88,7 +88,7 @@ func (l *losses) add(lost loss) {
 		return
 	}
 	before := cmp.Or(l.dropped.Load(), &cluster.Dropped{})
-	now := l.group.Core.Node.Now()
+	now := l.group.Core.Clock.Now()
 	if now.Sub(before.Last) >= warningPeriod {
 		l.logged = time.Time{} // news like this does not wait its turn
 	}

@@ -23,7 +23,7 @@ func cursorOf(consumerGroup string) fsm.ConsumerGroupQueue {
 // redriven, by the local replica.
 func Waiting(g *core.Group, consumerGroup string) (from, to store.QueueOffset) {
 	cursor := cursorOf(consumerGroup)
-	redriven, _ := g.FSM().Offset(cursor)
+	redriven, _ := g.Tables().Offset(cursor)
 	bounds := g.Store().Bounds(cursor.Topic, 0)
 	return min(max(redriven, bounds.Min), bounds.Max), bounds.Max
 }
@@ -53,12 +53,12 @@ func redriveSome(ctx context.Context, g *core.Group, consumerGroup fsm.ConsumerG
 		return 0, err
 	}
 	command := &fsm.Redrive{Cursor: cursorOf(consumerGroup.Name)}
-	command.From, _ = g.FSM().Offset(command.Cursor)
+	command.From, _ = g.Tables().Offset(command.Cursor)
 	from := max(command.From, g.Store().Bounds(command.Cursor.Topic, 0).Min)
 	if from >= below {
 		return 0, nil
 	}
-	if err := g.Core.CheckRoom(); err != nil {
+	if err := g.Core.CheckSpace(); err != nil {
 		return 0, err
 	}
 	selection, err := g.Select(ctx, command.Cursor.Topic, 0, from, int(below-from), new(filter.Filter))

@@ -79,7 +79,7 @@ func SendBack(ctx context.Context, g *core.Group, failure Failure) error {
 	if err := failure.check(g, r); err != nil || consumerGroup.RetryQueues == 0 { // which is how a group turns retries off
 		return err
 	}
-	if err := g.Core.CheckRoom(); err != nil {
+	if err := g.Core.CheckSpace(); err != nil {
 		return err
 	}
 	m := Copy(r)
@@ -88,9 +88,9 @@ func SendBack(ctx context.Context, g *core.Group, failure Failure) error {
 	}
 	m.Topic = protocol.RetryTopicPrefix + consumerGroup.Name
 	g.Core.OfferTopic(core.NewTopic(m.Topic, consumerGroup.RetryQueues))
-	topic, _ := g.FSM().Topic(m.Topic)
+	topic, _ := g.Tables().Topic(m.Topic)
 	m.QueueID = rand.Int32N(max(min(topic.ReadQueues, topic.WriteQueues), 1))
-	due := timer.LevelsOf(g.Core).Due(int64(failure.Level), g.Core.Node.Now())
+	due := timer.LevelsOf(g.Core).Due(int64(failure.Level), g.Core.Clock.Now())
 	if failure.Level == 0 {
 		due = dueByPolicy(g.Core, consumerGroup, m.ReconsumeTimes)
 	}
@@ -99,7 +99,7 @@ func SendBack(ctx context.Context, g *core.Group, failure Failure) error {
 
 // dueByPolicy returns when a consumer group's retry with this number is due, if it starts to wait now.
 func dueByPolicy(c *core.Core, consumerGroup fsm.ConsumerGroup, retry int32) int64 {
-	return timer.Levels{c.RetryDelay(consumerGroup, retry)}.Due(1, c.Node.Now())
+	return timer.Levels{c.RetryDelay(consumerGroup, retry)}.Due(1, c.Clock.Now())
 }
 
 func failedRecord(ctx context.Context, g *core.Group, offset store.LogOffset) (record.Record, core.Grant, error) {
@@ -115,7 +115,7 @@ func failedRecord(ctx context.Context, g *core.Group, offset store.LogOffset) (r
 // check requires the message to be in the topic that the consumer names or in one that its group
 // subscribes to. A wrong offset must not hand the group another topic's message.
 func (failure Failure) check(g *core.Group, r record.Record) error {
-	_, subscribed := g.Core.First().FSM().Consumption(failure.Group).Subscriptions[r.Topic()]
+	_, subscribed := g.Core.Metadata.Tables().Consumption(failure.Group).Subscriptions[r.Topic()]
 	ownRetry := r.Topic() == protocol.RetryTopicPrefix+failure.Group
 	if !subscribed && !ownRetry && r.Topic() != failure.Topic {
 		return core.Forbidden.Errorf("the message at offset %d of %s is in no topic that group %q consumes; check the offset",
@@ -146,7 +146,7 @@ func resend(g *core.Group, send *core.Send, _ *core.Receipt) (fsm.Command, error
 	if !ok {
 		return nil, core.NoConsumerGroup.Errorf("%q is the retry topic of no consumer group; create the group first", send.Topic)
 	}
-	due, _, err := timer.LevelsOf(g.Core).Requested(send.Properties, g.Core.Node.Now())
+	due, _, err := timer.LevelsOf(g.Core).Requested(send.Properties, g.Core.Clock.Now())
 	if err != nil {
 		return nil, err
 	}
@@ -161,7 +161,7 @@ func resend(g *core.Group, send *core.Send, _ *core.Receipt) (fsm.Command, error
 	}
 	// An orderly consumer retries in place, so what it sends here is given up whatever its count.
 	// Its locks may be in another group than the one that it picked for this send.
-	orderly := slices.ContainsFunc(g.Core.Groups(), func(g *core.Group) bool { return g.FSM().HoldsLock(name) })
+	orderly := slices.ContainsFunc(g.Core.Groups(), func(g *core.Group) bool { return g.Tables().HoldsLock(name) })
 	if orderly || exhausted(send.ReconsumeTimes, maxRetries, consumerGroup) {
 		return DeadLetter(g.Core, name, &send.Message), nil
 	}

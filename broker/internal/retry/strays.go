@@ -24,7 +24,7 @@ func Letters(g *core.Group, q fsm.ConsumerGroupQueue, strays []core.Selected) ([
 	if len(strays) == 0 {
 		return nil, nil
 	}
-	if err := g.Core.CheckRoom(); err != nil {
+	if err := g.Core.CheckSpace(); err != nil {
 		return nil, err
 	}
 	topic := protocol.DeadLetterPrefix + q.ConsumerGroup

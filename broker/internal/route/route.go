@@ -28,10 +28,10 @@ type Table struct {
 func (t *Table) Addresses(g *core.Group, listener int) []string {
 	leader, _ := g.Leader()
 	rank := func(peer cluster.Peer) int {
-		return slices.Index([]bool{peer.Name == leader, peer.Name == t.Core.Node.Name(), true}, true)
+		return slices.Index([]bool{peer.Name == leader, peer.Name == t.Core.NodeName, true}, true)
 	}
 	var addresses []string
-	for _, peer := range slices.SortedStableFunc(slices.Values(t.Core.Node.Peers()), func(x, y cluster.Peer) int { return rank(x) - rank(y) }) {
+	for _, peer := range slices.SortedStableFunc(slices.Values(t.Core.Members.Peers()), func(x, y cluster.Peer) int { return rank(x) - rank(y) }) {
 		if endpoint, ok := advertisedEndpoint(peer.Meta, listener); ok && (!peer.Full || peer.Name == leader) && peer.Alive && !peer.Draining {
 			addresses = append(addresses, endpoint.Address(endpoint.GroupPort(g.Index())))
 		}
@@ -46,7 +46,7 @@ func (t *Table) Addresses(g *core.Group, listener int) []string {
 // ServedAt is a lookup.Directory. A node that advertises a name may have any address.
 func (t *Table) ServedAt(host netip.AddrPort) []*core.Group {
 	var endpoints []Endpoint
-	for _, peer := range t.Core.Node.Peers() {
+	for _, peer := range t.Core.Members.Peers() {
 		for listener := range t.Listeners {
 			endpoint, ok := advertisedEndpoint(peer.Meta, listener)
 			if ip, named := netip.ParseAddr(endpoint.Host); ok && (named != nil || ip.Unmap() == host.Addr()) {
@@ -62,14 +62,14 @@ func (t *Table) ServedAt(host netip.AddrPort) []*core.Group {
 // BehindBalancer reports whether a node that serves advertises just what this one does.
 func (t *Table) BehindBalancer() bool {
 	own := Meta(t.Listeners)
-	return slices.ContainsFunc(t.Core.Node.Peers(), func(p cluster.Peer) bool {
-		return p.Name != t.Core.Node.Name() && p.Alive && !p.Draining && bytes.Equal(p.Meta, own)
+	return slices.ContainsFunc(t.Core.Members.Peers(), func(p cluster.Peer) bool {
+		return p.Name != t.Core.NodeName && p.Alive && !p.Draining && bytes.Equal(p.Meta, own)
 	})
 }
 
 // MemberAddress returns the first group's port on a member's first listener.
 func (t *Table) MemberAddress(member string) (string, error) {
-	for _, peer := range t.Core.Node.Peers() {
+	for _, peer := range t.Core.Members.Peers() {
 		if endpoint, ok := advertisedEndpoint(peer.Meta, 0); ok && peer.Name == member {
 			return endpoint.Address(endpoint.GroupPort(0)), nil
 		}

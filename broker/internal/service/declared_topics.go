@@ -53,7 +53,7 @@ func (s *Set) createDeclaredTopics(g *core.Group) error {
 	}
 	for _, declared := range s.config.Topics {
 		topic := declared.settings(s.Core.DefaultQueues())
-		if stored, exists := g.FSM().Topic(topic.Name); exists && !declares(topic, stored.Asked()) {
+		if stored, exists := g.Tables().Topic(topic.Name); exists && !declares(topic, stored.Asked()) {
 			s.Core.Logger.Warn("a declared topic exists with other settings, which stay; change it with `raftmq topic update`",
 				"group", g.Name(), "topic", topic.Name)
 		}

@@ -43,16 +43,16 @@ func (s *Set) Disconnected(session core.Session) {
 
 // Stale reports whether the node's replicas stand still or trail far behind: its disk hangs, or is or was full.
 func (s *Set) Stale() bool {
-	_, behind := s.Core.Node.Behind()
-	return behind != nil || s.Core.Node.DiskHangs()
+	_, behind := s.Core.Disk.Behind()
+	return behind != nil || s.Core.Disk.Hangs()
 }
 
 // disconnectWhileCutOff ends all connections while no majority is in reach, so that clients try other nodes.
 // It ends them once when the node turns stale, since their requests may be waiting for its replicas.
 func (s *Set) disconnectWhileCutOff(ctx context.Context) {
 	for wasStale := false; ; {
-		changed := s.Core.Node.Changed()
-		cutOff, stale := s.Core.Node.CutOff(), s.Stale()
+		changed := s.Core.Directory.Changed()
+		cutOff, stale := s.Core.Members.CutOff(), s.Stale()
 		var again <-chan time.Time
 		if s.cutOff.Swap(cutOff) != cutOff && cutOff {
 			s.Core.Logger.Warn("cut off from the majority; closing client connections until it is back")

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"log/slog"
 	"slices"
 	"sync/atomic"
 
@@ -36,7 +35,6 @@ type Config struct {
 	Topics  []Topic
 	Secret  string
 	Metrics *prometheus.Registry
-	Logger  *slog.Logger
 	// AskFlags learns the flags of the level 1 member at a group's address, given this node's own.
 	AskFlags func(ctx context.Context, address string, own settings.Texts) (member string, flags settings.Texts, err error)
 }
@@ -60,8 +58,7 @@ type Set struct {
 }
 
 // New returns services that do nothing until Start. Their send and pull rules run in the order in which it adds them.
-func New(node *cluster.Node, config Config) *Set {
-	c := core.New(node, config.Logger)
+func New(c *core.Core, config Config) *Set {
 	s := &Set{
 		Core:     c,
 		Access:   &access.Control{Core: c, Enforced: func() bool { return c.Settings().ACL }, Secret: config.Secret},
@@ -99,7 +96,7 @@ func (s *Set) askOlderMember(ctx context.Context, member string) (answered strin
 		return "", nil, err
 	}
 	answered, flags, err = s.config.AskFlags(ctx, address, s.config.Flags(s.config.Given))
-	if answered = cmp.Or(answered, member); err == nil && !slices.ContainsFunc(s.Core.Node.Peers(), func(p cluster.Peer) bool { return p.Name == answered }) {
+	if answered = cmp.Or(answered, member); err == nil && !slices.ContainsFunc(s.Core.Members.Peers(), func(p cluster.Peer) bool { return p.Name == answered }) {
 		err = fmt.Errorf("no member answers at %s", address)
 	}
 	return answered, flags, err

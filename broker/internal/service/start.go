@@ -17,7 +17,7 @@ func (s *Set) Start(ctx context.Context, frontEnds ...FrontEnd) error {
 		return err
 	}
 	// Groups open side by side, now or when the cluster gains them. Only the first ones can fail Start.
-	initial := len(s.Core.Node.Groups())
+	initial := len(s.Core.Directory.Groups())
 	opened := make(chan error, initial)
 	s.Core.OnGroup(func(g *core.Group) {
 		s.Core.Go(func(ctx context.Context) {
@@ -42,7 +42,7 @@ func (s *Set) Start(ctx context.Context, frontEnds ...FrontEnd) error {
 	s.Stats.Start(ctx)
 	s.config.Metrics.MustRegister(metrics.State{Core: s.Core, Connections: s.connections})
 	s.Core.Go(s.disconnectWhileCutOff)
-	s.Core.Node.OnDrain(s.awaitClientsGone)
+	s.Core.OnDrain(s.awaitClientsGone)
 	return s.eachFrontEnd(FrontEnd.Open)
 }
 
@@ -68,8 +68,8 @@ func (s *Set) openGroup(ctx context.Context, g *core.Group) error {
 }
 
 func (s *Set) prepareGroup(ctx context.Context, g *core.Group) error {
-	// The first group has the users, of whom an old replica may know a wrong password.
-	if err := cmp.Or(g.Refresh(ctx), s.Core.First().Refresh(ctx)); err != nil {
+	// The metadata has the users, of whom an old replica may know a wrong password.
+	if err := cmp.Or(g.Refresh(ctx), s.Core.Metadata.Refresh(ctx)); err != nil {
 		return err
 	}
 	select {

@@ -128,7 +128,7 @@ func (s *Survey) spend(bytes int) bool {
 // WaitingRetries counts a consumer group's failed messages whose next attempt is not yet due.
 func WaitingRetries(c *core.Core, consumerGroup string) (count int64) {
 	for _, g := range c.Groups() {
-		count += int64(g.FSM().TimersOn(protocol.RetryTopicPrefix + consumerGroup))
+		count += int64(g.Tables().TimersOn(protocol.RetryTopicPrefix + consumerGroup))
 	}
 	return count
 }

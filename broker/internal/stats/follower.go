@@ -63,7 +63,7 @@ func (f *follower) follow(changed map[string]bool) {
 	f.mu.Unlock()
 
 	// What a replica catches up on did not happen just now, so it is no traffic.
-	replica := f.group.FSM()
+	replica := f.group.Tables()
 	live := !happened.restored && !f.stale
 	f.stale = Stale(f.group.Core)
 
@@ -84,14 +84,14 @@ func (f *follower) followTopics(happened news, changed map[string]bool) bool {
 		for name := range f.topics {
 			happened.topics[name] = true
 		}
-		for _, topic := range f.group.FSM().Topics() {
+		for _, topic := range f.group.Tables().Topics() {
 			happened.topics[topic.Name] = true
 		}
 	}
 	gone := map[string]bool{}
 	for name := range happened.topics {
 		changed[name] = true
-		_, exists := f.group.FSM().Topic(name)
+		_, exists := f.group.Tables().Topic(name)
 		id := f.group.Store().Extent(name).Topic
 		before, known := f.topics[name]
 		if known && (!exists || before.Topic != id) {
@@ -109,9 +109,9 @@ func (f *follower) followTopics(happened news, changed map[string]bool) bool {
 }
 
 func (f *follower) readTopics(live bool, changed map[string]bool) {
-	replica := f.group.FSM()
+	replica := f.group.Tables()
 	for name, before := range f.topics {
-		state := topicState{replica.Store().Extent(name), replica.OffsetsRevision(name), replica.HasInflight(name)}
+		state := topicState{replica.Messages().Extent(name), replica.OffsetsRevision(name), replica.HasInflight(name)}
 		if state.Topic != before.Topic || state == before && !state.flights { // the first is in the next sample's news
 			continue
 		}

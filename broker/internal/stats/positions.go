@@ -36,9 +36,9 @@ type reader struct {
 }
 
 func readerOf(c *core.Core, consumerGroup string) reader {
-	consumption := c.First().FSM().Consumption(consumerGroup)
+	consumption := c.Metadata.Tables().Consumption(consumerGroup)
 	r := reader{subscriptions: consumption.Subscriptions, broadcasting: consumption.Broadcasts()}
-	r.ways = c.First().FSM().Subscribers(fsm.Registration{ClientGroup: fsm.ClientGroup{Name: consumerGroup}}).Ways
+	r.ways = c.Metadata.Tables().Subscribers(fsm.Registration{ClientGroup: fsm.ClientGroup{Name: consumerGroup}}).Ways
 	for topic := range r.subscriptions {
 		r.namesTopics = r.namesTopics || !core.IsRetryTopic(topic)
 	}
@@ -92,7 +92,7 @@ func NewSurvey(ctx context.Context, c *core.Core, consumerGroups ...fsm.Consumer
 
 // SurveyAll covers every consumer group.
 func SurveyAll(ctx context.Context, c *core.Core) *Survey {
-	return NewSurvey(ctx, c, c.First().FSM().ConsumerGroups()...)
+	return NewSurvey(ctx, c, c.Metadata.Tables().ConsumerGroups()...)
 }
 
 // Covers reports whether a consumer group is among the survey's.
@@ -104,12 +104,12 @@ func (s *Survey) Covers(consumerGroup string) bool {
 // readersOf returns, in order, the covered groups that subscribe to a topic, have a start or an offset on it
 // anywhere, or own it as their retry topic. The result is valid until the next call.
 func (s *Survey) readersOf(topic string) []string {
-	s.readers = append(append(s.readers[:0], s.subscribers[topic]...), s.core.First().FSM().StartedOn(topic)...)
+	s.readers = append(append(s.readers[:0], s.subscribers[topic]...), s.core.Metadata.Tables().StartedOn(topic)...)
 	if owner, retries := strings.CutPrefix(topic, protocol.RetryTopicPrefix); retries {
 		s.readers = append(s.readers, owner)
 	}
 	for _, g := range s.core.Groups() {
-		s.readers = g.FSM().AppendReaders(s.readers, topic)
+		s.readers = g.Tables().AppendReaders(s.readers, topic)
 	}
 	s.readers = slices.DeleteFunc(s.readers, func(consumerGroup string) bool { return !s.Covers(consumerGroup) })
 	slices.Sort(s.readers)
@@ -124,9 +124,9 @@ func (s *Survey) Consumers(topic string) []string {
 // TopicsOf returns the topics that a consumer group reads or once did, in no order and some more than once.
 func (s *Survey) TopicsOf(consumerGroup string) []string {
 	topics := slices.AppendSeq([]string{protocol.RetryTopicPrefix + consumerGroup}, maps.Keys(s.groups[consumerGroup].subscriptions))
-	topics = append(topics, s.core.First().FSM().StartedTopics(consumerGroup)...)
+	topics = append(topics, s.core.Metadata.Tables().StartedTopics(consumerGroup)...)
 	for _, g := range s.core.Groups() {
-		topics = append(topics, g.FSM().TopicsOf(consumerGroup)...)
+		topics = append(topics, g.Tables().TopicsOf(consumerGroup)...)
 	}
 	return topics
 }
@@ -156,7 +156,7 @@ func (s *Survey) Of(consumerGroup, topic string, in *core.Group) []Position {
 func (s *Survey) findQueues(name string, in []*core.Group) {
 	s.queues = s.queues[:0]
 	for _, g := range in {
-		topic, _ := g.FSM().Topic(name)
+		topic, _ := g.Tables().Topic(name)
 		for queue := range topic.ReadQueues {
 			s.queues = append(s.queues, Position{In: g, ConsumerGroupQueue: fsm.ConsumerGroupQueue{Topic: name, Queue: queue}, Bounds: g.Store().Bounds(name, queue)})
 		}
@@ -174,8 +174,8 @@ func (s *Survey) place(consumerGroup string) []Position {
 	var flights map[int32]fsm.Inflight
 	for _, p := range s.queues {
 		if p.Queue == 0 {
-			s.offsets = p.In.FSM().AppendOffsets(s.offsets[:0], p.Topic, consumerGroup)
-			offsets, flights = s.offsets, p.In.FSM().Inflight(p.Topic, consumerGroup)
+			s.offsets = p.In.Tables().AppendOffsets(s.offsets[:0], p.Topic, consumerGroup)
+			offsets, flights = s.offsets, p.In.Tables().Inflight(p.Topic, consumerGroup)
 		}
 		p.ConsumerGroup, p.Flights, p.Unsubscribed = consumerGroup, flights[p.Queue], r.dropped(p.Topic)
 		committed := len(offsets) > 0 && offsets[0].Queue == p.Queue
@@ -195,7 +195,7 @@ func (s *Survey) place(consumerGroup string) []Position {
 // TopicNames returns the topics that any group has, sorted.
 func TopicNames(c *core.Core) (names []string) {
 	for _, g := range c.Groups() {
-		for _, topic := range g.FSM().Topics() {
+		for _, topic := range g.Tables().Topics() {
 			names = append(names, topic.Name)
 		}
 	}

@@ -38,7 +38,7 @@ func (s *sampler) measure(now time.Time, survey *Survey, rows []row, changed map
 	for _, g := range s.core.Groups()[len(s.groups):] {
 		s.groups = append(s.groups, newFollower(g))
 	}
-	starts := s.core.First().FSM().StartsRevision()
+	starts := s.core.Metadata.Tables().StartsRevision()
 	otherReaders := starts != s.starts || !maps.EqualFunc(survey.groups, s.readers, reader.equal)
 	s.readers, s.starts = survey.groups, starts
 	for _, f := range s.groups {

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/broker/internal/wiring"
 	"github.com/raftmq/raftmq/cluster"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/freeport"
@@ -27,14 +28,14 @@ func startGroup(t *testing.T) *core.Group {
 		SegmentBytes: 16 << 20, CheckpointBytes: 16 << 20, Logger: log,
 	})
 	require.NoError(t, err)
-	c := core.New(node, log)
+	c := wiring.NewCore(node, log)
 	c.Start()
 	t.Cleanup(func() {
 		c.Close()
 		require.NoError(t, node.Close())
 	})
-	require.Eventually(t, func() bool { return c.First().Refresh(t.Context()) == nil }, time.Minute, time.Millisecond)
-	return c.First()
+	require.Eventually(t, func() bool { return c.Groups()[0].Refresh(t.Context()) == nil }, time.Minute, time.Millisecond)
+	return c.Groups()[0]
 }
 
 const names, queues = 3, 3
@@ -67,18 +68,19 @@ func randomCommand(random *rand.Rand) fsm.Command {
 }
 
 // lagByDefinition asks about every name that randomCommand uses.
-func lagByDefinition(f *fsm.FSM) (lag int64) {
+func lagByDefinition(g *core.Group) (lag int64) {
+	f, metadata := g.Tables(), g.Core.Metadata.Tables()
 	for i := range names * names * queues {
 		q := fsm.ConsumerGroupQueue{Topic: fmt.Sprint("t", i%names), ConsumerGroup: fmt.Sprint("g", i/names%names), Queue: int32(i / names / names)}
 		topic, _ := f.Topic(q.Topic)
-		_, exists := f.ConsumerGroup(q.ConsumerGroup)
-		members := f.Consumption(q.ConsumerGroup)
+		_, exists := metadata.ConsumerGroup(q.ConsumerGroup)
+		members := metadata.Consumption(q.ConsumerGroup)
 		_, reads := members.Subscriptions[q.Topic]
 		if len(members.Subscriptions) == 0 {
-			reads = slices.Contains(append(f.TopicsOf(q.ConsumerGroup), f.StartedTopics(q.ConsumerGroup)...), q.Topic)
+			reads = slices.Contains(append(f.TopicsOf(q.ConsumerGroup), metadata.StartedTopics(q.ConsumerGroup)...), q.Topic)
 		}
 		if offset, _ := f.Offset(q); exists && reads && members.Model != protocol.Broadcasting && q.Queue < topic.ReadQueues {
-			end := f.Store().Bounds(q.Topic, q.Queue).Max
+			end := f.Messages().Bounds(q.Topic, q.Queue).Max
 			if lag += int64(end); offset <= end { // or it is from another history
 				lag -= int64(offset)
 			}
@@ -96,7 +98,7 @@ func TestSkippingUnchangedTopicsMissesNothing(t *testing.T) {
 		}
 		require.NoError(t, g.RefreshQueues(t.Context()))
 		sample := s.sample(time.Now(), SurveyAll(t.Context(), g.Core), nil)
-		require.Equal(t, lagByDefinition(g.FSM()), sample.Lag, "round %d", round)
+		require.Equal(t, lagByDefinition(g), sample.Lag, "round %d", round)
 		lagged += int(min(sample.Lag, 1))
 	}
 	require.Greater(t, lagged, 100)

@@ -40,7 +40,7 @@ type Service struct {
 // New returns a Service that reports nothing until Start.
 func New(c *core.Core) *Service {
 	s := &Service{Ledger: newLedger(), core: c, read: map[string]int64{}, sampler: newSampler(c)}
-	c.Node.Handle(ledgerService, func(_ context.Context, _ string, request []byte) ([]byte, error) {
+	c.Network.Handle(ledgerService, func(_ context.Context, _ string, request []byte) ([]byte, error) {
 		var after int64
 		if err := json.Unmarshal(request, &after); err != nil {
 			return nil, err
@@ -77,7 +77,7 @@ func (s *Service) Sample(ctx context.Context) {
 func (s *Service) readLedgers(ctx context.Context) []row {
 	ctx, cancel := context.WithTimeout(ctx, ledgerTimeout)
 	defer cancel()
-	peers, self := s.core.Node.Peers(), s.core.Node.Name()
+	peers, self := s.core.Members.Peers(), s.core.NodeName
 	readings := make([]reading, len(peers))
 	var asking sync.WaitGroup
 	for i, peer := range peers {
@@ -99,7 +99,7 @@ func (s *Service) readLedgers(ctx context.Context) []row {
 // readPeer returns the zero reading if the node does not answer.
 func (s *Service) readPeer(ctx context.Context, node string) (r reading) {
 	request, _ := json.Marshal(s.read[node]) // a number always can be
-	if answer, err := s.core.Node.Call(ctx, node, ledgerService, request); err != nil || json.Unmarshal(answer, &r) != nil {
+	if answer, err := s.core.Network.Call(ctx, node, ledgerService, request); err != nil || json.Unmarshal(answer, &r) != nil {
 		return reading{}
 	}
 	return r
@@ -136,6 +136,6 @@ func (s *Service) History() []api.Sample {
 
 // Stale reports whether this node's replicas may stand still while the cluster goes on.
 func Stale(c *core.Core) bool {
-	_, behind := c.Node.Behind()
-	return behind != nil || c.Node.CutOff()
+	_, behind := c.Disk.Behind()
+	return behind != nil || c.Members.CutOff()
 }

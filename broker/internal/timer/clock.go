@@ -33,7 +33,7 @@ type clock struct {
 func newClock(g *core.Group) *clock {
 	c := &clock{group: g, wake: make(chan struct{}, 1)}
 	g.Watch(func(event fsm.Event) {
-		if added, ok := event.(fsm.TimerScheduled); ok && added.Due <= roundUp(g.Core.Node.Now().Add(maxSleep)) {
+		if added, ok := event.(fsm.TimerScheduled); ok && added.Due <= roundUp(g.Core.Clock.Now().Add(maxSleep)) {
 			select {
 			case c.wake <- struct{}{}:
 			default:
@@ -45,7 +45,7 @@ func newClock(g *core.Group) *clock {
 
 func (c *clock) run(ctx context.Context) {
 	for {
-		changed := c.group.Core.Node.Changed()
+		changed := c.group.Core.Directory.Changed()
 		sleep, err := c.tick(ctx)
 		if err != nil {
 			c.current, sleep = false, sleepOnError
@@ -65,20 +65,20 @@ func (c *clock) run(ctx context.Context) {
 // flight, so that live sends take turns with any number of timers.
 func (c *clock) tick(ctx context.Context) (time.Duration, error) {
 	var from fsm.Parked
-	for c.group.IsLeader() && c.group.Core.Node.HasRoomToDeliver() && ctx.Err() == nil {
-		if !c.current && c.group.FSM().TimerCount() > 0 {
+	for c.group.IsLeader() && c.group.Core.Capacity.HasSpaceToDeliver() && ctx.Err() == nil {
+		if !c.current && c.group.Tables().TimerCount() > 0 {
 			if err := c.group.Refresh(ctx); err != nil {
 				return 0, err
 			}
 			c.current = true
 		}
-		now := c.group.Core.Node.Now().UnixMilli()
-		timers := c.group.FSM().Timers(from, now, core.MaxCopies)
+		now := c.group.Core.Clock.Now().UnixMilli()
+		timers := c.group.Tables().Timers(from, now, core.MaxCopies)
 		if len(timers) == 0 {
 			break
 		}
 		if timers[0].Due > now {
-			return min(time.UnixMilli(timers[0].Due).Sub(c.group.Core.Node.Now()), maxSleep), nil
+			return min(time.UnixMilli(timers[0].Due).Sub(c.group.Core.Clock.Now()), maxSleep), nil
 		}
 		if later := slices.IndexFunc(timers, func(t fsm.Parked) bool { return t.Due > now }); later >= 0 {
 			timers = timers[:later]

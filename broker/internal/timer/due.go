@@ -124,7 +124,7 @@ func Command(m record.Message, due int64) fsm.Command {
 // Serve makes c delay the sends that ask for it, and deliver timers in the groups that it leads.
 func Serve(c *core.Core) {
 	c.AddSendRule(func(_ *core.Group, send *core.Send, receipt *core.Receipt) (fsm.Command, error) {
-		due, timed, err := LevelsOf(c).Requested(send.Properties, c.Node.Now())
+		due, timed, err := LevelsOf(c).Requested(send.Properties, c.Clock.Now())
 		if due == 0 {
 			return nil, err
 		}

@@ -59,7 +59,7 @@ func Recall(ctx context.Context, g *core.Group, topic string, h Handle) error {
 	switch {
 	case h.Topic != topic || h.Broker != g.Name():
 		return core.IllegalOperation.Errorf("the recall handle is not for topic %q on %s", topic, g.Name())
-	case h.Due <= g.Core.Node.Now().UnixMilli():
+	case h.Due <= g.Core.Clock.Now().UnixMilli():
 		return core.IllegalOperation.Errorf("the message's time has passed, so it cannot be recalled")
 	}
 	if err := g.Refresh(ctx); err != nil {
@@ -88,7 +88,7 @@ func Recall(ctx context.Context, g *core.Group, topic string, h Handle) error {
 }
 
 func (h Handle) find(g *core.Group) (fsm.Parked, error) {
-	found := g.FSM().Timers(fsm.Parked{Due: h.Due, ID: h.ID}, h.Due, 1)
+	found := g.Tables().Timers(fsm.Parked{Due: h.Due, ID: h.ID}, h.Due, 1)
 	if len(found) == 0 || found[0].Due != h.Due || found[0].ID != h.ID {
 		return fsm.Parked{}, fsm.ErrNoTimer
 	}

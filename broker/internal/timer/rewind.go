@@ -18,7 +18,7 @@ const stampLag = 5 * time.Second
 // new leader finds the clock still ahead and finishes them.
 func rewind(ctx context.Context, g *core.Group) {
 	ahead := g.ClockAhead()
-	if ahead == 0 || !g.IsLeader() || !g.Core.Node.ClockIsFirm() || !g.FSM().Accepts(&fsm.RewindClock{}) {
+	if ahead == 0 || !g.IsLeader() || !g.Core.Clock.Trusted() || !g.Tables().Accepts(&fsm.RewindClock{}) {
 		return
 	}
 	err := g.Refresh(ctx)
@@ -37,13 +37,13 @@ func rewind(ctx context.Context, g *core.Group) {
 // long as they have waited, and never early.
 func moveTimers(ctx context.Context, g *core.Group) error {
 	levels := LevelsOf(g.Core)
-	for from := (fsm.Parked{Due: g.Core.Node.Now().UnixMilli()}); ctx.Err() == nil; {
-		timers := g.FSM().Timers(from, math.MaxInt64, core.MaxCopies)
+	for from := (fsm.Parked{Due: g.Core.Clock.Now().UnixMilli()}); ctx.Err() == nil; {
+		timers := g.Tables().Timers(from, math.MaxInt64, core.MaxCopies)
 		if len(timers) == 0 {
 			return nil
 		}
 		var command fsm.MoveTimers
-		now := g.Core.Node.Now()
+		now := g.Core.Clock.Now()
 		for _, t := range timers {
 			from = fsm.Parked{Due: t.Due, ID: t.ID + 1}
 			r, err := g.Store().RecordAt(t.At)

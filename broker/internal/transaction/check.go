@@ -55,14 +55,14 @@ func (s *Service) checkBack(ctx context.Context, g *core.Group, plan *schedule) 
 		return
 	}
 	reachable := map[string]bool{}
-	for _, peer := range s.core.Node.Peers() {
+	for _, peer := range s.core.Members.Peers() {
 		reachable[peer.Name] = peer.Alive
 	}
 	var note fsm.NoteChecks
-	now := s.core.Node.Now().UnixMilli()
+	now := s.core.Clock.Now().UnixMilli()
 	timing := s.core.Settings().Transactions
 	for _, planned := range due {
-		half, undecided := g.FSM().Half(planned.ID)
+		half, undecided := g.Tables().Half(planned.ID)
 		if !undecided || half.CheckAt > now {
 			continue
 		}
@@ -78,7 +78,7 @@ func (s *Service) checkBack(ctx context.Context, g *core.Group, plan *schedule) 
 		}
 		note.Missed = append(note.Missed, half.ID)
 	}
-	note.Next = s.core.Node.Now().Add(timing.CheckInterval).UnixMilli()
+	note.Next = s.core.Clock.Now().Add(timing.CheckInterval).UnixMilli()
 	_ = g.Do(&note, nil) // if it is lost, the producers are asked again sooner
 }
 
@@ -95,7 +95,7 @@ func (s *Service) check(ctx context.Context, g *core.Group, half fsm.Half, maxCh
 		return false, err
 	case half.Checks < maxChecks && s.ask(ctx, g, half, m, reachable):
 		return true, nil
-	case hopeless(atFirstCheck(half, m.Properties), maxChecks, s.core.Node.Cutoff(maxWait)):
+	case hopeless(atFirstCheck(half, m.Properties), maxChecks, s.core.Clock.Cutoff(maxWait).UnixMilli()):
 		return false, s.giveUp(g, half, m)
 	}
 	return false, nil
@@ -116,7 +116,7 @@ func hopeless(half *fsm.Half, maxChecks int, cutoff int64) bool {
 // ask reports whether the question reached one of the group's producers, on any node. It marks the
 // nodes that fail as unreachable, so that each costs a round one time-out at most.
 func (s *Service) ask(ctx context.Context, g *core.Group, half fsm.Half, m record.Message, reachable map[string]bool) bool {
-	members := s.core.First().FSM().Members(fsm.ClientGroup{Name: half.Producer, Producer: true})
+	members := s.core.Metadata.Tables().Members(fsm.ClientGroup{Name: half.Producer, Producer: true})
 	if len(members) == 0 {
 		return false
 	}
@@ -130,7 +130,7 @@ func (s *Service) ask(ctx context.Context, g *core.Group, half fsm.Half, m recor
 				continue
 			}
 			ctx, cancel := context.WithTimeout(ctx, relayTimeout)
-			reached, err := s.core.Node.Call(ctx, node, checkService, request)
+			reached, err := s.core.Network.Call(ctx, node, checkService, request)
 			cancel()
 			if reachable[node] = err == nil; len(reached) > 0 {
 				return true

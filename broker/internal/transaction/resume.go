@@ -19,10 +19,10 @@ import (
 func (s *Service) Resume(ctx context.Context, g *core.Group, givenUp store.LogOffset) error {
 	s.resuming.Lock()
 	defer s.resuming.Unlock()
-	if err := cmp.Or(s.core.CheckRoom(), g.RefreshQueues(ctx)); err != nil {
+	if err := cmp.Or(s.core.CheckSpace(), g.RefreshQueues(ctx)); err != nil {
 		return err
 	}
-	if _, undecided := g.FSM().Half(givenUp); undecided {
+	if _, undecided := g.Tables().Half(givenUp); undecided {
 		return core.IllegalOperation.Errorf("the transaction at offset %d is undecided and its checks go on; there is nothing to resume", givenUp)
 	}
 	r, grant, err := g.Message(ctx, core.Copying, givenUp)
@@ -44,7 +44,7 @@ func (s *Service) Resume(ctx context.Context, g *core.Group, givenUp store.LogOf
 	if err := checkNotResumed(ctx, g, &m, givenUp); err != nil {
 		return err
 	}
-	return g.Do(&fsm.Prepare{CheckAt: s.core.Node.Now().UnixMilli(), Record: core.Encode(m, record.TransactionPrepared)}, nil)
+	return g.Do(&fsm.Prepare{CheckAt: s.core.Clock.Now().UnixMilli(), Record: core.Encode(m, record.TransactionPrepared)}, nil)
 }
 
 // checkNotResumed refuses a message that has been in its own topic since it was given up, or it could

@@ -36,12 +36,12 @@ func (s *schedule) next(g *core.Group) (due []fsm.Half) {
 	if time.Now().Before(s.nextRound) {
 		return nil
 	}
-	f, now := g.FSM(), g.Core.Node.Now().UnixMilli()
+	f, now := g.Tables(), g.Core.Clock.Now().UnixMilli()
 	producers, all := f.ProducersToCheck(now)
 	s.nextRound = time.Now().Add(time.Duration(all) * restPerProducer)
 	var present, absent []string
 	for _, i := range rand.Perm(len(producers)) {
-		if g.Core.First().FSM().HasMembers(fsm.ClientGroup{Name: producers[i], Producer: true}) {
+		if g.Core.Metadata.Tables().HasMembers(fsm.ClientGroup{Name: producers[i], Producer: true}) {
 			present = append(present, producers[i])
 		} else {
 			absent = append(absent, producers[i])
@@ -58,7 +58,7 @@ func (s *schedule) next(g *core.Group) (due []fsm.Half) {
 	}
 	// With nobody to ask, a half stays due at no cost until a producer connects or it is given up.
 	if timing := g.Core.Settings().Transactions; len(absent) > 0 && !time.Now().Before(s.nextSweep) {
-		cutoff := g.Core.Node.Cutoff(maxWait)
+		cutoff := g.Core.Clock.Cutoff(maxWait).UnixMilli()
 		over := divide(f, absent, now, mostChecks, func(half *fsm.Half) bool { return hopeless(half, timing.MaxChecks, cutoff) })
 		if due = append(due, over...); len(over) == 0 {
 			s.nextSweep = time.Now().Add(min(timing.CheckInterval, time.Minute))
@@ -67,7 +67,7 @@ func (s *schedule) next(g *core.Group) (due []fsm.Half) {
 	return due
 }
 
-func (s *schedule) budget(f *fsm.FSM) int {
+func (s *schedule) budget(f fsm.GroupView) int {
 	s.planned = s.planned[max(len(s.planned)-mostChecks, 0):]
 	before := len(s.planned)
 	s.planned = slices.DeleteFunc(s.planned, func(id store.LogOffset) bool {
@@ -78,7 +78,7 @@ func (s *schedule) budget(f *fsm.FSM) int {
 }
 
 // divide picks up to budget halves. Each producer group gets an equal part of what the earlier ones left.
-func divide(f *fsm.FSM, producers []string, now int64, budget int, keep func(*fsm.Half) bool) (due []fsm.Half) {
+func divide(f fsm.GroupView, producers []string, now int64, budget int, keep func(*fsm.Half) bool) (due []fsm.Half) {
 	for i := 0; i < len(producers) && len(due) < budget; i++ {
 		part := max((budget-len(due))/(len(producers)-i), 1)
 		due = append(due, f.HalvesToCheck(producers[i], now, part, keep)...)

@@ -34,7 +34,7 @@ type Service struct {
 func Serve(c *core.Core) *Service {
 	s := &Service{core: c}
 	c.AddSendRule(s.prepare)
-	c.Node.Handle(checkService, s.askLocally)
+	c.Network.Handle(checkService, s.askLocally)
 	c.OnGroup(func(g *core.Group) {
 		plan := &schedule{}
 		c.Every(checkTick, func(ctx context.Context) { s.checkBack(ctx, g, plan) })
@@ -49,7 +49,7 @@ func (s *Service) prepare(_ *core.Group, send *core.Send, _ *core.Receipt) (fsm.
 	if err := core.CheckProducerGroupName(send.Properties.Get(record.PropProducerGroup)); err != nil {
 		return nil, core.IllegalMessage.Errorf("a transactional message needs its group in property %s: %v", record.PropProducerGroup, err)
 	}
-	now := s.core.Node.Now()
+	now := s.core.Clock.Now()
 	if _, _, err := timer.LevelsOf(s.core).Requested(send.Properties, now); err != nil {
 		return nil, err
 	}
@@ -113,12 +113,12 @@ func (s *Service) End(ctx context.Context, g *core.Group, verdict Verdict, done 
 
 // admit checks a verdict, and waits for the memory that a commit takes.
 func admit(ctx context.Context, g *core.Group, verdict Verdict) (grant core.Grant, err error) {
-	half, ok := g.FSM().Half(verdict.Half)
+	half, ok := g.Tables().Half(verdict.Half)
 	if !ok {
 		if err := g.Refresh(ctx); err != nil {
 			return grant, err
 		}
-		half, ok = g.FSM().Half(verdict.Half)
+		half, ok = g.Tables().Half(verdict.Half)
 	}
 	if !ok || half.Producer != verdict.Producer {
 		return grant, fsm.ErrNoHalf
@@ -130,7 +130,7 @@ func admit(ctx context.Context, g *core.Group, verdict Verdict) (grant core.Gran
 }
 
 func (s *Service) decision(g *core.Group, verdict Verdict) (*fsm.Decide, error) {
-	half, undecided := g.FSM().Half(verdict.Half) // it may have moved during the wait
+	half, undecided := g.Tables().Half(verdict.Half) // it may have moved during the wait
 	if !undecided {
 		return nil, fsm.ErrNoHalf
 	}
@@ -142,6 +142,6 @@ func (s *Service) decision(g *core.Group, verdict Verdict) (*fsm.Decide, error) 
 		return nil, err
 	}
 	m.PreparedOffset, m.Properties = int64(half.ID), m.Properties.Without(record.PropCheckImmunitySeconds)
-	due, _, err := timer.LevelsOf(s.core).Requested(m.Properties, s.core.Node.Now())
+	due, _, err := timer.LevelsOf(s.core).Requested(m.Properties, s.core.Clock.Now())
 	return &fsm.Decide{Half: half.ID, Record: timer.Encode(m, record.TransactionCommit, due), Due: due}, err
 }

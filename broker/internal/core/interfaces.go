@@ -1,0 +1,134 @@
+package core
+
+import (
+	"context"
+	"time"
+
+	"github.com/raftmq/raftmq/cluster"
+	"github.com/raftmq/raftmq/fsm"
+)
+
+// This file is all that the broker knows of the cluster beneath it. Package wiring binds it to a node.
+
+// RaftLog is a replicated log, as one node sees it.
+type RaftLog interface {
+	Name() string
+	// IsLeader reports whether this node believes that it leads.
+	IsLeader() bool
+	// Propose has a command committed, from any node, and never blocks. Commands proposed in sequence
+	// commit in that order. done runs exactly once and must not block.
+	Propose(command []byte, done func(result []byte, err error))
+	// MayCommit reports whether a proposal that failed with err may have been committed, or may yet be.
+	MayCommit(err error) bool
+	// Barrier returns once the local replica has applied all that was acknowledged anywhere before the call.
+	Barrier(ctx context.Context) error
+	// WhenOpened calls opened now, and whenever the local replica is replaced, as a damaged one is.
+	WhenOpened(opened func())
+}
+
+// MetadataLog holds what is cluster-wide. It may or may not be the log of one of the groups.
+type MetadataLog interface {
+	RaftLog
+	// Tables reads the local replica. Call it at each use, since the replica can be replaced.
+	Tables() fsm.MetadataView
+	// Roster has the cluster's name, id and feature level. It waits for no disk.
+	Roster() fsm.Roster
+	// RestoredAt returns when the cluster was restored from a backup, in Unix ms, or 0.
+	RestoredAt() int64
+	// Reaches reports whether a node answers this one. Only the leader can tell; the others say yes.
+	Reaches(node string) bool
+}
+
+// Directory lists the groups.
+type Directory interface {
+	// Groups are in the order of their indexes. The list only grows.
+	Groups() []GroupLog
+	// Changed returns a channel that closes at the next change of groups, leaders or members.
+	Changed() <-chan struct{}
+}
+
+// GroupLog is the log of one group, whose name is a broker name.
+type GroupLog interface {
+	RaftLog
+	Index() int
+	// Tables reads the local replica. Call it at each use, since the replica can be replaced.
+	Tables() fsm.GroupView
+	// Leader returns the node that leads, as far as this one knows.
+	Leader() (node string, ok bool)
+	// ClockAhead returns how far a wrong clock has put the log's ahead of the cluster's time, or 0.
+	ClockAhead() time.Duration
+	// Stats and SetRetention serve the metrics and `raftmq status`.
+	Stats() cluster.Vitals
+	SetRetention(cluster.Keeper)
+}
+
+// Environment is what the broker uses of its node, beside the logs.
+type Environment struct {
+	NodeName string
+	Clock    Clock
+	Network  Network
+	Members  Members
+	Disk     Disk
+	Capacity Capacity
+	Health   Health
+	// Status describes the whole cluster, for JSON.
+	Status func(context.Context) any
+	// OnDrain sets what a drain waits for: clientsMoved returns when this node's clients have gone elsewhere.
+	OnDrain func(clientsMoved func(context.Context) error)
+}
+
+// Clock tells the cluster's time. Every time that is stored, or compared with a stored one, comes from it.
+type Clock interface {
+	Now() time.Time
+	// Cutoff returns the time before which a message is surely older than age.
+	Cutoff(age time.Duration) time.Time
+	// Trusted reports whether a majority has confirmed Now, or there is no other clock to ask.
+	Trusted() bool
+}
+
+// Network calls services on other nodes, or on this one. A call that fails may have run.
+type Network interface {
+	Handle(service string, h func(ctx context.Context, from string, request []byte) ([]byte, error))
+	Call(ctx context.Context, node, service string, request []byte) ([]byte, error)
+}
+
+// Members are the cluster's nodes, this one included.
+type Members interface {
+	Peers() []cluster.Peer
+	// Membership is current after the metadata's Barrier.
+	Membership() cluster.Membership
+	// CutOff reports whether this node has known of no leader for some seconds.
+	CutOff() bool
+}
+
+// Disk is the state of this node's disk.
+type Disk interface {
+	Usage() (free, size int64, err error)
+	// Reserve is the free space below which the node is full.
+	Reserve() int64
+	// Behind returns since when, and why, a full disk keeps the local replicas from being current.
+	Behind() (since time.Time, reason error)
+	// Stuck says that a read of a replica may wait for the disk, and Hangs that the other nodes go on meanwhile.
+	Stuck() bool
+	Hangs() bool
+}
+
+// Capacity says what the disks have space for.
+type Capacity interface {
+	// CheckSpace returns why no message should be added now, or nil.
+	CheckSpace() error
+	// HasSpaceToDeliver and HasSpaceToCopy are for the copies that free a segment, which may use the reserve.
+	HasSpaceToDeliver() bool
+	HasSpaceToCopy(bytes int) bool
+	// Shortfall asks the nodes how many bytes must go for a majority to have space again.
+	Shortfall(ctx context.Context) int64
+}
+
+// Health is what `raftmq status` says of this node.
+type Health interface {
+	// Impairment returns what makes it a bad one to lead or to serve clients, or nil.
+	Impairment() error
+	// Dissents are its flags that the cluster does not follow.
+	Dissents() []cluster.Dissent
+	SetDissents([]cluster.Dissent)
+}

@@ -1,0 +1,83 @@
+package core
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/codec"
+)
+
+// syncTimeout bounds a wait for the local replica, within the 3 s that clients allow a request.
+const syncTimeout = 2500 * time.Millisecond
+
+// proposer runs commands in a log, and words its failures for clients.
+type proposer struct {
+	core *Core
+	log  RaftLog
+}
+
+// Submit proposes a command without blocking; commands submitted in sequence commit in that order.
+// It fills result, which may be nil, and then calls done, which must not block.
+func (p *proposer) Submit(command fsm.Command, result codec.Value, done func(error)) {
+	p.log.Propose(fsm.Encode(command), func(data []byte, err error) {
+		if err != nil {
+			done(p.unavailable(err))
+			return
+		}
+		err = fsm.DecodeResult(data, result)
+		if excess, ok := errors.AsType[*fsm.Excess](err); ok {
+			p.NoteExcess(excess)
+		}
+		done(err)
+	})
+}
+
+// Do is Submit that waits. The local replica may not have applied the command yet.
+func (p *proposer) Do(command fsm.Command, result codec.Value) error {
+	outcome := make(chan error, 1)
+	p.Submit(command, result, func(err error) { outcome <- err })
+	return <-outcome
+}
+
+// Refresh waits until the local tables hold all that was acknowledged, on any node, before the call.
+func (p *proposer) Refresh(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
+	defer cancel()
+	return p.unavailable(p.log.Barrier(ctx))
+}
+
+func (p *proposer) unavailable(err error) error {
+	if err == nil || errors.Is(err, fsm.ErrLevelTooLow) {
+		return err
+	}
+	if p.log.MayCommit(err) {
+		err = unknownOutcomeError{err}
+	}
+	return Unavailable.Errorf("%s is unavailable on node %s: %w", p.log.Name(), p.core.NodeName, err)
+}
+
+type (
+	unknownOutcomeError struct{ error }
+	unchangedError      struct{ error }
+)
+
+func (e unknownOutcomeError) Unwrap() error { return e.error }
+func (e unchangedError) Unwrap() error      { return e.error }
+
+// Unchanged says that the request which failed with err has committed nothing else. It returns err as it
+// is if that is the failure of a command that may yet commit.
+func Unchanged(err error) error {
+	if _, unknown := errors.AsType[unknownOutcomeError](err); err == nil || unknown {
+		return err
+	}
+	return unchangedError{err}
+}
+
+// IsUnchanged reports whether a failure of a kind that leaves the outcome open surely did nothing.
+func IsUnchanged(err error) bool {
+	_, unchanged := errors.AsType[unchangedError](err)
+	kind := KindOf(err)
+	return unchanged && (kind == Unavailable || kind == Busy)
+}
