@@ -17,7 +17,7 @@ const (
 	markAge = time.Minute
 )
 
-var cursorFormat = disk.Format{Magic: "raftmq cursor", Version: 1}
+var cursorFormat = disk.Envelope{Magic: "raftmq cursor", Version: 1}
 
 // cursor tells a restart where to resume dispatching. Queue files are never
 // synced: a mark says how many records each queue had at an offset, which is

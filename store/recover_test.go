@@ -152,7 +152,7 @@ func TestOpenRefusesAnotherFormat(t *testing.T) {
 	options.SegmentBytes = 100
 	refused(options, "outside 4096 to")
 
-	newer := disk.Format{Magic: "raftmq store", Version: 2}.Frame(nil)
+	newer := disk.Envelope{Magic: "raftmq store", Version: 2}.Wrap(nil)
 	require.NoError(t, os.WriteFile(n.path("format"), newer, 0o600))
 	refused(n.options, "format version 2")
 	require.NoError(t, os.WriteFile(n.path("format"), []byte(strings.Repeat("?", 30)), 0o600))

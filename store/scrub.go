@@ -25,7 +25,7 @@ const (
 	scrubSaveCost = 64 << 20
 )
 
-var scrubFormat = disk.Format{Magic: "raftmq scrub", Version: 1}
+var scrubFormat = disk.Envelope{Magic: "raftmq scrub", Version: 1}
 
 // scrubPosition is how far a pass has come. It reads the CommitLog, the queues and the key index in
 // turn, each as far as the CommitLog went when it began.

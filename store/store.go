@@ -171,7 +171,7 @@ const (
 )
 
 // layoutFormat's version is that of the whole folder.
-var layoutFormat = disk.Format{Magic: "raftmq store", Version: 1}
+var layoutFormat = disk.Envelope{Magic: "raftmq store", Version: 1}
 
 type layout struct{ segmentBytes int64 }
 
@@ -190,7 +190,7 @@ func claimFolder(o Options) error {
 	switch err := layoutFormat.Load(o.FS, path, &found); {
 	case errors.Is(err, fs.ErrNotExist):
 		return layoutFormat.Save(o.FS, path, &layout{o.SegmentBytes})
-	case errors.Is(err, disk.ErrFrame):
+	case errors.Is(err, disk.ErrDamaged):
 		return fmt.Errorf("%w; delete it to have it written again", err)
 	case err != nil:
 		return err

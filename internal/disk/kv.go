@@ -11,9 +11,6 @@ import (
 	"go.etcd.io/bbolt"
 )
 
-// ErrDamaged means that a file does not hold what was written to it.
-var ErrDamaged = errors.New("damaged")
-
 // KV is a file of a few small values. It may return a damaged value unnoticed, so each needs its own checksum.
 type KV interface {
 	// Get returns nil if the key was never set.

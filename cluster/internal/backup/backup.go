@@ -7,19 +7,14 @@
 package backup
 
 import (
-	"cmp"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 
-	"github.com/gofrs/flock"
-
-	"github.com/raftmq/raftmq/cluster/internal/raftstore"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/codec"
 	"github.com/raftmq/raftmq/internal/disk"
@@ -27,11 +22,12 @@ import (
 )
 
 const (
-	formatVersion = 1
-	manifestFile  = "manifest"
-	lockFile      = "lock"
-	groupsDir     = "groups"
+	manifestFile = "manifest"
+	lockFile     = "lock"
+	groupsDir    = "groups"
 )
+
+var envelope = disk.Envelope{Version: 1}
 
 // Manifest says what a backup holds.
 type Manifest struct {
@@ -52,21 +48,16 @@ func (m *Manifest) Fields(c *codec.Coder) {
 }
 
 // Encode returns the manifest as it is stored and sent.
-func (m *Manifest) Encode() []byte {
-	data := codec.Append([]byte{formatVersion}, m)
-	return binary.BigEndian.AppendUint32(data, crc32.ChecksumIEEE(data))
-}
+func (m *Manifest) Encode() []byte { return envelope.Encode(m) }
 
 // Decode is the inverse of Encode.
 func Decode(data []byte) (m Manifest, err error) {
-	end := len(data) - crc32.Size
-	if end < 1 || crc32.ChecksumIEEE(data[:end]) != binary.BigEndian.Uint32(data[end:]) {
-		return m, errors.New("the manifest is damaged")
+	switch err = envelope.Decode(data, &m); {
+	case errors.Is(err, disk.ErrDamaged):
+		err = errors.New("the manifest is damaged")
+	case err != nil:
+		err = fmt.Errorf("the manifest: %w", err)
 	}
-	if data[0] != formatVersion {
-		return m, fmt.Errorf("the manifest has format version %d and this raftmq reads %d; run a newer one", data[0], formatVersion)
-	}
-	err = codec.Decode(data[1:end], &m)
 	return m, err
 }
 
@@ -87,7 +78,7 @@ type Dir struct {
 	// Manifest is zero until a backup has been completed.
 	Manifest
 	path string
-	lock *flock.Flock
+	lock io.Closer
 }
 
 // Open reads a complete backup, and changes nothing, so the directory may be read-only.
@@ -113,13 +104,16 @@ func Prepare(path string) (*Dir, error) {
 		return nil, err
 	}
 	for _, entry := range entries {
-		if !slices.Contains([]string{manifestFile, manifestFile + ".new", lockFile, groupsDir, "lost+found", ".DS_Store"}, entry.Name()) {
+		if !slices.Contains([]string{manifestFile, manifestFile + disk.DraftSuffix, lockFile, groupsDir, "lost+found", ".DS_Store"}, entry.Name()) {
 			return nil, fmt.Errorf("%s holds %q, which is no part of a backup; choose an empty directory", path, entry.Name())
 		}
 	}
-	lock := flock.New(filepath.Join(path, lockFile))
-	if locked, err := lock.TryLock(); !locked {
-		return nil, cmp.Or(err, fmt.Errorf("another backup is being written to %s; wait for it to end", path))
+	lock, err := disk.OS{}.Lock(filepath.Join(path, lockFile))
+	if errors.Is(err, disk.ErrLocked) {
+		err = fmt.Errorf("another backup is being written to %s; wait for it to end", path)
+	}
+	if err != nil {
+		return nil, err
 	}
 	d, err := Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -141,7 +135,7 @@ func (d *Dir) Commit(next Manifest) error {
 	if err != nil {
 		return err
 	}
-	if err := raftstore.ReplaceFile(disk.OS{}, filepath.Join(d.path, manifestFile), next.Encode()); err != nil {
+	if err := envelope.Save(disk.OS{}, filepath.Join(d.path, manifestFile), &next); err != nil {
 		return err
 	}
 	d.Manifest = next

@@ -18,12 +18,15 @@ import (
 // ChunkBytes is how much is copied at a time, unless one record is larger.
 const ChunkBytes = 4 << 20
 
+// Chunk is the envelope in which a node sends each.
+var Chunk = disk.Envelope{}
+
 func (d *Dir) groupPath(group int) string {
 	return filepath.Join(d.path, groupsDir, strconv.Itoa(group))
 }
 
 func (d *Dir) segmentPath(group int, start store.LogOffset) string {
-	return filepath.Join(d.groupPath(group), fmt.Sprintf("%020d", start))
+	return filepath.Join(d.groupPath(group), disk.Name(int64(start)))
 }
 
 // Lacking returns the part of wanted that must be written. That starts where the last backup ended,

@@ -103,7 +103,7 @@ func (d *Dir) load() (err error) {
 		return err
 	}
 	if data != nil {
-		d.state, err = decodeState(data)
+		err = envelope.Decode(data, &d.state)
 	} else if _, missing := d.volume.Stat(d.groups()); missing == nil {
 		err = errors.New("it is missing or empty, although there are groups")
 	}
@@ -112,7 +112,7 @@ func (d *Dir) load() (err error) {
 
 func (d *Dir) explain(err error) error {
 	file := filepath.Join(d.path, stateFile)
-	if _, system := errors.AsType[*fs.PathError](err); system || errors.Is(err, errFormat) {
+	if _, system := errors.AsType[*fs.PathError](err); system || errors.Is(err, disk.ErrVersion) {
 		return fmt.Errorf("cannot use %s: %w", file, err)
 	}
 	return fmt.Errorf("%s is damaged (%w); restore it, or move the whole directory away so that the node copies everything from its peers", file, err)
@@ -146,7 +146,7 @@ func (d *Dir) Update(change func(*State) error) error {
 	if err := change(&next); err != nil {
 		return err
 	}
-	if err := d.db.Set(stateKey, next.encode()); err != nil {
+	if err := d.db.Set(stateKey, envelope.Encode(&next)); err != nil {
 		return fmt.Errorf("write %s: %w", filepath.Join(d.path, stateFile), err)
 	}
 	d.mu.Lock()

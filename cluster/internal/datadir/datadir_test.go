@@ -2,9 +2,7 @@ package datadir
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
-	"hash/crc32"
 	"os"
 	"path/filepath"
 	"testing"
@@ -12,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/codec"
 	"github.com/raftmq/raftmq/internal/disk"
 )
 
@@ -66,8 +65,7 @@ func TestRefusals(t *testing.T) {
 		{"a newer format", "n1", "format version 2", func(t *testing.T, path string) {
 			d, err := OpenExisting(path)
 			require.NoError(t, err)
-			newer := []byte{formatVersion + 1}
-			require.NoError(t, d.db.Set(stateKey, binary.BigEndian.AppendUint32(newer, crc32.ChecksumIEEE(newer))))
+			require.NoError(t, d.db.Set(stateKey, disk.Envelope{Version: 2}.Wrap(nil)))
 			require.NoError(t, d.Close())
 		}},
 	} {
@@ -96,13 +94,11 @@ func TestOnlyTheLatestDamagedReplicaIsKept(t *testing.T) {
 }
 
 func FuzzState(f *testing.F) {
-	valid := (&State{Name: "n1", Roster: fsm.Roster{Nodes: []fsm.RosterNode{{Name: "n1"}}}}).encode()
-	f.Add(valid[:len(valid)-crc32.Size])
+	f.Add(codec.Append(nil, &State{Name: "n1", Roster: fsm.Roster{Nodes: []fsm.RosterNode{{Name: "n1"}}}}))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		state, err := decodeState(binary.BigEndian.AppendUint32(data, crc32.ChecksumIEEE(data)))
-		if err == nil {
-			again, err := decodeState(state.encode())
-			require.NoError(t, err)
+		var state, again State
+		if codec.Decode(data, &state) == nil {
+			require.NoError(t, envelope.Decode(envelope.Encode(&state), &again))
 			require.Equal(t, state, again)
 		}
 	})

@@ -1,19 +1,13 @@
 package datadir
 
 import (
-	"encoding/binary"
-	"errors"
-	"fmt"
-	"hash/crc32"
-
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/codec"
+	"github.com/raftmq/raftmq/internal/disk"
 )
 
-// A State is stored as the directory's format version, its fields, then a CRC-32 of both.
-const formatVersion = 1
-
-var errFormat = errors.New("run the raftmq that wrote it, or a newer one")
+// envelope holds the State. Its version is that of the whole directory.
+var envelope = disk.Envelope{Version: 1}
 
 // State is what a node must remember outside its groups.
 type State struct {
@@ -36,21 +30,4 @@ func (s *State) Fields(c *codec.Coder) {
 	s.Accepted.Fields(c)
 	s.Roster.Fields(c)
 	codec.Int(c, &s.Built)
-}
-
-func (s *State) encode() []byte {
-	data := codec.Append([]byte{formatVersion}, s)
-	return binary.BigEndian.AppendUint32(data, crc32.ChecksumIEEE(data))
-}
-
-func decodeState(data []byte) (s State, err error) {
-	end := len(data) - crc32.Size
-	if end < 1 || crc32.ChecksumIEEE(data[:end]) != binary.BigEndian.Uint32(data[end:]) {
-		return s, errors.New("wrong checksum")
-	}
-	if data[0] != formatVersion {
-		return s, fmt.Errorf("it has format version %d and this raftmq reads %d; %w", data[0], formatVersion, errFormat)
-	}
-	err = codec.Decode(data[1:end], &s)
-	return s, err
 }

@@ -33,7 +33,7 @@ func (p *Position) Fields(c *codec.Coder) {
 // Checkpoint is the state machine at a Position. The zero value is the start of the log.
 type Checkpoint struct {
 	Position
-	// Received marks one that came from a leader, and so may lie beyond the local log.
+	// Received is set in one that came from a leader, and so may lie beyond the local log.
 	Received bool
 	State    []byte
 }
@@ -48,7 +48,7 @@ func (k *Checkpoint) Fields(c *codec.Coder) {
 // ReadCheckpoint reads and verifies the checkpoint in dir.
 func ReadCheckpoint(fsys disk.FS, dir string) (Checkpoint, error) {
 	var k Checkpoint
-	err := readRecord(fsys, filepath.Join(dir, checkpointFile), &k)
+	err := load(fsys, filepath.Join(dir, checkpointFile), &k)
 	if len(k.State) == 0 {
 		k.State = nil
 	}
@@ -57,5 +57,5 @@ func ReadCheckpoint(fsys disk.FS, dir string) (Checkpoint, error) {
 
 // WriteCheckpoint replaces the checkpoint in dir, atomically and durably.
 func WriteCheckpoint(fsys disk.FS, dir string, k Checkpoint) error {
-	return writeRecord(fsys, filepath.Join(dir, checkpointFile), &k)
+	return envelope.Save(fsys, filepath.Join(dir, checkpointFile), &k)
 }

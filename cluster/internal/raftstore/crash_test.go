@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/hashicorp/raft"
 	"github.com/stretchr/testify/require"
 
 	"github.com/raftmq/raftmq/internal/faultfs"
@@ -47,11 +46,11 @@ func (l *life) run() (err error) {
 func (l *life) append(term uint64, count int) func() error {
 	return func() error {
 		last, _ := l.s.Log.Last()
-		var batch []*raft.Log
+		var batch []Entry
 		for i := range uint64(count) {
 			batch = append(batch, command(last+1+i, term, lifeEntryBytes))
 		}
-		if err := errors.Join(l.s.Log.StoreLogs(batch), l.s.Log.Sync()); err != nil {
+		if err := errors.Join(l.s.Log.Append(batch...), l.s.Log.Sync()); err != nil {
 			return err
 		}
 		for _, e := range batch {

@@ -2,12 +2,13 @@ package raftstore
 
 import (
 	"bytes"
+	"errors"
+	"hash/crc32"
 	"os"
 	"path/filepath"
 	"slices"
 	"testing"
 
-	"github.com/hashicorp/raft"
 	"github.com/stretchr/testify/require"
 
 	"github.com/raftmq/raftmq/internal/disk"
@@ -20,9 +21,7 @@ func populate(t testing.TB) string {
 	appendCommands(t, s.Log, 3, 10)
 	require.NoError(t, s.Log.DeleteRange(4, 4))
 	appendCommands(t, s.Log, 2, 10)
-	require.NoError(t, s.Votes.SetUint64([]byte(termKey), 7))
-	require.NoError(t, s.Votes.SetUint64([]byte(voteTermKey), 7))
-	require.NoError(t, s.Votes.Set([]byte(candidateKey), []byte("n2/other")))
+	require.NoError(t, errors.Join(s.Votes.SetTerm(7), s.Votes.SetVote(7, "n2/other")))
 	require.NoError(t, WriteCheckpoint(disk.OS{}, dir, Checkpoint{Position: Position{Index: 2, Term: 1, Configuration: members}, State: []byte("state")}))
 	require.NoError(t, s.Close())
 	return dir
@@ -44,7 +43,7 @@ func TestAFlipInAnyByteIsReported(t *testing.T) {
 				flipped[i] ^= bit
 				overwrite(t, path, flipped)
 				// These are Open's checks, without its syncs.
-				_, err := newSegmentFiles(disk.OS{}, filepath.Join(dir, logDir)).scan(func(*raft.Log) {})
+				err := (&segmentFiles{fsys: disk.OS{}, dir: filepath.Join(dir, logDir)}).scan(func(Entry) {})
 				if err == nil {
 					_, err = ReadCheckpoint(disk.OS{}, dir)
 				}
@@ -150,22 +149,42 @@ func TestAFailedTermIsLatchedNotReturned(t *testing.T) {
 	require.Equal(t, failure, s.Votes.Set([]byte(candidateKey), []byte(server)))
 }
 
-// The fuzzer cannot forge checksums, so its input is also stamped, as one write and with stamps of its own choice.
+// The fuzzer cannot forge checksums, so its sectors are given right ones: as one write, or with trailers of its own choice.
 func FuzzParseSegment(f *testing.F) {
 	file, err := os.ReadFile(segments(f, populate(f))[0])
 	require.NoError(f, err)
 	f.Add(file[:2*sectorBytes], true)
 	f.Add(file[:2*sectorBytes], false)
-	f.Fuzz(func(t *testing.T, file []byte, ownStamps bool) {
+	f.Fuzz(func(t *testing.T, file []byte, ownTrailers bool) {
 		file = bytes.Clone(file[:len(file)-len(file)%sectorBytes])
 		for sector := range slices.Chunk(file, sectorBytes) {
-			s := stamp{to: uint32(len(file) / sectorBytes * sectorData)}
-			if ownStamps {
-				s = stampOf(sector)
+			s := trailer{to: uint32(len(file) / sectorBytes * sectorData)}
+			if ownTrailers {
+				s = trailerOf(sector)
 			}
 			s.put(sector)
 		}
-		contents, _ := parseSegment(file, 0)
-		require.LessOrEqual(t, contents.end, len(file))
+		s := segment{base: 1, first: 1}
+		_ = s.scan(file, func(Entry) {})
+		require.LessOrEqual(t, int(s.end), len(file))
+	})
+}
+
+// This one is given a right commit frame too, so that it reaches the entries.
+func FuzzBatch(f *testing.F) {
+	batch, _ := (&segment{base: 1}).encodeBatch(nil, []Entry{command(1, 1, 9), {Index: 2, Term: 300, Kind: Noop}})
+	f.Add(batch[:len(batch)-frameHeaderBytes])
+	f.Fuzz(func(t *testing.T, frames []byte) {
+		data := le.AppendUint32(le.AppendUint32(bytes.Clone(frames), commitFrame), crc32.Checksum(frames, castagnoli))
+		s := segment{base: 1}
+		s.contents, _ = parseBatches(data)
+		for index := s.base; index < s.next(); index++ {
+			from, to := s.extent(index)
+			if e, err := decodeEntry(data[from:to], index); err == nil {
+				again, err := decodeEntry(e.appendTo(nil), index)
+				require.NoError(t, err)
+				require.Equal(t, e, again)
+			}
+		}
 	})
 }

@@ -14,7 +14,7 @@ import (
 
 // Owns reports whether a name is that of one of the files in a Raft folder.
 func Owns(name string) bool {
-	return name == votesFile || name == checkpointFile || name == manifestFile || name == probeFile || strings.HasSuffix(name, ".wal")
+	return name == votesFile || name == checkpointFile || name == manifestFile || name == probeFile || strings.HasSuffix(name, segmentSuffix)
 }
 
 // Dump prints such a file of a stopped replica, and changes nothing. What precedes any damage is still
@@ -33,7 +33,7 @@ func Dump(w io.Writer, path string, describeEntry, describeState func([]byte) st
 	case probeFile:
 		d.line("holds no data")
 	default:
-		err = d.segment(dir, name)
+		err = d.segment(path)
 	}
 	return errors.Join(err, d.err)
 }
@@ -71,36 +71,40 @@ func (d *dumper) checkpoint(dir string, describeState func([]byte) string) error
 
 func (d *dumper) manifest(dir string) error {
 	var m manifest
-	if err := readRecord(disk.OS{}, filepath.Join(dir, manifestFile), &m); err != nil {
+	if err := load(disk.OS{}, filepath.Join(dir, manifestFile), &m); err != nil {
 		return err
 	}
-	for _, s := range m.Segments {
-		if path := newSegmentFiles(disk.OS{}, "").path(s); s.SealTime.IsZero() {
-			d.line("segment file=%s first=%d tail", path, s.MinIndex)
+	for _, s := range m.segments {
+		if !s.sealed {
+			d.line("segment file=%s first=%d tail", s.name(), s.first)
 		} else {
-			d.line("segment file=%s first=%d last=%d", path, s.MinIndex, s.MaxIndex)
+			d.line("segment file=%s first=%d last=%d", s.name(), s.first, s.last)
 		}
 	}
 	return nil
 }
 
-func (d *dumper) segment(dir, name string) error {
-	s, err := segmentNamed(name)
-	if err != nil {
-		return err
+func (d *dumper) segment(path string) error {
+	var s segment
+	if _, err := fmt.Sscanf(filepath.Base(path), "%d-%x"+segmentSuffix, &s.base, &s.id); err != nil || s.base == 0 {
+		return fmt.Errorf("%s is not named like a segment of a Raft log", filepath.Base(path))
 	}
-	_, err = newSegmentFiles(disk.OS{}, dir).scanSegment(s, new([]byte), d.entry)
-	return err
+	s.first = s.base
+	file, err := disk.ReadFile(disk.OS{}, path, nil)
+	if err != nil {
+		return missingIsDamaged(path, err)
+	}
+	return unreadable(path, s.scan(file, d.entry))
 }
 
-func (d *dumper) entry(e *raft.Log) {
+func (d *dumper) entry(e Entry) {
 	what := "election"
-	switch e.Type {
-	case raft.LogCommand:
+	switch e.Kind {
+	case Command:
 		what = d.describe(e.Data)
-	case raft.LogConfiguration:
+	case Configuration:
 		what = describeServers(raft.DecodeConfiguration(e.Data))
-	case raft.LogBarrier:
+	case Barrier:
 		what = "barrier"
 	default:
 	}

@@ -2,15 +2,15 @@ package raftstore
 
 import (
 	"errors"
+	"fmt"
+	"io/fs"
 	"path/filepath"
 	"slices"
 	"sort"
 	"sync"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/raft"
-	wal "github.com/hashicorp/raft-wal"
 
 	"github.com/raftmq/raftmq/internal/iosync"
 )
@@ -25,19 +25,18 @@ const (
 // Weight is what an entry with that much data counts against a limit in bytes.
 func Weight(dataBytes int) int64 { return int64(dataBytes) + entryOverhead }
 
-// Log is Raft's log store, on raft-wal.
-//
-// GetLog answers from memory and leaves out a command's data, which Data fetches when it is sent
-// or applied. Raft bounds its queues in entries and panics on a failed read; this way those queues
-// hold no bytes and its reads cannot fail.
+// ErrNotFound means that an entry has been compacted or replaced.
+var ErrNotFound = raft.ErrLogNotFound
+
+// Log is the Raft log. All of it is in memory, but for the data of older commands.
 type Log struct {
-	wal    *wal.WAL
-	files  *segmentFiles
+	files  segmentFiles
 	fail   func(error)
 	onSync func(time.Duration)
 
 	writer  writer
-	writing iosync.Mutex
+	writing iosync.Mutex   // held by each change to the files
+	broken  error          // under writing: why the files take no more changes
 	reading iosync.RWMutex // excludes readers of the files from a truncation
 
 	mu      sync.RWMutex
@@ -54,46 +53,46 @@ type header struct {
 	before int64  // the weight of all earlier entries, from an arbitrary start
 	data   []byte // a command's while it is cached; any other entry's always
 	size   uint32
-	kind   raft.LogType
+	kind   Kind
 }
 
 func (h *header) after() int64 { return h.before + Weight(int(h.size)) }
 
 func openLog(o Options) (*Log, error) {
-	l := &Log{files: newSegmentFiles(o.Volume, filepath.Join(o.Dir, logDir)), fail: o.Fail, onSync: o.OnSync}
+	l := &Log{fail: o.Fail, onSync: o.OnSync, files: segmentFiles{
+		fsys: o.Volume, dir: filepath.Join(o.Dir, logDir), limit: uint32(o.SegmentBytes),
+		spares: spares{fsys: o.Volume, room: spareSegments * int64(max(o.SegmentBytes, MinSegmentBytes))},
+	}}
 	l.writer.progress.L = &l.writer.mu
-	tail, err := l.files.scan(func(entry *raft.Log) { l.remember(entry) })
-	if err != nil {
+	if err := l.files.scan(func(e Entry) { l.remember(e) }); err != nil {
 		return nil, err
 	}
-	if err := errors.Join(l.files.spares.adopt(l.files.dir, o.SegmentBytes), l.files.repair(tail)); err != nil {
-		return nil, err
+	if err := l.files.open(); err != nil {
+		return nil, errors.Join(err, l.files.close())
 	}
-	l.wal, err = wal.Open(l.files.dir, wal.WithMetaStore(l.files), wal.WithSegmentFiler(l.files),
-		wal.WithSegmentSize(o.SegmentBytes), wal.WithLogger(hclog.NewNullLogger()))
-	return l, err
+	return l, nil
 }
 
 func (l *Log) close() error {
 	_ = l.Sync() // a failure has been reported
 	l.writing.Lock()
 	defer l.writing.Unlock()
-	l.files.awaitRotation()
-	return errors.Join(l.wal.Close(), l.files.Close())
+	l.broken = fs.ErrClosed
+	return l.files.close()
 }
 
-func (l *Log) remember(entries ...*raft.Log) {
+func (l *Log) remember(entries ...Entry) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, entry := range entries {
-		h := header{term: entry.Term, data: entry.Data, size: uint32(len(entry.Data)), kind: entry.Type}
+		h := header{term: entry.Term, data: entry.Data, size: uint32(len(entry.Data)), kind: entry.Kind}
 		if n := len(l.headers); n > 0 {
 			h.before = l.headers[n-1].after()
 		} else {
 			l.first = entry.Index
 		}
 		l.headers = append(l.headers, h)
-		if h.kind == raft.LogCommand {
+		if h.kind == Command {
 			l.cached += len(h.data)
 		}
 	}
@@ -103,7 +102,7 @@ func (l *Log) remember(entries ...*raft.Log) {
 }
 
 func (l *Log) evict() {
-	if h := &l.headers[l.uncached]; h.kind == raft.LogCommand {
+	if h := &l.headers[l.uncached]; h.kind == Command {
 		l.cached -= len(h.data)
 		h.data = nil
 	}
@@ -132,19 +131,8 @@ func (l *Log) header(index uint64) (header, bool) {
 	return l.headers[index-l.first], true
 }
 
-// FirstIndex implements raft.LogStore.
-func (l *Log) FirstIndex() (uint64, error) {
-	first, _ := l.bounds()
-	return first, nil
-}
-
-// LastIndex implements raft.LogStore.
-func (l *Log) LastIndex() (uint64, error) {
-	_, last := l.bounds()
-	return last, nil
-}
-
-func (l *Log) bounds() (first, last uint64) {
+// Bounds returns the indexes of the first and the last entry, or zeros if there is none.
+func (l *Log) Bounds() (first, last uint64) {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	if len(l.headers) == 0 {
@@ -172,33 +160,23 @@ func (l *Log) Term(index uint64) uint64 {
 // Holds reports whether the log has that entry.
 func (l *Log) Holds(index, term uint64) bool { return term > 0 && l.Term(index) == term }
 
-// GetLog implements raft.LogStore, without a command's data.
-func (l *Log) GetLog(index uint64, entry *raft.Log) error {
+// Header returns an entry from memory, so a command comes without its data.
+func (l *Log) Header(index uint64) (Entry, bool) {
 	h, ok := l.header(index)
-	if !ok {
-		return l.getBase(index, entry)
+	if h.kind == Command {
+		h.data = nil
 	}
-	*entry = raft.Log{Index: index, Term: h.term, Type: h.kind}
-	if h.kind != raft.LogCommand {
-		entry.Data = h.data
-	}
-	return nil
+	return Entry{index, h.term, h.kind, h.data}, ok
 }
 
-// getBase gives the term of the entry before the first, which a follower compares with its
-// leader's. A leader never sends that entry, since it would need the one before; except entry 1.
-func (l *Log) getBase(index uint64, entry *raft.Log) error {
+// Base returns the position of the checkpoint that the log continued when it was opened or last reset.
+func (l *Log) Base() (index, term uint64) {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
-	if index != l.baseIndex || index <= 1 {
-		return raft.ErrLogNotFound
-	}
-	*entry = raft.Log{Index: index, Term: l.baseTerm, Type: raft.LogCommand}
-	return nil
+	return l.baseIndex, l.baseTerm
 }
 
-// Data returns the verified data of an entry, which must not be modified. It gives
-// raft.ErrLogNotFound if the entry has been compacted or replaced.
+// Data returns the verified data of an entry, which must not be modified, or ErrNotFound.
 func (l *Log) Data(index, term uint64) ([]byte, error) {
 	if h, ok := l.header(index); ok && h.term == term && len(h.data) == int(h.size) {
 		return h.data, nil
@@ -208,34 +186,41 @@ func (l *Log) Data(index, term uint64) ([]byte, error) {
 	}
 	l.reading.RLock()
 	defer l.reading.RUnlock()
-	if !l.Holds(index, term) {
-		return nil, raft.ErrLogNotFound
+	if !l.Holds(index, term) || l.Stored(index) < index { // it may have been replaced meanwhile
+		return nil, ErrNotFound
 	}
-	entry, err := readEntry(l.files.find(index), index, func(entry *raft.Log) error { return l.wal.GetLog(index, entry) })
+	data, err := l.files.read(index, term)
 	if err != nil {
 		l.fail(err)
-		return nil, err
 	}
-	return entry.Data, nil
+	return data, err
 }
 
-// DeleteRange implements raft.LogStore, for a range that reaches either end of the log.
+// DeleteRange drops the entries from one index to another, a range that must reach either end of the log.
 func (l *Log) DeleteRange(from, to uint64) error {
 	if err := l.AwaitStored(to); err != nil {
 		return err
 	}
 	l.writing.Lock()
 	defer l.writing.Unlock()
-	first, last := l.bounds()
+	first, last := l.Bounds()
 	from, to = max(from, first), min(to, last)
 	if last == 0 || from > to {
 		return nil
 	}
-	l.files.awaitRotation()
 	l.reading.Lock()
 	defer l.reading.Unlock()
-	if err := l.wal.DeleteRange(from, to); err != nil {
-		return l.failWrite(err)
+	err := l.change(func() error {
+		switch {
+		case from == first:
+			return l.files.truncateBefore(to + 1)
+		case to == last:
+			return l.files.truncateFrom(from)
+		}
+		return fmt.Errorf("entries %d to %d are at neither end of the log", from, to)
+	})
+	if err != nil {
+		return err
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -252,7 +237,7 @@ func (l *Log) DeleteRange(from, to uint64) error {
 
 // Reset empties the log, which will continue a checkpoint at that position.
 func (l *Log) Reset(index, term uint64) error {
-	if err := l.DeleteRange(l.bounds()); err != nil {
+	if err := l.DeleteRange(l.Bounds()); err != nil {
 		return err
 	}
 	l.setBase(index, term)

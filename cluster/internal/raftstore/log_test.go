@@ -2,6 +2,7 @@ package raftstore
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -34,14 +35,14 @@ func mustOpen(t require.TestingT, dir string) *Store {
 	return s
 }
 
-func command(index, term uint64, size int) *raft.Log {
-	return &raft.Log{Index: index, Term: term, Data: bytes.Repeat(fmt.Appendf(nil, "%d.%d ", index, term), size)[:size]}
+func command(index, term uint64, size int) Entry {
+	return Entry{Index: index, Term: term, Data: bytes.Repeat(fmt.Appendf(nil, "%d.%d ", index, term), size)[:size]}
 }
 
 func appendCommands(t require.TestingT, l *Log, count, size int) {
 	for range count {
 		last, _ := l.Last()
-		require.NoError(t, l.StoreLog(command(last+1, 1, size)))
+		require.NoError(t, l.Append(command(last+1, 1, size)))
 		require.NoError(t, l.Sync())
 	}
 }
@@ -58,7 +59,7 @@ func TestLogAgreesWithASlice(t *testing.T) {
 		steps := rapid.SliceOfN(rapid.IntRange(0, 1<<20), 150, 150).Example(seed)
 		m := &model{t: t, dir: create(t), term: 1}
 		m.store = mustOpen(t, m.dir)
-		m.entries = []*raft.Log{{Index: 1, Term: 1, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(members)}}
+		m.entries = []Entry{{Index: 1, Term: 1, Kind: Configuration, Data: raft.EncodeConfiguration(members)}}
 		for i, step := range steps {
 			m.step((step+i)%10, step+i*7919)
 			m.check()
@@ -72,7 +73,7 @@ type model struct {
 	t             *testing.T
 	dir           string
 	store         *Store
-	entries       []*raft.Log
+	entries       []Entry
 	covered, term uint64
 }
 
@@ -81,8 +82,8 @@ func (m *model) step(action, n int) {
 	last, _ := l.Last()
 	switch {
 	case action < 4:
-		batch := []*raft.Log{command(last+1, m.term, 1+n%3000), command(last+2, m.term, 1+n%70_000)}[:1+n%2]
-		require.NoError(t, l.StoreLogs(batch))
+		batch := []Entry{command(last+1, m.term, 1+n%3000), command(last+2, m.term, 1+n%70_000)}[:1+n%2]
+		require.NoError(t, l.Append(batch...))
 		m.entries = append(m.entries, batch...)
 	case action < 6 && last > max(m.covered, 1): // a new leader overwrites the end
 		from := max(m.covered+1, last-uint64(n%4), 2)
@@ -113,18 +114,18 @@ func (m *model) check() {
 	t, l := m.t, m.store.Log
 	var weight int64
 	for _, want := range m.entries {
-		var got raft.Log
-		require.NoError(t, l.GetLog(want.Index, &got))
-		require.Equal(t, []any{want.Term, want.Type}, []any{got.Term, got.Type})
+		got, held := l.Header(want.Index)
+		require.True(t, held)
+		require.Equal(t, []any{want.Term, want.Kind}, []any{got.Term, got.Kind})
 		data, err := l.Data(want.Index, want.Term)
 		require.NoError(t, err)
 		require.True(t, bytes.Equal(want.Data, data))
 		_, err = l.Data(want.Index, want.Term+1)
-		require.ErrorIs(t, err, raft.ErrLogNotFound)
+		require.ErrorIs(t, err, ErrNotFound)
 		weight += Weight(len(data))
 	}
 	require.Equal(t, weight, l.Weight())
-	first, last := l.bounds()
+	first, last := l.Bounds()
 	if len(m.entries) == 0 {
 		require.Zero(t, last)
 		last, _ = l.Last()
@@ -132,7 +133,8 @@ func (m *model) check() {
 	} else {
 		require.Equal(t, []uint64{m.entries[0].Index, m.entries[len(m.entries)-1].Index}, []uint64{first, last})
 	}
-	require.ErrorIs(t, l.GetLog(last+1, new(raft.Log)), raft.ErrLogNotFound)
+	_, held := l.Header(last + 1)
+	require.False(t, held)
 }
 
 func TestTheCacheIsBoundedInBytes(t *testing.T) {
@@ -141,8 +143,8 @@ func TestTheCacheIsBoundedInBytes(t *testing.T) {
 	defer s.Close()
 	appendCommands(t, s.Log, 12, 1<<20)
 	require.Equal(t, cacheBytes, s.Log.cached)
-	var entry raft.Log
-	require.NoError(t, s.Log.GetLog(13, &entry))
+	entry, held := s.Log.Header(13)
+	require.True(t, held)
 	require.Nil(t, entry.Data, "Raft's queues must hold no command data")
 	require.EqualValues(t, 11, s.Log.Back(13, 2*Weight(1<<20)))
 	s.Log.Uncache(13)
@@ -157,17 +159,16 @@ func TestATornWriteIsCutOff(t *testing.T) {
 	path := segments(t, dir)[0]
 	synced, err := os.ReadFile(path)
 	require.NoError(t, err)
-	require.NoError(t, s.Log.StoreLogs([]*raft.Log{command(4, 1, 20), command(5, 1, 20)}))
+	require.NoError(t, s.Log.Append(command(4, 1, 900), command(5, 1, 900)))
 	require.NoError(t, s.Close())
 	whole, err := os.ReadFile(path)
 	require.NoError(t, err)
 
-	for end := len(synced); end < len(whole); end += 7 {
-		for _, zeros := range []int{0, 4096} {
-			if zeros > 0 && end > len(whole)-frameHeaderBytes {
-				continue // half a commit frame: sectors are not torn
-			}
-			require.NoError(t, os.WriteFile(path, append(bytes.Clone(whole[:end]), make([]byte, zeros)...), 0o644))
+	for at := 0; at < len(bytes.TrimRight(whole, "\x00")); at += sectorBytes {
+		for _, lost := range []int{sectorBytes, len(whole) - at} {
+			torn := bytes.Clone(whole)
+			copy(torn[at:at+lost], synced[at:])
+			require.NoError(t, os.WriteFile(path, torn, 0o644))
 			s = mustOpen(t, dir)
 			appendCommands(t, s.Log, 1, 5)
 			require.NoError(t, s.Close())
@@ -176,6 +177,19 @@ func TestATornWriteIsCutOff(t *testing.T) {
 			require.EqualValues(t, 4, last)
 			require.NoError(t, s.Close())
 		}
+	}
+}
+
+func TestAGapOrAHoleIsRefused(t *testing.T) {
+	t.Parallel()
+	for want, change := range map[string]func(*Log) error{
+		"entry 6 was appended in place of entry 5": func(l *Log) error { return errors.Join(l.Append(command(6, 1, 1)), l.Sync()) },
+		"at neither end": func(l *Log) error { return l.DeleteRange(2, 3) },
+	} {
+		s := mustOpen(t, create(t))
+		appendCommands(t, s.Log, 3, 1)
+		require.ErrorContains(t, change(s.Log), want)
+		require.NoError(t, s.Close())
 	}
 }
 
@@ -219,7 +233,7 @@ func TestACrashAfterAReceivedCheckpointEmptiesTheLog(t *testing.T) {
 			defer s.Close()
 			index, term := s.Log.Last()
 			require.Equal(t, at, Position{Index: index, Term: term})
-			require.NoError(t, s.Log.StoreLog(command(at.Index+1, 2, 10)))
+			require.NoError(t, s.Log.Append(command(at.Index+1, 2, 10)))
 		})
 	}
 }

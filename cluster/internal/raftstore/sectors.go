@@ -3,19 +3,16 @@ package raftstore
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"hash/crc32"
-	"io"
 	"slices"
 
 	"github.com/raftmq/raftmq/internal/disk"
-	"github.com/raftmq/raftmq/internal/iosync"
 )
 
 // A segment overwrites the file of a compacted one, since a sync that allocates nothing is several
 // times cheaper. So a file's length says nothing. Instead each sector, which a disk writes whole or
-// not at all, ends in a stamp:
+// not at all, ends in a trailer:
 //
 //	data (496) | segment id (4) | start of the write (4) | its end (4) | CRC-32C of all that (4)
 //
@@ -32,18 +29,18 @@ const (
 	maxScratchBytes = 4 << 20
 )
 
-// stamp names the write that last filled a sector. Its offsets count a segment's data alone.
-type stamp struct{ segment, from, to uint32 }
+// trailer names the write that last filled a sector. Its offsets count a segment's data alone.
+type trailer struct{ segment, from, to uint32 }
 
-func stampOf(sector []byte) stamp {
+func trailerOf(sector []byte) trailer {
 	be, s := binary.BigEndian, sector[sectorData:sectorBytes]
-	return stamp{be.Uint32(s), be.Uint32(s[4:]), be.Uint32(s[8:])}
+	return trailer{be.Uint32(s), be.Uint32(s[4:]), be.Uint32(s[8:])}
 }
 
-func (s stamp) put(sector []byte) {
+func (s trailer) put(sector []byte) {
 	be := binary.BigEndian
-	stamped := be.AppendUint32(be.AppendUint32(be.AppendUint32(sector[:sectorData], s.segment), s.from), s.to)
-	be.AppendUint32(stamped, crc32.Checksum(stamped, castagnoli))
+	b := be.AppendUint32(be.AppendUint32(be.AppendUint32(sector[:sectorData], s.segment), s.from), s.to)
+	be.AppendUint32(b, crc32.Checksum(b, castagnoli))
 }
 
 func intact(sector []byte) bool {
@@ -56,7 +53,7 @@ func unpackSectors(file []byte, segment uint32) ([]byte, error) {
 	data, finished, ended := file[:0], 0, false
 	for at := 0; at+sectorBytes <= len(file); at += sectorBytes {
 		sector := file[at : at+sectorBytes]
-		s, sound := stampOf(sector), intact(sector)
+		s, sound := trailerOf(sector), intact(sector)
 		switch own := sound && s.segment == segment; {
 		case own && int(s.from) > len(data)+sectorData, own && ended && int(s.from) > finished:
 			return data[:finished], fmt.Errorf("a synced write is missing before byte %d", at)
@@ -75,61 +72,46 @@ func unpackSectors(file []byte, segment uint32) ([]byte, error) {
 	return data[:finished], nil
 }
 
-// sectorFile shows raft-wal a segment's data as a file that it appends to.
+// sectorFile holds a segment's data in sectors. It has one writer at a time, and any number of readers.
 type sectorFile struct {
-	file    disk.File
+	disk.File
 	segment uint32
 
-	mu      iosync.RWMutex // keeps readers off a sector that is being stamped again
-	end     int64          // of the last write, whose last sector is at the start of scratch
-	size    int64          // of the file, once end is not 0
+	end     int64 // of the last write, whose last sector is at the start of scratch
+	size    int64 // of the file, once end is not 0
 	scratch []byte
 }
 
-func (f *sectorFile) Sync() error  { return f.file.Sync() }
-func (f *sectorFile) Close() error { return f.file.Close() }
-
-// ReadAt checks no checksum, since each entry has its own.
-func (f *sectorFile) ReadAt(p []byte, at int64) (n int, err error) {
-	first, skip := at/sectorData, int(at%sectorData)
-	sectors := make([]byte, roundUp(skip+len(p), sectorData)/sectorData*sectorBytes)
-	f.mu.RLock()
-	got, err := f.file.ReadAt(sectors, first*sectorBytes)
-	f.mu.RUnlock()
-	if err != nil && !errors.Is(err, io.EOF) {
-		return 0, err
+// read returns a range of data that has been written. It looks at no trailer, since each entry has its own
+// checksum, so a write that goes on in the last sector changes nothing that it uses.
+func (f *sectorFile) read(from, to int64) ([]byte, error) {
+	first := from / sectorData
+	sectors := make([]byte, fileBytes(to)-first*sectorBytes)
+	if _, err := f.ReadAt(sectors, first*sectorBytes); err != nil {
+		return nil, err
 	}
-	for sector := range slices.Chunk(sectors[:got-got%sectorBytes], sectorBytes) {
-		s := stampOf(sector)
-		held := min(int64(s.to)-at-int64(n), int64(sectorData-skip))
-		if s.segment != f.segment || held <= 0 {
-			break
-		}
-		n, skip = n+copy(p[n:], sector[skip:skip+int(held)]), 0
+	data := sectors[:0]
+	for sector := range slices.Chunk(sectors, sectorBytes) {
+		data = append(data, sector[:sectorData]...)
 	}
-	if n < len(p) {
-		return n, io.EOF
-	}
-	return n, nil
+	return data[from-first*sectorData : to-first*sectorData], nil
 }
 
-// WriteAt ends the data with p. at must not lie beyond the present end.
-func (f *sectorFile) WriteAt(p []byte, at int64) (int, error) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
+// write ends the data with p. at must not lie beyond the present end.
+func (f *sectorFile) write(p []byte, at int64) error {
 	start, kept := at/sectorData*sectorBytes, int(at%sectorData)
 	if at != f.end || at == 0 {
 		if err := f.seek(start, kept); err != nil {
-			return 0, err
+			return err
 		}
 	}
-	used := roundUp(kept+len(p), sectorData) / sectorData * sectorBytes
+	used := fileBytes(kept + len(p))
 	end := roundUp(start+int64(used), pageBytes)
 	if end > f.size {
 		end = roundUp(end, growthBytes)
 	}
 	out := slices.Grow(f.scratch[:kept], int(end-start)-kept)[:end-start]
-	s, rest := stamp{f.segment, uint32(at), uint32(at) + uint32(len(p))}, p
+	s, rest := trailer{f.segment, uint32(at), uint32(at) + uint32(len(p))}, p
 	for sector := range slices.Chunk(out[:used], sectorBytes) {
 		n := copy(sector[kept:sectorData], rest)
 		clear(sector[kept+n : sectorData])
@@ -138,38 +120,41 @@ func (f *sectorFile) WriteAt(p []byte, at int64) (int, error) {
 	}
 	clear(out[used:])
 	f.end = 0
-	if _, err := f.file.WriteAt(out, start); err != nil {
-		return 0, err
+	if _, err := f.WriteAt(out, start); err != nil {
+		return err
 	}
 	last := out[max(0, used-sectorBytes):used]
 	if f.scratch = out[:0]; cap(out) > maxScratchBytes {
 		f.scratch = nil
 	}
 	f.scratch, f.end, f.size = append(f.scratch, last...), at+int64(len(p)), max(f.size, end)
-	return len(p), nil
+	return nil
 }
 
 // seek loads what a write keeps of its first sector.
 func (f *sectorFile) seek(start int64, kept int) error {
-	info, err := f.file.Stat()
+	info, err := f.Stat()
 	if err != nil {
 		return err
 	}
 	f.size, f.scratch = info.Size(), make([]byte, kept)
-	_, err = f.file.ReadAt(f.scratch, start)
+	_, err = f.ReadAt(f.scratch, start)
 	return err
 }
 
-// truncate durably drops the data from end on, with any sector of an unfinished write. Those go
+// repair makes the data up to end durable, and drops any sector of an unfinished write. Those go
 // first, so that no later write can be taken for their start.
-func (f *sectorFile) truncate(end int64) error {
-	if err := f.file.Truncate(roundUp(end, sectorData) / sectorData * sectorBytes); err != nil {
+func (f *sectorFile) repair(end int64) error {
+	if err := f.rewriteLast(end); err != nil {
+		return err
+	}
+	if err := f.Truncate(fileBytes(end)); err != nil {
 		return err
 	}
 	if err := f.Sync(); err != nil || end%sectorData == 0 {
 		return err
 	}
-	if _, err := f.WriteAt(nil, end); err != nil {
+	if err := f.write(nil, end); err != nil {
 		return err
 	}
 	return f.Sync()
@@ -182,16 +167,19 @@ func (f *sectorFile) rewriteLast(end int64) error {
 		return nil
 	}
 	last, sectors := (end-1)/sectorData, make([]byte, sectorBytes)
-	if _, err := f.file.ReadAt(sectors, last*sectorBytes); err != nil {
+	if _, err := f.ReadAt(sectors, last*sectorBytes); err != nil {
 		return err
 	}
-	first := min(last, int64(stampOf(sectors).from)/sectorData)
+	first := min(last, int64(trailerOf(sectors).from)/sectorData)
 	sectors = make([]byte, (last-first+1)*sectorBytes)
-	if _, err := f.file.ReadAt(sectors, first*sectorBytes); err != nil {
+	if _, err := f.ReadAt(sectors, first*sectorBytes); err != nil {
 		return err
 	}
-	_, err := f.file.WriteAt(sectors, first*sectorBytes)
+	_, err := f.WriteAt(sectors, first*sectorBytes)
 	return err
 }
+
+// fileBytes returns the size of the sectors that hold that much data.
+func fileBytes[T int | int64](data T) T { return roundUp(data, sectorData) / sectorData * sectorBytes }
 
 func roundUp[T int | int64](n, unit T) T { return (n + unit - 1) / unit * unit }

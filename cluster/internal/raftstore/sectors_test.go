@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -20,7 +19,7 @@ func openSectors(t testing.TB, path string, segment uint32) *sectorFile {
 	file, err := disk.OS{}.OpenFile(path, os.O_CREATE|os.O_RDWR)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, file.Close()) })
-	return &sectorFile{file: file, segment: segment}
+	return &sectorFile{File: file, segment: segment}
 }
 
 func TestSectorsTellATornWriteFromALostOne(t *testing.T) {
@@ -37,8 +36,7 @@ func TestSectorsTellATornWriteFromALostOne(t *testing.T) {
 		for write := range 8 {
 			p := bytes.Repeat([]byte{byte(write % 3)}, []int{8, sectorData - len(data)%sectorData, 1 + random.IntN(3000)}[random.IntN(3)])
 			before := contents()
-			_, err := f.WriteAt(p, int64(len(data)))
-			require.NoError(t, err)
+			require.NoError(t, f.write(p, int64(len(data))))
 			after := contents()
 			before = append(before, make([]byte, len(after)-len(before))...)
 			first, last := len(data)/sectorData, (len(data)+len(p)-1)/sectorData
@@ -61,7 +59,7 @@ func TestSectorsTellATornWriteFromALostOne(t *testing.T) {
 			require.NoError(t, err)
 			require.Equal(t, data, got)
 			from := random.IntN(len(data))
-			got, err = io.ReadAll(io.NewSectionReader(f, int64(from), 1<<20))
+			got, err = f.read(int64(from), int64(len(data)))
 			require.NoError(t, err)
 			require.Equal(t, data[from:], got)
 		}
@@ -102,11 +100,10 @@ func BenchmarkSyncedWrite(b *testing.B) {
 				for b.Loop() {
 					if at > 32<<20 {
 						if at = 0; !reused {
-							require.NoError(b, f.truncate(0))
+							require.NoError(b, f.repair(0))
 						}
 					}
-					_, err := f.WriteAt(p, int64(at))
-					require.NoError(b, err)
+					require.NoError(b, f.write(p, int64(at)))
 					require.NoError(b, f.Sync())
 					at += size
 				}
@@ -131,10 +128,10 @@ func TestAWriteThatOnlyTheCacheHoldsIsWrittenAgain(t *testing.T) {
 	t.Parallel()
 	path := filepath.Join(t.TempDir(), "disk")
 	cache, disk, data := openSectors(t, path+".cached", 1), openSectors(t, path, 1), bytes.Repeat([]byte{7}, 3000)
-	_, first := disk.WriteAt(data[:700], 0)
-	_, second := cache.WriteAt(data[:700], 0)
-	_, third := cache.WriteAt(data[700:], 700)
-	cache.file = mirrored{cache.file, disk.file}
+	first := disk.write(data[:700], 0)
+	second := cache.write(data[:700], 0)
+	third := cache.write(data[700:], 700)
+	cache.File = mirrored{cache.File, disk.File}
 	require.NoError(t, errors.Join(first, second, third, cache.rewriteLast(3000)))
 	file, err := os.ReadFile(path)
 	require.NoError(t, err)

@@ -3,15 +3,13 @@ package raftstore
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
-	"sync/atomic"
-	"time"
-
-	"github.com/hashicorp/raft-wal/fs"
-	"github.com/hashicorp/raft-wal/segment"
-	"github.com/hashicorp/raft-wal/types"
+	"sort"
+	"strings"
+	"sync"
 
 	"github.com/raftmq/raftmq/internal/codec"
 	"github.com/raftmq/raftmq/internal/disk"
@@ -22,173 +20,224 @@ const (
 	manifestFile = "manifest"
 )
 
-// manifest lists the log's segments. The last one is the tail, which alone is not sealed.
-type manifest types.PersistentState
+// manifest lists the log's segments. The last one is the tail, which alone is not sealed. A segment's
+// file exists before the manifest names it, so a missing one is always damage.
+type manifest struct {
+	nextID   uint64
+	segments []*segment
+}
 
-// Fields implements codec.Value. Of raft-wal's two times, only whether SealTime is set matters.
+// Fields implements codec.Value.
 func (m *manifest) Fields(c *codec.Coder) {
-	codec.Int(c, &m.NextSegmentID)
-	codec.Slice(c, &m.Segments, func(c *codec.Coder, s *types.SegmentInfo) {
-		for _, field := range []*uint64{&s.ID, &s.BaseIndex, &s.MinIndex, &s.MaxIndex, &s.Codec, &s.IndexStart} {
-			codec.Int(c, field)
+	codec.Int(c, &m.nextID)
+	codec.Slice(c, &m.segments, func(c *codec.Coder, s **segment) {
+		if c.Decoding() {
+			*s = new(segment)
 		}
-		codec.Int(c, &s.SizeLimit)
-		sealed := !s.SealTime.IsZero()
-		codec.Bool(c, &sealed)
-		if c.Decoding() && sealed {
-			s.SealTime = time.Unix(0, 0)
-		}
+		(*s).Fields(c)
 	})
 }
 
-// segmentFiles is raft-wal's MetaStore and SegmentFiler. It stands between the library and the
-// disk to close the gaps of v0.4.0, each named at the method that closes it.
+// segmentFiles is the log on disk. Changes must come one at a time, and none after one has failed.
+// Reads may run beside append and rotate, but not beside a truncation.
 type segmentFiles struct {
-	*segment.Filer
-	fsys    disk.FS
-	dir     string
-	current atomic.Pointer[manifest] // set by scan
-	spares  spares
-	staged  stagedEntries
-	// rotating holds a token from the append that fills a segment until its rotation has the
-	// library's write lock. A truncation in between would have the wrong segment sealed.
-	rotating chan struct{}
+	fsys   disk.FS
+	dir    string
+	limit  uint32 // of each new segment
+	spares spares
+	batch  []byte // reused by each append
+
+	mu sync.Mutex // guards changes to the list and to a segment's contents
+	manifest
 }
 
-func newSegmentFiles(fsys disk.FS, dir string) *segmentFiles {
-	return &segmentFiles{
-		Filer: segment.NewFiler(dir, sectorFiles{fs.New(), fsys}), fsys: fsys, dir: dir,
-		spares: spares{fsys: fsys}, rotating: make(chan struct{}, 1),
+func (f *segmentFiles) path(s *segment) string { return filepath.Join(f.dir, s.name()) }
+func (f *segmentFiles) tail() *segment         { return f.segments[len(f.segments)-1] }
+
+// scan reads the manifest, verifies every segment and passes each entry to visit. It changes no file.
+func (f *segmentFiles) scan(visit func(Entry)) error {
+	if err := load(f.fsys, filepath.Join(f.dir, manifestFile), &f.manifest); err != nil {
+		return err
 	}
-}
-
-func (f *segmentFiles) path(s types.SegmentInfo) string {
-	return filepath.Join(f.dir, segment.FileName(s))
-}
-
-// find returns the path of the segment that holds an entry.
-func (f *segmentFiles) find(index uint64) string {
-	for _, s := range slices.Backward(f.current.Load().Segments) {
-		if s.BaseIndex <= index {
-			return f.path(s)
+	var file []byte
+	for _, s := range f.segments {
+		var err error
+		if file, err = disk.ReadFile(f.fsys, f.path(s), file); err != nil {
+			return missingIsDamaged(f.path(s), err)
+		}
+		if err := s.scan(file, visit); err != nil {
+			return unreadable(f.path(s), err)
 		}
 	}
-	return f.dir
+	return nil
 }
 
-func (f *segmentFiles) Load(string) (types.PersistentState, error) {
-	return types.PersistentState(*f.current.Load()), nil
-}
-
-// CommitState creates the tail before the manifest names it, so a missing tail is always damage.
-func (f *segmentFiles) CommitState(state types.PersistentState) error {
-	select {
-	case <-f.rotating:
-	default:
+// open follows scan. It makes durable what a killed process left in the page cache, and finishes what
+// a crash interrupted.
+func (f *segmentFiles) open() error {
+	names, err := f.fsys.ReadDir(f.dir)
+	if err := errors.Join(err, f.fsys.SyncDir(f.dir)); err != nil {
+		return err
 	}
-	tail := f.path(state.Segments[len(state.Segments)-1])
-	_, err := f.fsys.Stat(tail)
-	if errors.Is(err, os.ErrNotExist) {
-		err = f.spares.create(tail)
+	f.spares.adopt(f.dir, names)
+	for _, s := range f.segments {
+		if err := f.openFile(s); err != nil {
+			return err
+		}
+	}
+	if len(f.segments) == 0 {
+		err = f.startTail(nil, 1)
+	} else if err = f.tail().file.repair(int64(f.tail().end)); err == nil && f.full() {
+		err = f.rotate()
+	}
+	if err != nil {
+		return err
+	}
+	for _, file := range names {
+		listed := slices.ContainsFunc(f.segments, func(s *segment) bool { return s.name() == file.Name() })
+		if !listed && strings.HasSuffix(file.Name(), segmentSuffix) {
+			f.spares.retire(filepath.Join(f.dir, file.Name()))
+		}
+	}
+	return nil
+}
+
+func (f *segmentFiles) openFile(s *segment) error {
+	file, err := f.fsys.OpenFile(f.path(s), os.O_RDWR)
+	if err == nil {
+		s.file = &sectorFile{File: file, segment: uint32(s.id)}
+	}
+	return err
+}
+
+func (f *segmentFiles) close() (err error) {
+	for _, s := range f.segments {
+		if s.file != nil {
+			err = errors.Join(err, s.file.Close())
+		}
+	}
+	f.spares.deleting.Wait()
+	return err
+}
+
+// append stores entries with one write and one sync. An empty log may start at any index.
+func (f *segmentFiles) append(entries []Entry) error {
+	if first := entries[0].Index; f.segments[0].first == f.tail().next() && first != f.tail().next() {
+		if err := f.startTail(nil, first); err != nil {
+			return err
+		}
+	}
+	tail := f.tail()
+	for i, e := range entries {
+		if due := tail.next() + uint64(i); e.Index != due {
+			return fmt.Errorf("entry %d was appended in place of entry %d", e.Index, due)
+		}
+	}
+	batch, after := tail.encodeBatch(f.batch, entries)
+	if f.batch = batch; cap(batch) > maxScratchBytes {
+		f.batch = nil
+	}
+	if err := tail.file.write(batch, int64(tail.end)); err != nil {
+		return err
+	}
+	if err := tail.file.Sync(); err != nil {
+		return err
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	tail.contents = after
+	return nil
+}
+
+// full reports whether rotate must come before the next change.
+func (f *segmentFiles) full() bool { return f.tail().indexStart != 0 }
+
+// rotate seals the tail and starts another.
+func (f *segmentFiles) rotate() error { return f.truncateFrom(f.tail().next()) }
+
+// truncateFrom drops the entries from index on, and not the first. It changes no segment's file.
+func (f *segmentFiles) truncateFrom(index uint64) error {
+	kept := f.segments[:f.find(index-1)+1]
+	end := kept[len(kept)-1]
+	end.sealed, end.last, end.file.scratch = true, index-1, nil
+	return f.startTail(kept, index)
+}
+
+// truncateBefore drops the entries before index.
+func (f *segmentFiles) truncateBefore(index uint64) error {
+	if index == f.tail().next() {
+		return f.startTail(nil, index)
+	}
+	kept := f.segments[f.find(index):]
+	kept[0].first = index
+	return f.commit(manifest{f.nextID, slices.Clone(kept)})
+}
+
+// find returns the place in the list of the segment that holds an entry.
+func (f *segmentFiles) find(index uint64) int {
+	return sort.Search(len(f.segments), func(i int) bool { return f.segments[i].base > index }) - 1
+}
+
+// startTail makes the log those segments, followed by an empty one.
+func (f *segmentFiles) startTail(kept []*segment, base uint64) error {
+	tail := &segment{id: f.nextID, base: base, first: base, limit: f.limit}
+	_, err := f.fsys.Stat(f.path(tail))
+	if errors.Is(err, fs.ErrNotExist) {
+		err = f.spares.create(f.path(tail))
 	}
 	if err := errors.Join(err, f.fsys.SyncDir(f.dir)); err != nil {
 		return err
 	}
-	f.current.Store((*manifest)(&state))
-	return writeRecord(f.fsys, filepath.Join(f.dir, manifestFile), (*manifest)(&state))
-}
-
-func (f *segmentFiles) awaitRotation() {
-	f.rotating <- struct{}{}
-	<-f.rotating
-}
-
-func (f *segmentFiles) GetStable([]byte) ([]byte, error) { return nil, errors.ErrUnsupported }
-func (f *segmentFiles) SetStable(_, _ []byte) error      { return errors.ErrUnsupported }
-
-func (f *segmentFiles) Close() error {
-	f.spares.deleting.Wait()
+	if err := f.openFile(tail); err != nil {
+		return err
+	}
+	if err := f.commit(manifest{f.nextID + 1, append(slices.Clip(kept), tail)}); err != nil {
+		return errors.Join(err, tail.file.Close())
+	}
 	return nil
 }
 
-func (f *segmentFiles) Create(s types.SegmentInfo) (types.SegmentWriter, error) {
-	w, err := f.Filer.Create(s)
-	return tailWriter{newSealingWriter(f.Filer, s, w), f}, err
-}
-
-func (f *segmentFiles) RecoverTail(s types.SegmentInfo) (types.SegmentWriter, error) {
-	w, err := f.Filer.RecoverTail(s)
-	return tailWriter{newSealingWriter(f.Filer, s, w), f}, err
-}
-
-// Open scans a segment that has no index block. The library leaves one so when it cuts off the
-// end of the log, and after a restart cannot read it.
-func (f *segmentFiles) Open(s types.SegmentInfo) (types.SegmentReader, error) {
-	if s.IndexStart == 0 {
-		return f.Filer.RecoverTail(s)
+// commit stores the next manifest, and retires the files that it no longer lists.
+func (f *segmentFiles) commit(next manifest) error {
+	if err := envelope.Save(f.fsys, filepath.Join(f.dir, manifestFile), &next); err != nil {
+		return err
 	}
-	return f.Filer.Open(s)
-}
-
-// Delete is repeated at the next start if it fails.
-func (f *segmentFiles) Delete(baseIndex, id uint64) error {
-	return f.spares.retire(f.path(types.SegmentInfo{BaseIndex: baseIndex, ID: id}))
-}
-
-type tailWriter struct {
-	types.SegmentWriter
-	files *segmentFiles
-}
-
-// Sealed is asked after each append, and a yes starts a rotation.
-func (w tailWriter) Sealed() (bool, uint64, error) {
-	sealed, indexStart, err := w.SegmentWriter.Sealed()
-	if sealed && err == nil {
-		w.files.rotating <- struct{}{}
+	f.mu.Lock()
+	before := f.segments
+	f.manifest = next
+	f.mu.Unlock()
+	for _, s := range before {
+		if !slices.Contains(next.segments, s) {
+			_ = s.file.Close() // all that it holds was synced, and is no longer wanted
+			f.spares.retire(f.path(s))
+		}
 	}
-	return sealed, indexStart, err
+	return nil
 }
 
-// sectorFiles opens segments as sectorFiles.
-type sectorFiles struct {
-	types.VFS
-	fsys disk.FS
-}
-
-func (s sectorFiles) ListDir(dir string) (names []string, err error) {
-	entries, err := s.fsys.ReadDir(dir)
-	for _, entry := range entries {
-		names = append(names, entry.Name())
+// read returns the verified data of an entry that has been appended.
+func (f *segmentFiles) read(index, term uint64) ([]byte, error) {
+	f.mu.Lock()
+	s := f.segments[f.find(index)]
+	from, to := s.extent(index)
+	f.mu.Unlock()
+	var e Entry
+	b, err := s.file.read(int64(from), int64(to))
+	if err == nil {
+		e, err = decodeEntry(b, index)
 	}
-	return names, err
-}
-
-// Create opens the file that CommitState has made.
-func (s sectorFiles) Create(dir, name string, _ uint64) (types.WritableFile, error) {
-	return s.OpenWriter(dir, name)
-}
-
-func (s sectorFiles) OpenWriter(dir, name string) (types.WritableFile, error) {
-	return openSegment(s.fsys, filepath.Join(dir, name), os.O_RDWR)
-}
-
-func (s sectorFiles) OpenReader(dir, name string) (types.ReadableFile, error) {
-	return openSegment(s.fsys, filepath.Join(dir, name), os.O_RDONLY)
-}
-
-func openSegment(fsys disk.FS, path string, flag int) (*sectorFile, error) {
-	s, err := segmentNamed(filepath.Base(path))
+	if err == nil && e.Term != term {
+		err = fmt.Errorf("it is of term %d instead of %d", e.Term, term)
+	}
 	if err != nil {
-		return nil, err
+		return nil, unreadable(f.path(s), fmt.Errorf("entry %d: %w", index, err))
 	}
-	file, err := fsys.OpenFile(path, flag)
-	return &sectorFile{file: file, segment: uint32(s.ID)}, err
+	return e.Data, nil
 }
 
-func segmentNamed(name string) (s types.SegmentInfo, err error) {
-	if _, err := fmt.Sscanf(name, "%d-%x.wal", &s.BaseIndex, &s.ID); err != nil || s.BaseIndex == 0 {
-		return s, fmt.Errorf("%s is not named like a segment of a Raft log", name)
-	}
-	s.MinIndex = s.BaseIndex
-	return s, nil
+// HasFullSegments reports whether compacting the log could free a file.
+func (l *Log) HasFullSegments() bool {
+	l.files.mu.Lock()
+	defer l.files.mu.Unlock()
+	return len(l.files.segments) > 1
 }

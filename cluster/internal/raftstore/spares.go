@@ -1,6 +1,7 @@
 package raftstore
 
 import (
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -30,25 +31,20 @@ type spare struct {
 	bytes int64
 }
 
-// adopt takes up those that an earlier run left in dir.
-func (s *spares) adopt(dir string, segmentBytes int) error {
-	s.room = spareSegments * int64(max(segmentBytes, MinSegmentBytes))
-	entries, err := s.fsys.ReadDir(dir)
-	for _, entry := range entries {
-		if strings.HasSuffix(entry.Name(), spareSuffix) {
-			s.keep(filepath.Join(dir, entry.Name()))
+// adopt takes up those that an earlier run left among the files of dir.
+func (s *spares) adopt(dir string, files []fs.DirEntry) {
+	for _, file := range files {
+		if strings.HasSuffix(file.Name(), spareSuffix) {
+			s.keep(filepath.Join(dir, file.Name()))
 		}
 	}
-	return err
 }
 
-// retire takes the file of a segment that the manifest no longer lists.
-func (s *spares) retire(path string) error {
-	err := s.fsys.Rename(path, path+spareSuffix)
-	if err == nil {
+// retire takes the file of a segment that the manifest no longer lists. If that fails, the next run does.
+func (s *spares) retire(path string) {
+	if s.fsys.Rename(path, path+spareSuffix) == nil {
 		s.keep(path + spareSuffix)
 	}
-	return err
 }
 
 // keep unlinks a file that does not fit in the background, since appends wait.
@@ -94,6 +90,3 @@ func (l *Log) DropSpares() {
 		_ = s.fsys.RemoveAll(file.path) // or the next run takes it up again
 	}
 }
-
-// HasFullSegments reports whether compacting the log could free a file.
-func (l *Log) HasFullSegments() bool { return len(l.files.current.Load().Segments) > 1 }

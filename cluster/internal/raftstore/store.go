@@ -46,7 +46,7 @@ func Create(fsys disk.Volume, dir, server string, members raft.Configuration) er
 	}
 	err := errors.Join(
 		createVotes(fsys, dir, ballot),
-		writeRecord(fsys, filepath.Join(dir, logDir, manifestFile), &manifest{}),
+		envelope.Save(fsys, filepath.Join(dir, logDir, manifestFile), &manifest{}),
 		WriteCheckpoint(fsys, dir, Checkpoint{}),
 	)
 	if err != nil || len(members.Servers) == 0 {
@@ -56,8 +56,8 @@ func Create(fsys disk.Volume, dir, server string, members raft.Configuration) er
 	if err != nil {
 		return err
 	}
-	first := &raft.Log{Index: 1, Term: 1, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(members)}
-	return errors.Join(log.StoreLog(first), log.close())
+	first := Entry{Index: 1, Term: 1, Kind: Configuration, Data: raft.EncodeConfiguration(members)}
+	return errors.Join(log.Append(first), log.Sync(), log.close())
 }
 
 // Open verifies every file, finishes what a crash interrupted, and returns the checkpoint that
@@ -74,6 +74,9 @@ func Open(o Options) (*Store, Checkpoint, error) {
 	s := &Store{Log: log, Votes: votes, options: o}
 	checkpoint, err := ReadCheckpoint(o.Volume, o.Dir)
 	if err == nil {
+		err = o.Volume.SyncDir(o.Dir) // a killed process may have renamed the checkpoint, and no more
+	}
+	if err == nil {
 		err = s.reconcile(o.Dir, checkpoint)
 	}
 	if err != nil {
@@ -82,9 +85,9 @@ func Open(o Options) (*Store, Checkpoint, error) {
 	return s, checkpoint, nil
 }
 
-// reconcile checks that the three files tell one story.
+// reconcile checks that the log, the votes and the checkpoint agree.
 func (s *Store) reconcile(dir string, k Checkpoint) error {
-	first, _ := s.Log.FirstIndex()
+	first, _ := s.Log.Bounds()
 	switch {
 	case first > k.Index+1:
 		return damaged(filepath.Join(dir, checkpointFile),

@@ -15,11 +15,6 @@ import (
 const (
 	votesFile = "votes.db"
 	ballotKey = "ballot"
-
-	// The keys that hashicorp/raft uses.
-	termKey      = "CurrentTerm"
-	voteTermKey  = "LastVoteTerm"
-	candidateKey = "LastVoteCand"
 )
 
 // Ballot is who a replica is and what it has promised.
@@ -37,7 +32,7 @@ func (b *Ballot) Fields(c *codec.Coder) {
 	codec.String(c, &b.Candidate)
 }
 
-// Votes is Raft's stable store. Bolt checksums no data page, so the whole Ballot is one
+// Votes stores the Ballot. Bolt checksums no data page, so the whole Ballot is one
 // checksummed record: a lost key cannot pass for a vote that was never cast.
 type Votes struct {
 	path string
@@ -73,7 +68,7 @@ func openVotes(volume disk.Volume, dir string, readOnly bool, fail func(error)) 
 	}
 	record, err := v.db.Get(ballotKey)
 	if err = v.explain(err); err == nil {
-		err = unseal(v.path, record, &v.ballot)
+		err = unreadable(v.path, envelope.Decode(record, &v.ballot))
 	}
 	if err != nil {
 		_ = v.db.Close()
@@ -99,7 +94,7 @@ func (v *Votes) save(b Ballot) error {
 		return v.err
 	}
 	for range 2 {
-		if v.err = v.explain(v.db.Set(ballotKey, seal(&b))); v.err != nil {
+		if v.err = v.explain(v.db.Set(ballotKey, envelope.Encode(&b))); v.err != nil {
 			v.fail(v.err)
 			return v.err
 		}
@@ -117,67 +112,25 @@ func (v *Votes) Ballot() (Ballot, time.Time) {
 	return v.ballot, v.changed
 }
 
-// SetUint64 implements raft.StableStore. Raft panics if it cannot store a term, so that failure
-// goes only to the fail function, which must silence the replica before it returns.
-func (v *Votes) SetUint64(key []byte, value uint64) error {
-	v.saving.Lock()
-	defer v.saving.Unlock()
-	switch string(key) {
-	case termKey:
-		if b := v.ballot; value > b.Term {
-			b.Term = value
-			_ = v.save(b)
-		}
-	case voteTermKey:
-		v.voteTerm = value
-	default:
-		return unknownKey(key)
-	}
-	return nil
-}
-
-// Set implements raft.StableStore.
-func (v *Votes) Set(key, value []byte) error {
-	if string(key) != candidateKey {
-		return unknownKey(key)
-	}
-	v.saving.Lock()
-	defer v.saving.Unlock()
-	b := v.ballot
-	b.VoteTerm, b.Candidate = v.voteTerm, string(value)
-	return v.save(b)
-}
-
-// GetUint64 implements raft.StableStore.
-func (v *Votes) GetUint64(key []byte) (uint64, error) {
-	b, _ := v.Ballot()
-	switch string(key) {
-	case termKey:
-		return b.Term, nil
-	case voteTermKey:
-		return b.VoteTerm, nil
-	}
-	return 0, unknownKey(key)
-}
-
-// Get implements raft.StableStore.
-func (v *Votes) Get(key []byte) ([]byte, error) {
-	if string(key) != candidateKey {
-		return nil, unknownKey(key)
-	}
-	b, _ := v.Ballot()
-	return []byte(b.Candidate), nil
-}
-
-// SetTerm raises the term of a replica whose Raft is not running.
+// SetTerm raises the term, unless it is that high already.
 func (v *Votes) SetTerm(term uint64) error {
 	v.saving.Lock()
 	defer v.saving.Unlock()
 	b := v.ballot
-	b.Term = max(b.Term, term)
+	if term <= b.Term {
+		return v.err
+	}
+	b.Term = term
+	return v.save(b)
+}
+
+// SetVote stores the vote that was cast in a term.
+func (v *Votes) SetVote(term uint64, candidate string) error {
+	v.saving.Lock()
+	defer v.saving.Unlock()
+	b := v.ballot
+	b.VoteTerm, b.Candidate = term, candidate
 	return v.save(b)
 }
 
 func (v *Votes) close() error { return v.explain(v.db.Close()) }
-
-func unknownKey(key []byte) error { return fmt.Errorf("the vote store has no key %q", key) }

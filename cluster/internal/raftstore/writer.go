@@ -1,53 +1,38 @@
 package raftstore
 
 import (
-	"bytes"
 	"fmt"
 	"math"
-	"slices"
 	"sync"
 	"time"
-
-	"github.com/hashicorp/raft"
-	wal "github.com/hashicorp/raft-wal"
-	"github.com/hashicorp/raft-wal/types"
 )
 
-// writer syncs commands behind Raft's back, so that a leader's disk works while its followers' do.
-// Raft counts an entry as stored too early, so whoever acts on that must first call AwaitStored.
+// writer stores entries in the background, so that a leader's disk works while its followers' do.
 type writer struct {
 	mu       sync.Mutex
 	progress sync.Cond
-	waiting  []*raft.Log
+	waiting  []Entry
 	unstored uint64 // the first entry that is not on disk; 0 if all are
 	failure  error
 	began    time.Time // of the write under way
 }
 
-// StoreLog implements raft.LogStore.
-func (l *Log) StoreLog(entry *raft.Log) error { return l.StoreLogs([]*raft.Log{entry}) }
-
-// StoreLogs implements raft.LogStore. It keeps the entries' data, which must not change. It waits
-// for the disk only if an entry is no command, since Raft itself acts on the commit of those.
-func (l *Log) StoreLogs(entries []*raft.Log) error {
+// Append adds entries, and keeps their data, which must not change. It does not wait for the disk:
+// whoever acts on an entry's being stored must first call AwaitStored.
+func (l *Log) Append(entries ...Entry) error {
 	w := &l.writer
 	w.mu.Lock()
 	if w.failure != nil || len(entries) == 0 {
 		defer w.mu.Unlock()
 		return w.failure
 	}
-	for _, e := range entries {
-		w.waiting = append(w.waiting, &raft.Log{Index: e.Index, Term: e.Term, Type: e.Type, Data: e.Data})
-	}
+	w.waiting = append(w.waiting, entries...)
 	if w.unstored == 0 {
 		w.unstored = entries[0].Index
 		go l.write()
 	}
 	w.mu.Unlock()
 	l.remember(entries...)
-	if slices.ContainsFunc(entries, func(e *raft.Log) bool { return e.Type != raft.LogCommand }) {
-		return l.Sync()
-	}
 	return nil
 }
 
@@ -71,50 +56,32 @@ func (l *Log) write() {
 	}
 }
 
-func (l *Log) store(batch []*raft.Log) error {
+func (l *Log) store(batch []Entry) error {
 	l.writing.Lock()
-	defer l.writing.Unlock()
-	l.files.staged.set(batch)
 	began := time.Now()
-	if err := l.wal.StoreLogs(batch); err != nil {
-		return l.failWrite(err)
-	}
-	if l.onSync != nil {
+	err := l.change(func() error { return l.files.append(batch) })
+	if err == nil && l.onSync != nil {
 		l.onSync(time.Since(began))
 	}
+	if err != nil || !l.files.full() {
+		l.writing.Unlock()
+		return err
+	}
+	go func() { // so that the batch is acknowledged first; the next change reports a failure
+		defer l.writing.Unlock()
+		l.broken = l.files.rotate()
+	}()
 	return nil
 }
 
-// stagedEntries is the encoding of the batch that is being stored. raft-wal would allocate one for
-// each entry, so it is given them without their data, and tailWriter puts these in their place.
-type stagedEntries struct {
-	buffer bytes.Buffer
-	ends   []int
-}
-
-func (s *stagedEntries) set(batch []*raft.Log) {
-	if s.buffer.Cap() > maxScratchBytes {
-		s.buffer = bytes.Buffer{}
+// change changes the files, unless an earlier change has failed. The caller holds l.writing.
+func (l *Log) change(do func() error) error {
+	if l.broken == nil {
+		if l.broken = do(); l.broken == nil {
+			return nil
+		}
 	}
-	s.buffer.Reset()
-	s.ends = s.ends[:0]
-	for _, e := range batch {
-		e.Extensions = entrySeal(formatVersion, e)
-		_ = new(wal.BinaryCodec).Encode(e, &s.buffer) // a buffer takes anything
-		e.Data, s.ends = nil, append(s.ends, s.buffer.Len())
-	}
-}
-
-func (w tailWriter) Append(entries []types.LogEntry) error {
-	start, staged := 0, &w.files.staged
-	for i, end := range staged.ends {
-		entries[i].Data, start = staged.buffer.Bytes()[start:end], end
-	}
-	return w.SegmentWriter.Append(entries)
-}
-
-func (l *Log) failWrite(err error) error {
-	err = fmt.Errorf("write the Raft log in %s: %w", l.files.dir, err)
+	err := fmt.Errorf("write the Raft log in %s: %w", l.files.dir, l.broken)
 	l.fail(err)
 	return err
 }

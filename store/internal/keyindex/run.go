@@ -24,8 +24,8 @@ import (
 // release's runs lack it and are rebuilt, while that release can still read these.
 const withParked = 0
 
-// Format frames a run's header.
-var Format = disk.Format{Magic: "raftmq keys", Version: 1}
+// Format is the envelope of a run's header.
+var Format = disk.Envelope{Magic: "raftmq keys", Version: 1}
 
 const (
 	entryBytes     = 16
@@ -66,7 +66,7 @@ func encodeRun(s span, entries []entry) []byte {
 		header = be.AppendUint64(header, uint64(field))
 	}
 	file := make([]byte, s.entryAt(s.entries))
-	copy(file, Format.Frame(header))
+	copy(file, Format.Wrap(header))
 
 	// A counting sort: next[b] starts as bucket b's first entry and ends after its last.
 	next := make([]int, s.buckets()+1)
@@ -103,7 +103,7 @@ func readSpan(f io.ReaderAt) (span, error) {
 	if _, err := f.ReadAt(frame, 0); err != nil {
 		return span{}, err
 	}
-	header, err := Format.Payload(frame)
+	header, err := Format.Unwrap(frame)
 	if err != nil {
 		return span{}, fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
