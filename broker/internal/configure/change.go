@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
-	"github.com/raftmq/raftmq/cluster"
+	"github.com/raftmq/raftmq/internal/nodeinfo"
 	"github.com/raftmq/raftmq/internal/notation"
 	"github.com/raftmq/raftmq/internal/settings"
 )
@@ -40,7 +40,7 @@ func (s *Service) Change(ctx context.Context, values map[string]*string) (err er
 			return core.Invalid.Errorf("%w", err)
 		}
 	}
-	err = s.reconcile(ctx, func(table settings.Table, m cluster.Membership) (settings.Table, error) {
+	err = s.reconcile(ctx, func(table settings.Table, m nodeinfo.Membership) (settings.Table, error) {
 		return table.Change(changes, m.Names), s.check(changes, table, m)
 	})
 	if err != nil {
@@ -54,7 +54,7 @@ func (s *Service) Change(ctx context.Context, values map[string]*string) (err er
 }
 
 // check refuses values that this cluster could not honour.
-func (s *Service) check(changes settings.Texts, table settings.Table, m cluster.Membership) error {
+func (s *Service) check(changes settings.Texts, table settings.Table, m nodeinfo.Membership) error {
 	values, segment := settings.Values{}.With(changes), notation.FormatSize(m.SegmentBytes)
 	if err := settings.CheckMessageSize(int64(values.MaxMessageBytes), m.SegmentBytes); err != nil {
 		return core.Invalid.Errorf("%s: the cluster's segment size is fixed, and %w; give less", settings.MaxMessageSize.Name, err)

@@ -10,8 +10,8 @@ import (
 	"sync"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
-	"github.com/raftmq/raftmq/cluster"
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/nodeinfo"
 	"github.com/raftmq/raftmq/internal/settings"
 )
 
@@ -144,9 +144,9 @@ func (s *Service) announce(inForce settings.Texts) {
 	}
 	s.inForce = inForce
 
-	var dissents []cluster.Dissent
+	var dissents []nodeinfo.Dissent
 	for _, d := range s.table.Dissents(s.flags, s.members) {
-		dissent := cluster.Dissent{Setting: d.Name, Node: d.Flag, Cluster: d.Cluster}
+		dissent := nodeinfo.Dissent{Setting: d.Name, Node: d.Flag, Cluster: d.Cluster}
 		if dissents = append(dissents, dissent); !slices.Contains(s.core.Health.Dissents(), dissent) {
 			log.Warn("the cluster does not follow a flag of this node until a majority changes to it", "setting", d.Name, "here", d.Flag, "cluster", d.Cluster)
 		}

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/raftmq/raftmq/cluster"
 	"github.com/raftmq/raftmq/internal/codec"
+	"github.com/raftmq/raftmq/internal/nodeinfo"
 	"github.com/raftmq/raftmq/internal/settings"
 )
 
@@ -31,7 +31,7 @@ func (s *Service) tellFlags(context.Context, string, []byte) ([]byte, error) {
 }
 
 // gather returns the flags of the running members that answer. It fails if those are no majority, and more may yet answer.
-func (s *Service) gather(ctx context.Context, m cluster.Membership) (map[string]settings.Texts, error) {
+func (s *Service) gather(ctx context.Context, m nodeinfo.Membership) (map[string]settings.Texts, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	_, own := s.known()

@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
-	"github.com/raftmq/raftmq/cluster"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/metronome"
+	"github.com/raftmq/raftmq/internal/nodeinfo"
 	"github.com/raftmq/raftmq/internal/settings"
 )
 
@@ -70,7 +70,7 @@ func (s *Service) tend(ctx context.Context) {
 }
 
 // hasLeaver reports whether the table has the flags of a former member. A later node of its name would seem to have changed them.
-func hasLeaver(table settings.Table, m cluster.Membership) bool {
+func hasLeaver(table settings.Table, m nodeinfo.Membership) bool {
 	for name := range table.Nodes {
 		if !slices.Contains(m.Names, name) {
 			return true
@@ -96,7 +96,7 @@ func copyVersion(g *core.Group, version int64) error {
 }
 
 // listen stands in for the table below tableLevel: what a majority's flags say now is in force.
-func (s *Service) listen(ctx context.Context, m cluster.Membership) error {
+func (s *Service) listen(ctx context.Context, m nodeinfo.Membership) error {
 	reports, err := s.gather(ctx, m)
 	s.change(func() {
 		if s.table.Version == 0 {
@@ -107,7 +107,7 @@ func (s *Service) listen(ctx context.Context, m cluster.Membership) error {
 }
 
 // An edit is an administrator's change to a table that holds the members' present flags.
-type edit func(settings.Table, cluster.Membership) (settings.Table, error)
+type edit func(settings.Table, nodeinfo.Membership) (settings.Table, error)
 
 // reconcile stores the flags of all members that answer, and then the edit, if there is one. Taking all
 // flags at once keeps a cluster that restarts with new ones from acting on the old meanwhile.

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/raftmq/raftmq/cluster"
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/nodeinfo"
 )
 
 // This file is all that the broker knows of the cluster beneath it. Package wiring binds it to a node.
@@ -58,8 +58,8 @@ type GroupLog interface {
 	// ClockAhead returns how far a wrong clock has put the log's ahead of the cluster's time, or 0.
 	ClockAhead() time.Duration
 	// Stats and SetRetention serve the metrics and `raftmq status`.
-	Stats() cluster.Vitals
-	SetRetention(cluster.Keeper)
+	Stats() nodeinfo.ReplicaStats
+	SetRetention(nodeinfo.Retention)
 }
 
 // Environment is what the broker uses of its node, beside the logs.
@@ -94,9 +94,9 @@ type Network interface {
 
 // Members are the cluster's nodes, this one included.
 type Members interface {
-	Peers() []cluster.Peer
+	Peers() []nodeinfo.Peer
 	// Membership is current after the metadata's Barrier.
-	Membership() cluster.Membership
+	Membership() nodeinfo.Membership
 	// CutOff reports whether this node has known of no leader for some seconds.
 	CutOff() bool
 }
@@ -129,6 +129,6 @@ type Health interface {
 	// Impairment returns what makes it a bad one to lead or to serve clients, or nil.
 	Impairment() error
 	// Dissents are its flags that the cluster does not follow.
-	Dissents() []cluster.Dissent
-	SetDissents([]cluster.Dissent)
+	Dissents() []nodeinfo.Dissent
+	SetDissents([]nodeinfo.Dissent)
 }

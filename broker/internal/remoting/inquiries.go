@@ -14,8 +14,8 @@ import (
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/lookup"
-	"github.com/raftmq/raftmq/cluster"
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/nodeinfo"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/internal/record"
 	"github.com/raftmq/raftmq/store"
@@ -154,7 +154,7 @@ func (b *Server) inquire(ctx context.Context, consumerGroup string, member fsm.M
 	ctx, cancel := context.WithTimeout(ctx, inquiryTimeout)
 	defer cancel()
 	peers := b.Core.Members.Peers()
-	at := slices.IndexFunc(peers, func(p cluster.Peer) bool { return p.Alive && slices.Contains(member.Nodes, p.Name) })
+	at := slices.IndexFunc(peers, func(p nodeinfo.Peer) bool { return p.Alive && slices.Contains(member.Nodes, p.Name) })
 	if at < 0 {
 		return nil, core.NotOnline.Errorf("client %q is connected to no running node", member.Client)
 	}

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
-	"github.com/raftmq/raftmq/cluster"
+	"github.com/raftmq/raftmq/internal/nodeinfo"
 	"github.com/raftmq/raftmq/internal/notation"
 	"github.com/raftmq/raftmq/store"
 )
@@ -24,12 +24,12 @@ type survey struct {
 }
 
 type surveyed struct {
-	space *cluster.Space
+	space *nodeinfo.Space
 	until time.Time
 }
 
-// Space implements cluster.Keeper. If ctx ends first it gives the answer before, and the next call has this one.
-func (k *keeper) Space(ctx context.Context) *cluster.Space {
+// Space implements nodeinfo.Retention. If ctx ends first it gives the answer before, and the next call has this one.
+func (k *keeper) Space(ctx context.Context) *nodeinfo.Space {
 	if last := k.survey.last.Load(); last == nil || time.Now().After(last.until) {
 		done := k.survey.running.DoChan("", func() (any, error) {
 			began := time.Now()
@@ -45,7 +45,7 @@ func (k *keeper) Space(ctx context.Context) *cluster.Space {
 	return cmp.Or(k.survey.last.Load(), &surveyed{}).space
 }
 
-func (k *keeper) findHolders() *cluster.Space {
+func (k *keeper) findHolders() *nodeinfo.Space {
 	f := k.group.Tables()
 	messages, holdings := f.Messages(), f.Messages().Holdings()
 	if floor := f.Floor(); floor != store.NoFloor {
@@ -57,9 +57,9 @@ func (k *keeper) findHolders() *cluster.Space {
 			cmp.Compare(b.Messages, a.Messages), cmp.Compare(a.Offset, b.Offset))
 	})
 	first, end := messages.MinOffset(), f.ConfirmOffset()
-	space := &cluster.Space{Bytes: int64(end - first)}
+	space := &nodeinfo.Space{Bytes: int64(end - first)}
 	for _, h := range holdings[:min(len(holdings), maxHolders)] {
-		holder := cluster.Holder{Topic: h.Topic, Messages: h.Messages, Bytes: int64(end - max(first, messages.SegmentStart(h.Offset)))}
+		holder := nodeinfo.Holder{Topic: h.Topic, Messages: h.Messages, Bytes: int64(end - max(first, messages.SegmentStart(h.Offset)))}
 		if h.Topic != "" {
 			k.explain(&holder, h)
 		}
@@ -69,7 +69,7 @@ func (k *keeper) findHolders() *cluster.Space {
 }
 
 // explain says why a topic's oldest message is still there.
-func (k *keeper) explain(holder *cluster.Holder, h store.Holding) {
+func (k *keeper) explain(holder *nodeinfo.Holder, h store.Holding) {
 	rules, _ := k.rulesOf(k.group)
 	own := rules.ages.byTopic[h.Topic]
 	age := cmp.Or(own, rules.age, store.Forever)

@@ -10,7 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
-	"github.com/raftmq/raftmq/cluster"
+	"github.com/raftmq/raftmq/internal/nodeinfo"
 	"github.com/raftmq/raftmq/store"
 )
 
@@ -36,7 +36,7 @@ type loss struct {
 type losses struct {
 	group          *core.Group
 	limit, forDisk prometheus.Counter
-	dropped        atomic.Pointer[cluster.Dropped]
+	dropped        atomic.Pointer[nodeinfo.Dropped]
 	unlogged       map[reader]int64
 	logged         time.Time
 }
@@ -87,16 +87,16 @@ func (l *losses) add(lost loss) {
 	if lost.forDisk == 0 {
 		return
 	}
-	before := cmp.Or(l.dropped.Load(), &cluster.Dropped{})
+	before := cmp.Or(l.dropped.Load(), &nodeinfo.Dropped{})
 	now := l.group.Core.Clock.Now()
 	if now.Sub(before.Last) >= warningPeriod {
 		l.logged = time.Time{} // news like this does not wait its turn
 	}
-	l.dropped.Store(&cluster.Dropped{Messages: before.Messages + lost.forDisk, Last: now})
+	l.dropped.Store(&nodeinfo.Dropped{Messages: before.Messages + lost.forDisk, Last: now})
 }
 
-// Dropped implements cluster.Keeper.
-func (l *losses) Dropped() *cluster.Dropped { return l.dropped.Load() }
+// Dropped implements nodeinfo.Retention.
+func (l *losses) Dropped() *nodeinfo.Dropped { return l.dropped.Load() }
 
 // warn logs what was lost, unless it has done so lately.
 func (l *losses) warn() {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
-	"github.com/raftmq/raftmq/cluster"
+	"github.com/raftmq/raftmq/internal/nodeinfo"
 )
 
 // Lifetime is the 30 s for which a client keeps a route, and a margin.
@@ -27,11 +27,11 @@ type Table struct {
 // and so is a follower with a full disk, which may be behind.
 func (t *Table) Addresses(g *core.Group, listener int) []string {
 	leader, _ := g.Leader()
-	rank := func(peer cluster.Peer) int {
+	rank := func(peer nodeinfo.Peer) int {
 		return slices.Index([]bool{peer.Name == leader, peer.Name == t.Core.NodeName, true}, true)
 	}
 	var addresses []string
-	for _, peer := range slices.SortedStableFunc(slices.Values(t.Core.Members.Peers()), func(x, y cluster.Peer) int { return rank(x) - rank(y) }) {
+	for _, peer := range slices.SortedStableFunc(slices.Values(t.Core.Members.Peers()), func(x, y nodeinfo.Peer) int { return rank(x) - rank(y) }) {
 		if endpoint, ok := advertisedEndpoint(peer.Meta, listener); ok && (!peer.Full || peer.Name == leader) && peer.Alive && !peer.Draining {
 			addresses = append(addresses, endpoint.Address(endpoint.GroupPort(g.Index())))
 		}
@@ -62,7 +62,7 @@ func (t *Table) ServedAt(host netip.AddrPort) []*core.Group {
 // BehindBalancer reports whether a node that serves advertises just what this one does.
 func (t *Table) BehindBalancer() bool {
 	own := Meta(t.Listeners)
-	return slices.ContainsFunc(t.Core.Members.Peers(), func(p cluster.Peer) bool {
+	return slices.ContainsFunc(t.Core.Members.Peers(), func(p nodeinfo.Peer) bool {
 		return p.Name != t.Core.NodeName && p.Alive && !p.Draining && bytes.Equal(p.Meta, own)
 	})
 }

@@ -23,7 +23,7 @@ import (
 	"github.com/raftmq/raftmq/broker/internal/stats"
 	"github.com/raftmq/raftmq/broker/internal/timer"
 	"github.com/raftmq/raftmq/broker/internal/transaction"
-	"github.com/raftmq/raftmq/cluster"
+	"github.com/raftmq/raftmq/internal/nodeinfo"
 	"github.com/raftmq/raftmq/internal/settings"
 )
 
@@ -96,7 +96,7 @@ func (s *Set) askOlderMember(ctx context.Context, member string) (answered strin
 		return "", nil, err
 	}
 	answered, flags, err = s.config.AskFlags(ctx, address, s.config.Flags(s.config.Given))
-	if answered = cmp.Or(answered, member); err == nil && !slices.ContainsFunc(s.Core.Members.Peers(), func(p cluster.Peer) bool { return p.Name == answered }) {
+	if answered = cmp.Or(answered, member); err == nil && !slices.ContainsFunc(s.Core.Members.Peers(), func(p nodeinfo.Peer) bool { return p.Name == answered }) {
 		err = fmt.Errorf("no member answers at %s", address)
 	}
 	return answered, flags, err

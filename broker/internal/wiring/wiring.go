@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"time"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/cluster"
@@ -14,10 +13,10 @@ import (
 
 // NewCore returns a Core on a node.
 func NewCore(node *cluster.Node, log *slog.Logger) *core.Core {
-	p := parts{node}
-	return core.New(metadata{raftLog{node.Groups()[0]}, node}, directory{node}, core.Environment{
-		NodeName: node.Name(), Clock: p, Network: p, Members: p, Disk: p, Capacity: p, Health: p,
-		Status: func(ctx context.Context) any { return node.Status(ctx) }, OnDrain: node.OnDrain,
+	return core.New(metadata{raftLog{node.Directory().Metadata()}, node}, directory{node}, core.Environment{
+		NodeName: node.Name(), Clock: node.Clock(), Network: node.Network(), Members: node.Members(),
+		Disk: node.Volume(), Capacity: node.Capacity(), Health: node.Health(),
+		Status: func(ctx context.Context) any { return node.Status(ctx) }, OnDrain: node.Drainer().OnDrain,
 	}, log)
 }
 
@@ -32,34 +31,18 @@ type metadata struct {
 }
 
 func (m metadata) Tables() fsm.MetadataView { return m.FSM().MetadataView }
-func (m metadata) Roster() fsm.Roster {
-	return fsm.Roster{ClusterName: m.node.ClusterName(), ClusterID: m.node.ClusterID(), Level: m.node.Level()}
-}
-func (m metadata) RestoredAt() int64 { return m.node.Restored() }
+func (m metadata) Roster() fsm.Roster       { return m.node.Roster() }
+func (m metadata) RestoredAt() int64        { return cluster.RestoredAt(m.Roster().ClusterID) }
 
 type group struct{ raftLog }
 
-func (g group) Tables() fsm.GroupView         { return g.FSM().GroupView }
-func (g group) Stats() cluster.Vitals         { return g.Vitals() }
-func (g group) SetRetention(k cluster.Keeper) { g.KeptBy(k) }
+func (g group) Tables() fsm.GroupView { return g.FSM().GroupView }
 
 type directory struct{ *cluster.Node }
 
 func (d directory) Groups() (groups []core.GroupLog) {
-	for _, g := range d.Node.Groups() {
+	for _, g := range d.Directory().All() {
 		groups = append(groups, group{raftLog{g}})
 	}
 	return groups
 }
-
-// parts stands in for the node's parts until it has them.
-type parts struct{ *cluster.Node }
-
-func (p parts) Cutoff(age time.Duration) time.Time   { return time.UnixMilli(p.Node.Cutoff(age)) }
-func (p parts) Trusted() bool                        { return p.ClockIsFirm() }
-func (p parts) Usage() (free, size int64, err error) { return p.Disk() }
-func (p parts) Stuck() bool                          { return p.DiskStuck() }
-func (p parts) Hangs() bool                          { return p.DiskHangs() }
-func (p parts) CheckSpace() error                    { return p.CheckRoom() }
-func (p parts) HasSpaceToDeliver() bool              { return p.HasRoomToDeliver() }
-func (p parts) HasSpaceToCopy(bytes int) bool        { return p.HasRoomToCopy(bytes) }

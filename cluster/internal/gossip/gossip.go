@@ -15,6 +15,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/memberlist"
+
+	"github.com/raftmq/raftmq/internal/iosync"
 )
 
 const (
@@ -50,7 +52,7 @@ type Gossip struct {
 	stop     context.CancelFunc
 	stopped  chan struct{}
 	retry    chan struct{} // a node has appeared, so the join list may answer now
-	updating sync.Mutex    // orders the broadcasts of the info
+	updating iosync.Mutex  // orders the broadcasts of the info
 
 	mu         sync.Mutex
 	info       Info

@@ -3,14 +3,15 @@ package peer
 import (
 	"context"
 	"net"
-	"sync"
+
+	"github.com/raftmq/raftmq/internal/iosync"
 )
 
 // Pool keeps one Client for each Hello, dialled on demand.
 type Pool struct {
 	dialer Dialer
 
-	mu     sync.Mutex
+	mu     iosync.Mutex // held while connections close
 	links  map[Hello]*link
 	closed bool
 }
