@@ -23,6 +23,19 @@ const (
 	Locks        = "locks"
 )
 
+// The parts that run only if they are asked for.
+const (
+	Pipelines = "pipelines"
+	Pops      = "pops"
+	Retries   = "retries"
+)
+
+// What is added to the run's name for the consumer groups of those parts.
+const (
+	pipelineGroup = "-pipeline"
+	popGroup      = "-pop"
+)
+
 const (
 	queuesPerBroker   = 2
 	producersPerQueue = 3
@@ -45,11 +58,13 @@ type Options struct {
 	Pace time.Duration
 	// AnyNode spreads requests over all replicas. Otherwise only pulls go beyond the one in the routes.
 	AnyNode bool
-	Skip    []string
-	// Expiring and Replicas are as in history.History.
-	Expiring bool
-	Replicas int
-	// Settle bounds each wait for the cluster: to make the topic, to fire the last timers, and to be read.
+	// Skip and Extra name parts of the workload.
+	Skip, Extra []string
+	// Expiring, Replicas and ClockSlack are as in history.History.
+	Expiring   bool
+	Replicas   int
+	ClockSlack time.Duration
+	// Settle bounds each wait for the cluster: to make the topic, to deliver the last messages, and to be read.
 	Settle time.Duration
 }
 
@@ -75,7 +90,10 @@ func Start(ctx context.Context, options Options) (*Run, error) {
 	r := &Run{recorder: newRecorder(), options: options, client: client.New(options.Client), writers: newPool(), readers: newPool(), pacer: newPool()}
 	first := &worker{Run: r, random: rand.New(rand.NewPCG(cmp.Or(options.Seed, rand.Uint64()), 0))}
 	r.name = fmt.Sprintf("raftmq-check-%08x", first.random.Uint32())
-	r.history.Expiring, r.history.Replicas = options.Expiring, options.Replicas
+	r.history.Expiring, r.history.Replicas, r.history.ClockSlack = options.Expiring, options.Replicas, options.ClockSlack
+	if r.does(Retries) {
+		r.history.RetryDelays = []time.Duration{options.ClockSlack + longestDelay/3, options.ClockSlack + longestDelay/2}
+	}
 	r.routes = newRoutes(options.Client, r.noteLeader)
 	if r.Burst(); options.Pace > 0 {
 		first.spawn(r.pacer, (*worker).keepPace)
@@ -90,23 +108,58 @@ func Start(ctx context.Context, options Options) (*Run, error) {
 	r.offsets = map[history.Queue]*unusedOffsets{}
 	for _, q := range r.queues {
 		r.offsets[q] = new(unusedOffsets)
+		if r.does(Pops) && q.ID == 0 {
+			r.history.Popped = append(r.history.Popped, q)
+		}
 	}
 	first.spawn(r.readers, (*worker).followReplicas)
 	for i, q := range r.queues {
-		for p := range producersPerQueue {
-			first.spawn(r.writers, func(w *worker) { w.produce(i*producersPerQueue+p+1, q) })
-		}
-		for range 2 {
-			first.spawn(r.writers, func(w *worker) { w.commitAndRead(q) })
-			if r.does(Locks) && q.ID == 0 {
-				first.spawn(r.writers, func(w *worker) { w.contend(q) })
-			}
-		}
+		first.startClients(i*(producersPerQueue+1), q)
 	}
 	return r, nil
 }
 
-func (r *Run) does(part string) bool { return !slices.Contains(r.options.Skip, part) }
+// startClients starts those of one queue, whose producers are numbered from base+1.
+func (w *worker) startClients(base int, q history.Queue) {
+	for p := range producersPerQueue {
+		w.spawn(w.writers, func(w *worker) { w.produce(base+p+1, q) })
+	}
+	for _, prefix := range []string{protocol.RetryTopicPrefix, protocol.DeadLetterPrefix} {
+		if w.does(Retries) && q.ID == 0 {
+			w.spawn(w.readers, func(w *worker) { w.readRetries(q, prefix) })
+		}
+	}
+	for range 2 {
+		w.spawn(w.writers, func(w *worker) { w.commitAndRead(q) })
+		if w.does(Locks) && q.ID == 0 {
+			w.spawn(w.writers, func(w *worker) { w.contend(q) })
+		}
+		if slices.Contains(w.history.Popped, q) {
+			w.spawn(w.readers, func(w *worker) { w.pop(q) })
+		}
+	}
+	if w.does(Pipelines) && q.ID == 1 {
+		w.spawn(w.writers, func(w *worker) { w.pipeline(base+producersPerQueue+1, q) })
+	}
+}
+
+func (r *Run) does(part string) bool {
+	if part == Pipelines || part == Pops || part == Retries {
+		return slices.Contains(r.options.Extra, part)
+	}
+	return !slices.Contains(r.options.Skip, part)
+}
+
+func (r *Run) consumerGroups() []string {
+	groups := []string{r.name}
+	if r.does(Pipelines) {
+		groups = append(groups, r.name+pipelineGroup)
+	}
+	if r.does(Pops) {
+		groups = append(groups, r.name+popGroup)
+	}
+	return groups
+}
 
 func (r *Run) prepare(ctx context.Context) error {
 	if err := r.routes.refresh(ctx); err != nil {
@@ -132,10 +185,13 @@ func (r *Run) create(ctx context.Context, broker string) error {
 		return err
 	}
 	address := r.routes.replicas(broker)[0]
-	if err := r.client.PutTopic(ctx, address, r.name, queuesPerBroker); err != nil {
-		return err
+	err := r.client.PutTopic(ctx, address, r.name, queuesPerBroker)
+	for _, group := range r.consumerGroups() {
+		if err == nil {
+			err = r.client.PutGroup(ctx, address, group, r.history.RetryDelays...)
+		}
 	}
-	return r.client.PutGroup(ctx, address, r.name)
+	return err
 }
 
 // persist repeats an attempt until it succeeds, or the time to settle is up.
@@ -154,7 +210,7 @@ func (r *Run) Topic() string { return r.name }
 func (r *Run) Finish(ctx context.Context) *history.History {
 	defer r.Abandon()
 	r.writers.stop()
-	for began := time.Now(); r.awaitsTimers() && time.Since(began) < longestDelay+r.options.Settle && r.pause(ctx, errorPause); {
+	for began := time.Now(); r.expecting() && time.Since(began) < longestDelay+2*r.options.ClockSlack+r.options.Settle && r.pause(ctx, errorPause); {
 	}
 	r.readers.stop()
 	r.scanAll(ctx)
@@ -173,16 +229,22 @@ func (r *Run) Abandon() {
 	r.routes.close()
 }
 
-// Remove deletes the topic and the consumer group of a run that has ended.
+// Remove deletes the topics and the consumer groups of a run that has ended.
 func (r *Run) Remove(ctx context.Context) error {
 	defer r.client.Close()
 	for _, broker := range r.routes.brokers() {
 		address := r.routes.replicas(broker)[0]
-		for _, request := range []*transport.Command{
+		requests := []*transport.Command{
 			client.NewRequest(protocol.DeleteTopic, "topic", r.name),
 			client.NewRequest(protocol.DeleteTopic, "topic", protocol.RetryTopicPrefix+r.name),
-			client.NewRequest(protocol.DeleteConsumerGroup, "groupName", r.name, "cleanOffset", true),
-		} {
+		}
+		if r.does(Retries) {
+			requests = append(requests, client.NewRequest(protocol.DeleteTopic, "topic", protocol.DeadLetterPrefix+r.name))
+		}
+		for _, group := range r.consumerGroups() {
+			requests = append(requests, client.NewRequest(protocol.DeleteConsumerGroup, "groupName", group, "cleanOffset", true))
+		}
+		for _, request := range requests {
 			if _, err := r.client.Call(ctx, address, request); err != nil {
 				return err
 			}
@@ -197,10 +259,14 @@ func (r *Run) at(q history.Queue, address string) client.Queue {
 	return client.Queue{Topic: r.name, Broker: q.Broker, ID: q.ID, Address: address}
 }
 
-// ask makes one call for a writer, at an address that has not failed lately.
-func (w *worker) ask(q history.Queue, do func(context.Context, client.Queue) error) history.Call {
-	address := w.routes.pick(q.Broker, w.options.AnyNode, w.random)
-	call := w.timed(address, func() error { return do(context.Background(), w.at(q, address)) })
+func (w *worker) pick(q history.Queue) (address string) {
+	return w.routes.pick(q.Broker, w.options.AnyNode, w.random)
+}
+
+// ask makes one call, at an address that has not failed lately. Stopping the worker does not end it.
+func (w *worker) ask(kind history.Kind, q history.Queue, do func(context.Context, client.Queue) error) history.Call {
+	address := w.pick(q)
+	call := w.timed(kind, q.Broker, address, w.Now(), func() error { return do(context.Background(), w.at(q, address)) })
 	if call.Outcome == history.Unknown || call.Outcome == history.Unsent {
 		w.routes.shun(address)
 	}

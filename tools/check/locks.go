@@ -10,7 +10,8 @@ import (
 )
 
 const (
-	// trustedLease is how long stock clients rely on a lock, from when they asked.
+	// trustedLease is how long stock clients rely on a lock, from when they asked. The broker keeps it
+	// for twice as long, which leaves room for any Options.ClockSlack.
 	trustedLease  = 30 * time.Second
 	longestTenure = 2 * time.Second
 	lockInterval  = 100 * time.Millisecond
@@ -27,14 +28,14 @@ func (w *worker) contend(q history.Queue) {
 			w.update(func(h *history.History) { h.Tenures = append(h.Tenures, tenure) })
 		}
 		unlock := func(ctx context.Context, q client.Queue) error { return w.client.Unlock(ctx, w.name, name, q) }
-		for !w.answered(w.ask(q, unlock)) {
+		for !w.answered(w.ask(history.Other, q, unlock)) {
 		}
 	}
 }
 
 func (w *worker) acquire(q history.Queue, name string) (grant history.Call, granted bool) {
 	for !granted && w.rest(lockInterval) {
-		grant = w.ask(q, func(ctx context.Context, q client.Queue) (err error) {
+		grant = w.ask(history.Locking, q, func(ctx context.Context, q client.Queue) (err error) {
 			granted, err = w.client.Lock(ctx, w.name, name, q)
 			return err
 		})

@@ -29,11 +29,13 @@ func (u *unusedOffsets) take() (offset int64, ok bool) {
 // commitAndRead treats a queue's consumer offset as a register, and commits only values that are new.
 func (w *worker) commitAndRead(q history.Queue) {
 	for w.rest(w.upTo(longestOffsetPause)) {
-		o := history.OffsetCall{Queue: q}
+		o, kind := history.OffsetCall{Queue: q}, history.ReadingOffset
 		if w.random.IntN(2) == 0 {
-			o.Value, o.Commit = w.offsets[q].take()
+			if o.Value, o.Commit = w.offsets[q].take(); o.Commit {
+				kind = history.Committing
+			}
 		}
-		o.Call = w.ask(q, func(ctx context.Context, q client.Queue) (err error) {
+		o.Call = w.ask(kind, q, func(ctx context.Context, q client.Queue) (err error) {
 			if o.Commit {
 				return w.client.CommitOffset(ctx, w.name, q, o.Value)
 			}

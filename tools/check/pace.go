@@ -34,8 +34,12 @@ type worker struct {
 	random *rand.Rand
 }
 
+func (w *worker) fork(ctx context.Context) *worker {
+	return &worker{Run: w.Run, ctx: ctx, random: rand.New(rand.NewPCG(w.random.Uint64(), w.random.Uint64()))}
+}
+
 func (w *worker) spawn(p *pool, work func(*worker)) {
-	child := &worker{Run: w.Run, ctx: p, random: rand.New(rand.NewPCG(w.random.Uint64(), w.random.Uint64()))}
+	child := w.fork(p)
 	p.running.Go(func() { work(child) })
 }
 

@@ -2,6 +2,7 @@ package check
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"time"
 
@@ -20,17 +21,22 @@ const (
 	century = "3153600000"
 )
 
-// produce sends one message at a time. Of a hundred, ten are timers, ten transactions and one is to be refused.
+// produce sends one message at a time. Of a hundred, ten are timers, ten transactions, ten are sent back
+// and one is to be refused.
 func (w *worker) produce(producer int, q history.Queue) {
 	interval := time.Second * time.Duration(len(w.queues)*producersPerQueue) / time.Duration(max(w.options.Rate, 1))
 	for number, next := 1, time.Now(); w.rest(time.Until(next)); number++ {
 		next = time.Now().Add(interval)
 		send := history.Send{Message: history.Message{Producer: producer, Number: number}, Queue: q}
 		var properties record.Properties
-		switch lot := w.random.IntN(100); {
+		lot := w.random.IntN(100)
+		if w.recovering() { // no kind of request may then be left to chance
+			lot = []int{50, 80, 90 + lot%2}[(producer+number)%3]
+		}
+		switch {
 		case lot < 10 && w.does(Timers):
-			send.Delay = time.Duration(1+w.random.Int64N(longestDelay.Milliseconds())) * time.Millisecond
-			w.sendTimer(send, properties.With(record.PropTimerDelayMs, strconv.FormatInt(send.Delay.Milliseconds(), 10)))
+			send.Delay = w.delay()
+			w.sendExpecting(arrival{message: send.Message}, send, properties.With(record.PropTimerDelayMs, strconv.FormatInt(send.Delay.Milliseconds(), 10)))
 		case lot == 10 && w.does(Timers):
 			w.send(send, properties.With(record.PropTimerDelaySec, century))
 		case lot >= 90 && w.does(Transactions):
@@ -39,18 +45,46 @@ func (w *worker) produce(producer int, q history.Queue) {
 				w.decide(send, half, lot%2 == 0)
 			}
 		default:
-			if receipt, ok := w.send(send, properties); ok {
-				w.offsets[q].reached(receipt.Offset)
-			}
+			w.sendPlain(send, lot/10 == 8 && w.does(Retries))
 		}
 	}
 }
 
-func (w *worker) sendTimer(send history.Send, properties record.Properties) {
-	w.update(func(*history.History) { w.unfired[send.Message] = true })
-	if _, ok := w.send(send, properties); !ok {
-		w.update(func(*history.History) { delete(w.unfired, send.Message) })
+// delay draws whole milliseconds. The slack is added, or the judge could find no wait too short.
+func (w *worker) delay() time.Duration {
+	return w.upTo(longestDelay+w.options.ClockSlack).Truncate(time.Millisecond) + time.Millisecond
+}
+
+func (w *worker) sendPlain(send history.Send, fail bool) {
+	var receipt client.Receipt
+	var ok bool
+	if slices.Contains(w.history.Popped, send.Queue) {
+		receipt, ok = w.sendExpecting(arrival{message: send.Message, popped: true}, send, "")
+	} else {
+		receipt, ok = w.send(send, "")
 	}
+	if !ok {
+		return
+	}
+	w.offsets[send.Queue].reached(receipt.Offset)
+	if fail {
+		w.sendBack(send.Queue, history.Seen{Message: send.Message}, logOffset(receipt))
+	}
+}
+
+// sendExpecting makes Finish wait for an arrival if the send succeeds.
+func (w *worker) sendExpecting(a arrival, send history.Send, properties record.Properties) (receipt client.Receipt, ok bool) {
+	w.expect(a, +1)
+	if receipt, ok = w.send(send, properties); !ok {
+		w.expect(a, -1)
+	}
+	return receipt, ok
+}
+
+// logOffset gives 0 for a malformed id, and the broker refuses that.
+func logOffset(receipt client.Receipt) int64 {
+	_, offset, _ := record.ParseOffsetID(receipt.OffsetID)
+	return offset
 }
 
 // answered reports whether a call needs no retry, or else waits before one.
@@ -61,20 +95,12 @@ func (w *worker) answered(call history.Call) bool {
 func (w *worker) send(send history.Send, properties record.Properties) (receipt client.Receipt, ok bool) {
 	body := bodyOf(send.Message)
 	for range attempts {
-		send.Call = w.ask(send.Queue, func(ctx context.Context, q client.Queue) (err error) {
+		send.Call = w.ask(history.Sending, send.Queue, func(ctx context.Context, q client.Queue) (err error) {
 			receipt, err = w.client.Send(ctx, q, properties, body)
 			return err
 		})
 		send.Offset = receipt.Offset
-		w.update(func(h *history.History) {
-			h.Sends = append(h.Sends, send)
-			switch send.Outcome {
-			case history.OK:
-				w.progress.Acknowledged++
-			case history.Unknown, history.Unsent:
-				w.progress.Failed++
-			}
-		})
+		w.noteSend(send)
 		if w.answered(send.Call) {
 			break
 		}
@@ -88,11 +114,10 @@ func (w *worker) decide(half history.Send, receipt client.Receipt, commit bool) 
 	if commit {
 		state = record.TransactionCommit
 	}
-	_, offset, _ := record.ParseOffsetID(receipt.OffsetID) // a malformed one gives 0, which the broker refuses
 	for range attempts {
-		call := w.ask(half.Queue, func(ctx context.Context, q client.Queue) error {
+		call := w.ask(history.Deciding, half.Queue, func(ctx context.Context, q client.Queue) error {
 			_, err := w.client.Call(ctx, q.Address, client.NewRequest(protocol.EndTransaction,
-				"producerGroup", w.name, "topic", q.Topic, "commitLogOffset", offset, "tranStateTableOffset", receipt.Offset,
+				"producerGroup", w.name, "topic", q.Topic, "commitLogOffset", logOffset(receipt), "tranStateTableOffset", receipt.Offset,
 				"commitOrRollback", state, "fromTransactionCheck", false, "msgId", receipt.ID, "transactionId", receipt.ID))
 			return err
 		})

@@ -65,22 +65,23 @@ func (w *worker) follow(q history.Queue, address string) {
 
 func (r *Run) pull(ctx context.Context, q history.Queue, address string, from int64) (pull history.Pull, err error) {
 	var pulled client.Pulled
-	call := r.timed(address, func() error {
+	call := r.timed(history.Pulling, q.Broker, address, r.Now(), func() error {
 		pulled, err = r.client.Pull(ctx, r.name, "*", r.at(q, address), from, pullHold)
 		return err
 	})
 	pull = history.Pull{Call: call, Queue: q, From: from, Next: pulled.Next, Moved: pulled.Moved, Min: pulled.Min, Garbled: errors.Is(err, record.ErrMalformed)}
 	for _, m := range pulled.Messages {
-		message, intact := recognize(m.Body())
-		pull.Messages = append(pull.Messages, history.Seen{Offset: m.QueueOffset(), Message: message, Intact: intact && m.VerifyBody() == nil})
+		seen := see(m)
+		pull.Messages = append(pull.Messages, seen)
+		r.expect(arrival{message: seen.Message}, -1)
 	}
-	r.update(func(h *history.History) {
-		h.Pulls = append(h.Pulls, pull)
-		for _, seen := range pull.Messages {
-			delete(r.unfired, seen.Message)
-		}
-	})
+	r.update(func(h *history.History) { h.Pulls = append(h.Pulls, pull) })
 	return pull, err
+}
+
+func see(m client.Message) history.Seen {
+	message, intact := recognize(m.Body())
+	return history.Seen{Offset: m.QueueOffset(), Message: message, Intact: intact && m.VerifyBody() == nil, Retries: int(m.Record.Message().ReconsumeTimes)}
 }
 
 // scanAll reads each queue afresh from every replica that the name server lists now.
@@ -124,7 +125,7 @@ func (r *Run) scan(ctx context.Context, q history.Queue, address string) history
 		}
 		return err
 	}
-	scan.Call = r.timed(address, func() error {
+	scan.Call = r.timed(history.Other, q.Broker, address, r.Now(), func() error {
 		for moved := time.Now(); next < scan.Max; {
 			before := next
 			if err := step(); next > before {

@@ -15,9 +15,16 @@ import (
 type recorder struct {
 	mu      sync.Mutex
 	history *history.History
-	// unfired holds the timers that may have been acknowledged and have not been read.
-	unfired  map[history.Message]bool
+	// expected counts what Finish waits for. It holds no zero.
+	expected map[arrival]int
 	progress Progress
+}
+
+// arrival is a message's first pull, its nth retry, or its acknowledgement after a pop.
+type arrival struct {
+	message history.Message
+	retries int
+	popped  bool
 }
 
 // Progress counts the sends so far.
@@ -27,7 +34,7 @@ type Progress struct {
 }
 
 func newRecorder() *recorder {
-	return &recorder{history: &history.History{Began: time.Now()}, unfired: map[history.Message]bool{}}
+	return &recorder{history: &history.History{Began: time.Now()}, expected: map[arrival]int{}}
 }
 
 // Now returns the time in the history's terms.
@@ -60,22 +67,42 @@ func (r *recorder) update(change func(*history.History)) {
 	change(r.history)
 }
 
-func (r *recorder) awaitsTimers() (waiting bool) {
-	r.update(func(*history.History) { waiting = len(r.unfired) > 0 })
+// expect counts up before a request that should cause an arrival. It counts down when that comes, or the request fails.
+func (r *recorder) expect(a arrival, change int) {
+	r.update(func(*history.History) {
+		if r.expected[a] += change; r.expected[a] <= 0 {
+			delete(r.expected, a)
+		}
+	})
+}
+
+func (r *recorder) expecting() (waiting bool) {
+	r.update(func(*history.History) { waiting = len(r.expected) > 0 })
 	return waiting
+}
+
+func (r *recorder) noteSend(send history.Send) {
+	r.update(func(h *history.History) {
+		h.Sends = append(h.Sends, send)
+		switch send.Outcome {
+		case history.OK:
+			r.progress.Acknowledged++
+		case history.Unknown, history.Unsent:
+			r.progress.Failed++
+		}
+	})
 }
 
 // refusals are the codes by which a broker says that it did nothing. After any other, it may have.
 var refusals = []int{
 	protocol.NotSupported, protocol.MessageIllegal, protocol.NoPermission, protocol.TopicNotExist,
-	protocol.GroupNotExist, protocol.InvalidParameter, protocol.IllegalOperation,
+	protocol.GroupNotExist, protocol.InvalidParameter, protocol.IllegalOperation, protocol.NoMessage,
 }
 
-func (r *recorder) timed(address string, do func() error) history.Call {
-	call := history.Call{Address: address, Outcome: history.Unknown}
-	call.Start = r.Now()
+// timed runs the rest of a call that began at start.
+func (r *recorder) timed(kind history.Kind, broker, address string, start time.Duration, do func() error) history.Call {
 	err := do()
-	call.End = r.Now()
+	call := history.Call{Span: history.Span{Start: start, End: r.Now()}, Address: address, Outcome: history.Unknown}
 	switch refusal, answered := errors.AsType[*client.Refusal](err); {
 	case err == nil:
 		call.Outcome = history.OK
@@ -84,5 +111,6 @@ func (r *recorder) timed(address string, do func() error) history.Call {
 	case answered && slices.Contains(refusals, refusal.Code):
 		call.Outcome = history.Refused
 	}
+	r.noteRecovery(kind, broker, call)
 	return call
 }

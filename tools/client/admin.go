@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/transport"
 )
 
 // HasTopic reports whether the broker at address has the topic.
@@ -26,9 +27,17 @@ func (c *Client) PutTopic(ctx context.Context, address, topic string, queues int
 	return err
 }
 
-// PutGroup creates a consumer group, with default settings, on the broker at address.
-func (c *Client) PutGroup(ctx context.Context, address, group string) error {
-	_, err := c.callWithJSON(ctx, address, protocol.PutConsumerGroup, map[string]string{"groupName": group})
+// PutGroup creates a consumer group on the broker at address. It has default settings, but for any retry delays given.
+func (c *Client) PutGroup(ctx context.Context, address, group string, retryDelays ...time.Duration) error {
+	settings := map[string]any{"groupName": group}
+	if len(retryDelays) > 0 {
+		var millis []int64
+		for _, delay := range retryDelays {
+			millis = append(millis, delay.Milliseconds())
+		}
+		settings["groupRetryPolicy"] = map[string]any{"type": "CUSTOMIZED", "customizedRetryPolicy": map[string]any{"next": millis}}
+	}
+	_, err := c.callWithJSON(ctx, address, protocol.PutConsumerGroup, settings)
 	return err
 }
 
@@ -91,9 +100,13 @@ func (c *Client) GroupOffset(ctx context.Context, group string, q Queue) (offset
 
 // CommitOffset stores the next offset that a consumer group will read.
 func (c *Client) CommitOffset(ctx context.Context, group string, q Queue, offset int64) error {
-	_, err := c.Call(ctx, q.Address, NewRequest(protocol.UpdateConsumerOffset,
-		"consumerGroup", group, "topic", q.Topic, "queueId", q.ID, "commitOffset", offset))
+	_, err := c.Call(ctx, q.Address, CommitRequest(group, q, offset))
 	return err
+}
+
+// CommitRequest returns what CommitOffset sends.
+func CommitRequest(group string, q Queue, offset int64) *transport.Command {
+	return NewRequest(protocol.UpdateConsumerOffset, "consumerGroup", group, "topic", q.Topic, "queueId", q.ID, "commitOffset", offset)
 }
 
 func (c *Client) offset(ctx context.Context, q Queue, code int, fields ...any) (int64, error) {

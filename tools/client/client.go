@@ -161,10 +161,30 @@ func (c *Client) call(ctx context.Context, address string, request *transport.Co
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("waited %s", timeout))
 	defer cancel()
 	response, err := conn.Call(ctx, c.Signed(request))
-	if err != nil {
-		if ctx.Err() != nil {
-			err = context.Cause(ctx)
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	return outcome(address, response, err)
+}
+
+// Start sends a request on the connection to address, and does not wait, so that several can follow each
+// other in order. Its result waits for the answer as Call does.
+func (c *Client) Start(conn *transport.Conn, address string, request *transport.Command) (await func() (*transport.Command, error)) {
+	var response *transport.Command
+	ended := make(chan error, 1)
+	conn.Go(c.Signed(request), func(r *transport.Command, err error) { response = r; ended <- err })
+	return func() (*transport.Command, error) {
+		select {
+		case err := <-ended:
+			return outcome(address, response, err)
+		case <-time.After(c.options.Timeout):
+			return outcome(address, nil, fmt.Errorf("waited %s", c.options.Timeout))
 		}
+	}
+}
+
+func outcome(address string, response *transport.Command, err error) (*transport.Command, error) {
+	if err != nil {
 		return nil, fmt.Errorf("%w from %s: %w", ErrNoAnswer, address, err)
 	}
 	if response.Code != protocol.Success {

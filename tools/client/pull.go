@@ -38,15 +38,22 @@ func (c *Client) Pull(ctx context.Context, group, tags string, q Queue, offset i
 		return Pulled{}, err
 	}
 	pulled := Pulled{Moved: response.Code == protocol.PullOffsetMoved}
-	for rest := response.Body; len(rest) > 0; {
-		var r record.Record
-		if r, rest, err = record.Cut(rest); err != nil {
-			return Pulled{}, err
-		}
-		pulled.Messages = append(pulled.Messages, Message{Record: r, Queue: q})
+	if pulled.Messages, err = cutMessages(response.Body, q); err != nil {
+		return Pulled{}, err
 	}
 	if pulled.Next, err = intField(response, "nextBeginOffset"); err == nil && pulled.Moved {
 		pulled.Min, err = intField(response, "minOffset")
 	}
 	return pulled, err
+}
+
+func cutMessages(body []byte, q Queue) (messages []Message, err error) {
+	for len(body) > 0 {
+		var r record.Record
+		if r, body, err = record.Cut(body); err != nil {
+			return nil, err
+		}
+		messages = append(messages, Message{Record: r, Queue: q})
+	}
+	return messages, nil
 }

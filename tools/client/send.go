@@ -101,9 +101,12 @@ func (c *Client) Send(ctx context.Context, q Queue, properties record.Properties
 	if err != nil {
 		return Receipt{}, err
 	}
-	offset, err := intField(response, "queueOffset")
+	offset, err := SentOffset(response)
 	return Receipt{ID: id, OffsetID: response.Fields.Get("msgId"), Topic: q.Topic, Broker: q.Broker, Queue: q.ID, Offset: offset}, err
 }
+
+// SentOffset returns the queue offset in the response to a send.
+func SentOffset(response *transport.Command) (int64, error) { return intField(response, "queueOffset") }
 
 // Producer sends to one queue of a topic, so that its messages keep their order.
 type Producer struct {

@@ -13,7 +13,10 @@ type History struct {
 	// Expiring says that retention may remove messages within the run.
 	Expiring bool
 	// Replicas, unless 0, is how many of each queue must be read at the end.
-	Replicas  int
+	Replicas int
+	// ClockSlack is how far any two nodes' clocks may be apart, and so how much too soon a wait may end.
+	ClockSlack time.Duration
+
 	Sends     []Send
 	Decisions []Decision
 	Pulls     []Pull
@@ -22,6 +25,19 @@ type History struct {
 	Tenures   []Tenure
 	Faults    []Event
 	Leaders   []Event
+
+	// PipelinedOffsets are of a consumer group with one client for each queue, in the order in which it sent them.
+	PipelinedOffsets []OffsetCall
+	// Popped are the queues that one consumer group pops.
+	Popped     []Queue
+	Deliveries []Delivery
+	// RetryDelays has an entry for each retry that a message gets before it becomes a dead letter.
+	RetryDelays []time.Duration
+	SendBacks   []SendBack
+	Retries     []Retry
+	// RetriesExpired says that retention has removed some that were not read.
+	RetriesExpired bool
+	Recoveries     []Recovery
 }
 
 // Span is a stretch of the run.
@@ -64,7 +80,8 @@ type Call struct {
 
 func (c Call) String() string { return fmt.Sprintf("%v at %s, %s", c.Span, c.Address, c.Outcome) }
 
-func (c Call) mayHaveActed() bool { return c.Outcome == OK || c.Outcome == Unknown }
+// MayHaveActed reports whether the broker can have carried the request out.
+func (c Call) MayHaveActed() bool { return c.Outcome == OK || c.Outcome == Unknown }
 
 // Queue is one queue of the run's topic.
 type Queue struct {
@@ -74,7 +91,8 @@ type Queue struct {
 
 func (q Queue) String() string { return fmt.Sprintf("%s/%d", q.Broker, q.ID) }
 
-// Message names a producer's nth message. Each producer has one queue, and one send in flight.
+// Message names a producer's nth message. Each producer has one queue. Those of its sends that are
+// in flight together go in order on one connection.
 type Message struct{ Producer, Number int }
 
 func (m Message) String() string { return fmt.Sprintf("message %d.%d", m.Producer, m.Number) }
@@ -91,11 +109,12 @@ type Send struct {
 	Offset int64
 }
 
-func (s Send) plain() bool { return s.Delay == 0 && !s.Half }
+// Plain reports whether the message is to be visible at once.
+func (s Send) Plain() bool { return s.Delay == 0 && !s.Half }
 
 func (s Send) String() string {
 	text := fmt.Sprintf("send of %v to %v: %v", s.Message, s.Queue, s.Call)
-	if s.plain() && s.Outcome == OK {
+	if s.Plain() && s.Outcome == OK {
 		text += fmt.Sprint(", offset ", s.Offset)
 	}
 	return text
@@ -129,12 +148,14 @@ func (p Pull) String() string {
 	return fmt.Sprintf("pull of %v from offset %d: %v, %d messages, next offset %d", p.Queue, p.From, p.Call, len(p.Messages), p.Next)
 }
 
-// Seen is a message in the answer to a pull.
+// Seen is a message in the answer to a pull or a pop.
 type Seen struct {
 	Offset  int64
 	Message Message
 	// Intact says that the body is the one that Message stands for.
 	Intact bool
+	// Retries is the broker's count of its earlier deliveries.
+	Retries int
 }
 
 // Scan is the final reading of one replica's queue, from Min to Max. Its pulls are in the history too.

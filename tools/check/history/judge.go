@@ -26,6 +26,17 @@ const (
 	SharedLock  Rule = "a queue lock had two holders"
 	Unreadable  Rule = "a replica could not be read at the end"
 	Idle        Rule = "no send was acknowledged, so nothing was shown"
+
+	CommitsReordered Rule = "a connection's offset commits are out of order"
+	NotPopped        Rule = "a message was never popped, or did not reappear"
+	PoppedTwice      Rule = "two pops returned a message with the same count"
+	PoppedAfterAck   Rule = "a popped message reappeared although it was acknowledged"
+	PoppedEarly      Rule = "a popped message reappeared within its invisible time"
+	RetryLost        Rule = "a message that was sent back is lost"
+	RetryUnasked     Rule = "a retry appeared that no send-back explains"
+	RetryEarly       Rule = "a retry came early"
+	RetryMisplaced   Rule = "a message became a dead letter too soon, or too late"
+	NoProgress       Rule = "requests did not succeed again in time after the faults"
 )
 
 // Violation is a rule that was broken, with the shortest evidence of it.
@@ -46,6 +57,8 @@ type Report struct {
 	Expired  int64       `json:"expired"`
 	Timers   int         `json:"timers"`
 	Tenures  int         `json:"lockTenures"`
+	Pops     int         `json:"pops,omitempty"`
+	Retries  int         `json:"retries,omitempty"`
 	Replicas int         `json:"replicas"`
 	Calls    []CallStats `json:"calls"`
 	Outages  []Event     `json:"outages"`
@@ -58,18 +71,26 @@ type Report struct {
 func Judge(h *History) *Report {
 	slices.SortStableFunc(h.Sends, func(a, b Send) int { return cmp.Compare(a.End, b.End) })
 	slices.SortStableFunc(h.Pulls, func(a, b Pull) int { return cmp.Compare(a.End, b.End) })
-	r := &Report{Began: h.Began, Violations: []Violation{}, Tenures: len(h.Tenures), Faults: h.Faults, Leaders: h.Leaders}
+	r := &Report{Began: h.Began, Violations: []Violation{}, Tenures: len(h.Tenures), Pops: len(h.Deliveries), Retries: len(h.Retries), Faults: h.Faults, Leaders: h.Leaders}
 	r.judgeMessages(h, r.judgeQueues(h))
 	r.judgeOffsets(h.Offsets)
+	r.judgeCommitOrder(h.PipelinedOffsets)
 	r.judgeLocks(h.Tenures)
+	r.judgePops(h)
+	r.judgeRetries(h)
+	r.judgeProgress(h.Recoveries)
 	r.measure(h)
 	return r
 }
 
 // Summary says how much the judgement rests on.
 func (r *Report) Summary() string {
-	return fmt.Sprintf("%d messages were delivered, %d of them by timers; duplicates: %d; expired: %d; lock tenures: %d; replicas read: %d.",
+	text := fmt.Sprintf("%d messages were delivered, %d of them by timers; duplicates: %d; expired: %d; lock tenures: %d; replicas read: %d.",
 		r.Delivered, r.Timers, r.Duplicates, r.Expired, r.Tenures, r.Replicas)
+	if r.Pops+r.Retries > 0 {
+		text += fmt.Sprintf(" Messages popped: %d; retries and dead letters: %d.", r.Pops, r.Retries)
+	}
+	return text
 }
 
 // Violate counts a breach. Its evidence replaces an earlier one's only if it is shorter.

@@ -21,7 +21,7 @@ func call(start, end int, outcome Outcome) Call {
 
 func seen(numbers ...int) (messages []Seen) {
 	for offset, number := range numbers {
-		messages = append(messages, Seen{int64(offset), Message{1, number}, true})
+		messages = append(messages, Seen{int64(offset), Message{1, number}, true, 0})
 	}
 	return messages
 }
@@ -55,6 +55,30 @@ func sound() *History {
 	}
 }
 
+// extended adds to sound: pipelined commits, of which one lands late; pops, of which one is changed and
+// one is lost; a message that is sent back until it is a dead letter; and a recovery.
+func extended() *History {
+	h, ms := sound(), time.Millisecond
+	h.PipelinedOffsets = []OffsetCall{
+		{call(0, 5, OK), queue, true, 1}, {call(1, 4, Unknown), queue, true, 2}, {call(2, 3, OK), queue, true, 3},
+		{call(6, 7, OK), queue, false, 3}, {call(8, 9, OK), queue, false, 2},
+	}
+	first, second := Message{1, 1}, Message{1, 2}
+	h.Popped, h.Deliveries = []Queue{queue}, []Delivery{
+		{Call: call(10, 11, OK), Queue: queue, Seen: Seen{0, first, true, 0}, Invisible: 50 * ms, Change: call(12, 13, OK), Changed: 10 * ms},
+		{Call: call(21, 23, OK), Queue: queue, Seen: Seen{0, first, true, 1}, Invisible: 5 * ms, Ack: call(24, 25, Unknown)},
+		{Call: call(40, 41, OK), Queue: queue, Seen: Seen{0, first, true, 3}, Invisible: 5 * ms, Ack: call(42, 43, OK)},
+		{Call: call(10, 11, OK), Queue: queue, Seen: Seen{2, second, true, 0}, Invisible: 50 * ms, Ack: call(12, 13, OK)},
+	}
+	h.RetryDelays = []time.Duration{10 * ms}
+	h.SendBacks = []SendBack{{call(2, 3, Unknown), first, 0}, {call(8, 9, OK), first, 0}, {call(20, 21, OK), first, 1}}
+	h.Retries = []Retry{
+		{call(11, 13, OK), Seen{0, first, true, 1}, false}, {call(18, 19, OK), Seen{1, first, true, 1}, false}, {call(20, 21, OK), Seen{0, first, true, 2}, true},
+	}
+	h.Recoveries = []Recovery{{call(5, 20, OK).Span, Sending, queue.Broker, call(16, 17, OK)}}
+	return h
+}
+
 // stores makes both replicas hold these messages.
 func stores(numbers ...int) func(*History) {
 	return func(h *History) {
@@ -71,11 +95,28 @@ func TestSoundHistoryPasses(t *testing.T) {
 	require.Equal(t, CallStats{"send", 5, 1, 0, 1, Latency{1, 1, 1}}, r.Calls[0])
 }
 
+type breach struct {
+	rule Rule
+	make func(*History)
+}
+
+func requireCaught(t *testing.T, start func() *History, breaches map[string]breach) {
+	require.Empty(t, Judge(start()).Violations)
+	for name, breach := range breaches {
+		t.Run(name, func(t *testing.T) {
+			h := start()
+			breach.make(h)
+			found := Judge(h).Violations
+			require.Len(t, found, 1)
+			require.Equal(t, breach.rule, found[0].Rule)
+			require.NotEmpty(t, found[0].Evidence)
+			require.LessOrEqual(t, len(found[0].Evidence), 5)
+		})
+	}
+}
+
 func TestEachBreachIsCaught(t *testing.T) {
-	for name, breach := range map[string]struct {
-		rule Rule
-		make func(*History)
-	}{
+	requireCaught(t, sound, map[string]breach{
 		"missing on one replica": {Lost, func(h *History) { h.Scans[1].Max = 2 }},
 		"timer never fires":      {Lost, stores(1, 2, 2, 5)},
 		"commit has no effect":   {Lost, stores(1, 2, 2, 4)},
@@ -114,16 +155,57 @@ func TestEachBreachIsCaught(t *testing.T) {
 		"second holder":         {SharedLock, func(h *History) { h.Tenures[2].Queue = queue }},
 		"replica is down":       {Unreadable, func(h *History) { h.Scans[1].Outcome = Unknown }},
 		"nothing happened":      {Idle, func(h *History) { *h = History{} }},
+		"pipelined send is overtaken": {Reordered, func(h *History) {
+			stores(2, 2, 1, 5, 4)(h)
+			h.Sends[0].Offset, h.Sends[2].Offset, h.Sends[0].End = 2, 1, time.Second // it is also answered later
+		}},
+	})
+}
+
+func TestEachBreachOfTheExtraPartsIsCaught(t *testing.T) {
+	requireCaught(t, extended, map[string]breach{
+		"commit is overtaken":  {CommitsReordered, func(h *History) { h.PipelinedOffsets[3].Value = 1 }},
+		"offset from nowhere":  {StaleOffset, func(h *History) { h.PipelinedOffsets[3].Value = 9 }},
+		"never popped":         {NotPopped, func(h *History) { h.Deliveries = h.Deliveries[:3] }},
+		"never reappears":      {NotPopped, func(h *History) { h.Deliveries[3].Ack = Call{} }},
+		"count stands still":   {PoppedTwice, func(h *History) { h.Deliveries[2].Retries = 1 }},
+		"acknowledged in vain": {PoppedAfterAck, func(h *History) { h.Deliveries[1].Ack.Outcome = OK }},
+		"change is ignored":    {PoppedEarly, func(h *History) { h.Deliveries[0].Invisible, h.Deliveries[0].Changed = 0, time.Second }},
+		"refused change acts":  {PoppedEarly, func(h *History) { h.Deliveries[0].Change.Outcome = Refused }},
+		"pop is corrupt":       {Corrupt, func(h *History) { h.Deliveries[3].Intact = false }},
+		"pop of a refused send": {Phantom, func(h *History) {
+			h.Deliveries = append(h.Deliveries, Delivery{Call: call(80, 81, OK), Queue: queue, Seen: Seen{5, Message{1, 3}, true, 0}})
+		}},
+		"no dead letter":     {RetryLost, func(h *History) { h.Retries = h.Retries[:2] }},
+		"retried twice":      {RetryUnasked, func(h *History) { h.Retries = append(h.Retries, h.Retries[1]) }},
+		"retry has no count": {RetryUnasked, func(h *History) { h.Retries[1].Retries = 0 }},
+		"retry is early":     {RetryEarly, func(h *History) { h.RetryDelays[0] = 12 * time.Millisecond }},
+		"retry is corrupt":   {Corrupt, func(h *History) { h.Retries[0].Intact = false }},
+		"given up too soon":  {RetryMisplaced, func(h *History) { h.Retries[0].Dead = true }},
+		"never given up":     {RetryMisplaced, func(h *History) { h.Retries[2].Dead = false }},
+		"sends keep failing": {NoProgress, func(h *History) { h.Recoveries[0].Outcome = Unknown }},
+		"sends recover late": {NoProgress, func(h *History) { h.Recoveries[0].End = time.Second }},
+		"no send ends":       {NoProgress, func(h *History) { h.Recoveries[0].Call = Call{} }},
+	})
+}
+
+func TestWhatIsAllowedIsNoBreach(t *testing.T) {
+	for name, change := range map[string]func(*History){
+		"clocks differ": func(h *History) {
+			h.ClockSlack, h.Sends[4].Delay, h.Deliveries[0].Changed, h.RetryDelays[0] = time.Second, time.Second, time.Second, time.Second
+		},
+		"unanswered change acts": func(h *History) { h.Deliveries[0].Change.Outcome = Unknown },
+		"unanswered change is lost": func(h *History) {
+			h.Deliveries[0].Change.Outcome, h.Deliveries[0].Invisible, h.Deliveries[0].Changed = Unknown, time.Millisecond, time.Second
+		},
+		"unanswered acknowledgement acts": func(h *History) { h.Deliveries[3].Ack.Outcome = Unknown },
+		"expired before a pop":            func(h *History) { h.Expiring, h.Scans[0].Min, h.Deliveries = true, 3, nil },
+		"retries expired":                 func(h *History) { h.RetriesExpired, h.Retries = true, nil },
+		"pipelined send is answered late": func(h *History) { h.Sends[0].End = time.Second },
 	} {
-		t.Run(name, func(t *testing.T) {
-			h := sound()
-			breach.make(h)
-			found := Judge(h).Violations
-			require.Len(t, found, 1)
-			require.Equal(t, breach.rule, found[0].Rule)
-			require.NotEmpty(t, found[0].Evidence)
-			require.LessOrEqual(t, len(found[0].Evidence), 5)
-		})
+		h := extended()
+		change(h)
+		require.Empty(t, Judge(h).Violations, name)
 	}
 }
 

@@ -1,8 +1,10 @@
 package history
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
+	"time"
 )
 
 // fate is all that is known of one message.
@@ -30,29 +32,35 @@ func (r *Report) judgeMessages(h *History, sightings []claim) {
 			r.Violate(Phantom, c, "nobody sent it to that queue")
 		}
 	}
-	expiredBelow := map[Queue]int64{} // of the queues that were read to their end
-	for _, scan := range h.Scans {
-		if scan.Outcome == OK {
-			expiredBelow[scan.Queue] = max(expiredBelow[scan.Queue], scan.Min)
-		}
-	}
+	expiredBelow := h.expiredBelow()
 	for _, offset := range expiredBelow {
 		r.Expired += offset
 	}
 	for _, f := range inOrder {
 		if first, read := expiredBelow[f.sends[0].Queue]; read || len(f.copies) > 0 {
-			r.judgeFate(f, first)
+			r.judgeFate(f, first, h.ClockSlack)
 		}
 	}
 	r.judgeOrder(h.Sends)
 }
 
-func (r *Report) judgeFate(f *fate, expiredBelow int64) {
+// expiredBelow returns where each queue starts in the end, if it could be read.
+func (h *History) expiredBelow() map[Queue]int64 {
+	starts := map[Queue]int64{}
+	for _, scan := range h.Scans {
+		if scan.Outcome == OK {
+			starts[scan.Queue] = max(starts[scan.Queue], scan.Min)
+		}
+	}
+	return starts
+}
+
+func (r *Report) judgeFate(f *fate, expiredBelow int64, slack time.Duration) {
 	first, last := f.sends[0], f.sends[len(f.sends)-1]
 	requests := func() []any { return append(cite(f.sends), cite(f.decisions)...) }
 	owed, allowed := f.bounds()
 	switch {
-	case len(f.copies) == 0 && owed && last.plain() && last.Offset < expiredBelow:
+	case len(f.copies) == 0 && owed && last.Plain() && last.Offset < expiredBelow:
 		r.Violate(Undelivered, last, fmt.Sprint("the queue now starts at offset ", expiredBelow))
 	case len(f.copies) == 0 && owed:
 		r.Violate(Lost, append(requests(), "no pull returned it")...)
@@ -68,7 +76,7 @@ func (r *Report) judgeFate(f *fate, expiredBelow int64) {
 	r.Duplicates += len(f.copies) - 1
 	if first.Delay > 0 {
 		r.Timers++
-		if f.copies[0].at < first.Start+first.Delay {
+		if f.copies[0].at+slack < first.Start+first.Delay {
 			r.Violate(Early, first, fmt.Sprint("its delay was ", first.Delay), f.copies[0])
 		}
 	}
@@ -78,7 +86,7 @@ func (r *Report) judgeFate(f *fate, expiredBelow int64) {
 func (f *fate) bounds() (owed bool, allowed int) {
 	for _, s := range f.sends {
 		owed = owed || s.Outcome == OK
-		if s.mayHaveActed() {
+		if s.MayHaveActed() {
 			allowed++
 		}
 	}
@@ -87,7 +95,7 @@ func (f *fate) bounds() (owed bool, allowed int) {
 	}
 	// A commit of an acknowledged half is rightly refused only if an earlier commit stands.
 	answered := slices.ContainsFunc(f.decisions, func(d Decision) bool { return d.Commit && (d.Outcome == OK || d.Outcome == Refused) })
-	if !slices.ContainsFunc(f.decisions, func(d Decision) bool { return d.Commit && d.mayHaveActed() }) {
+	if !slices.ContainsFunc(f.decisions, func(d Decision) bool { return d.Commit && d.MayHaveActed() }) {
 		allowed = 0
 	}
 	return owed && answered, min(allowed, 1)
@@ -96,8 +104,8 @@ func (f *fate) bounds() (owed bool, allowed int) {
 // judgeOrder leaves out attempts with an unknown outcome, which may land at any later time.
 func (r *Report) judgeOrder(sends []Send) {
 	latest := map[int]Send{}
-	for _, s := range sends {
-		if !s.plain() || s.Outcome != OK {
+	for _, s := range slices.SortedStableFunc(slices.Values(sends), func(a, b Send) int { return cmp.Compare(a.Message.Number, b.Message.Number) }) {
+		if !s.Plain() || s.Outcome != OK {
 			continue
 		}
 		if before, known := latest[s.Message.Producer]; known && s.Offset < before.Offset {

@@ -20,13 +20,40 @@ var register = porcupine.Model{
 
 func (r *Report) judgeOffsets(calls []OffsetCall) {
 	for _, queue := range groupBy(calls, func(o OffsetCall) Queue { return o.Queue }) {
-		initial := OffsetCall{Call: Call{Span{-1, -1}, "the start", OK}, Queue: queue[0].Queue, Commit: true}
-		for _, stretch := range split(append([]OffsetCall{initial}, settle(queue)...)) {
+		for _, stretch := range split(append([]OffsetCall{initialOffset(queue[0].Queue)}, settle(queue)...)) {
 			if !linearizable(stretch) {
 				r.Violate(StaleOffset, cite(shrink(stretch))...)
 			}
 		}
 	}
+}
+
+// judgeCommitOrder requires each read to give the last commit that succeeded. It allows any whose
+// outcome is unknown, since that may land later.
+func (r *Report) judgeCommitOrder(calls []OffsetCall) {
+	for _, queue := range groupBy(calls, func(o OffsetCall) Queue { return o.Queue }) {
+		last, commits := initialOffset(queue[0].Queue), map[int64]OffsetCall{}
+		commits[last.Value] = last
+		for _, c := range queue {
+			if c.Commit {
+				if commits[c.Value] = c; c.Outcome == OK {
+					last = c
+				}
+				continue
+			}
+			switch read, asked := commits[c.Value]; {
+			case c.Outcome != OK || c.Value == last.Value || read.Outcome == Unknown:
+			case asked && read.Outcome == OK:
+				r.Violate(CommitsReordered, read, last, c)
+			default:
+				r.Violate(StaleOffset, last, c)
+			}
+		}
+	}
+}
+
+func initialOffset(q Queue) OffsetCall {
+	return OffsetCall{Call: Call{Span{-1, -1}, "the start", OK}, Queue: q, Commit: true}
 }
 
 // settle gives every call an end, and sorts them by start. A commit with an unknown outcome took

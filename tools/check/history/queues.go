@@ -11,7 +11,7 @@ type place struct {
 	offset int64
 }
 
-// claim says that a place holds a message, by an acknowledgement or by a pull.
+// claim says that a place holds a message, by an acknowledgement, a pull or a pop.
 type claim struct {
 	place
 	message Message
@@ -35,22 +35,28 @@ func (r *Report) judgeQueues(h *History) (sightings []claim) {
 		}
 	}
 	for i, s := range h.Sends {
-		if s.plain() && s.Outcome == OK {
+		if s.Plain() && s.Outcome == OK {
 			agree(claim{place{s.Queue, s.Offset}, s.Message, s.End, &h.Sends[i]})
 		}
 	}
 	sighted := map[claim]bool{}
+	sight := func(q Queue, seen Seen, at time.Duration, by fmt.Stringer) {
+		c := claim{place{q, seen.Offset}, seen.Message, at, by}
+		if !seen.Intact {
+			r.Violate(Corrupt, c)
+		} else if same := (claim{place: c.place, message: c.message}); !sighted[same] {
+			sighted[same], sightings = true, append(sightings, c)
+			agree(c)
+		}
+	}
 	for i, p := range h.Pulls {
 		r.judgePull(p)
 		for _, seen := range p.Messages {
-			c := claim{place{p.Queue, seen.Offset}, seen.Message, p.End, &h.Pulls[i]}
-			if !seen.Intact {
-				r.Violate(Corrupt, c)
-			} else if same := (claim{place: c.place, message: c.message}); !sighted[same] {
-				sighted[same], sightings = true, append(sightings, c)
-				agree(c)
-			}
+			sight(p.Queue, seen, p.End, &h.Pulls[i])
 		}
+	}
+	for i, d := range h.Deliveries {
+		sight(d.Queue, d.Seen, d.End, &h.Deliveries[i])
 	}
 	r.judgeScans(h, held)
 	return sightings
