@@ -3,7 +3,6 @@ package stats
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -12,31 +11,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
-	"github.com/raftmq/raftmq/broker/internal/wiring"
-	"github.com/raftmq/raftmq/cluster"
+	"github.com/raftmq/raftmq/broker/internal/coretest"
 	"github.com/raftmq/raftmq/fsm"
-	"github.com/raftmq/raftmq/internal/freeport"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/internal/record"
 	"github.com/raftmq/raftmq/store"
 )
-
-func startGroup(t *testing.T) *core.Group {
-	port, log := freeport.Block(t, 2), slog.New(slog.DiscardHandler)
-	node, err := cluster.Start(t.Context(), cluster.Config{
-		Name: "n1", DataDir: t.TempDir(), Bind: "127.0.0.1", GossipPort: port, PeerPort: port + 1, Groups: 1, ClusterName: "c",
-		SegmentBytes: 16 << 20, CheckpointBytes: 16 << 20, Logger: log,
-	})
-	require.NoError(t, err)
-	c := wiring.NewCore(node, log)
-	c.Start()
-	t.Cleanup(func() {
-		c.Close()
-		require.NoError(t, node.Close())
-	})
-	require.Eventually(t, func() bool { return c.Groups()[0].Refresh(t.Context()) == nil }, time.Minute, time.Millisecond)
-	return c.Groups()[0]
-}
 
 const names, queues = 3, 3
 
@@ -90,74 +70,81 @@ func lagByDefinition(g *core.Group) (lag int64) {
 }
 
 func TestSkippingUnchangedTopicsMissesNothing(t *testing.T) {
-	g, random := startGroup(t), rand.New(rand.NewPCG(1, 2))
-	s, lagged := newSampler(g.Core), 0
-	for round := range 300 {
-		for range 1 + random.IntN(3) {
-			g.Submit(randomCommand(random), nil, func(error) {}) // some are refused
+	coretest.Run(t, coretest.Config{}, func(t *testing.T, c *coretest.Cluster) {
+		g := c.Group
+		random := rand.New(rand.NewPCG(1, 2))
+		s, lagged := newSampler(g.Core), 0
+		for round := range 300 {
+			for range 1 + random.IntN(3) {
+				g.Submit(randomCommand(random), nil, func(error) {}) // some are refused
+			}
+			require.NoError(t, g.RefreshQueues(t.Context()))
+			sample := s.sample(time.Now(), SurveyAll(t.Context(), g.Core), nil)
+			require.Equal(t, lagByDefinition(g), sample.Lag, "round %d", round)
+			lagged += int(min(sample.Lag, 1))
 		}
-		require.NoError(t, g.RefreshQueues(t.Context()))
-		sample := s.sample(time.Now(), SurveyAll(t.Context(), g.Core), nil)
-		require.Equal(t, lagByDefinition(g), sample.Lag, "round %d", round)
-		lagged += int(min(sample.Lag, 1))
-	}
-	require.Greater(t, lagged, 100)
+		require.Greater(t, lagged, 100)
+	})
 }
 
 func TestWhatAReplicaCatchesUpOnIsNoTraffic(t *testing.T) {
-	g := startGroup(t)
-	s := newSampler(g.Core)
-	storeOne := func() float64 {
-		require.NoError(t, g.Do(&fsm.Append{Message: &record.Message{Topic: "t", Body: []byte("x")}}, nil))
-		require.NoError(t, g.RefreshQueues(t.Context()))
-		return s.sample(time.Now(), SurveyAll(t.Context(), g.Core), nil).StoredPerSecond
-	}
-	require.NoError(t, g.Do(&fsm.PutTopic{Topic: core.NewTopic("t", 1)}, nil))
-	require.Zero(t, storeOne(), "at the start")
-	require.Positive(t, storeOne())
-	s.groups[0].note(fsm.Restored{})
-	require.Zero(t, storeOne(), "from a snapshot")
-	s.groups[0].stale = true
-	require.Zero(t, storeOne(), "after being cut off")
-	require.Positive(t, storeOne())
-	require.EqualValues(t, 2, s.groups[0].meter.totals[Stored].Now)
+	coretest.Run(t, coretest.Config{}, func(t *testing.T, c *coretest.Cluster) {
+		g := c.Group
+		s := newSampler(g.Core)
+		storeOne := func() float64 {
+			require.NoError(t, g.Do(&fsm.Append{Message: &record.Message{Topic: "t", Body: []byte("x")}}, nil))
+			require.NoError(t, g.RefreshQueues(t.Context()))
+			return s.sample(time.Now(), SurveyAll(t.Context(), g.Core), nil).StoredPerSecond
+		}
+		require.NoError(t, g.Do(&fsm.PutTopic{Topic: core.NewTopic("t", 1)}, nil))
+		require.Zero(t, storeOne(), "at the start")
+		require.Positive(t, storeOne())
+		s.groups[0].note(fsm.Restored{})
+		require.Zero(t, storeOne(), "from a snapshot")
+		s.groups[0].stale = true
+		require.Zero(t, storeOne(), "after being cut off")
+		require.Positive(t, storeOne())
+		require.EqualValues(t, 2, s.groups[0].meter.totals[Stored].Now)
+	})
 }
 
 func TestASurveyThatCannotReadHoldsUpNoFigureAndCountsEveryMessage(t *testing.T) {
-	g := startGroup(t)
-	s := newSampler(g.Core)
-	for _, command := range []fsm.Command{
-		&fsm.PutTopic{Topic: core.NewTopic("t", 1)},
-		&fsm.PutConsumerGroup{ConsumerGroup: fsm.ConsumerGroup{Name: "g"}},
-		&fsm.Join{
-			Registration: fsm.Registration{ClientGroup: fsm.ClientGroup{Name: "g"}, Client: "c", Node: "n1"},
-			Consumption:  fsm.Consumption{Subscriptions: map[string]fsm.Subscription{"t": {Kind: "SQL92", Expression: "a = 1"}}},
-		},
-		&fsm.Append{Message: &record.Message{Topic: "t", Body: []byte("unwanted")}},
-	} {
-		require.NoError(t, g.Do(command, nil))
-	}
-	require.NoError(t, g.RefreshQueues(t.Context()))
-	lag := func(ctx context.Context) int64 {
-		return s.lag(SurveyAll(ctx, g.Core), map[string]bool{"t": true})
-	}
-	ended, end := context.WithCancel(t.Context())
-	end()
-	require.Zero(t, lag(t.Context()))
-	require.EqualValues(t, 1, lag(ended))
-
-	for size := 1 << 10; size > 0; { // the grants are never given back
-		if _, err := g.Core.Admit(ended, core.Reading, size); err != nil {
-			size /= 2
+	coretest.Run(t, coretest.Config{}, func(t *testing.T, c *coretest.Cluster) {
+		g := c.Group
+		s := newSampler(g.Core)
+		for _, command := range []fsm.Command{
+			&fsm.PutTopic{Topic: core.NewTopic("t", 1)},
+			&fsm.PutConsumerGroup{ConsumerGroup: fsm.ConsumerGroup{Name: "g"}},
+			&fsm.Join{
+				Registration: fsm.Registration{ClientGroup: fsm.ClientGroup{Name: "g"}, Client: "c", Node: "n1"},
+				Consumption:  fsm.Consumption{Subscriptions: map[string]fsm.Subscription{"t": {Kind: "SQL92", Expression: "a = 1"}}},
+			},
+			&fsm.Append{Message: &record.Message{Topic: "t", Body: []byte("unwanted")}},
+		} {
+			require.NoError(t, g.Do(command, nil))
 		}
-	}
-	ctx, giveUp := context.WithCancel(t.Context())
-	defer giveUp()
-	sampled := make(chan int64, 1)
-	go func() { sampled <- s.sample(time.Now(), SurveyAll(ctx, g.Core), nil).Lag }()
-	require.Eventually(t, func() bool { return g.Core.AwaitingAdmission() == 1 }, time.Minute, time.Millisecond)
-	require.True(t, s.mu.TryLock(), "the meters are locked")
-	s.mu.Unlock()
-	giveUp()
-	require.EqualValues(t, 1, <-sampled)
+		require.NoError(t, g.RefreshQueues(t.Context()))
+		lag := func(ctx context.Context) int64 {
+			return s.lag(SurveyAll(ctx, g.Core), map[string]bool{"t": true})
+		}
+		ended, end := context.WithCancel(t.Context())
+		end()
+		require.Zero(t, lag(t.Context()))
+		require.EqualValues(t, 1, lag(ended))
+
+		for size := 1 << 10; size > 0; { // the grants are never given back
+			if _, err := g.Core.Admit(ended, core.Reading, size); err != nil {
+				size /= 2
+			}
+		}
+		ctx, giveUp := context.WithCancel(t.Context())
+		defer giveUp()
+		sampled := make(chan int64, 1)
+		go func() { sampled <- s.sample(time.Now(), SurveyAll(ctx, g.Core), nil).Lag }()
+		require.Eventually(t, func() bool { return g.Core.AwaitingAdmission() == 1 }, time.Minute, time.Millisecond)
+		require.True(t, s.mu.TryLock(), "the meters are locked")
+		s.mu.Unlock()
+		giveUp()
+		require.EqualValues(t, 1, <-sampled)
+	})
 }

@@ -1,0 +1,163 @@
+package coretest
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/iosync"
+	"github.com/raftmq/raftmq/internal/nodeinfo"
+	"github.com/raftmq/raftmq/store"
+)
+
+// The failures that a Log can be given.
+var (
+	// ErrNoLeader fails proposals and barriers, and commits nothing.
+	ErrNoLeader = errors.New("the group has no leader")
+	// ErrAnswerLost fails proposals that have been committed.
+	ErrAnswerLost = errors.New("the leader's answer was lost")
+)
+
+// Log commits each command as an entry of its own, in the order of the proposals. Every replica
+// that does not Lag has applied it by the time that it is answered.
+type Log struct {
+	cluster  *Cluster
+	name     string
+	index    int
+	replicas map[*Node]*replica
+
+	queueMu sync.Mutex
+	last    chan struct{} // closed when the latest proposal has been answered
+
+	mu      iosync.Mutex
+	entries []entry
+	failure error
+}
+
+type entry struct {
+	stamp   int64
+	command []byte
+}
+
+func newLog(t *testing.T, c *Cluster, name string, index int) *Log {
+	l := &Log{cluster: c, name: name, index: index, replicas: map[*Node]*replica{}, last: make(chan struct{})}
+	close(l.last)
+	for _, n := range c.Nodes {
+		f, err := fsm.Open(store.Options{Dir: t.TempDir(), SegmentBytes: c.roster.Load().SegmentBytes, KeyIndex: true}, nil)
+		require.NoError(t, err)
+		l.replicas[n] = &replica{log: l, node: n, fsm: f}
+		t.Cleanup(func() {
+			l.Fail(ErrNoLeader)
+			require.NoError(t, f.Close())
+		})
+	}
+	return l
+}
+
+// Fail gives the log ErrNoLeader or ErrAnswerLost, or with nil mends it.
+func (l *Log) Fail(err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.failure = err
+}
+
+// Lag has a follower apply nothing until it next passes a barrier.
+func (l *Log) Lag(n *Node) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.replicas[n].lags = true
+}
+
+// commit has the replicas that wait for the entry catch up too.
+func (l *Log) commit(command []byte, waiting ...*replica) (result []byte, _ error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if errors.Is(l.failure, ErrNoLeader) {
+		return nil, l.failure
+	}
+	if fsm.LevelOf(command) > l.cluster.roster.Load().Level {
+		return nil, fsm.ErrLevelTooLow
+	}
+	l.entries = append(l.entries, entry{time.Now().UnixMilli(), command})
+	for _, r := range waiting {
+		r.lags = false
+	}
+	for _, r := range l.replicas {
+		for ; (!r.lags || r.IsLeader()) && r.applied < len(l.entries); r.applied++ {
+			e := l.entries[r.applied]
+			results, err := r.fsm.Apply(e.stamp, [][]byte{e.command})
+			if err != nil {
+				return nil, err
+			}
+			result = results[0]
+		}
+	}
+	if len(command) == 0 {
+		return nil, nil
+	}
+	return result, l.failure
+}
+
+// inTurn runs a step in the background, after those that were queued before.
+func (l *Log) inTurn(step func()) <-chan struct{} {
+	l.queueMu.Lock()
+	defer l.queueMu.Unlock()
+	before, done := l.last, make(chan struct{})
+	l.last = done
+	go func() {
+		defer close(done)
+		<-before
+		step()
+	}()
+	return done
+}
+
+// replica is a core.RaftLog.
+type replica struct {
+	log  *Log
+	node *Node
+	fsm  *fsm.FSM
+	// These are under the log's mu.
+	applied int
+	lags    bool
+}
+
+func (r *replica) Propose(command []byte, done func([]byte, error)) {
+	r.log.inTurn(func() { done(r.log.commit(command)) })
+}
+
+func (r *replica) Barrier(context.Context) (err error) {
+	<-r.log.inTurn(func() { _, err = r.log.commit(nil, r) })
+	return err
+}
+
+func (r *replica) Name() string           { return r.log.name }
+func (r *replica) IsLeader() bool         { return r.log.cluster.leader.Load() == r.node }
+func (*replica) MayCommit(err error) bool { return errors.Is(err, ErrAnswerLost) }
+func (*replica) WhenOpened(opened func()) { opened() }
+
+type group struct{ *replica }
+
+func (l *Log) groupOn(n *Node) core.GroupLog { return group{l.replicas[n]} }
+
+func (g group) Index() int                    { return g.log.index }
+func (g group) Tables() fsm.GroupView         { return g.fsm.GroupView }
+func (g group) Leader() (string, bool)        { return g.log.cluster.leader.Load().name, true }
+func (group) ClockAhead() time.Duration       { return 0 }
+func (group) Stats() nodeinfo.ReplicaStats    { return nodeinfo.ReplicaStats{} }
+func (group) SetRetention(nodeinfo.Retention) {}
+
+type metadata struct{ *replica }
+
+func (l *Log) metadataOn(n *Node) core.MetadataLog { return metadata{l.replicas[n]} }
+
+func (m metadata) Tables() fsm.MetadataView { return m.fsm.MetadataView }
+func (m metadata) Roster() fsm.Roster       { return *m.log.cluster.roster.Load() }
+func (metadata) RestoredAt() int64          { return 0 }
+func (metadata) Reaches(string) bool        { return true }
