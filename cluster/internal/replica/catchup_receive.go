@@ -6,12 +6,11 @@ import (
 	"sync/atomic"
 
 	"github.com/dustin/go-humanize"
-	"github.com/hashicorp/raft"
 
 	"github.com/raftmq/raftmq/cluster/internal/link"
+	"github.com/raftmq/raftmq/cluster/internal/raftadapter"
 	"github.com/raftmq/raftmq/cluster/internal/raftstore"
 	"github.com/raftmq/raftmq/fsm"
-	"github.com/raftmq/raftmq/internal/codec"
 	"github.com/raftmq/raftmq/internal/iosync"
 	"github.com/raftmq/raftmq/store"
 )
@@ -48,19 +47,16 @@ func (s *session) addState(part []byte) error {
 	return nil
 }
 
-func (s *session) considerOffer(frame link.Frame) (*offerAnswer, error) {
+func (s *session) considerOffer(m *offer, _ link.Frame) (*offerAnswer, error) {
 	r, c := s.r, &s.r.receiver
-	var m offer
-	if err := codec.Decode(frame.Message, &m); err != nil {
-		return nil, err
-	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	response, err := r.engine.Load().call(&raft.AppendEntriesRequest{RPCHeader: m.Leader.header(), Term: m.Term})
+	// Raft learns of the leader and its term from an append without entries.
+	heard, err := r.raft.HandleAppend(&raftadapter.AppendRequest{Leader: string(m.Leader), Term: m.Term}, nil)
 	if err != nil {
 		return nil, err
 	}
-	answer := &offerAnswer{Term: response.(*raft.AppendEntriesResponse).Term}
+	answer := &offerAnswer{Term: heard.Term}
 	if answer.Done = answer.Term == m.Term && r.covers(m.At); answer.Done || answer.Term != m.Term {
 		return answer, nil
 	}
@@ -77,8 +73,16 @@ func (s *session) considerOffer(frame link.Frame) (*offerAnswer, error) {
 	}
 	defer c.end(s)
 	answer.Done = true
-	return answer, r.whileRunning(func() error {
-		return r.install(raftstore.Checkpoint{Position: m.At, Received: true, State: s.state}, target)
+	r.lifecycle.Lock()
+	defer r.lifecycle.Unlock()
+	return answer, r.raft.Restart(func() error {
+		if r.covers(m.At) { // a newer leader has just sent that entry
+			return nil
+		}
+		if err := r.install(raftstore.Checkpoint{Position: m.At, Received: true, State: s.state}, target); err != nil {
+			return fmt.Errorf("install the leader's checkpoint: %w", err)
+		}
+		return nil
 	})
 }
 
@@ -88,12 +92,8 @@ func (r *Replica) covers(at raftstore.Position) bool {
 	return at.Index <= r.machine.applied.Load() || r.log.Holds(at.Index, at.Term)
 }
 
-func (s *session) stage(frame link.Frame) (*logPosition, error) {
+func (s *session) stage(at *logPosition, frame link.Frame) (*logPosition, error) {
 	c, messages := &s.r.receiver, s.r.FSM().Store()
-	var at logPosition
-	if err := codec.Decode(frame.Message, &at); err != nil {
-		return nil, err
-	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.owner.Load() != s {
@@ -114,24 +114,9 @@ func (s *session) stage(frame link.Frame) (*logPosition, error) {
 	return &logPosition{next}, nil
 }
 
-// install moves the replica to a checkpoint whose CommitLog it holds, with Raft stopped. The
-// library's own installation can erase acknowledged entries, or keep a conflicting one and panic.
+// install moves the replica to a checkpoint whose CommitLog it holds. Raft must be stopped. It is
+// final once the checkpoint is written: a restart does the remaining steps.
 func (r *Replica) install(k raftstore.Checkpoint, target store.Checkpoint) error {
-	r.engine.Load().stop()
-	var err error
-	if r.covers(k.Position) { // a newer leader has just sent that entry
-		err = r.writeCheckpoint()
-	} else {
-		err = r.jumpTo(k, target)
-	}
-	if err != nil {
-		return fmt.Errorf("install the leader's checkpoint: %w", err)
-	}
-	return r.startEngine()
-}
-
-// jumpTo is final once the checkpoint is written: a restart does the remaining steps.
-func (r *Replica) jumpTo(k raftstore.Checkpoint, target store.Checkpoint) error {
 	messages := r.FSM().Store()
 	if err := messages.SyncStaged(); err != nil {
 		return err
@@ -140,7 +125,7 @@ func (r *Replica) jumpTo(k raftstore.Checkpoint, target store.Checkpoint) error 
 		return err
 	}
 	r.checkpoint.Store(new(k.Position))
-	r.proposer.skipEntries()
+	r.proposer.abandonPending()
 	if err := r.log.Reset(k.Index, k.Term); err != nil {
 		return err
 	}

@@ -20,40 +20,37 @@ const (
 	progressInterval = 5 * time.Second
 )
 
-// catchUp brings a follower that the log no longer reaches to the stored checkpoint: first the
+// SendCheckpoint brings a follower that the log no longer reaches to the stored checkpoint: first the
 // CommitLog that it lacks, then the checkpoint. An attempt resumes where the last one ended.
-func (f *follower) catchUp() (answer offerAnswer, err error) {
-	logger := f.l.r.logger.With("follower", f.id.Node())
-	var reported string
-	err = f.persist(func() error {
-		err := f.use(&f.bulk, func(conn *link.Conn) (err error) {
-			t := transfer{follower: f, conn: conn, logger: logger}
-			answer, err = t.run()
-			if err != nil && f.ctx.Err() == nil && err.Error() != reported {
-				reported = err.Error()
-				logger.Warn("catch-up was interrupted and will resume", "error", err)
-			}
-			return err
-		})
-		f.bulk.hangUp() // the follower's session holds the checkpoint
-		f.update(func() { f.state.CatchUp = nil })
+func (f *follower) SendCheckpoint() (term uint64, done bool, err error) {
+	var answer offerAnswer
+	err = f.use(&f.bulk, func(conn *link.Conn) (err error) {
+		t := catchUp{follower: f, conn: conn, logger: f.l.r.logger.With("follower", f.id.Node())}
+		if answer, err = t.run(); err == nil {
+			f.catchUpError = ""
+		} else if f.ctx.Err() == nil && err.Error() != f.catchUpError {
+			f.catchUpError = err.Error()
+			t.logger.Warn("catch-up was interrupted and will resume", "error", err)
+		}
 		return err
 	})
-	return answer, err
+	f.bulk.disconnect() // the follower's session holds the checkpoint
+	f.update(func() { f.state.CatchUp = nil })
+	return answer.Term, answer.Done, err
 }
 
-// transfer is one attempt at a catch-up.
-type transfer struct {
+// catchUp is one attempt at a catch-up.
+type catchUp struct {
 	*follower
 	conn   *link.Conn
 	logger *slog.Logger
 }
 
-func (t transfer) run() (answer offerAnswer, err error) {
+func (t catchUp) run() (answer offerAnswer, err error) {
 	r := t.l.r
-	// Both holds start before the checkpoint is read, so that a newer one cannot remove what it needs.
+	// The CommitLog and the Raft log are retained before the checkpoint is read, so that a newer one cannot remove what it needs.
 	defer r.FSM().Store().Pin()()
-	t.update(func() { t.needs = r.checkpoint.Load().Index })
+	t.update(func() { t.retainFrom = r.checkpoint.Load().Index })
 	checkpoint, err := r.readCheckpoint()
 	if err != nil {
 		return answer, err
@@ -74,13 +71,13 @@ func (t transfer) run() (answer offerAnswer, err error) {
 		if answer.Done || answer.From >= answer.To {
 			return answer, nil
 		}
-		if err := t.sendHistory(answer.From, answer.To); err != nil {
+		if err := t.sendRecords(answer.From, answer.To); err != nil {
 			return answer, err
 		}
 	}
 }
 
-func (t transfer) sendHistory(from, to store.LogOffset) error {
+func (t catchUp) sendRecords(from, to store.LogOffset) error {
 	total := int64(to - from)
 	t.logger.Info("sending a follower the messages that it lacks", "size", humanize.IBytes(uint64(total)))
 	var buffer []byte
@@ -95,7 +92,7 @@ func (t transfer) sendHistory(from, to store.LogOffset) error {
 			return err
 		}
 		var staged logPosition
-		if err := t.conn.Call(bulkTimeout, kindHistory, &logPosition{at}, &staged, chunk); err != nil {
+		if err := t.conn.Call(bulkTimeout, kindRecords, &logPosition{at}, &staged, chunk); err != nil {
 			return err
 		}
 		if staged.Offset != next {

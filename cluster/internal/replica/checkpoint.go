@@ -12,12 +12,12 @@ import (
 )
 
 const (
-	// holdBytes caps the log that is kept for a follower that is in contact but behind.
-	holdBytes = 1 << 30
-	// shortHoldBytes is that cap while the disk is short of room.
-	shortHoldBytes = 8 << 20
-	// holdTimeout is how long a follower's silence may last before its hold lapses.
-	holdTimeout = 5 * time.Second
+	// retainBytes caps the log that is kept for a follower that is in contact but behind.
+	retainBytes = 1 << 30
+	// shortRetainBytes is that cap while the disk is short of room.
+	shortRetainBytes = 8 << 20
+	// retainTimeout is how long a follower's silence may last before no log is kept for it.
+	retainTimeout = 5 * time.Second
 	// writeBackBytes is how much of the CommitLog is synced at a time. Left for the checkpoint, it
 	// would reach the disk all at once and hold up the Raft log.
 	writeBackBytes = 8 << 20
@@ -53,7 +53,7 @@ func (r *Replica) whileRunning(step func() error) error {
 func (r *Replica) maintain() {
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
-	var seen growth
+	var seen commitLogExtent
 	for applied := r.machine.applied.Load(); r.ctx.Err() == nil; {
 		select {
 		case <-r.machine.due:
@@ -69,20 +69,18 @@ func (r *Replica) maintain() {
 		case <-r.ctx.Done():
 		}
 	}
-	r.lifecycle.Lock()
-	defer r.lifecycle.Unlock()
-	r.engine.Load().stop()
+	r.raft.Stop()
 }
 
-// growth is the CommitLog as reclaim last saw it.
-type growth struct {
+// commitLogExtent is the CommitLog as reclaim last saw it.
+type commitLogExtent struct {
 	first, end store.LogOffset
 	idleFrom   time.Time
 }
 
 // reclaim frees the segments that have expired. While the disk is short of room or the group is idle,
 // it also keeps the Raft log to its last file.
-func (r *Replica) reclaim(seen *growth) {
+func (r *Replica) reclaim(seen *commitLogExtent) {
 	messages := r.FSM().Store()
 	first, end := messages.MinOffset(), messages.ConfirmOffset()
 	expired := first > seen.first
@@ -92,20 +90,20 @@ func (r *Replica) reclaim(seen *growth) {
 		seen.idleFrom = time.Now().Add(idleAfter)
 	}
 	seen.end = end
-	lean := r.config.Disk.Short() || !time.Now().Before(seen.idleFrom)
-	if lean {
+	shrink := r.config.Disk.Short() || !time.Now().Before(seen.idleFrom)
+	if shrink {
 		r.log.DropSpares() // first, since the checkpoint needs room
 	}
 	_ = r.whileRunning(func() error { // a failure is latched
-		if expired || lean && r.log.HasFullSegments() {
+		if expired || shrink && r.log.HasFullSegments() {
 			if err := r.writeCheckpoint(); errors.Is(err, syscall.ENOSPC) {
 				return nil // the last one stands, and the next round tries again
 			} else if err != nil {
 				return err
 			}
 		}
-		if seen.first = first; !lean {
-			return r.compact() // also for a hold that has ended
+		if seen.first = first; !shrink {
+			return r.compact() // also once a follower has ceased to need the log
 		}
 		defer r.log.DropSpares()
 		return r.compactTo(0)
@@ -157,14 +155,14 @@ func (r *Replica) compactTo(trailingBytes int64) error {
 	checkpoint := r.checkpoint.Load().Index
 	keep := r.log.Back(checkpoint, trailingBytes)
 	if l := r.view.Load().leading; l != nil {
-		limit := r.log.Back(checkpoint, holdBytes)
+		limit := r.log.Back(checkpoint, retainBytes)
 		if r.config.Disk.Short() {
-			limit = r.log.Back(checkpoint, shortHoldBytes)
+			limit = r.log.Back(checkpoint, shortRetainBytes)
 		}
 		for _, f := range l.allFollowers() {
 			// After a received checkpoint the log starts just past it, hence the 1.
-			if needs := f.hold(); needs > 0 && needs+1 >= limit {
-				keep = min(keep, needs)
+			if from := f.retained(); from > 0 && from+1 >= limit {
+				keep = min(keep, from)
 			}
 		}
 	}
@@ -174,12 +172,12 @@ func (r *Replica) compactTo(trailingBytes int64) error {
 	return r.log.DeleteRange(0, keep-1)
 }
 
-// hold returns the first entry that must be kept for the follower, or 0.
-func (f *follower) hold() uint64 {
+// retained returns the first entry that must be kept for the follower, or 0.
+func (f *follower) retained() uint64 {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.unreachable || time.Since(f.state.LastContact) > holdTimeout {
+	if f.unreachable || time.Since(f.state.LastContact) > retainTimeout {
 		return 0
 	}
-	return f.needs
+	return f.retainFrom
 }

@@ -1,9 +1,7 @@
 package replica
 
 import (
-	"context"
 	"path/filepath"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -11,12 +9,17 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/raftmq/raftmq/internal/disk"
+	"github.com/raftmq/raftmq/internal/iosync"
 )
+
+// syncLatency is how long a simulated sync takes.
+const syncLatency = 2 * time.Millisecond
 
 // slowDisk holds up every sync of the Raft log and its probe while hold is locked, and adds delay to each.
 type slowDisk struct {
 	disk.OS
-	hold  sync.RWMutex
+	real  bool
+	hold  iosync.RWMutex
 	delay atomic.Int64
 }
 
@@ -34,35 +37,69 @@ func (d *slowDisk) OpenFile(path string, flag int) (disk.File, error) {
 }
 
 func (f slowFile) Sync() error {
+	if f.disk.real {
+		return f.File.Sync()
+	}
 	f.disk.hold.RLock()
 	defer f.disk.hold.RUnlock()
-	time.Sleep(time.Duration(f.disk.delay.Load()))
-	return f.File.Sync()
+	time.Sleep(syncLatency + time.Duration(f.disk.delay.Load()))
+	return nil
 }
 
-func TestNothingTakesEffectWhileOnlyOneDiskHasSynced(t *testing.T) {
-	t.Parallel()
+// The tests of the parallel sync's gates, which ../raftadapter/DESIGN.md describes.
+
+// syncOnOneDisk leaves two of three replicas running, hangs the disk of one, and has both take an entry. It
+// returns after the leader's idle appends have repeated its commit index. No majority has stored that entry.
+func syncOnOneDisk(t *testing.T, leaderHangs bool) (leader, follower *node, index uint64) {
 	g := newGroup(t, 3, 0)
 	leader, followers := g.roles()
+	follower = followers[0]
 	g.stop(followers[1])
-	for _, slow := range []*node{leader, followers[0]} {
-		g.barrier(followers[0])
-		g.barrier(leader)
-		last, _ := leader.Replica.log.Last()
-		var acknowledged atomic.Bool
-		s := &stream{size: 100}
-		func() {
-			slow.disk.hold.Lock()
-			defer slow.disk.hold.Unlock()
-			s.send(leader.Replica, 1, func() { acknowledged.Store(true) })
-			g.eventually("the follower has the entry", func() bool { return followers[0].Replica.log.Term(last+1) > 0 })
-			// Long enough for the leader's idle append, which repeats its commit index.
-			ctx, cancel := context.WithTimeout(t.Context(), 2*idleAppendInterval+200*time.Millisecond)
-			defer cancel()
-			require.Error(t, followers[0].machine.await(ctx, last+1))
-			require.LessOrEqual(t, leader.machine.applied.Load(), last)
-			require.False(t, acknowledged.Load())
-		}()
-		require.Empty(t, s.failures())
+	g.barrier(follower)
+	g.barrier(leader)
+	index = leader.Status().LastIndex + 1
+	if leaderHangs {
+		g.hang(leader)
+	} else {
+		g.hang(follower)
 	}
+	(&stream{size: 100}).send(leader.Replica, 1, nil)
+	time.Sleep(stalledAfter - time.Second)
+	require.Equal(t, index, follower.Status().LastIndex)
+	return leader, follower, index
+}
+
+func TestGate1ALeaderAppliesNothingBeforeItsOwnSync(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		leader, _, index := syncOnOneDisk(t, true)
+		require.Less(t, leader.Status().AppliedIndex, index)
+	})
+}
+
+func TestGate2AFollowerHearsOfNoCommitBeforeTheLeadersSync(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		_, follower, index := syncOnOneDisk(t, true)
+		require.Less(t, follower.Status().CommitIndex, index)
+	})
+}
+
+func TestGate3AFollowerAcknowledgesNothingBeforeItsOwnSync(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		leader, _, index := syncOnOneDisk(t, false)
+		require.Less(t, leader.Status().CommitIndex, index)
+	})
+}
+
+func TestAChangeOfMembersIsSyncedBeforeItCounts(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		g := newGroup(t, 1, 0)
+		n := g.nodes[0]
+		thaw := g.hang(n)
+		added := make(chan error, 1)
+		go func() { added <- n.AddNonvoter(NewID("n2")) }()
+		time.Sleep(time.Second)
+		require.Empty(t, added)
+		thaw()
+		require.NoError(t, <-added)
+	})
 }

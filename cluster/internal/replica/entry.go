@@ -8,14 +8,14 @@ import (
 )
 
 const (
-	// MaxCommandBytes leaves room for one more batch in a frame, and in an entry of raft-wal.
+	// MaxCommandBytes leaves room for one more batch in a frame, and in an entry of the Raft log.
 	MaxCommandBytes = 60 << 20
 
 	// batchBytes bounds a batch and an entry, unless one command is larger.
 	batchBytes = 256 << 10
-	// window is how many batches a proposer, and how many entries a leader, has outstanding.
+	// maxInFlight is how many batches a proposer, and how many entries a leader, has outstanding.
 	// More make the entries smaller, and each entry costs every replica a sync.
-	window = 4
+	maxInFlight = 4
 
 	entryVersion = 1
 )
@@ -23,7 +23,7 @@ const (
 // entry is the data of a Raft command entry, after its version byte.
 type entry struct {
 	// Term is the one that the batches were sent to. If the entry lands in another, because its
-	// leader lost and regained office meanwhile, they are void.
+	// leader lost and regained the leadership meanwhile, they are void.
 	Term    uint64
 	Now     int64 // the leader's clock, in Unix ms
 	Batches []batch

@@ -31,58 +31,63 @@ func TestLeaderLossFailsNoProposalOfAFollower(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			g := newGroup(t, 3, 0)
-			leader, followers := g.roles()
-			own, forwarded := &stream{queue: 0, size: 200}, &stream{queue: 1, size: 200}
-			stopOwn, stopForwarded := own.flow(leader.Replica, 32, time.Millisecond), forwarded.flow(followers[1].Replica, 32, 0)
-			g.awaitFlow(forwarded)
-			back := lose(g, leader)
-			g.awaitFlow(forwarded)
-			stopForwarded()
-			back()
-			stopOwn()
-			require.Empty(t, forwarded.failures())
-			g.verify(own, forwarded)
+			simulate(t, func(t *testing.T) {
+				g := newGroup(t, 3, 0)
+				leader, followers := g.roles()
+				own, forwarded := &stream{queue: 0, size: 200}, &stream{queue: 1, size: 200}
+				stopOwn, stopForwarded := own.flow(leader.Replica, 32, time.Millisecond), forwarded.flow(followers[1].Replica, 32, 0)
+				g.awaitFlow(forwarded)
+				back := lose(g, leader)
+				g.awaitFlow(forwarded)
+				stopForwarded()
+				back()
+				stopOwn()
+				require.Empty(t, forwarded.failures())
+				g.verify(own, forwarded)
+			})
 		})
 	}
 }
 
 func TestAFollowersLostConnectionsUnseatNoLeader(t *testing.T) {
-	t.Parallel()
-	g := newGroup(t, 3, 0)
-	leader, followers := g.roles()
-	term := leader.Status().Term
-	for range 3 {
-		g.net.cut(followers[0].id)
+	simulate(t, func(t *testing.T) {
+		g := newGroup(t, 3, 0)
+		leader, followers := g.roles()
+		term := leader.Status().Term
+		for range 3 {
+			g.net.cut(followers[0].id)
+			g.barrier(followers[0])
+			g.crash(followers[0])
+			g.start(followers[0])
+			g.barrier(followers[0])
+		}
+		require.Equal(t, term, leader.Status().Term)
+		time.Sleep(electionGrace)
+		g.net.cut(leader.id) // both followers poll, and the leader objects
 		g.barrier(followers[0])
-		g.crash(followers[0])
-		g.start(followers[0])
-		g.barrier(followers[0])
-	}
-	require.Equal(t, term, leader.Status().Term)
-	// If both lose theirs, the leader keeps its place only by objecting in time, which is not for a test to time.
-	require.False(t, leader.elector.supports(candidacy{From: followers[0].id, LastIndex: 1 << 30, LastTerm: 1 << 30}))
+		require.Equal(t, term, leader.Status().Term)
+	})
 }
 
 func TestAnAbsentFollowerIsReportedOnce(t *testing.T) {
-	t.Parallel()
-	g := newGroup(t, 3, 0)
-	leader, followers := g.roles()
-	g.barrier(followers[0])
-	g.eventually("both have caught up", func() bool { return len(leader.view.Load().leading.successors()) == 2 })
-	before := len(leader.log.String())
-	g.stop(followers[0])
-	g.eventually("several heartbeats have failed", func() bool {
-		i := slices.IndexFunc(leader.Status().Followers, func(f Follower) bool { return f.ID == followers[0].id })
-		return time.Since(leader.Status().Followers[i].LastContact) > 2*time.Second
+	simulate(t, func(t *testing.T) {
+		g := newGroup(t, 3, 0)
+		leader, followers := g.roles()
+		g.barrier(followers[0])
+		g.eventually("both have caught up", func() bool { return len(leader.view.Load().leading.successors()) == 2 })
+		before := len(leader.log.String())
+		g.stop(followers[0])
+		g.eventually("several heartbeats have failed", func() bool {
+			i := slices.IndexFunc(leader.Status().Followers, func(f Follower) bool { return f.ID == followers[0].id })
+			return time.Since(leader.Status().Followers[i].LastContact) > 2*time.Second
+		})
+		s := g.fill(leader, 0, 100, 100)
+		require.ErrorContains(t, leader.Transfer(followers[0].id), "not a voter that is in contact")
+		g.start(followers[0])
+		g.verify(s)
+		require.Equal(t, 1, strings.Count(leader.log.String()[before:], "level=WARN"))
+		require.NotContains(t, leader.log.String(), "level=ERROR")
 	})
-	s := g.fill(leader, 0, 100, 100)
-	require.ErrorContains(t, leader.Transfer(followers[0].id), "not a voter that is in contact")
-	g.start(followers[0])
-	g.verify(s)
-	require.Equal(t, 1, strings.Count(leader.log.String()[before:], "level=WARN"))
-	require.NotContains(t, leader.log.String(), "level=ERROR")
 }
 
 func (g *group) transfer(from, to *node) {
@@ -91,121 +96,108 @@ func (g *group) transfer(from, to *node) {
 }
 
 func TestTransferUnderLoadFailsNothing(t *testing.T) {
-	t.Parallel()
-	g := newGroup(t, 3, 0)
-	s := &stream{size: 200}
-	stop := s.flow(g.nodes[0].Replica, 64, 0)
-	for range 4 {
-		g.awaitFlow(s)
-		leader, followers := g.roles()
-		require.ErrorIs(t, followers[0].Transfer(""), ErrNotLeader)
-		g.transfer(leader, followers[0])
-		next, _ := g.roles()
-		require.Equal(t, followers[0].id, next.id)
-	}
-	stop()
-	require.Empty(t, s.failures())
-	g.verify(s)
+	simulate(t, func(t *testing.T) {
+		g := newGroup(t, 3, 0)
+		s := &stream{size: 200}
+		stop := s.flow(g.nodes[0].Replica, 64, 0)
+		for range 4 {
+			g.awaitFlow(s)
+			leader, followers := g.roles()
+			require.ErrorIs(t, followers[0].Transfer(""), ErrNotLeader)
+			g.transfer(leader, followers[0])
+			next, _ := g.roles()
+			require.Equal(t, followers[0].id, next.id)
+		}
+		stop()
+		require.Empty(t, s.failures())
+		g.verify(s)
+	})
 }
 
 func TestAFailedTransferReordersNothing(t *testing.T) {
-	t.Parallel()
-	g := newGroup(t, 3, 0)
-	leader, followers := g.roles()
-	s := &stream{size: 200}
-	stop := s.flow(followers[1].Replica, 64, 0)
-	lose := func(_, to ID, kind link.Kind) {
-		if kind == kindCampaign {
-			g.net.cut(to)
+	simulate(t, func(t *testing.T) {
+		g := newGroup(t, 3, 0)
+		leader, followers := g.roles()
+		s := &stream{size: 200}
+		stop := s.flow(followers[1].Replica, 64, 0)
+		lose := func(_, to ID, kind link.Kind) {
+			if kind == kindCampaign {
+				g.net.cut(to)
+			}
 		}
-	}
-	g.net.watch.Store(&lose)
-	g.eventually("a transfer fails midway", func() bool {
-		err := leader.Transfer(followers[0].id)
-		require.Error(t, err)
-		return strings.Contains(err.Error(), "to stand for election")
+		g.net.watch.Store(&lose)
+		g.eventually("a transfer fails midway", func() bool {
+			err := leader.Transfer(followers[0].id)
+			require.Error(t, err)
+			return strings.Contains(err.Error(), "to stand for election")
+		})
+		g.awaitFlow(s)
+		stop()
+		require.Empty(t, s.failures())
+		g.verify(s)
 	})
-	g.awaitFlow(s)
-	stop()
-	require.Empty(t, s.failures())
-	g.verify(s)
 }
 
 func TestGrowAndShrink(t *testing.T) {
-	t.Parallel()
-	g := newGroup(t, 1, 256<<10)
-	first := g.nodes[0]
-	s := g.fill(first, 0, 2000, 1024)
-	require.NoError(t, first.Checkpoint())
-	for _, name := range []string{"n2", "n3"} {
-		n := g.create(NewID(name), nil)
-		g.start(n)
-		require.Empty(t, n.Servers())
-		require.NoError(t, first.AddNonvoter(n.id))
-		g.barrier(n)
-		require.Equal(t, 1, n.Status().SnapshotsInstalled)
-		require.Contains(t, n.Servers(), Server{ID: n.id})
-		require.ErrorIs(t, n.Promote(n.id), ErrNotLeader)
-		require.NoError(t, first.Promote(n.id))
-	}
-	require.NoError(t, first.Remove(first.id))
-	g.stop(first)
-	leader, followers := g.roles()
-	more := g.fill(followers[0], 1, 100, 100)
-	require.NoError(t, leader.Checkpoint())
-	g.crash(leader)
-	g.start(leader)
-	require.Equal(t, []Server{{g.nodes[1].id, true}, {g.nodes[2].id, true}}, leader.Servers())
-	g.verify(s, more)
+	simulate(t, func(t *testing.T) {
+		g := newGroup(t, 1, 256<<10)
+		first := g.nodes[0]
+		s := g.fill(first, 0, 2000, 1024)
+		require.NoError(t, first.Checkpoint())
+		for _, name := range []string{"n2", "n3"} {
+			n := g.create(NewID(name), nil)
+			g.start(n)
+			require.Empty(t, n.Servers())
+			require.NoError(t, first.AddNonvoter(n.id))
+			g.barrier(n)
+			require.Equal(t, 1, n.Status().SnapshotsInstalled)
+			require.Contains(t, n.Servers(), Server{ID: n.id})
+			require.ErrorIs(t, n.Promote(n.id), ErrNotLeader)
+			require.NoError(t, first.Promote(n.id))
+		}
+		require.NoError(t, first.Remove(first.id))
+		g.stop(first)
+		leader, followers := g.roles()
+		more := g.fill(followers[0], 1, 100, 100)
+		require.NoError(t, leader.Checkpoint())
+		g.crash(leader)
+		g.start(leader)
+		require.Equal(t, []Server{{g.nodes[1].id, true}, {g.nodes[2].id, true}}, leader.Servers())
+		g.verify(s, more)
+	})
 }
 
 // Random faults, with checkpoints so frequent that a returning node usually needs one.
 func TestRandomFaults(t *testing.T) {
-	t.Parallel()
-	const seed = 7
-	random := rand.New(rand.NewPCG(seed, 0))
-	g := newGroup(t, 3, 256<<10)
-	var streams []*stream
-	for round := range int32(8) {
-		g.roles()
-		order := random.Perm(3)
-		sender, victim := g.nodes[order[0]], g.nodes[order[1]]
-		s := &stream{queue: round, size: 500}
-		streams = append(streams, s)
-		stop := s.flow(sender.Replica, 16, 0)
-		g.awaitFlow(s)
-		switch random.IntN(3) {
-		case 0:
-			g.crash(victim)
-			g.awaitFlow(s)
-			g.start(victim)
-		case 1:
-			g.net.isolate(sender.id)
+	simulate(t, func(t *testing.T) {
+		const seed = 7
+		random := rand.New(rand.NewPCG(seed, 0))
+		g := newGroup(t, 3, 256<<10)
+		var streams []*stream
+		for round := range int32(8) {
 			g.roles()
-			g.net.heal(sender.id)
-		default:
-			leader, _ := g.roles()
-			g.transfer(leader, victim)
+			order := random.Perm(3)
+			sender, victim := g.nodes[order[0]], g.nodes[order[1]]
+			s := &stream{queue: round, size: 500}
+			streams = append(streams, s)
+			stop := s.flow(sender.Replica, 16, 0)
+			g.awaitFlow(s)
+			switch random.IntN(3) {
+			case 0:
+				g.crash(victim)
+				g.awaitFlow(s)
+				g.start(victim)
+			case 1:
+				g.net.isolate(sender.id)
+				g.roles()
+				g.net.heal(sender.id)
+			default:
+				leader, _ := g.roles()
+				g.transfer(leader, victim)
+			}
+			g.awaitFlow(s)
+			stop()
 		}
-		g.awaitFlow(s)
-		stop()
-	}
-	g.verify(streams...)
-}
-
-func BenchmarkFailover(b *testing.B) {
-	g := newGroup(b, 3, 0)
-	for b.Loop() {
-		b.StopTimer()
-		leader, followers := g.roles()
-		time.Sleep(electionGrace)
-		b.StartTimer()
-		leader.cancel()
-		g.fill(followers[0], 0, 1, 100)
-		b.StopTimer()
-		g.crash(leader)
-		g.start(leader)
-		g.barrier(leader)
-		b.StartTimer()
-	}
+		g.verify(streams...)
+	})
 }

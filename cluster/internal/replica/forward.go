@@ -23,13 +23,13 @@ func (p *proposer) run() {
 	for p.r.ctx.Err() == nil {
 		switch v := p.r.view.Load(); {
 		case v.leading != nil:
-			_ = p.pump(v.ctx, v.term, v.leading.sequencer.submit) // ends only with the view
+			_ = p.sendBatches(v.ctx, v.term, v.leading.sequencer.submit) // ends only with the view
 		case v.leader == "":
 			<-v.ctx.Done()
 		case p.awaitWork(v):
 			if err := p.forward(v); v.ctx.Err() == nil {
 				p.r.logger.Debug("cannot forward to the leader", "leader", v.leader.Node(), "error", err)
-				pause(v.ctx, redialInterval, nil)
+				sleep(v.ctx, redialInterval, nil)
 			}
 		}
 	}
@@ -48,9 +48,9 @@ func (p *proposer) awaitWork(v *view) bool {
 	}
 }
 
-// pump sends the batches that an earlier connection may have lost, and then each new one. The
+// sendBatches sends the batches that an earlier connection may have lost, and then each new one. The
 // leader drops those that it has had.
-func (p *proposer) pump(ctx context.Context, term uint64, send func(batch) error) error {
+func (p *proposer) sendBatches(ctx context.Context, term uint64, send func(batch) error) error {
 	lost, _ := p.unresolved(term)
 	for _, b := range lost {
 		if err := send(b); err != nil {
@@ -58,7 +58,7 @@ func (p *proposer) pump(ctx context.Context, term uint64, send func(batch) error
 		}
 	}
 	for ctx.Err() == nil {
-		if b, ok := p.launch(term); ok {
+		if b, ok := p.nextBatch(term); ok {
 			if err := send(b); err != nil {
 				return err
 			}
@@ -84,7 +84,7 @@ func (p *proposer) forward(v *view) error {
 		return err
 	}
 	p.r.spawn(func() { cancel(p.readOutcomes(conn)) })
-	return p.pump(ctx, v.term, func(b batch) error { return conn.Send(kindBatch, &b) })
+	return p.sendBatches(ctx, v.term, func(b batch) error { return conn.Send(kindBatch, &b) })
 }
 
 func (p *proposer) readOutcomes(conn *link.Conn) error {
@@ -122,7 +122,16 @@ func (r *Replica) serveForwarding(conn *link.Conn, from forwarding) error {
 	context.AfterFunc(ctx, conn.Close)
 	r.spawn(func() {
 		defer cancel()
-		writeOutcomes(ctx, conn, outcomes)
+		for {
+			select {
+			case o := <-outcomes:
+				if conn.Send(kindOutcome, &o) != nil {
+					return
+				}
+			case <-ctx.Done():
+				return
+			}
+		}
 	})
 	for {
 		var b batch
@@ -134,19 +143,6 @@ func (r *Replica) serveForwarding(conn *link.Conn, from forwarding) error {
 		}
 		if err := l.sequencer.submit(b); err != nil {
 			return err
-		}
-	}
-}
-
-func writeOutcomes(ctx context.Context, conn *link.Conn, outcomes <-chan outcome) {
-	for {
-		select {
-		case o := <-outcomes:
-			if conn.Send(kindOutcome, &o) != nil {
-				return
-			}
-		case <-ctx.Done():
-			return
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"log/slog"
@@ -16,6 +17,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -23,6 +25,7 @@ import (
 
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/disk"
+	"github.com/raftmq/raftmq/internal/iosync"
 	"github.com/raftmq/raftmq/internal/record"
 	"github.com/raftmq/raftmq/store"
 )
@@ -32,14 +35,26 @@ const (
 	deadline = time.Minute
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	if flag.Parse(); flag.Lookup("test.bench").Value.String() == "" {
+		iosync.Simulate()
+	}
+	goleak.VerifyTestMain(m)
+}
 
-// group is real replicas with real files, on a network.
+// simulate runs a test in simulated time, so that the production timeouts cost nothing and no stall of
+// the machine decides anything.
+func simulate(t *testing.T, test func(t *testing.T)) {
+	t.Parallel()
+	synctest.Test(t, test)
+}
+
+// group is real replicas with real files, on a network. In a benchmark the syncs and connections are real too.
 type group struct {
 	t               testing.TB
 	net             *network
 	checkpointBytes int64
-	timeouts        time.Duration // 0 for the real ones
+	simulated       bool
 	nodes           []*node
 }
 
@@ -73,11 +88,8 @@ func (b *logBuffer) has(text string) bool { return strings.Contains(b.String(), 
 
 // newGroup starts size founders, and creates the topic. checkpointBytes may be 0.
 func newGroup(t testing.TB, size int, checkpointBytes int64) *group {
-	return (&group{t: t, checkpointBytes: checkpointBytes, timeouts: deadline / 3}).found(size)
-}
-
-func (g *group) found(size int) *group {
-	g.net = newNetwork(g.t)
+	_, simulated := t.(*testing.T)
+	g := &group{t: t, net: newNetwork(t, simulated), checkpointBytes: checkpointBytes, simulated: simulated}
 	var voters []ID
 	for i := range size {
 		voters = append(voters, NewID(fmt.Sprintf("n%d", i+1)))
@@ -99,6 +111,7 @@ func (g *group) found(size int) *group {
 
 func (g *group) create(id ID, voters []ID) *node {
 	n := &node{id: id, dir: filepath.Join(g.t.TempDir(), "group")}
+	n.disk.real = !g.simulated
 	require.NoError(g.t, Create(disk.OS{}, n.dir, id, voters))
 	g.nodes = append(g.nodes, n)
 	g.t.Cleanup(func() {
@@ -116,7 +129,7 @@ func (g *group) create(id ID, voters []ID) *node {
 func (g *group) config(n *node) Config {
 	return Config{
 		Dir: n.dir, Group: "broker-a", SegmentBytes: 8 << 20, CheckpointBytes: g.checkpointBytes, KeyIndex: true,
-		raftTimeout: g.timeouts, patience: g.timeouts, Volume: &n.disk, MayLead: n.mayLead, Now: n.now,
+		Volume: &n.disk, MayLead: n.mayLead, Now: n.now,
 		Logger: slog.New(slog.NewTextHandler(&n.log, &slog.HandlerOptions{Level: slog.LevelDebug})),
 		Dial:   func(ctx context.Context, to ID) (net.Conn, error) { return g.net.dial(ctx, n.id, to) },
 	}

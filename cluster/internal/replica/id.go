@@ -3,8 +3,6 @@ package replica
 import (
 	"crypto/rand"
 	"strings"
-
-	"github.com/hashicorp/raft"
 )
 
 // ID names a Raft server, as "<node name>/<random>", and is its Raft address too. A replica that
@@ -20,16 +18,4 @@ func (id ID) Node() string {
 		return string(id[:i])
 	}
 	return string(id)
-}
-
-func (id ID) header() raft.RPCHeader {
-	return raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax, ID: []byte(id), Addr: []byte(id)}
-}
-
-func voterConfiguration(voters ...ID) raft.Configuration {
-	var c raft.Configuration
-	for _, id := range voters {
-		c.Servers = append(c.Servers, raft.Server{Suffrage: raft.Voter, ID: raft.ServerID(id), Address: raft.ServerAddress(id)})
-	}
-	return c
 }

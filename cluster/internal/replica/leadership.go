@@ -11,8 +11,8 @@ import (
 	"github.com/raftmq/raftmq/internal/iosync"
 )
 
-// farewell is how long a removed server is still sent to, so that it learns of its removal.
-const farewell = 2 * time.Second
+// removalGrace is how long a removed server is still sent to, so that it learns of its removal.
+const removalGrace = 2 * time.Second
 
 // leadership is what a replica keeps while it leads one term. Its connections and transfers end with ctx.
 type leadership struct {
@@ -22,9 +22,9 @@ type leadership struct {
 	sequencer *sequencer
 	committed atomic.Uint64 // the last entry that has reached the machine
 
-	transferring  iosync.Mutex
-	impaired      signal      // an entry waits because this replica should not lead
-	irreplaceable atomic.Bool // it should not, and the other voters have declined
+	transferring iosync.Mutex
+	impaired     signal      // an entry waits because this replica should not lead
+	noSuccessor  atomic.Bool // it should not, and the other voters have declined
 
 	mu        sync.Mutex
 	followers map[ID]*follower
@@ -53,13 +53,13 @@ func (l *leadership) allFollowers() []*follower {
 	return slices.Collect(maps.Values(l.followers))
 }
 
-// announce has the followers told that the entry at index is committed.
-func (l *leadership) announce(index uint64) {
+// notifyCommit has the followers told that the entry at index is committed.
+func (l *leadership) notifyCommit(index uint64) {
 	l.committed.Store(index)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, f := range l.followers {
-		f.news.raise()
+		f.mayHaveCommitted.notify()
 	}
 }
 
@@ -69,8 +69,8 @@ func (l *leadership) prune(servers []Server) {
 	defer l.mu.Unlock()
 	for id, f := range l.followers {
 		if slices.ContainsFunc(servers, func(s Server) bool { return s.ID == id }) {
-			f.listed = time.Now()
-		} else if time.Since(f.listed) > farewell {
+			f.lastConfigured = time.Now()
+		} else if time.Since(f.lastConfigured) > removalGrace {
 			f.cancel()
 			delete(l.followers, id)
 		}

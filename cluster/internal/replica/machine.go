@@ -2,11 +2,8 @@ package replica
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"sync/atomic"
-
-	"github.com/hashicorp/raft"
 
 	"github.com/raftmq/raftmq/cluster/internal/raftstore"
 	"github.com/raftmq/raftmq/fsm"
@@ -36,31 +33,35 @@ func newMachine(r *Replica, state *fsm.FSM, at raftstore.Position) *machine {
 	return m
 }
 
-func (m *machine) apply(log *raft.Log) {
-	// Raft's majority counts this replica's copy, which may still be on its way to the disk.
-	if m.r.log.AwaitStored(log.Index) != nil {
-		return // the replica has failed
-	}
+// Apply implements raftadapter.Machine.
+func (m *machine) Apply(index, term uint64, data []byte) error {
 	leading := m.r.view.Load().leading
-	if leading != nil && leading.term == log.Term {
-		leading.announce(log.Index)
+	if leading != nil && leading.term == term {
+		leading.notifyCommit(index)
 	} else {
 		leading = nil
 	}
-	e, results, err := m.execute(log)
+	e, err := decodeEntry(data)
 	if err != nil {
-		m.r.fail(fmt.Errorf("apply Raft entry %d: %w", log.Index, err))
-		return
+		return err
 	}
-	m.r.proposer.reachTerm(log.Term)
-	if e.Term != log.Term {
-		return
+	results, err := m.execute(index, term, &e)
+	if err != nil {
+		return err
+	}
+	added := raftstore.Weight(len(data))
+	if weight := m.weight.Add(added); weight >= m.r.config.CheckpointBytes || weight%writeBackBytes < added {
+		m.due.notify()
+	}
+	m.r.proposer.noteAppliedTerm(term)
+	if e.Term != term {
+		return nil
 	}
 	if leading != nil {
 		leading.sequencer.release()
 	}
 	for _, b := range e.Batches {
-		o := outcome{Sequence: b.Sequence, Index: log.Index, Results: results[:len(b.Commands)]}
+		o := outcome{Sequence: b.Sequence, Index: index, Results: results[:len(b.Commands)]}
 		results = results[len(b.Commands):]
 		if b.Origin == m.r.proposer.origin {
 			m.r.proposer.resolve(o)
@@ -68,49 +69,39 @@ func (m *machine) apply(log *raft.Log) {
 			leading.sequencer.report(b.Origin, o)
 		}
 	}
+	return nil
 }
 
-func (m *machine) execute(log *raft.Log) (e entry, results [][]byte, err error) {
+// execute passes over an entry that has landed in a later term than its batches were sent to.
+func (m *machine) execute(index, term uint64, e *entry) (results [][]byte, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if err := m.r.Err(); err != nil {
-		return e, nil, err
+	if err = m.r.Err(); err == nil && e.Term == term {
+		m.applying.Store(index)
+		results, err = m.fsm.Apply(e.Now, e.commands())
 	}
-	data := log.Data
-	if data == nil {
-		if data, err = m.r.log.Data(log.Index, log.Term); err != nil {
-			return e, nil, err
-		}
+	if err == nil {
+		m.advance(index, term)
 	}
-	if e, err = decodeEntry(data); err != nil {
-		return e, nil, err
-	}
-	if e.Term == log.Term {
-		m.applying.Store(log.Index)
-		if results, err = m.fsm.Apply(e.Now, e.commands()); err != nil {
-			return e, nil, err
-		}
-	}
-	m.advance(log.Index, log.Term)
-	added := raftstore.Weight(len(data))
-	if weight := m.weight.Add(added); weight >= m.r.config.CheckpointBytes || weight%writeBackBytes < added {
-		m.due.raise()
-	}
-	return e, results, nil
+	return results, err
 }
 
 // Applying tells a watcher of the FSM which entry its event came from.
 func (r *Replica) Applying() uint64 { return r.machine.applying.Load() }
 
-func (m *machine) configure(index uint64, c raft.Configuration) {
+// Configure implements raftadapter.Machine.
+func (m *machine) Configure(at raftstore.Position) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.r.Err() == nil {
-		m.position.Configuration, m.position.ConfigurationIndex = c, index
-		m.advance(index, m.r.log.Term(index))
-		m.r.changed.raise()
-	}
+	m.position = at
+	m.advance(at.Index, at.Term)
 }
+
+// Applied implements raftadapter.Machine. Raft is stopped, so the position stands still.
+func (m *machine) Applied() raftstore.Position { return m.position }
+
+// Checkpointed implements raftadapter.Machine.
+func (m *machine) Checkpointed() *raftstore.Position { return m.r.checkpoint.Load() }
 
 func (m *machine) advance(index, term uint64) {
 	m.position.Index, m.position.Term = index, term

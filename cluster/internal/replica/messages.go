@@ -1,10 +1,7 @@
 package replica
 
 import (
-	"fmt"
 	"time"
-
-	"github.com/hashicorp/raft"
 
 	"github.com/raftmq/raftmq/cluster/internal/link"
 	"github.com/raftmq/raftmq/cluster/internal/raftstore"
@@ -12,106 +9,46 @@ import (
 	"github.com/raftmq/raftmq/store"
 )
 
-// What replicas say to each other: the message, its payload if any, and the answer if any.
+// What replicas say to each other: the message, its payload if any, and the answer if any. The
+// capitalised messages are raftadapter's.
 const (
-	kindAppend    = link.FirstKind + iota // appendRequest, the entries' data: appendAnswer
-	kindHeartbeat                         // appendRequest: appendAnswer
-	kindCommit                            // appendRequest
-	kindVote                              // candidacy: voteAnswer
-	kindPreVote                           // candidacy: voteAnswer
-	kindCanvass                           // candidacy: voteAnswer
+	kindAppend    = link.FirstKind + iota // AppendRequest, the entries' data: AppendAnswer
+	kindHeartbeat                         // AppendRequest: AppendAnswer
+	kindCommit                            // AppendRequest
+	kindVote                              // VoteRequest: VoteAnswer
+	kindPreVote                           // VoteRequest: VoteAnswer
+	kindPoll                              // pollRequest: VoteAnswer
 	kindCampaign                          // Empty: Empty
 	kindForward                           // forwarding; then only batches one way and outcomes the other
 	kindBatch                             // batch
 	kindOutcome                           // outcome
 	kindState                             // Empty, the next part of a checkpoint's state: Empty
 	kindOffer                             // offer: offerAnswer
-	kindHistory                           // logPosition, CommitLog records from there: logPosition
+	kindRecords                           // logPosition, CommitLog records from there: logPosition
 	kindFetch                             // logRange: records
-	kindDiskPace                          // Empty: diskPace. It has a connection of its own, which a peer that does not know it may end
+	kindSyncTime                          // Empty: syncTime. It has a connection of its own, which a peer that does not know it may end
 )
 
-type appendRequest struct {
-	Leader              ID
-	Term, Commit        uint64
-	PrevIndex, PrevTerm uint64
-	Entries             []entryHeader
+// pollRequest asks a voter whether the sender should stand for election.
+type pollRequest struct {
+	From      ID
+	LastIndex uint64
+	NextTerm  uint64 // one more than the term of its last entry
+	Impaired  bool
 }
 
-type entryHeader struct {
-	Term  uint64
-	Type  raft.LogType
-	Bytes uint32
-}
-
-func (m *appendRequest) Fields(c *codec.Coder) {
-	codec.String(c, &m.Leader)
-	codec.Int(c, &m.Term)
-	codec.Int(c, &m.Commit)
-	codec.Int(c, &m.PrevIndex)
-	codec.Int(c, &m.PrevTerm)
-	codec.Slice(c, &m.Entries, func(c *codec.Coder, h *entryHeader) {
-		codec.Int(c, &h.Term)
-		codec.Int(c, &h.Type)
-		codec.Int(c, &h.Bytes)
-	})
-}
-
-// toRaft builds the library's request, whose entries alias payload.
-func (m *appendRequest) toRaft(payload []byte) (*raft.AppendEntriesRequest, error) {
-	request := &raft.AppendEntriesRequest{
-		RPCHeader: m.Leader.header(), Term: m.Term, LeaderCommitIndex: m.Commit,
-		PrevLogEntry: m.PrevIndex, PrevLogTerm: m.PrevTerm, Entries: make([]*raft.Log, len(m.Entries)),
-	}
-	for i, h := range m.Entries {
-		if int64(h.Bytes) > int64(len(payload)) || h.Type > raft.LogConfiguration {
-			return nil, fmt.Errorf("%w: an entry is cut short or of an unknown type", codec.ErrMalformed)
-		}
-		request.Entries[i] = &raft.Log{Index: m.PrevIndex + 1 + uint64(i), Term: h.Term, Type: h.Type, Data: payload[:h.Bytes]}
-		payload = payload[h.Bytes:]
-	}
-	return request, nil
-}
-
-type appendAnswer raft.AppendEntriesResponse
-
-func (m *appendAnswer) Fields(c *codec.Coder) {
-	codec.Int(c, &m.Term)
-	codec.Int(c, &m.LastLog)
-	codec.Bool(c, &m.Success)
-	codec.Bool(c, &m.NoRetryBackoff)
-}
-
-type candidacy struct {
-	From                      ID
-	Term, LastIndex, LastTerm uint64
-	// Marked, in a request for a vote, overrides the voter's loyalty to its leader. In a canvass it
-	// says that the candidate is impaired.
-	Marked bool
-}
-
-func (m *candidacy) Fields(c *codec.Coder) {
+func (m *pollRequest) Fields(c *codec.Coder) {
 	codec.String(c, &m.From)
-	codec.Int(c, &m.Term)
+	codec.Int(c, new(uint64)) // unused
 	codec.Int(c, &m.LastIndex)
-	codec.Int(c, &m.LastTerm)
-	codec.Bool(c, &m.Marked)
+	codec.Int(c, &m.NextTerm)
+	codec.Bool(c, &m.Impaired)
 }
 
-type voteAnswer struct {
-	Term    uint64
-	Granted bool
-}
+// syncTime is how long a sync takes on the answering node.
+type syncTime struct{ Sync time.Duration }
 
-func (m *voteAnswer) Fields(c *codec.Coder) {
-	codec.Int(c, &m.Term)
-	codec.Bool(c, &m.Granted)
-}
-
-// diskPace is how long a sync takes on the answering node.
-type diskPace struct{ Sync time.Duration }
-
-func (m *diskPace) Fields(c *codec.Coder) { codec.Int(c, &m.Sync) }
+func (m *syncTime) Fields(c *codec.Coder) { codec.Int(c, &m.Sync) }
 
 // forwarding opens a stream of batches from one proposer to the leader of one term.
 type forwarding struct{ Origin, Term uint64 }

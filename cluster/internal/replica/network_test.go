@@ -17,9 +17,12 @@ import (
 	"github.com/raftmq/raftmq/internal/freeport"
 )
 
-// network joins replicas by loopback connections, which a test can silence or cut.
+// latency is how long a frame takes on a simulated connection.
+const latency = 250 * time.Microsecond
+
+// network joins replicas by connections that a test can silence or cut.
 type network struct {
-	listener net.Listener
+	listener net.Listener // nil if the connections are simulated
 	// watch, if set, sees each write that starts a frame, and may block it.
 	watch atomic.Pointer[func(from, to ID, kind link.Kind)]
 
@@ -30,11 +33,24 @@ type network struct {
 	sent     map[ID]int // bytes, by receiver
 }
 
-func newNetwork(t testing.TB) *network {
-	listener, err := net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", freeport.Block(t, 1)))
-	require.NoError(t, err)
-	t.Cleanup(func() { listener.Close() })
-	return &network{listener: listener, replicas: map[ID]*Replica{}, isolated: map[ID]bool{}, wires: map[*wire]bool{}, sent: map[ID]int{}}
+func newNetwork(t testing.TB, simulated bool) *network {
+	n := &network{replicas: map[ID]*Replica{}, isolated: map[ID]bool{}, wires: map[*wire]bool{}, sent: map[ID]int{}}
+	if !simulated {
+		var err error
+		n.listener, err = net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", freeport.Block(t, 1)))
+		require.NoError(t, err)
+		t.Cleanup(func() { n.listener.Close() })
+	}
+	return n
+}
+
+func (n *network) connect() (near, far net.Conn, err error) {
+	if n.listener == nil {
+		near, far = net.Pipe()
+	} else if near, err = net.Dial("tcp", n.listener.Addr().String()); err == nil {
+		far, err = n.listener.Accept()
+	}
+	return near, far, err
 }
 
 func (n *network) dial(ctx context.Context, from, to ID) (net.Conn, error) {
@@ -47,11 +63,7 @@ func (n *network) dial(ctx context.Context, from, to ID) (net.Conn, error) {
 	if n.replicas[to] == nil {
 		return nil, errors.New("connection refused")
 	}
-	near, err := net.Dial("tcp", n.listener.Addr().String())
-	if err != nil {
-		return nil, err
-	}
-	far, err := n.listener.Accept()
+	near, far, err := n.connect()
 	if err != nil {
 		return nil, err
 	}
@@ -125,6 +137,9 @@ type wire struct {
 func (w *wire) Write(b []byte) (int, error) {
 	if w.left == 0 {
 		w.left = frameBytes(b)
+		if w.n.listener == nil {
+			time.Sleep(latency)
+		}
 		if watch := w.n.watch.Load(); watch != nil {
 			(*watch)(w.from, w.to, link.Kind(b[1]))
 		}

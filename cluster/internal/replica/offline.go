@@ -10,8 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/hashicorp/raft"
-
+	"github.com/raftmq/raftmq/cluster/internal/raftadapter"
 	"github.com/raftmq/raftmq/cluster/internal/raftstore"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/disk"
@@ -31,7 +30,7 @@ func Create(volume disk.Volume, dir string, self ID, voters []ID) error {
 	if err := volume.RemoveAll(draft); err != nil {
 		return err
 	}
-	if err := raftstore.Create(volume, filepath.Join(draft, raftDir), string(self), voterConfiguration(voters...)); err != nil {
+	if err := raftstore.Create(volume, filepath.Join(draft, raftDir), string(self), raftadapter.Voters(voters...)); err != nil {
 		return err
 	}
 	if err := volume.SyncDir(draft); err != nil {
@@ -62,13 +61,7 @@ func Recover(config Config) (held Status, err error) {
 	if held.LastIndex, _ = files.Log.Last(); held.LastIndex == 0 {
 		return held, fmt.Errorf("the replica in %s is empty: recover from a node that has the group's data", config.Dir)
 	}
-	if err := files.Votes.SetTerm(ballot.Term + 1); err != nil {
-		return held, err
-	}
-	return held, files.Log.StoreLog(&raft.Log{
-		Index: held.LastIndex + 1, Term: ballot.Term + 1,
-		Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(voterConfiguration(held.ID)),
-	})
+	return held, raftadapter.ForceVoters(files, held.ID)
 }
 
 // Owns reports whether a name is that of one of Raft's files.

@@ -14,129 +14,136 @@ import (
 )
 
 func TestEveryNodeProposesInOrder(t *testing.T) {
-	t.Parallel()
-	g := newGroup(t, 3, 0)
-	leader, _ := g.roles()
-	before := leader.Status().LastIndex
-	var streams []*stream
-	for i, n := range g.nodes {
-		streams = append(streams, &stream{queue: int32(i), size: 1024})
-		streams[i].send(n.Replica, 3000, nil)
-	}
-	for _, s := range streams {
-		require.Empty(t, s.failures())
-	}
-	require.Less(t, leader.Status().LastIndex-before, uint64(4500), "commands should share entries")
-	g.verify(streams...)
+	simulate(t, func(t *testing.T) {
+		g := newGroup(t, 3, 0)
+		leader, _ := g.roles()
+		before := leader.Status().LastIndex
+		var streams []*stream
+		for i, n := range g.nodes {
+			streams = append(streams, &stream{queue: int32(i), size: 1024})
+			streams[i].send(n.Replica, 3000, nil)
+		}
+		for _, s := range streams {
+			require.Empty(t, s.failures())
+		}
+		require.Less(t, leader.Status().LastIndex-before, uint64(4500), "commands should share entries")
+		g.verify(streams...)
+	})
 }
 
 func TestLargeCommands(t *testing.T) {
-	t.Parallel()
-	g := newGroup(t, 3, 0)
-	_, followers := g.roles()
-	g.verify(g.fill(followers[0], 0, 3, 5<<20))
+	simulate(t, func(t *testing.T) {
+		g := newGroup(t, 3, 0)
+		_, followers := g.roles()
+		g.verify(g.fill(followers[0], 0, 3, 5<<20))
 
-	refused := make(chan error, 1)
-	followers[0].Propose(make([]byte, MaxCommandBytes+1), func(_ []byte, err error) { refused <- err })
-	require.ErrorIs(t, <-refused, ErrTooLarge)
+		refused := make(chan error, 1)
+		followers[0].Propose(make([]byte, MaxCommandBytes+1), func(_ []byte, err error) { refused <- err })
+		require.ErrorIs(t, <-refused, ErrTooLarge)
+	})
 }
 
 func TestBarrierSeesWhatWasAcknowledgedElsewhere(t *testing.T) {
-	t.Parallel()
-	g := newGroup(t, 3, 0)
-	_, followers := g.roles()
-	slow := followers[1]
-	delay := func(_, to ID, kind link.Kind) {
-		if to == slow.id && (kind == kindAppend || kind == kindCommit) {
-			time.Sleep(10 * time.Millisecond) // so that the barrier's outcome arrives first
+	simulate(t, func(t *testing.T) {
+		g := newGroup(t, 3, 0)
+		_, followers := g.roles()
+		slow := followers[1]
+		delay := func(_, to ID, kind link.Kind) {
+			if to == slow.id && (kind == kindAppend || kind == kindCommit) {
+				time.Sleep(10 * time.Millisecond) // so that the barrier's outcome arrives first
+			}
 		}
-	}
-	g.net.watch.Store(&delay)
-	for i := range 20 {
-		g.fill(followers[0], 0, 1, 100)
-		g.barrier(slow)
-		require.EqualValues(t, i+1, slow.FSM().Store().Bounds(topic, 0).Max)
-	}
+		g.net.watch.Store(&delay)
+		for i := range 20 {
+			g.fill(followers[0], 0, 1, 100)
+			g.barrier(slow)
+			require.EqualValues(t, i+1, slow.FSM().Store().Bounds(topic, 0).Max)
+		}
+	})
 }
 
 func TestFollowersAreToldOfACommit(t *testing.T) {
-	t.Parallel()
-	g := newGroup(t, 3, 0)
-	leader, followers := g.roles()
-	for _, f := range followers {
-		g.barrier(f)
-	}
-	var notices atomic.Int32
-	count := func(_, _ ID, kind link.Kind) {
-		if kind == kindCommit {
-			notices.Add(1)
-		}
-	}
-	g.net.watch.Store(&count)
-	for range 20 {
-		g.fill(leader, 0, 1, 100)
+	simulate(t, func(t *testing.T) {
+		g := newGroup(t, 3, 0)
+		leader, followers := g.roles()
 		for _, f := range followers {
-			g.eventually("the follower applies it", func() bool { return f.FSM().ConfirmOffset() == leader.FSM().ConfirmOffset() })
+			g.barrier(f)
 		}
-	}
-	require.GreaterOrEqual(t, notices.Load(), int32(20))
+		var notices atomic.Int32
+		count := func(_, _ ID, kind link.Kind) {
+			if kind == kindCommit {
+				notices.Add(1)
+			}
+		}
+		g.net.watch.Store(&count)
+		for range 20 {
+			g.fill(leader, 0, 1, 100)
+			for _, f := range followers {
+				g.eventually("the follower applies it", func() bool { return f.FSM().ConfirmOffset() == leader.FSM().ConfirmOffset() })
+			}
+		}
+		require.GreaterOrEqual(t, notices.Load(), int32(20))
+	})
 }
 
 func TestLostConnectionsRepeatAndReorderNothing(t *testing.T) {
-	t.Parallel()
-	g := newGroup(t, 3, 0)
-	_, followers := g.roles()
-	s := &stream{size: 200}
-	stop := s.flow(followers[0].Replica, 64, 0)
-	random := rand.New(rand.NewPCG(1, 2))
-	for range 10 {
-		goal := s.sent() + 100 + random.IntN(200)
-		g.eventually("messages flow", func() bool { return s.sent() > goal })
-		g.net.cut(followers[0].id)
-	}
-	stop()
-	require.Empty(t, s.failures())
-	g.verify(s)
+	simulate(t, func(t *testing.T) {
+		g := newGroup(t, 3, 0)
+		_, followers := g.roles()
+		s := &stream{size: 200}
+		stop := s.flow(followers[0].Replica, 64, 0)
+		random := rand.New(rand.NewPCG(1, 2))
+		for range 10 {
+			goal := s.sent() + 100 + random.IntN(200)
+			g.eventually("messages flow", func() bool { return s.sent() > goal })
+			g.net.cut(followers[0].id)
+		}
+		stop()
+		require.Empty(t, s.failures())
+		g.verify(s)
+	})
 }
 
 func TestProposalsEndWithoutAMajority(t *testing.T) {
-	t.Parallel()
-	g := (&group{t: t}).found(3)
-	leader, followers := g.roles()
-	g.barrier(followers[0])
-	for _, n := range g.nodes {
-		g.net.isolate(n.id)
-	}
-	onLeader, onFollower, later := &stream{queue: 0, size: 100}, &stream{queue: 1, size: 100}, &stream{queue: 2, size: 100}
-	onLeader.send(leader.Replica, 1, nil)
-	onFollower.send(followers[0].Replica, 1, nil)
-	require.ErrorIs(t, leader.Barrier(context.Background()), ErrUnavailable)
-	require.Equal(t, []error{ErrUnknown}, onLeader.failures())
-	require.Len(t, onFollower.failures(), 1)
+	simulate(t, func(t *testing.T) {
+		g := newGroup(t, 3, 0)
+		leader, followers := g.roles()
+		g.barrier(followers[0])
+		for _, n := range g.nodes {
+			g.net.isolate(n.id)
+		}
+		onLeader, onFollower, later := &stream{queue: 0, size: 100}, &stream{queue: 1, size: 100}, &stream{queue: 2, size: 100}
+		onLeader.send(leader.Replica, 1, nil)
+		onFollower.send(followers[0].Replica, 1, nil)
+		require.ErrorIs(t, leader.Barrier(context.Background()), ErrUnavailable)
+		require.Equal(t, []error{ErrUnknown}, onLeader.failures())
+		require.Len(t, onFollower.failures(), 1)
 
-	g.eventually("the leader steps down", func() bool { return !leader.IsLeader() })
-	later.send(leader.Replica, 1, nil)
-	require.Equal(t, []error{ErrUnavailable}, later.failures())
-	for _, n := range g.nodes {
-		g.net.heal(n.id)
-	}
-	g.verify(onLeader, onFollower, later)
+		g.eventually("the leader steps down", func() bool { return !leader.IsLeader() })
+		later.send(leader.Replica, 1, nil)
+		require.Equal(t, []error{ErrUnavailable}, later.failures())
+		for _, n := range g.nodes {
+			g.net.heal(n.id)
+		}
+		g.verify(onLeader, onFollower, later)
+	})
 }
 
 func TestCloseEndsEveryProposal(t *testing.T) {
-	t.Parallel()
-	g := newGroup(t, 1, 0)
-	n := g.nodes[0]
-	r, s := n.Replica, &stream{size: 1024}
-	s.send(r, 5000, nil)
-	g.stop(n)
-	s.send(r, 1, nil)
-	failures := s.failures()
-	require.ErrorIs(t, failures[len(failures)-1], ErrUnavailable)
-	require.ErrorIs(t, r.Barrier(context.Background()), ErrUnavailable)
-	require.Error(t, r.Checkpoint())
-	g.start(n)
-	g.verify(s)
+	simulate(t, func(t *testing.T) {
+		g := newGroup(t, 1, 0)
+		n := g.nodes[0]
+		r, s := n.Replica, &stream{size: 1024}
+		s.send(r, 5000, nil)
+		g.stop(n)
+		s.send(r, 1, nil)
+		failures := s.failures()
+		require.ErrorIs(t, failures[len(failures)-1], ErrUnavailable)
+		require.ErrorIs(t, r.Barrier(context.Background()), ErrUnavailable)
+		require.Error(t, r.Checkpoint())
+		g.start(n)
+		g.verify(s)
+	})
 }
 
 func BenchmarkPropose(b *testing.B) {

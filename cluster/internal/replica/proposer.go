@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// defaultPatience is how long a proposal waits while none is being committed. Clients give up after 3 s.
-const defaultPatience = 2500 * time.Millisecond
+// proposalTimeout is how long a proposal waits while none is being committed. Clients give up after 3 s.
+const proposalTimeout = 2500 * time.Millisecond
 
 // Propose has command committed, through the leader wherever it is, and calls done exactly once
 // with its result. It never blocks, and done must not. command must not change afterwards.
@@ -39,11 +39,11 @@ type proposal struct {
 	command []byte
 	done    func([]byte, error)
 	index   *uint64 // if not nil, receives the entry's index before done runs
-	made    time.Time
+	created time.Time
 }
 
-// flight is a batch that has been sent to the leader of a term and has no known outcome yet.
-type flight struct {
+// pendingBatch is a batch that has been sent to the leader of a term and has no known outcome yet.
+type pendingBatch struct {
 	batch
 	term      uint64
 	proposals []proposal // one for each command
@@ -62,10 +62,10 @@ type proposer struct {
 
 	mu          sync.Mutex
 	queue       []proposal
-	flights     []*flight // all of one term, oldest first
+	pending     []*pendingBatch // all of one term, oldest first
 	sequence    uint64
 	appliedTerm uint64
-	progress    time.Time // when a batch last committed
+	lastCommit  time.Time // when a batch last committed
 	closed      bool
 }
 
@@ -84,18 +84,18 @@ func (p *proposer) add(next proposal) {
 		go next.done(nil, ErrUnavailable) // not inline: the caller may hold a lock that done takes
 		return
 	}
-	next.made = time.Now()
+	next.created = time.Now()
 	p.queue = append(p.queue, next)
 	if len(p.queue) == 1 {
-		p.wake.raise()
+		p.wake.notify()
 	}
 }
 
-// launch makes a batch of whatever has gathered, if one may be sent to the leader of term now.
-func (p *proposer) launch(term uint64) (batch, bool) {
+// nextBatch makes a batch of whatever has gathered, if one may be sent to the leader of term now.
+func (p *proposer) nextBatch(term uint64) (batch, bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.queue) == 0 || len(p.flights) >= window || term < p.appliedTerm || len(p.flights) > 0 && p.flights[0].term != term {
+	if len(p.queue) == 0 || len(p.pending) >= maxInFlight || term < p.appliedTerm || len(p.pending) > 0 && p.pending[0].term != term {
 		return batch{}, false
 	}
 	n := 1
@@ -105,12 +105,12 @@ func (p *proposer) launch(term uint64) (batch, bool) {
 		}
 	}
 	p.sequence++
-	f := &flight{batch: batch{Origin: p.origin, Sequence: p.sequence, Commands: make([][]byte, n)}, term: term, proposals: p.take(n)}
-	for i := range f.proposals {
-		f.Commands[i] = f.proposals[i].command
+	b := &pendingBatch{batch: batch{Origin: p.origin, Sequence: p.sequence, Commands: make([][]byte, n)}, term: term, proposals: p.take(n)}
+	for i := range b.proposals {
+		b.Commands[i] = b.proposals[i].command
 	}
-	p.flights = append(p.flights, f)
-	return f.batch, true
+	p.pending = append(p.pending, b)
+	return b.batch, true
 }
 
 // take removes the first n proposals from the queue, which keeps no reference to them.
@@ -129,9 +129,9 @@ func (p *proposer) take(n int) []proposal {
 func (p *proposer) unresolved(term uint64) (batches []batch, busy bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for _, f := range p.flights {
-		if f.term == term {
-			batches = append(batches, f.batch)
+	for _, b := range p.pending {
+		if b.term == term {
+			batches = append(batches, b.batch)
 		}
 	}
 	return batches, len(batches)+len(p.queue) > 0
@@ -140,101 +140,101 @@ func (p *proposer) unresolved(term uint64) (batches []batch, busy bool) {
 // resolve finishes a batch. Both the leader and the local machine report it; the first counts.
 func (p *proposer) resolve(o outcome) {
 	p.mu.Lock()
-	i := slices.IndexFunc(p.flights, func(f *flight) bool { return f.Sequence == o.Sequence && len(f.Commands) == len(o.Results) })
+	i := slices.IndexFunc(p.pending, func(b *pendingBatch) bool { return b.Sequence == o.Sequence && len(b.Commands) == len(o.Results) })
 	if i < 0 {
 		p.mu.Unlock()
 		return
 	}
-	f := p.flights[i]
-	p.flights, p.progress = slices.Delete(p.flights, i, i+1), time.Now()
+	b := p.pending[i]
+	p.pending, p.lastCommit = slices.Delete(p.pending, i, i+1), time.Now()
 	if len(p.queue) > 0 {
-		p.wake.raise()
+		p.wake.notify()
 	}
 	p.mu.Unlock()
 
-	for i := f.expired; i < len(f.proposals); i++ {
-		if index := f.proposals[i].index; index != nil {
+	for i := b.expired; i < len(b.proposals); i++ {
+		if index := b.proposals[i].index; index != nil {
 			*index = o.Index
 		}
-		f.proposals[i].done(o.Results[i], nil)
+		b.proposals[i].done(o.Results[i], nil)
 	}
 }
 
-// reachTerm is told the term of each applied entry, and settles the batches of earlier terms.
-func (p *proposer) reachTerm(term uint64) {
+// noteAppliedTerm is told the term of each applied entry, and settles the batches of earlier terms.
+func (p *proposer) noteAppliedTerm(term uint64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	var again []proposal
 	p.appliedTerm = max(p.appliedTerm, term)
-	if len(p.flights) > 0 && p.flights[0].term < term {
-		for _, f := range p.flights {
-			again = append(again, f.proposals[f.expired:]...)
+	if len(p.pending) > 0 && p.pending[0].term < term {
+		for _, b := range p.pending {
+			again = append(again, b.proposals[b.expired:]...)
 		}
-		p.flights, p.queue = nil, append(again, p.queue...)
-		p.wake.raise()
+		p.pending, p.queue = nil, append(again, p.queue...)
+		p.wake.notify()
 	}
 }
 
-// skipEntries is told that the machine is about to jump to a checkpoint. The entries that it will
+// abandonPending is told that the machine is about to jump to a checkpoint. The entries that it will
 // never see may hold any batch that is in flight.
-func (p *proposer) skipEntries() {
+func (p *proposer) abandonPending() {
 	p.mu.Lock()
 	var unknown []proposal
-	for _, f := range p.flights {
-		unknown = append(unknown, f.proposals[f.expired:]...)
+	for _, b := range p.pending {
+		unknown = append(unknown, b.proposals[b.expired:]...)
 	}
-	p.flights = nil
+	p.pending = nil
 	p.mu.Unlock()
-	p.wake.raise()
+	p.wake.notify()
 	finish(unknown, ErrUnknown)
 }
 
-// giveUpBefore ends the batches that were sent to earlier terms. A replica that applies nothing would
+// abandonBefore ends the batches that were sent to earlier terms. A replica that applies nothing would
 // never learn their fate, and they hold back all later ones.
-func (p *proposer) giveUpBefore(term uint64) {
+func (p *proposer) abandonBefore(term uint64) {
 	p.mu.Lock()
-	stale := len(p.flights) > 0 && p.flights[0].term < term
+	stale := len(p.pending) > 0 && p.pending[0].term < term
 	p.mu.Unlock()
 	if stale {
-		p.skipEntries()
+		p.abandonPending()
 	}
 }
 
-// expire ends the proposals that have run out of patience.
+// expire ends the proposals that have waited for proposalTimeout.
 func (p *proposer) expire(now time.Time) {
-	limit := now.Add(-p.r.config.patience)
+	limit := now.Add(-proposalTimeout)
 	p.mu.Lock()
-	if p.progress.After(limit) {
+	if p.lastCommit.After(limit) {
 		p.mu.Unlock()
 		return
 	}
-	p.abandon(func(made time.Time) bool { return made.Before(limit) })
+	p.failOldest(func(made time.Time) bool { return made.Before(limit) })
 }
 
 func (p *proposer) close() {
 	p.mu.Lock()
 	p.closed = true
-	p.abandon(func(time.Time) bool { return true })
+	p.failOldest(func(time.Time) bool { return true })
 }
 
-// abandon ends the oldest proposals, for as long as overdue holds. It unlocks p.mu.
-func (p *proposer) abandon(overdue func(made time.Time) bool) {
+// failOldest ends the oldest proposals, for as long as overdue holds. It unlocks p.mu.
+func (p *proposer) failOldest(overdue func(made time.Time) bool) {
 	var unknown []proposal
-	for _, f := range p.flights {
-		for ; f.expired < len(f.proposals) && overdue(f.proposals[f.expired].made); f.expired++ {
-			unknown = append(unknown, f.proposals[f.expired])
+	for _, b := range p.pending {
+		for ; b.expired < len(b.proposals) && overdue(b.proposals[b.expired].created); b.expired++ {
+			unknown = append(unknown, b.proposals[b.expired])
 		}
 	}
-	p.flights = slices.DeleteFunc(p.flights, func(f *flight) bool { return f.expired == len(f.proposals) })
+	p.pending = slices.DeleteFunc(p.pending, func(b *pendingBatch) bool { return b.expired == len(b.proposals) })
 	n := 0
-	for n < len(p.queue) && overdue(p.queue[n].made) {
+	for n < len(p.queue) && overdue(p.queue[n].created) {
 		n++
 	}
 	unsent := p.take(n)
 	p.mu.Unlock()
 
 	if len(unknown) > 0 {
-		p.wake.raise()
+		p.wake.notify()
 	}
 	finish(unknown, ErrUnknown)
 	finish(unsent, ErrUnavailable)

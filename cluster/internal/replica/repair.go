@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/cluster/internal/link"
-	"github.com/raftmq/raftmq/internal/codec"
 	"github.com/raftmq/raftmq/internal/metronome"
 	"github.com/raftmq/raftmq/store"
 )
@@ -17,7 +16,7 @@ const repairInterval = time.Second
 // replica's. All replicas hold the same bytes below their confirmOffset, so any will do.
 func (r *Replica) repair() {
 	reported := map[store.LogOffset]bool{}
-	for pause(r.ctx, metronome.Until(repairInterval), nil) {
+	for sleep(r.ctx, metronome.Until(repairInterval), nil) {
 		for _, damaged := range r.FSM().Store().Damaged() {
 			if err := r.repairRange(damaged); err != nil && !reported[damaged.From] && r.ctx.Err() == nil {
 				reported[damaged.From] = true
@@ -74,11 +73,7 @@ func (r *Replica) RepairCheckpoint() error {
 	return err
 }
 
-func (s *session) fetch(frame link.Frame) (*records, error) {
-	var wanted logRange
-	if err := codec.Decode(frame.Message, &wanted); err != nil {
-		return nil, err
-	}
+func (s *session) fetch(wanted *logRange, _ link.Frame) (*records, error) {
 	chunk, _, err := s.r.FSM().Store().ReadLog(nil, wanted.From, wanted.To, chunkBytes)
 	return &records{chunk}, err
 }

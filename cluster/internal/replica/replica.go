@@ -1,6 +1,6 @@
-// Package replica runs one Raft group's replica on one node: hashicorp/raft over its stores and
-// the state machine, with group commit, forwarding to the leader, checkpoints and catch-up.
-// docs/replication.md describes the protocols.
+// Package replica runs one Raft group's replica on one node: Raft, its files and the state machine,
+// with group commit, forwarding to the leader, elections, checkpoints and catch-up. docs/replication.md
+// describes the protocols.
 package replica
 
 import (
@@ -15,7 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/raftmq/raftmq/cluster/internal/link"
+	"github.com/raftmq/raftmq/cluster/internal/raftadapter"
 	"github.com/raftmq/raftmq/cluster/internal/raftstore"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/disk"
@@ -31,7 +31,7 @@ var (
 	// ErrTooLarge ends a proposal over MaxCommandBytes.
 	ErrTooLarge = errors.New("the request exceeds the 60 MiB that one Raft entry may hold")
 	// ErrNotLeader refuses what only the leader can do.
-	ErrNotLeader = errors.New("this node does not lead the group")
+	ErrNotLeader = raftadapter.ErrNotLeader
 	// ErrDamaged reports damage to a file that this replica cannot do without. It names the file.
 	ErrDamaged = raftstore.ErrDamaged
 
@@ -41,7 +41,6 @@ var (
 const (
 	raftDir                = "raft"
 	defaultCheckpointBytes = 256 << 20
-	dialTimeout            = time.Second
 )
 
 // Config configures a Replica.
@@ -75,9 +74,6 @@ type Config struct {
 	Watchdog *Watchdog
 	// Now is the clock that entries are stamped with; nil means time.Now.
 	Now func() time.Time
-
-	// Tests lengthen these, so that a stall of the machine decides nothing.
-	raftTimeout, patience time.Duration
 }
 
 // Replica is one member of a Raft group. Its methods are safe for concurrent use.
@@ -86,8 +82,8 @@ type Replica struct {
 	id     ID
 	logger *slog.Logger
 	log    *raftstore.Log
-	votes  *raftstore.Votes
 	files  *raftstore.Store
+	raft   *raftadapter.Raft
 
 	// ctx ends at Close or at the first failure. From then on nothing is sent.
 	ctx      context.Context
@@ -97,14 +93,12 @@ type Replica struct {
 	tasks    sync.WaitGroup
 	close    func() error
 
-	// lifecycle orders checkpoints, compaction, and the stopping and starting of Raft.
+	// lifecycle orders the writing and installing of checkpoints, and compaction.
 	lifecycle  iosync.Mutex
-	engine     atomic.Pointer[engine]
 	checkpoint atomic.Pointer[raftstore.Position] // of the stored one
 
 	viewing sync.Mutex
 	view    atomic.Pointer[view]
-	later   atomic.Pointer[reign] // overrules Raft until that reaches its term
 	changed signal
 
 	machine  *machine
@@ -115,14 +109,19 @@ type Replica struct {
 
 // Open starts the replica that Create made in config.Dir.
 func Open(config Config) (*Replica, error) {
-	r := newReplica(config)
+	r := &Replica{config: config.withDefaults(), changed: newSignal()}
+	r.logger = r.config.Logger.With("group", config.Group)
+	r.ctx, r.cancel = context.WithCancel(context.Background())
+	r.close = sync.OnceValue(r.shutDown)
+	r.proposer, r.elector = newProposer(r), newElector(r)
+	r.view.Store(r.newView("", 0))
 	files, checkpoint, err := raftstore.Open(r.config.storeOptions(r.fail))
 	if err != nil {
 		r.cancel()
 		return nil, err
 	}
 	ballot, _ := files.Votes.Ballot()
-	r.files, r.log, r.votes, r.id = files, files.Log, files.Votes, ID(ballot.Server)
+	r.files, r.log, r.id = files, files.Log, ID(ballot.Server)
 	if err := r.start(checkpoint); err != nil {
 		r.cancel()
 		return nil, errors.Join(err, files.Close())
@@ -136,8 +135,7 @@ func Open(config Config) (*Replica, error) {
 func (c Config) withDefaults() Config {
 	c.CheckpointBytes = cmp.Or(c.CheckpointBytes, defaultCheckpointBytes)
 	c.SegmentBytes = cmp.Or(c.SegmentBytes, store.DefaultSegmentBytes)
-	c.raftTimeout, c.patience = cmp.Or(c.raftTimeout, defaultRaftTimeout), cmp.Or(c.patience, defaultPatience)
-	c.Logger, c.Disk = cmp.Or(c.Logger, slog.Default()), cmp.Or[Disk](c.Disk, roomyDisk{})
+	c.Logger, c.Disk = cmp.Or(c.Logger, slog.Default()), cmp.Or[Disk](c.Disk, unlimitedDisk{})
 	c.Watchdog, c.Volume = cmp.Or(c.Watchdog, new(Watchdog)), cmp.Or[disk.Volume](c.Volume, disk.OS{})
 	if c.OnChange == nil {
 		c.OnChange = func() {}
@@ -156,9 +154,7 @@ func (c Config) raftDir() string { return filepath.Join(c.Dir, raftDir) }
 func (c Config) storeOptions(fail func(error)) raftstore.Options {
 	segmentBytes := max(min(c.CheckpointBytes/8, cmp.Or(c.MaxLogFileBytes, 32<<20)), raftstore.MinSegmentBytes)
 	synced := func(took time.Duration) {
-		if c.Watchdog != nil {
-			c.Watchdog.noteSync(took)
-		}
+		c.Watchdog.noteSync(took)
 		if c.OnSync != nil {
 			c.OnSync(took)
 		}
@@ -166,33 +162,26 @@ func (c Config) storeOptions(fail func(error)) raftstore.Options {
 	return raftstore.Options{Volume: c.Volume, Dir: c.raftDir(), SegmentBytes: int(segmentBytes), Fail: fail, OnSync: synced}
 }
 
-func newReplica(config Config) *Replica {
-	r := &Replica{config: config.withDefaults(), changed: newSignal()}
-	r.logger = r.config.Logger.With("group", config.Group)
-	r.ctx, r.cancel = context.WithCancel(context.Background())
-	r.close = sync.OnceValue(r.shutDown)
-	r.proposer, r.elector = newProposer(r), newElector(r)
-	r.view.Store(r.newView("", 0))
-	return r
-}
-
 func (r *Replica) start(checkpoint raftstore.Checkpoint) error {
 	options := store.Options{FS: r.config.Volume, Dir: r.config.Dir, SegmentBytes: r.config.SegmentBytes, KeyIndex: r.config.KeyIndex, Logger: r.logger}
 	state, err := fsm.Open(options, checkpoint.State)
 	if err != nil {
-		return markDamage(err)
+		return wrapDamage(err)
 	}
 	r.machine = newMachine(r, state, checkpoint.Position)
-	position := checkpoint.Position
-	r.checkpoint.Store(&position)
-	if err := r.startEngine(); err != nil {
+	r.checkpoint.Store(new(checkpoint.Position))
+	r.raft = raftadapter.New(r.ctx, raftadapter.Config{
+		ID: string(r.id), Log: r.log, Votes: r.files.Votes, Machine: r.machine, Transport: transport{r},
+		Logger: r.logger, OnChange: r.changed.notify, Fail: r.fail,
+	})
+	if err := r.raft.Start(); err != nil {
 		return errors.Join(err, state.Close())
 	}
 	return nil
 }
 
-// markDamage makes damage to the CommitLog an ErrDamaged.
-func markDamage(err error) error {
+// wrapDamage makes damage to the CommitLog an ErrDamaged.
+func wrapDamage(err error) error {
 	if errors.Is(err, store.ErrCorrupt) && !errors.Is(err, ErrDamaged) {
 		return fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
@@ -215,7 +204,7 @@ func (r *Replica) Err() error {
 
 // fail halts the replica. When it returns, nothing more is applied, sent or answered.
 func (r *Replica) fail(err error) {
-	err = markDamage(err)
+	err = wrapDamage(err)
 	first := r.failure.CompareAndSwap(nil, &err)
 	r.cancel()
 	if first {
@@ -230,7 +219,7 @@ func (r *Replica) shutDown() error {
 	r.spawning.Lock()
 	r.cancel()
 	r.spawning.Unlock()
-	r.tasks.Wait()
+	r.tasks.Wait() // maintain has stopped Raft
 
 	r.lifecycle.Lock()
 	defer r.lifecycle.Unlock()
@@ -254,34 +243,20 @@ func (r *Replica) spawn(task func()) (started bool) {
 	return started
 }
 
-// dial returns a connection that closes when ctx ends.
-func (r *Replica) dial(ctx context.Context, target ID) (*link.Conn, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	dialing, cancel := context.WithTimeout(ctx, dialTimeout)
-	defer cancel()
-	conn, err := r.config.Dial(dialing, target)
-	if err != nil {
-		return nil, err
-	}
-	return link.New(ctx, conn), nil
-}
-
-// signal wakes one goroutine. Raising it never blocks, and raises that are not yet seen count as one.
+// signal wakes one goroutine. notify never blocks, and calls that are not yet seen count as one.
 type signal chan struct{}
 
 func newSignal() signal { return make(signal, 1) }
 
-func (s signal) raise() {
+func (s signal) notify() {
 	select {
 	case s <- struct{}{}:
 	default:
 	}
 }
 
-// pause waits for d, or for wake, which may be nil. It reports whether ctx still lives.
-func pause(ctx context.Context, d time.Duration, wake signal) bool {
+// sleep waits for d, or for wake, which may be nil. It reports whether ctx still lives.
+func sleep(ctx context.Context, d time.Duration, wake signal) bool {
 	select {
 	case <-time.After(d):
 	case <-wake:

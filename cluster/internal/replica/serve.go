@@ -5,9 +5,8 @@ import (
 	"fmt"
 	"net"
 
-	"github.com/hashicorp/raft"
-
 	"github.com/raftmq/raftmq/cluster/internal/link"
+	"github.com/raftmq/raftmq/cluster/internal/raftadapter"
 	"github.com/raftmq/raftmq/internal/codec"
 )
 
@@ -47,24 +46,28 @@ func (s *session) handle(frame link.Frame) error {
 		return err
 	}
 	switch frame.Kind {
-	case kindAppend, kindHeartbeat:
-		return s.conn.Answer(s.append(frame))
+	case kindAppend:
+		return reply(s, frame, s.append)
+	case kindHeartbeat:
+		return reply(s, frame, s.heartbeat)
 	case kindCommit:
-		_, err := s.append(frame)
+		_, err := decodeFor(frame, s.append)
 		return err
-	case kindVote, kindPreVote, kindCanvass:
-		return s.conn.Answer(s.vote(frame))
+	case kindVote, kindPreVote:
+		return reply(s, frame, s.vote)
+	case kindPoll:
+		return reply(s, frame, s.r.elector.answerPoll)
 	case kindCampaign:
-		return s.conn.Answer(link.Empty{}, s.r.takeOver())
+		return s.conn.Answer(link.Empty{}, s.r.acceptTransfer())
 	case kindState:
 		return s.conn.Answer(link.Empty{}, s.addState(frame.Payload))
 	case kindOffer:
-		return s.conn.Answer(s.considerOffer(frame))
-	case kindHistory:
-		return s.conn.Answer(s.stage(frame))
+		return reply(s, frame, s.considerOffer)
+	case kindRecords:
+		return reply(s, frame, s.stage)
 	case kindFetch:
-		return s.conn.Answer(s.fetch(frame))
-	case kindDiskPace:
+		return reply(s, frame, s.fetch)
+	case kindSyncTime:
 		return s.conn.Answer(s.r.measureDisk())
 	case kindForward:
 		var from forwarding
@@ -76,87 +79,51 @@ func (s *session) handle(frame link.Frame) error {
 	return fmt.Errorf("unknown message kind %d", frame.Kind)
 }
 
-func (s *session) append(frame link.Frame) (*appendAnswer, error) {
-	var m appendRequest
-	if err := codec.Decode(frame.Message, &m); err != nil {
-		return nil, err
-	}
-	var beat *appendAnswer
-	if frame.Kind == kindHeartbeat {
-		beat = s.r.heartbeat(m.Leader, m.Term)
-	}
-	// Appends would only gather. A refused heartbeat has the leader count this replica as absent.
-	if w := s.r.config.Watchdog; w.Hangs() || w.Stuck() && beat == nil {
-		s.leader = "" // it will hang up, and is not lost
-		return nil, cmp.Or(w.Err(), errHeldUp)
-	}
-	if s.leader = m.Leader; beat != nil {
-		return beat, nil
-	}
-	request, err := m.toRaft(frame.Payload)
-	if err != nil {
-		return nil, err
-	}
-	s.r.skipCheckpointed(request)
-	response, err := s.r.engine.Load().call(request)
-	if err == nil {
-		err = s.r.log.AwaitStored(m.PrevIndex + uint64(len(m.Entries)))
-	}
-	if err != nil {
-		return nil, err
-	}
-	return (*appendAnswer)(response.(*raft.AppendEntriesResponse)), nil
+type pointerTo[M any] interface {
+	*M
+	codec.Value
 }
 
-// heartbeat answers even while Raft is stopped to install a checkpoint, when no vote can be cast either.
-func (r *Replica) heartbeat(leader ID, term uint64) *appendAnswer {
-	response, err := r.engine.Load().beat(&raft.AppendEntriesRequest{RPCHeader: leader.header(), Term: term})
-	if err != nil {
-		ballot, _ := r.votes.Ballot()
-		return &appendAnswer{Term: ballot.Term, Success: ballot.Term == term}
+// decodeFor passes a frame's message to its handler.
+func decodeFor[M, A any, P pointerTo[M]](frame link.Frame, handler func(P, link.Frame) (A, error)) (answer A, err error) {
+	m := P(new(M))
+	if err := codec.Decode(frame.Message, m); err != nil {
+		return answer, err
 	}
-	return (*appendAnswer)(response.(*raft.AppendEntriesResponse))
+	return handler(m, frame)
 }
 
-// skipCheckpointed drops the part of a request that the checkpoint covers. Those entries are
-// committed, so they match; but Raft would look for them in the log and reject the request.
-func (r *Replica) skipCheckpointed(request *raft.AppendEntriesRequest) {
-	at := r.checkpoint.Load()
-	if request.PrevLogEntry >= at.Index {
-		return
-	}
-	if covered := at.Index - request.PrevLogEntry; covered < uint64(len(request.Entries)) {
-		request.PrevLogEntry, request.PrevLogTerm, request.Entries = at.Index, at.Term, request.Entries[covered:]
-	} else {
-		request.PrevLogEntry, request.PrevLogTerm, request.Entries, request.LeaderCommitIndex = 0, 0, nil, 0
-	}
+// reply is decodeFor, and sends the answer or the refusal.
+func reply[M any, A codec.Value, P pointerTo[M]](s *session, frame link.Frame, handler func(P, link.Frame) (A, error)) error {
+	return s.conn.Answer(decodeFor(frame, handler))
 }
 
-func (s *session) vote(frame link.Frame) (*voteAnswer, error) {
-	var m candidacy
-	if err := codec.Decode(frame.Message, &m); err != nil {
-		return nil, err
+func (s *session) append(m *raftadapter.AppendRequest, frame link.Frame) (*raftadapter.AppendAnswer, error) {
+	if w := s.r.config.Watchdog; w.Stuck() { // appends would only gather
+		s.leader = "" // it will disconnect, and is not lost
+		return nil, cmp.Or(w.Err(), raftadapter.ErrBlocked)
 	}
-	if s.r.config.Watchdog.Stuck() && (frame.Kind != kindCanvass || s.r.elector.leaderless()) {
-		return nil, errHeldUp // it could store no vote, and must not object to an election that is needed
+	s.leader = ID(m.Leader)
+	return s.r.raft.HandleAppend(m, frame.Payload)
+}
+
+func (s *session) heartbeat(m *raftadapter.AppendRequest, _ link.Frame) (*raftadapter.AppendAnswer, error) {
+	w := s.r.config.Watchdog
+	answer := s.r.raft.HandleHeartbeat(m.Leader, m.Term, w.Stuck())
+	if w.Hangs() { // the refusal has the leader count this replica as absent
+		s.leader = ""
+		return nil, errDiskHangs
 	}
-	var request any
-	switch frame.Kind {
-	case kindCanvass:
-		return &voteAnswer{Granted: s.r.elector.supports(m)}, nil
-	case kindPreVote:
-		request = &raft.RequestPreVoteRequest{RPCHeader: m.From.header(), Term: m.Term, LastLogIndex: m.LastIndex, LastLogTerm: m.LastTerm}
-	default:
-		request = &raft.RequestVoteRequest{
-			RPCHeader: m.From.header(), Term: m.Term, LastLogIndex: m.LastIndex, LastLogTerm: m.LastTerm, LeadershipTransfer: m.Marked,
-		}
+	s.leader = ID(m.Leader)
+	return answer, nil
+}
+
+func (s *session) vote(m *raftadapter.VoteRequest, frame link.Frame) (*raftadapter.VoteAnswer, error) {
+	switch {
+	case s.r.config.Watchdog.Stuck():
+		return nil, raftadapter.ErrBlocked // it could store no vote
+	case frame.Kind == kindPreVote:
+		return s.r.raft.HandlePreVote(m)
 	}
-	switch response, err := s.r.engine.Load().call(request); response := response.(type) {
-	case *raft.RequestVoteResponse:
-		return &voteAnswer{Term: response.Term, Granted: response.Granted}, err
-	case *raft.RequestPreVoteResponse:
-		return &voteAnswer{Term: response.Term, Granted: response.Granted}, err
-	default:
-		return nil, err
-	}
+	return s.r.raft.HandleVote(m)
 }

@@ -1,7 +1,6 @@
 package replica
 
 import (
-	"strings"
 	"time"
 
 	"github.com/raftmq/raftmq/store"
@@ -22,8 +21,6 @@ type Status struct {
 	LogBytes      int64
 	ConfirmOffset store.LogOffset
 
-	// LastContact is when a follower last heard from a leader; zero if never.
-	LastContact        time.Time
 	SnapshotsInstalled int
 	// CatchUp is set while CommitLog is being received.
 	CatchUp *Progress
@@ -52,29 +49,23 @@ const roleStopped = "stopped"
 
 // Status describes the replica. It waits for no disk and no peer.
 func (r *Replica) Status() Status {
-	e := r.engine.Load()
+	applied := r.machine.applied.Load()
 	s := Status{
-		ID: r.id, Role: strings.ToLower(e.raft.State().String()), Term: e.raft.CurrentTerm(),
-		CommitIndex: e.raft.CommitIndex(), AppliedIndex: r.machine.applied.Load(), CheckpointIndex: r.checkpoint.Load().Index,
-		LogBytes: r.log.Weight(), ConfirmOffset: r.FSM().ConfirmOffset(), LastContact: e.raft.LastContact(),
+		ID: r.id, CommitIndex: max(r.raft.CommitIndex(), applied), AppliedIndex: applied, CheckpointIndex: r.checkpoint.Load().Index,
+		LogBytes: r.log.Weight(), ConfirmOffset: r.FSM().ConfirmOffset(),
 		SnapshotsInstalled: int(r.receiver.installed.Load()), CatchUp: r.receiver.progress.Load(),
 	}
-	s.CommitIndex = max(s.CommitIndex, s.AppliedIndex)
+	s.Role, s.Term = r.raft.Role()
 	s.FirstIndex, _ = r.log.FirstIndex()
 	s.LastIndex, _ = r.log.Last()
 	s.Leader, _ = r.Leader()
 	if err := r.Err(); err != nil {
 		s.Failure = err.Error()
 	}
-	switch l := r.view.Load().leading; {
-	case r.ctx.Err() != nil:
+	if r.ctx.Err() != nil {
 		s.Role = roleStopped
-	case e.ctx.Err() != nil: // while it installs a checkpoint
-		s.Role = "follower"
-	case l != nil:
+	} else if l := r.view.Load().leading; l != nil {
 		s.Followers = l.status()
-	case r.later.Load() != nil && r.later.Load().term > s.Term: // Raft is held up
-		s.Role = "follower"
 	}
 	return s
 }

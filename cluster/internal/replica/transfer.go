@@ -13,9 +13,11 @@ import (
 )
 
 const (
-	// yieldPatience is how long a leader that may not lead looks for a successor at a time, and how
+	// handOverTimeout is how long a leader that may not lead looks for a successor at a time, and how
 	// long it then goes on if all have declined.
-	yieldPatience = time.Second
+	handOverTimeout = time.Second
+	// transferTimeout bounds each step of a transfer.
+	transferTimeout = 2 * time.Second
 	// recheckInterval paces the short waits of a transfer.
 	recheckInterval = 5 * time.Millisecond
 )
@@ -24,7 +26,7 @@ var errNoSuccessor = errors.New("no other voter is in contact and caught up")
 
 // impairment returns why this replica should leave the leadership to another voter, or nil.
 func (r *Replica) impairment() error {
-	err := cmp.Or(r.config.Watchdog.outpaced(), r.config.MayLead())
+	err := cmp.Or(r.config.Watchdog.worseThanOthers(), r.config.MayLead())
 	if err == nil || len(r.voters()) < 2 {
 		return nil
 	}
@@ -49,12 +51,12 @@ func (r *Replica) Transfer(to ID) error {
 
 func (l *leadership) transfer(wanted ID) (err error) {
 	var to ID
-	if !l.await(changeTimeout, func() bool { to, err = l.successor(wanted); return err == nil }) {
+	if !l.await(transferTimeout, func() bool { to, err = l.successor(wanted); return err == nil }) {
 		return err
 	}
 	l.transferring.Lock()
 	defer l.transferring.Unlock()
-	ctx, cancel := context.WithTimeout(l.ctx, changeTimeout)
+	ctx, cancel := context.WithTimeout(l.ctx, transferTimeout)
 	defer cancel()
 	resume, drained := l.sequencer.drain(ctx)
 	defer resume()
@@ -63,10 +65,10 @@ func (l *leadership) transfer(wanted ID) (err error) {
 		return ErrNotLeader
 	case !drained:
 		return errors.New("outstanding entries are not being committed")
-	case !l.await(changeTimeout, func() bool { return slices.Contains(l.heirs(), to) }):
+	case !l.await(transferTimeout, func() bool { return slices.Contains(l.readySuccessors(), to) }):
 		return fmt.Errorf("%s has not stored the last entries", to.Node())
 	}
-	return l.passTo(to)
+	return l.requestCampaign(to)
 }
 
 func (l *leadership) successor(wanted ID) (ID, error) {
@@ -82,9 +84,9 @@ func (l *leadership) successor(wanted ID) (ID, error) {
 	return wanted, nil
 }
 
-// heirs returns the successors that hold the whole log, so that no voter can refuse them.
-func (l *leadership) heirs() (ids []ID) {
-	last := l.sequencer.raft.LastIndex()
+// readySuccessors returns the successors that hold the whole log, so that no voter can refuse them.
+func (l *leadership) readySuccessors() (ids []ID) {
+	last, _ := l.r.log.Last()
 	for _, f := range l.successors() {
 		if f.MatchIndex >= last {
 			ids = append(ids, f.ID)
@@ -93,88 +95,87 @@ func (l *leadership) heirs() (ids []ID) {
 	return ids
 }
 
-// passTo has an heir stand for election, and waits for that to end this term. It needs neither this
-// replica's disk nor Raft's main loop. The library's own transfer needs both, and goes on refusing
-// entries until its call to the successor returns, even in a later term.
-func (l *leadership) passTo(heir ID) error {
-	err := l.r.ask(l.ctx, heir, kindCampaign, link.Empty{}, link.Empty{})
+// requestCampaign has a ready successor stand for election, and waits for that to end this term. It needs neither this
+// replica's disk nor its Raft.
+func (l *leadership) requestCampaign(to ID) error {
+	err := l.r.call(l.ctx, to, kindCampaign, link.Empty{}, link.Empty{})
 	if err != nil && l.ctx.Err() == nil {
-		return fmt.Errorf("ask %s to stand for election: %w", heir.Node(), err)
+		return fmt.Errorf("ask %s to stand for election: %w", to.Node(), err)
 	}
-	if pause(l.ctx, changeTimeout, nil) {
-		return fmt.Errorf("%s agreed to stand for election, and has not", heir.Node())
+	if sleep(l.ctx, transferTimeout, nil) {
+		return fmt.Errorf("%s agreed to stand for election, and has not", to.Node())
 	}
 	return l.r.ctx.Err()
 }
 
-// takeOver is the heir's end of passTo.
-func (r *Replica) takeOver() error {
+// acceptTransfer is the successor's end of requestCampaign.
+func (r *Replica) acceptTransfer() error {
 	if err := cmp.Or(r.config.Watchdog.Err(), r.impairment()); err != nil {
 		return err
 	}
-	return r.engine.Load().campaign()
+	return r.raft.Campaign()
 }
 
 // await reports whether done came true within the limit and the term.
 func (l *leadership) await(limit time.Duration, done func() bool) bool {
 	for end := time.Now().Add(limit); !done(); {
-		if time.Now().After(end) || !pause(l.ctx, recheckInterval, nil) {
+		if time.Now().After(end) || !sleep(l.ctx, recheckInterval, nil) {
 			return false
 		}
 	}
 	return true
 }
 
-// mayStamp reports whether this leader may add an entry now.
-func (l *leadership) mayStamp() bool {
-	if l.r.impairment() == nil || l.irreplaceable.Load() {
+// mayAppend reports whether this leader may add an entry now.
+func (l *leadership) mayAppend() bool {
+	if l.r.impairment() == nil || l.noSuccessor.Load() {
 		return true
 	}
-	l.impaired.raise()
+	l.impaired.notify()
 	return false
 }
 
-// yieldWhileImpaired gives the leadership up whenever this replica should not have it. If every
+// handOverWhileImpaired gives the leadership up whenever this replica should not have it. If every
 // voter that could take over declines, it goes on leading and asks again later: a group that no
 // node should lead is still better off with a leader.
-func (l *leadership) yieldWhileImpaired() {
-	for warned := false; pause(l.ctx, metronome.Until(tick), l.impaired); {
+func (l *leadership) handOverWhileImpaired() {
+	for warned := false; sleep(l.ctx, metronome.Until(tick), l.impaired); {
 		reason := l.r.impairment()
 		if reason == nil {
-			l.irreplaceable.Store(false)
+			l.noSuccessor.Store(false)
 			warned = false
 			continue
 		}
-		switch err := l.yield(); {
+		switch err := l.handOver(); {
 		case l.r.ctx.Err() != nil:
 		case err == nil:
 			l.r.logger.Warn("gave up the leadership", "reason", reason)
 		case errors.Is(err, link.ErrRefused):
-			l.irreplaceable.Store(true)
+			l.noSuccessor.Store(true)
 			if !warned {
 				l.r.logger.Warn("this node should not lead, and does since no other will", "reason", reason, "error", err)
 			}
 			warned = true
-			pause(l.ctx, yieldPatience, nil)
+			sleep(l.ctx, handOverTimeout, nil)
 		}
 	}
 }
 
-// yield offers the leadership to each voter as it becomes an heir. The entries that are outstanding
+// handOver offers the leadership to each voter as it becomes a ready successor. The entries that are outstanding
 // commit under the next leader. It returns a refusal if there was one.
-func (l *leadership) yield() error {
+func (l *leadership) handOver() error {
 	l.transferring.Lock()
 	defer l.transferring.Unlock()
-	again := l.irreplaceable.Swap(false)
+	again := l.noSuccessor.Swap(false)
 	var asked []ID
 	outcome := errNoSuccessor
-	l.await(yieldPatience, func() bool {
-		for _, heir := range l.heirs() {
-			if slices.Contains(asked, heir) {
+	l.await(handOverTimeout, func() bool {
+		for _, to := range l.readySuccessors() {
+			if slices.Contains(asked, to) {
 				continue
 			}
-			asked = append(asked, heir)
-			if err := l.passTo(heir); err == nil || !errors.Is(outcome, link.ErrRefused) {
+			asked = append(asked, to)
+			if err := l.requestCampaign(to); err == nil || !errors.Is(outcome, link.ErrRefused) {
 				outcome = err
 			}
 			if outcome == nil {

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/hashicorp/raft"
-
 	"github.com/raftmq/raftmq/internal/metronome"
 )
 
@@ -33,7 +31,8 @@ func (r *Replica) refreshView() *view {
 	r.viewing.Lock()
 	defer r.viewing.Unlock()
 	old := r.view.Load()
-	leader, term := r.engine.Load().leader()
+	id, term := r.raft.Leader()
+	leader := ID(id)
 	if leader == old.leader && term == old.term {
 		return old
 	}
@@ -45,57 +44,10 @@ func (r *Replica) refreshView() *view {
 	old.cancel()
 	if v.leading != nil {
 		r.spawn(v.leading.sequencer.run)
-		r.spawn(v.leading.yieldWhileImpaired)
+		r.spawn(v.leading.handOverWhileImpaired)
 	}
-	r.changed.raise()
+	r.changed.notify()
 	return v
-}
-
-// reign is a term and its leader, if one is known.
-type reign struct {
-	leader ID
-	term   uint64
-}
-
-// foresee has the view go on to a term that Raft cannot enter, since it must store the term first
-// and the disk hangs.
-func (r *Replica) foresee(next reign) {
-	r.viewing.Lock()
-	defer r.viewing.Unlock()
-	if known := r.later.Load(); known == nil || next.term > known.term || next.term == known.term && known.leader == "" {
-		r.later.Store(&next)
-		r.changed.raise()
-	}
-}
-
-// abdicate ends this replica's leadership without a write. Its connections close, so the followers
-// elect another at once, and Raft steps down when it hears of that or its lease runs out.
-func (r *Replica) abdicate() {
-	if v := r.view.Load(); v.leading != nil && len(r.voters()) > 2 {
-		r.foresee(reign{term: v.term + 1})
-	}
-}
-
-// leader returns the leader and its term, or zero values.
-func (e *engine) leader() (ID, uint64) {
-	for e != nil && e.ctx.Err() == nil {
-		term, leads := e.raft.CurrentTerm(), e.raft.State() == raft.Leader
-		_, leader := e.raft.LeaderWithID()
-		switch later := e.r.later.Load(); {
-		case term != e.raft.CurrentTerm():
-		case later != nil && later.term > term && later.leader == "":
-			return "", 0
-		case later != nil && later.term > term:
-			return later.leader, later.term
-		case leads:
-			return e.r.id, term
-		case leader == "" || ID(leader) == e.r.id:
-			return "", 0
-		default:
-			return ID(leader), term
-		}
-	}
-	return "", 0
 }
 
 // leadership returns this replica's leadership of that term, or nil if it does not hold it.
@@ -142,8 +94,11 @@ func (r *Replica) watch() {
 			r.watchDisk(now)
 		}
 		if r.config.Watchdog.Hangs() {
-			r.abdicate()
-			r.proposer.giveUpBefore(r.refreshView().term)
+			// Its connections close with the view, so the followers elect another at once.
+			if v := r.view.Load(); v.leading != nil && len(r.voters()) > 2 {
+				r.raft.StepDown(v.term)
+			}
+			r.proposer.abandonBefore(r.refreshView().term)
 		}
 		v, servers := r.refreshView(), r.Servers()
 		if v.leading != nil {
@@ -154,7 +109,7 @@ func (r *Replica) watch() {
 		}
 		if v != seen || !slices.Equal(servers, members) {
 			seen, members = v, servers
-			r.elector.wake.raise()
+			r.elector.wake.notify()
 			r.config.OnChange()
 		}
 	}

@@ -1,7 +1,6 @@
 package replica
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"sync"
@@ -43,16 +42,16 @@ type Watchdog struct {
 	stalled atomic.Bool // whatever the others do
 	slow    atomic.Pointer[error]
 
-	examining iosync.Mutex // held by the replica that examines the disk
-	strikes   int
+	checking iosync.Mutex // held by the replica that checks the disk
+	strikes  int
 
-	mu      sync.Mutex
-	due     time.Time
-	syncs   int           // of the Raft logs, since the last reckoning
-	spent   time.Duration // on those
-	longest time.Duration // for which one was seen to be unfinished
-	pace    time.Duration // how long a sync took, by the last reckoning
-	probing chan struct{} // closed when the probe under way ends; nil if there is none
+	mu       sync.Mutex
+	due      time.Time
+	syncs    int           // of the Raft logs, in this period
+	spent    time.Duration // on those
+	longest  time.Duration // for which one was seen to be unfinished
+	syncTime time.Duration // how long a sync took, in the last period
+	probing  chan struct{} // closed when the probe under way ends; nil if there is none
 }
 
 // Err returns what is wrong with the disk, or nil. It never blocks.
@@ -60,7 +59,7 @@ func (w *Watchdog) Err() error {
 	if !w.Hangs() && w.stalled.Load() {
 		return errDiskStalled
 	}
-	return w.outpaced()
+	return w.worseThanOthers()
 }
 
 // Hangs reports whether the disk hangs while a majority of the voters could go on without it.
@@ -69,8 +68,8 @@ func (w *Watchdog) Hangs() bool { return w.hangs.Load() }
 // Stuck reports whether the disk hangs, whatever the others do. Whoever reads the FSM may then wait for it too.
 func (w *Watchdog) Stuck() bool { return w.Hangs() || w.stalled.Load() }
 
-// outpaced is Err, but only if others are better off.
-func (w *Watchdog) outpaced() error {
+// worseThanOthers is Err, but only if others are better off.
+func (w *Watchdog) worseThanOthers() error {
 	if w.Hangs() {
 		return errDiskHangs
 	}
@@ -87,7 +86,7 @@ func (w *Watchdog) noteSync(took time.Duration) {
 	w.spent += took
 }
 
-// watchDisk runs at each tick, and starts an examination if one is due or this replica waits for the disk.
+// watchDisk runs at each tick, and starts a check if one is due or this replica waits for the disk.
 func (r *Replica) watchDisk(now time.Time) {
 	w, writing := r.config.Watchdog, r.log.Writing(now)
 	applying := r.machine.applying.Load()
@@ -100,28 +99,28 @@ func (r *Replica) watchDisk(now time.Time) {
 	w.mu.Unlock()
 	// Nobody could take over from a sole voter, so its disk may rest while it is idle.
 	if waits || due && (len(r.voters()) > 1 || w.slow.Load() != nil) {
-		r.spawn(func() { r.examineDisk(waits) })
+		r.spawn(func() { r.checkDisk(waits) })
 	}
 }
 
-func (r *Replica) examineDisk(urgent bool) {
+func (r *Replica) checkDisk(urgent bool) {
 	w := r.config.Watchdog
-	if !w.examining.TryLock() {
+	if !w.checking.TryLock() {
 		return
 	}
-	defer w.examining.Unlock()
+	defer w.checking.Unlock()
 	before, began := w.Err(), time.Now()
-	due := w.takeTurn(began)
+	due := w.claimDueCheck(began)
 	if !due && !urgent {
 		return
 	}
 	r.awaitProbe(began)
 	stuck := w.Stuck()
 	if w.Hangs() {
-		w.strikes = min(w.strikes+slowStrikes, maxStrikes) // so that a disk which hangs now and then stays out of office
+		w.strikes = min(w.strikes+slowStrikes, maxStrikes) // so that a disk which hangs now and then does not lead
 		w.slow.Store(&errDiskHung)
 	} else if due {
-		r.reckon(w.takePace(time.Since(began)))
+		r.scoreSyncTime(w.endPeriod(time.Since(began)))
 	}
 	w.hangs.Store(false)
 	w.stalled.Store(false)
@@ -130,7 +129,7 @@ func (r *Replica) examineDisk(urgent bool) {
 	}
 }
 
-func (w *Watchdog) takeTurn(now time.Time) bool {
+func (w *Watchdog) claimDueCheck(now time.Time) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	due := now.After(w.due)
@@ -144,7 +143,7 @@ func (w *Watchdog) takeTurn(now time.Time) bool {
 func (r *Replica) awaitProbe(began time.Time) {
 	w, ended := r.config.Watchdog, r.probeDisk()
 	lasts := func(d time.Duration) bool {
-		pause(r.ctx, d, ended)
+		sleep(r.ctx, d, ended)
 		select {
 		case <-ended:
 			return false
@@ -156,7 +155,7 @@ func (r *Replica) awaitProbe(began time.Time) {
 		if w.Hangs() {
 			continue
 		}
-		others, known := r.othersPace()
+		others, known := r.othersSyncTime()
 		switch {
 		case !lasts(max(confirmAfter, slowFactor*others)):
 			return
@@ -171,7 +170,7 @@ func (r *Replica) awaitProbe(began time.Time) {
 
 // reportDisk acts before it logs, since the log may be on the same disk.
 func (r *Replica) reportDisk() {
-	r.changed.raise()
+	r.changed.notify()
 	r.config.OnChange()
 	if err := r.config.Watchdog.Err(); err != nil {
 		r.config.Logger.Warn("this node is impaired", "reason", err)
@@ -180,28 +179,28 @@ func (r *Replica) reportDisk() {
 	}
 }
 
-// takePace ends a period, and returns how long a sync took in it.
-func (w *Watchdog) takePace(probe time.Duration) time.Duration {
+// endPeriod ends a period, and returns how long a sync took in it.
+func (w *Watchdog) endPeriod(probe time.Duration) time.Duration {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.pace = max(probe, w.longest, w.spent/time.Duration(max(w.syncs, 1)))
+	w.syncTime = max(probe, w.longest, w.spent/time.Duration(max(w.syncs, 1)))
 	w.syncs, w.spent, w.longest = 0, 0, 0
-	return w.pace
+	return w.syncTime
 }
 
-// reckon gives or takes a strike. A disk that is slow has to do twice as well to lose one.
-func (r *Replica) reckon(own time.Duration) {
+// scoreSyncTime gives or takes a strike. A disk that is slow has to do twice as well to lose one.
+func (r *Replica) scoreSyncTime(own time.Duration) {
 	w := r.config.Watchdog
 	judged := own
 	if w.slow.Load() != nil {
 		judged *= 2
 	}
 	var others time.Duration
-	outpaced := judged >= slowSync
-	if outpaced {
-		others, outpaced = r.othersPace()
+	slower := judged >= slowSync
+	if slower {
+		others, slower = r.othersSyncTime()
 	}
-	if !outpaced || judged < slowFactor*others {
+	if !slower || judged < slowFactor*others {
 		if w.strikes = max(w.strikes-1, 0); w.strikes == 0 {
 			w.slow.Store(nil)
 		}
@@ -233,8 +232,8 @@ func (r *Replica) probeDisk() signal {
 	return ended
 }
 
-// measureDisk answers another voter's othersPace.
-func (r *Replica) measureDisk() (*diskPace, error) {
+// measureDisk answers another voter's othersSyncTime.
+func (r *Replica) measureDisk() (*syncTime, error) {
 	w := r.config.Watchdog
 	var began time.Time
 	// The first may have begun before the question, and so says nothing of now.
@@ -250,36 +249,16 @@ func (r *Replica) measureDisk() (*diskPace, error) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return &diskPace{Sync: max(time.Since(began), w.pace)}, nil
+	return &syncTime{Sync: max(time.Since(began), w.syncTime)}, nil
 }
 
-// othersPace returns the time within which a majority of the voters, this one apart, can sync now.
-func (r *Replica) othersPace() (pace time.Duration, known bool) {
-	ctx, cancel := context.WithCancel(r.ctx)
-	defer cancel()
+// othersSyncTime returns the time within which a majority of the voters, this one apart, can sync now.
+func (r *Replica) othersSyncTime() (longest time.Duration, known bool) {
 	voters := r.voters()
-	answers := make(chan *diskPace, len(voters)) // nil from one that does not say
-	for _, id := range voters {
-		r.spawn(func() {
-			answer := new(diskPace)
-			if id == r.id || r.ask(ctx, id, kindDiskPace, link.Empty{}, answer) != nil {
-				answer = nil
-			}
-			answers <- answer
-		})
-	}
 	needed := len(voters)/2 + 1
-	for range voters {
-		select {
-		case answer := <-answers:
-			if answer == nil {
-				continue
-			}
-			if pace, needed = max(pace, answer.Sync), needed-1; needed == 0 {
-				return pace, true
-			}
-		case <-ctx.Done():
-			return 0, false
+	for answer := range callAll[syncTime](r.ctx, r, voters, kindSyncTime, link.Empty{}) {
+		if longest, needed = max(longest, answer.Sync), needed-1; needed == 0 {
+			return longest, true
 		}
 	}
 	return 0, false

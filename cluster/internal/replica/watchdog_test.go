@@ -38,67 +38,70 @@ func TestALeaderWhoseDiskHangsIsReplaced(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			g := newGroup(t, 3, 0)
-			leader, followers := g.roles()
-			own, forwarded := &stream{queue: 0, size: 100}, &stream{queue: 1, size: 100}
-			stopOwn, stopForwarded := own.flow(leader.Replica, 8, time.Millisecond), forwarded.flow(followers[0].Replica, 8, time.Millisecond)
-			g.awaitFlow(forwarded)
-			thaw := g.hang(leader)
-			prepare(leader, followers)
-			g.eventually("another leads", func() bool { return followers[0].IsLeader() || followers[1].IsLeader() })
-			g.awaitFlow(forwarded)
-			require.ErrorIs(t, leader.diskTrouble(), errDiskHangs)
-			g.eventually("the old leader knows the new one", func() bool {
-				status := leader.Status()
-				return status.Role == "follower" && status.Leader == followers[0].Status().Leader
-			})
+			simulate(t, func(t *testing.T) {
+				g := newGroup(t, 3, 0)
+				leader, followers := g.roles()
+				own, forwarded := &stream{queue: 0, size: 100}, &stream{queue: 1, size: 100}
+				stopOwn, stopForwarded := own.flow(leader.Replica, 8, time.Millisecond), forwarded.flow(followers[0].Replica, 8, time.Millisecond)
+				g.awaitFlow(forwarded)
+				thaw := g.hang(leader)
+				prepare(leader, followers)
+				g.eventually("another leads", func() bool { return followers[0].IsLeader() || followers[1].IsLeader() })
+				g.awaitFlow(forwarded)
+				require.ErrorIs(t, leader.diskTrouble(), errDiskHangs)
+				g.eventually("the old leader knows the new one", func() bool {
+					status := leader.Status()
+					return status.Role == "follower" && status.Leader == followers[0].Status().Leader
+				})
 
-			thaw()
-			g.awaitFlow(own)
-			stopOwn()
-			stopForwarded()
-			require.Empty(t, forwarded.failures())
-			g.verify(own, forwarded)
+				thaw()
+				g.awaitFlow(own)
+				stopOwn()
+				stopForwarded()
+				require.Empty(t, forwarded.failures())
+				g.verify(own, forwarded)
+			})
 		})
 	}
 }
 
 func TestAnIdleFollowersHungDiskIsFoundAndForgiven(t *testing.T) {
-	t.Parallel()
-	g := newGroup(t, 3, 0)
-	leader, followers := g.roles()
-	hung, term := followers[0], leader.Status().Term
-	thaw := g.hang(hung)
-	g.eventually("the leader knows", func() bool { return leader.log.has("its disk hangs") })
-	s := g.fill(followers[1], 0, 100, 100)
-	require.Len(t, leader.view.Load().leading.successors(), 1)
+	simulate(t, func(t *testing.T) {
+		g := newGroup(t, 3, 0)
+		leader, followers := g.roles()
+		hung, term := followers[0], leader.Status().Term
+		thaw := g.hang(hung)
+		g.eventually("the leader knows", func() bool { return leader.log.has("its disk hangs") })
+		s := g.fill(followers[1], 0, 100, 100)
+		require.Len(t, leader.view.Load().leading.successors(), 1)
 
-	thaw()
-	g.verify(s)
-	require.Error(t, hung.diskTrouble(), "it must not be given the leadership straight back")
-	g.eventually("the disk is trusted again", func() bool { return hung.diskTrouble() == nil })
-	require.Equal(t, term, leader.Status().Term)
+		thaw()
+		g.verify(s)
+		require.Error(t, hung.diskTrouble(), "it must not be given the leadership straight back")
+		g.eventually("the disk is trusted again", func() bool { return hung.diskTrouble() == nil })
+		require.Equal(t, term, leader.Status().Term)
+	})
 }
 
 func TestALeaderWithAFarSlowerDiskHandsOverForGood(t *testing.T) {
-	t.Parallel()
-	g := newGroup(t, 3, 0)
-	slow, followers := g.roles()
-	s := &stream{size: 100}
-	stop := s.flow(followers[0].Replica, 8, time.Millisecond)
-	slow.disk.delay.Store(int64(suspectAfter / 2))
-	g.eventually("it hands over", func() bool { return slow.log.has("gave up the leadership") })
-	require.ErrorContains(t, slow.diskTrouble(), "its disk is slow")
-	leader, _ := g.roles()
-	term := leader.Status().Term
-	g.awaitFlow(s)
-	stop()
-	require.Empty(t, s.failures())
-	g.barrier(slow)
-	require.ErrorContains(t, leader.Transfer(slow.id), "its disk is slow")
-	require.Equal(t, term, leader.Status().Term)
-	g.verify(s)
+	simulate(t, func(t *testing.T) {
+		g := newGroup(t, 3, 0)
+		slow, followers := g.roles()
+		s := &stream{size: 100}
+		stop := s.flow(followers[0].Replica, 8, time.Millisecond)
+		slow.disk.delay.Store(int64(suspectAfter / 2))
+		g.eventually("it hands over", func() bool { return slow.log.has("gave up the leadership") })
+		require.ErrorContains(t, slow.diskTrouble(), "its disk is slow")
+		leader, _ := g.roles()
+		term := leader.Status().Term
+		g.awaitFlow(s)
+		stop()
+		require.Empty(t, s.failures())
+		g.barrier(slow)
+		require.ErrorContains(t, leader.Transfer(slow.id), "its disk is slow")
+		require.Equal(t, term, leader.Status().Term)
+		g.verify(s)
+	})
 }
 
 func TestDisksThatSufferTogetherCauseNoElection(t *testing.T) {
@@ -123,20 +126,21 @@ func TestDisksThatSufferTogetherCauseNoElection(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			g := newGroup(t, 3, 0)
-			leader, followers := g.roles()
-			term := leader.Status().Term
-			s := &stream{size: 100}
-			stop := s.flow(followers[0].Replica, 8, time.Millisecond)
-			suffer(g)
-			g.awaitFlow(s)
-			stop()
-			require.Empty(t, s.failures())
-			g.verify(s)
-			for _, n := range g.nodes {
-				require.Equal(t, term, n.Status().Term)
-			}
+			simulate(t, func(t *testing.T) {
+				g := newGroup(t, 3, 0)
+				leader, followers := g.roles()
+				term := leader.Status().Term
+				s := &stream{size: 100}
+				stop := s.flow(followers[0].Replica, 8, time.Millisecond)
+				suffer(g)
+				g.awaitFlow(s)
+				stop()
+				require.Equal(t, name == "slow", len(s.failures()) == 0, "only a hang outlasts a proposal's timeout")
+				g.verify(s)
+				for _, n := range g.nodes {
+					require.Equal(t, term, n.Status().Term)
+				}
+			})
 		})
 	}
 }

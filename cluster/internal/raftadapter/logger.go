@@ -1,4 +1,4 @@
-package replica
+package raftadapter
 
 import (
 	"context"
@@ -13,24 +13,24 @@ import (
 // repeatInterval is how often one of the library's messages may appear.
 const repeatInterval = 5 * time.Second
 
-// raftLogger passes the library's messages to slog, at debug level. It calls every missed
+// logger passes the library's messages to slog, at debug level. It calls every missed
 // heartbeat an error; the replica itself reports what an operator should know, once.
-type raftLogger struct {
+type logger struct {
 	hclog.Logger
 	out   *slog.Logger
 	shown *sync.Map // message to the time.Time that it last appeared
 }
 
-func newRaftLogger(out *slog.Logger) hclog.Logger {
-	return raftLogger{Logger: hclog.NewNullLogger(), out: out, shown: new(sync.Map)}
+func newLogger(out *slog.Logger) hclog.Logger {
+	return logger{Logger: hclog.NewNullLogger(), out: out, shown: new(sync.Map)}
 }
 
-func (l raftLogger) Debug(message string, args ...any) { l.log(message, args) }
-func (l raftLogger) Info(message string, args ...any)  { l.log(message, args) }
-func (l raftLogger) Warn(message string, args ...any)  { l.log(message, args) }
-func (l raftLogger) Error(message string, args ...any) { l.log(message, args) }
+func (l logger) Debug(message string, args ...any) { l.log(message, args) }
+func (l logger) Info(message string, args ...any)  { l.log(message, args) }
+func (l logger) Warn(message string, args ...any)  { l.log(message, args) }
+func (l logger) Error(message string, args ...any) { l.log(message, args) }
 
-func (l raftLogger) log(message string, args []any) {
+func (l logger) log(message string, args []any) {
 	if !l.out.Enabled(context.Background(), slog.LevelDebug) {
 		return
 	}
