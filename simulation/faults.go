@@ -1,0 +1,198 @@
+package simulation
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/raftmq/raftmq/cluster"
+	"github.com/raftmq/raftmq/simulation/internal/simdisk"
+	"github.com/raftmq/raftmq/simulation/internal/simnet"
+)
+
+// fault is a kind of trouble that can come on top of any other.
+type fault struct {
+	name string
+	// inflict says what it does to the victim, and how to undo that and nothing else.
+	inflict func(w *world, d dice, victim *node) (what string, undo func())
+	// local says that it harms the victim alone, so that the others must go on if it is the only one.
+	local bool
+}
+
+var faults = []fault{
+	{"kill", kill, true},
+	{"power", cutPower, true},
+	{"blackout", blackOut, false},
+	{"restart", restart, true},
+	{"isolate", isolate, true},
+	{"one-way", cutOneWay, true},
+	{"partition", partition, false},
+	{"delay", delay, false},
+	{"loss", lose, false},
+	{"reset", reset, false},
+	{"slow-disk", slowDisk, true},
+	{"hang-disk", hangDisk, true},
+	{"fill-disk", fillDisk, true},
+	{"clock", shiftClock, true},
+	{"transfer", transfer, false},
+	{"drain", drain, false},
+}
+
+func kill(_ *world, _ dice, n *node) (string, func()) {
+	n.kill()
+	return "kill " + n.name, n.release
+}
+
+func cutPower(_ *world, _ dice, n *node) (string, func()) {
+	n.cutPower()
+	return "cut the power of " + n.name, n.release
+}
+
+// blackOut cuts every node's power. Each comes back in its own time, so that a majority may form without the former leader.
+func blackOut(w *world, d dice, _ *node) (string, func()) {
+	nodes := w.shuffled(d)
+	for _, n := range nodes {
+		n.cutPower()
+	}
+	return "cut all power", func() {
+		for _, n := range nodes {
+			time.Sleep(d.span(10*time.Millisecond, 3*time.Second))
+			n.release()
+		}
+	}
+}
+
+func restart(_ *world, _ dice, n *node) (string, func()) {
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		n.terminate()
+	}()
+	return "stop " + n.name, func() {
+		<-stopped
+		n.release()
+	}
+}
+
+// between chooses the links from any of some nodes to any of the others.
+func between(some, others []*node) func(from, to netip.Addr) bool {
+	has := func(nodes []*node, ip netip.Addr) bool {
+		return slices.ContainsFunc(nodes, func(n *node) bool { return n.ip == ip })
+	}
+	return func(from, to netip.Addr) bool { return has(some, from) && has(others, to) }
+}
+
+func bothWays(hits func(from, to netip.Addr) bool) func(from, to netip.Addr) bool {
+	return func(from, to netip.Addr) bool { return hits(from, to) || hits(to, from) }
+}
+
+// around chooses a node's links, those to its clients too, or now and then every link.
+func around(d dice, n *node) (string, func(from, to netip.Addr) bool) {
+	if d.oneIn(3) {
+		return "all links", func(_, _ netip.Addr) bool { return true }
+	}
+	return "the links of " + n.name, func(from, to netip.Addr) bool { return from == n.ip || to == n.ip }
+}
+
+// isolate leaves a node its clients, who may then be told what is no longer true.
+func isolate(w *world, _ dice, n *node) (string, func()) {
+	return "isolate " + n.name, w.net.Disturb(simnet.Fault{Hits: bothWays(between([]*node{n}, w.all())), Cut: true})
+}
+
+func cutOneWay(w *world, d dice, n *node) (string, func()) {
+	if d.oneIn(2) {
+		return "cut the links from " + n.name, w.net.Disturb(simnet.Fault{Hits: between([]*node{n}, w.all()), Cut: true})
+	}
+	return "cut the links to " + n.name, w.net.Disturb(simnet.Fault{Hits: between(w.all(), []*node{n}), Cut: true})
+}
+
+// partition parts two sets of nodes, perhaps in one direction only. A node in neither reaches both.
+func partition(w *world, d dice, n *node) (string, func()) {
+	rest := w.others(d, n)
+	split := d.IntN(len(rest))
+	some, others := append([]*node{n}, rest[:split/2]...), rest[split:]
+	what, hits := "between %v and %v", bothWays(between(some, others))
+	if d.oneIn(2) {
+		if d.oneIn(2) {
+			some, others = others, some
+		}
+		what, hits = "from %v to %v", between(some, others)
+	}
+	return fmt.Sprintf("cut the links "+what, some, others), w.net.Disturb(simnet.Fault{Hits: hits, Cut: true})
+}
+
+func delay(w *world, d dice, n *node) (string, func()) {
+	which, hits := around(d, n)
+	by := d.span(5*time.Millisecond, time.Second)
+	return fmt.Sprintf("delay %s by up to %v", which, by), w.net.Disturb(simnet.Fault{Hits: hits, Delay: by})
+}
+
+func lose(w *world, d dice, n *node) (string, func()) {
+	which, hits := around(d, n)
+	percent := pick(d, 2, 10, 30)
+	return fmt.Sprintf("lose %d%% on %s", percent, which), w.net.Disturb(simnet.Fault{Hits: hits, Loss: float64(percent) / 100})
+}
+
+func reset(w *world, d dice, n *node) (string, func()) {
+	which, hits := around(d, n)
+	percent := pick(d, 20, 50, 100)
+	w.net.Reset(hits, float64(percent)/100)
+	return fmt.Sprintf("reset %d%% of the connections on %s", percent, which), func() {}
+}
+
+func slowDisk(_ *world, d dice, n *node) (string, func()) {
+	by := d.span(20*time.Millisecond, time.Second)
+	return fmt.Sprintf("slow the syncs of %s by up to %v", n.name, by), n.disk.Disturb(simdisk.Fault{Delay: by})
+}
+
+func hangDisk(_ *world, d dice, n *node) (string, func()) {
+	if d.oneIn(2) {
+		return "hang the syncs of " + n.name, n.disk.Disturb(simdisk.Fault{HangSyncs: true})
+	}
+	return "hang all writes of " + n.name, n.disk.Disturb(simdisk.Fault{HangWrites: true})
+}
+
+func fillDisk(_ *world, d dice, n *node) (string, func()) {
+	spare := pick[int64](d, 0, 20<<10, reserveBytes/2)
+	return fmt.Sprintf("fill the disk of %s but for %d bytes", n.name, spare), n.disk.Disturb(simdisk.Fault{Fill: true, Spare: spare})
+}
+
+// shiftClock always takes the same node, since wrong clocks on a majority are believed.
+func shiftClock(w *world, d dice, _ *node) (string, func()) {
+	n, by := w.badClock, d.span(5*time.Second, 365*24*time.Hour).Round(time.Second)*pick[time.Duration](d, -1, 1)
+	n.skew.Add(int64(by))
+	return fmt.Sprintf("shift the clock of %s by %v", n.name, by), func() { n.skew.Add(-int64(by)) }
+}
+
+// transfer moves a leadership about a few times in quick succession. Any of the moves may be refused.
+func transfer(w *world, d dice, _ *node) (string, func()) {
+	group, moves := brokerName(d.IntN(w.shape.Groups)), 1+d.IntN(6)
+	return fmt.Sprintf("transfer %s %d times", group, moves), w.inBackground(func(ctx context.Context) {
+		for range moves {
+			to := pick(d, w.all()...)
+			err := w.operate(ctx, pick(d, w.all()...), func(admin *cluster.Admin) error {
+				_, err := admin.TransferLeader(ctx, group, to.name)
+				return err
+			})
+			w.log.Info("asked for a transfer", "to", to.name, "error", err)
+			time.Sleep(d.span(time.Millisecond, 300*time.Millisecond))
+		}
+	})
+}
+
+// drain ends with a restart, which ends a drain whether or not it took effect.
+func drain(w *world, d dice, n *node) (string, func()) {
+	via := pick(d, w.all()...)
+	giveUp := w.inBackground(func(ctx context.Context) {
+		w.log.Info("asked for a drain", "error", w.operate(ctx, via, func(admin *cluster.Admin) error { return admin.Drain(ctx, n.name) }))
+	})
+	return "drain " + n.name, func() {
+		giveUp()
+		n.terminate()
+		n.release()
+	}
+}
+
+func brokerName(group int) string { return fmt.Sprintf("broker-%c", 'a'+group) }

@@ -1,0 +1,234 @@
+package simulation
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/raftmq/raftmq/broker"
+	"github.com/raftmq/raftmq/cluster"
+	"github.com/raftmq/raftmq/simulation/internal/simdisk"
+	"github.com/raftmq/raftmq/simulation/internal/simnet"
+)
+
+const (
+	nameServerPort = 9876
+	brokerPort     = 10911
+	volumeBytes    = 256 << 20
+	reserveBytes   = 16 << 20
+	// stopPatience is how long a service manager waits for a stop before it kills.
+	stopPatience = 10 * time.Second
+)
+
+// node is one machine, with a service manager that keeps raftmq running on it.
+type node struct {
+	world   *world
+	name    string
+	ip      netip.Addr
+	founder bool
+	disk    *simdisk.Disk
+	skew    atomic.Int64 // how far its clock is ahead, as a time.Duration
+
+	mu      sync.Mutex
+	holds   int      // the faults that keep it down
+	process *process // nil while it is down
+}
+
+// process is one run of raftmq. Goroutines cannot be killed, so a killed one loses its network, its disk
+// and its log, and is then closed as usual, unseen by the rest.
+type process struct {
+	net     *simnet.Process
+	mount   *simdisk.Mount
+	stop    context.CancelFunc
+	killed  atomic.Bool
+	ended   chan struct{}
+	cluster atomic.Pointer[cluster.Node]
+}
+
+func (n *node) address(port int) string { return netip.AddrPortFrom(n.ip, uint16(port)).String() }
+
+// running returns the node's part in the cluster, or nil if it is down or still starting.
+func (n *node) running() *cluster.Node {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.process == nil {
+		return nil
+	}
+	return n.process.cluster.Load()
+}
+
+// hold keeps the node down until release. It returns the process that must end, if there is one.
+func (n *node) hold() *process {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.holds++
+	return n.process
+}
+
+func (n *node) release() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.holds--; n.holds > 0 {
+		return
+	}
+	ctx, stop := context.WithCancel(context.Background())
+	p := &process{net: n.world.net.Start(n.ip), mount: n.disk.Mount(), stop: stop, ended: make(chan struct{})}
+	n.process = p
+	go func() {
+		err := n.serve(ctx, p)
+		if close(p.ended); ctx.Err() == nil {
+			n.exited(err)
+		} else if err != nil && !p.killed.Load() && !errors.Is(err, context.Canceled) {
+			n.judgeExit(err)
+		}
+	}()
+}
+
+// kill is SIGKILL. The page cache survives it.
+func (n *node) kill() {
+	p := n.hold()
+	if p == nil {
+		return
+	}
+	p.killed.Store(true)
+	p.mount.Kill()
+	p.net.Kill()
+	p.stop()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.process = nil
+}
+
+func (n *node) cutPower() {
+	if p := n.hold(); p != nil {
+		p.killed.Store(true)
+		p.mount.Kill()
+		p.net.CutPower()
+	}
+	n.kill()
+	n.release()
+	n.disk.CutPower()
+}
+
+// terminate is SIGTERM. It reports whether the process ended in time.
+func (n *node) terminate() (inTime bool) {
+	p := n.hold()
+	defer n.release()
+	defer n.kill()
+	if p == nil {
+		return true
+	}
+	p.stop()
+	select {
+	case <-p.ended:
+		return true
+	case <-time.After(stopPatience):
+		return false
+	}
+}
+
+// exited starts a process again that has ended by itself.
+func (n *node) exited(err error) {
+	n.kill()
+	if errors.Is(err, cluster.ErrRemoved) {
+		n.world.log.Info("exits, since it was removed", "node", n.name)
+		return
+	}
+	n.judgeExit(err)
+	time.Sleep(time.Second)
+	n.release()
+}
+
+func (n *node) judgeExit(err error) {
+	n.world.log.Info("exits", "node", n.name, "error", err)
+	if !errors.Is(err, syscall.ENOSPC) && !errors.Is(err, cluster.ErrRemoved) {
+		n.world.violate(Crashed, fmt.Errorf("%s: %w", n.name, err))
+	}
+}
+
+// serve is `raftmq serve` without its HTTP port.
+func (n *node) serve(ctx context.Context, p *process) error {
+	clusterConfig, brokerConfig, err := n.configure(p)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = clusterConfig.Host.Gossip.Shutdown() }()
+	var serving atomic.Bool
+	clusterConfig.Serving = serving.Load
+	member, err := cluster.Start(ctx, clusterConfig)
+	if err != nil {
+		return err
+	}
+	p.cluster.Store(member)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	go func() {
+		select {
+		case <-member.Done():
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	var b *broker.Broker
+	if err = member.AwaitClock(ctx); err == nil {
+		b, err = broker.Start(ctx, member, brokerConfig)
+	}
+	if err == nil {
+		serving.Store(true)
+		<-ctx.Done()
+		handOver, cancel := context.WithTimeout(context.Background(), 1500*time.Millisecond)
+		defer cancel()
+		shutdown, cancel := context.WithTimeout(context.Background(), 4*time.Second)
+		defer cancel()
+		member.HandOver(handOver)
+		_ = b.Shutdown(shutdown) // clients take an unanswered request as unknown
+	} else if ctx.Err() != nil {
+		err = nil
+	}
+	return errors.Join(err, member.Err(), member.Close())
+}
+
+func (n *node) configure(p *process) (cluster.Config, broker.Config, error) {
+	w, booted := n.world, time.Now()
+	log := slog.New(whileAlive{w.log.Handler(), p}).With("node", n.name)
+	endpoint := broker.Endpoint{Host: n.ip.String(), NameServerPort: nameServerPort, BrokerPort: brokerPort}
+	b := broker.Config{
+		Listeners: []broker.Listener{{Bind: endpoint, Advertise: endpoint}},
+		Values:    w.shape.settings(), Topics: []broker.Topic{{Name: probeTopic, Queues: 1}},
+		Logger: log, Network: p.net,
+	}
+	gossip, err := p.net.Gossip(n.address(cluster.DefaultGossipPort))
+	c := cluster.Config{
+		Name: n.name, DataDir: "/data", Bind: n.ip.String(), Join: w.addresses(cluster.DefaultGossipPort),
+		SegmentBytes: w.shape.SegmentBytes, CheckpointBytes: w.shape.CheckpointBytes, KeyIndex: w.shape.KeyIndex, MinFreeBytes: reserveBytes,
+		Meta: b.Meta(), Logger: log,
+		Host: cluster.Host{Network: p.net, Disk: p.mount, Gossip: gossip, Clock: func() (time.Time, time.Duration) {
+			now := time.Now()
+			return now.Add(time.Duration(n.skew.Load())), now.Sub(booted)
+		}},
+	}
+	if n.founder {
+		c.Expect, c.Groups = w.shape.Nodes, w.shape.Groups
+	}
+	return c, b, err
+}
+
+// whileAlive silences a process once it is killed.
+type whileAlive struct {
+	slog.Handler
+	process *process
+}
+
+func (h whileAlive) Enabled(ctx context.Context, level slog.Level) bool {
+	return !h.process.killed.Load() && h.Handler.Enabled(ctx, level)
+}
+
+func (h whileAlive) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return whileAlive{h.Handler.WithAttrs(attrs), h.process}
+}

@@ -1,0 +1,57 @@
+package simulation
+
+import (
+	"math"
+	"math/rand/v2"
+	"time"
+
+	"github.com/raftmq/raftmq/internal/settings"
+)
+
+// dice draws a run's choices.
+type dice struct{ *rand.Rand }
+
+// fork returns dice for another goroutine.
+func (d dice) fork() dice { return dice{rand.New(rand.NewPCG(d.Uint64(), d.Uint64()))} }
+
+func (d dice) oneIn(n int) bool { return d.IntN(n) == 0 }
+
+// span draws a time in which each order of magnitude is as likely as another.
+func (d dice) span(least, most time.Duration) time.Duration {
+	return time.Duration(float64(least) * math.Pow(float64(most)/float64(least), d.Float64())).Round(time.Microsecond)
+}
+
+func pick[T any](d dice, choices ...T) T { return choices[d.IntN(len(choices))] }
+
+// shape is what a seed fixes for its whole run. Files are small, so that a minute holds many segments,
+// checkpoints and catch-ups. Every time-out is the production one.
+type shape struct {
+	Nodes, Groups                 int
+	SegmentBytes, CheckpointBytes int64
+	RetentionBytes                int64
+	KeyIndex                      bool
+	NetLatency, DiskLatency       time.Duration
+	// Faults are those that the run may deal. Leaving some out lets the rest meet each other more often.
+	Faults []string
+}
+
+func drawShape(d dice) shape {
+	s := shape{
+		Nodes: pick(d, 3, 3, 3, 3, 5), Groups: pick(d, 1, 1, 2),
+		SegmentBytes: pick[int64](d, 64<<10, 128<<10), CheckpointBytes: pick[int64](d, 32<<10, 128<<10, 1<<20), KeyIndex: d.oneIn(2),
+		NetLatency: d.span(50*time.Microsecond, 5*time.Millisecond), DiskLatency: d.span(100*time.Microsecond, 10*time.Millisecond),
+	}
+	if d.oneIn(4) {
+		s.RetentionBytes = 3 * s.SegmentBytes
+	}
+	for _, i := range d.Perm(len(faults))[:2+d.IntN(len(faults)-1)] {
+		s.Faults = append(s.Faults, faults[i].name)
+	}
+	return s
+}
+
+func (s shape) settings() settings.Values {
+	v := settings.Defaults()
+	v.MaxMessageBytes, v.RetentionBytes = 16<<10, s.RetentionBytes
+	return v
+}

@@ -1,0 +1,151 @@
+package simulation
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/raftmq/raftmq/cluster"
+	"github.com/raftmq/raftmq/simulation/internal/simdisk"
+	"github.com/raftmq/raftmq/simulation/internal/simnet"
+	"github.com/raftmq/raftmq/tools/check"
+	"github.com/raftmq/raftmq/tools/check/history"
+	"github.com/raftmq/raftmq/tools/client"
+)
+
+// maxDrift is how far each healthy clock may be from the true time.
+const maxDrift = 400 * time.Millisecond
+
+// world is one run's machines, with the clients and the operator on one of their own.
+type world struct {
+	shape    shape
+	log      *slog.Logger
+	net      *simnet.Net
+	outside  *simnet.Process
+	client   *client.Client
+	load     *check.Run
+	badClock *node
+
+	mu       sync.Mutex
+	nodes    []*node // the members, and any that is being added
+	machines int     // that there ever were
+	findings history.Report
+}
+
+func (n *node) String() string { return n.name }
+
+// addNode returns a new machine, which is down until it is released.
+func (w *world) addNode(d dice, founder bool) *node {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.machines++
+	n := &node{
+		world: w, name: fmt.Sprintf("n%d", w.machines), ip: netip.AddrFrom4([4]byte{192, 0, 2, byte(w.machines)}), founder: founder,
+		disk: simdisk.New(d.fork().Rand, volumeBytes, w.shape.DiskLatency), holds: 1,
+	}
+	n.skew.Store(d.Int64N(int64(2*maxDrift)) - int64(maxDrift))
+	w.nodes = append(w.nodes, n)
+	return n
+}
+
+// retire takes a machine away for good.
+func (w *world) retire(n *node) {
+	n.kill()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.nodes = slices.DeleteFunc(w.nodes, func(other *node) bool { return other == n })
+}
+
+func (w *world) all() []*node {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.Clone(w.nodes)
+}
+
+func (w *world) shuffled(d dice) []*node {
+	nodes := w.all()
+	d.Shuffle(len(nodes), func(i, j int) { nodes[i], nodes[j] = nodes[j], nodes[i] })
+	return nodes
+}
+
+func (w *world) others(d dice, odd *node) []*node {
+	return slices.DeleteFunc(w.shuffled(d), func(n *node) bool { return n == odd })
+}
+
+func (w *world) addresses(port int) (addresses []string) {
+	for _, n := range w.all() {
+		addresses = append(addresses, n.address(port))
+	}
+	return addresses
+}
+
+func (w *world) violate(rule history.Rule, err error) {
+	w.log.Error("VIOLATION "+string(rule), "error", err)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.findings.Violate(rule, err)
+}
+
+func (w *world) failed() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return len(w.findings.Violations) > 0
+}
+
+// operate makes an operator's request at a node.
+func (w *world) operate(ctx context.Context, via *node, request func(*cluster.Admin) error) error {
+	admin, err := cluster.DialAdminOver(ctx, w.outside, via.address(cluster.DefaultPeerPort), "")
+	if err != nil {
+		return err
+	}
+	defer admin.Close()
+	return request(admin)
+}
+
+// inBackground starts work, and returns how to interrupt it and wait for it.
+func (w *world) inBackground(work func(context.Context)) (interrupt func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var working sync.WaitGroup
+	working.Go(func() { work(ctx) })
+	return func() {
+		cancel()
+		working.Wait()
+	}
+}
+
+// retry repeats an attempt until it succeeds or the time is up, and then returns its last own error.
+func (w *world) retry(limit time.Duration, attempt func(context.Context) error) (last error) {
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	defer cancel()
+	for ; ctx.Err() == nil; time.Sleep(250 * time.Millisecond) {
+		if err := attempt(ctx); err == nil {
+			return nil
+		} else if last == nil || ctx.Err() == nil {
+			last = err
+		}
+	}
+	return last
+}
+
+// awaitHealthy waits until `raftmq status` finds every node ready, which it must soon be once no fault is left.
+func (w *world) awaitHealthy() bool {
+	nodes := w.all()
+	err := w.retry(recoveryLimit, func(ctx context.Context) error {
+		return w.operate(ctx, nodes[0], func(admin *cluster.Admin) error {
+			status, err := admin.Status(ctx)
+			ready := func(n cluster.NodeStatus) bool { return n.State == cluster.StateReady }
+			if err == nil && len(slices.DeleteFunc(slices.Clone(status.Nodes), ready)) > 0 || len(status.Nodes) != len(nodes) && err == nil {
+				err = fmt.Errorf("%+v", status)
+			}
+			return err
+		})
+	})
+	if err != nil {
+		w.violate(Stuck, err)
+	}
+	return err == nil
+}
