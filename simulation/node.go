@@ -176,7 +176,7 @@ func (n *node) serve(ctx context.Context, p *process) error {
 		}
 	}()
 	var b *broker.Broker
-	if err = member.AwaitClock(ctx); err == nil {
+	if err = member.Clock().Await(ctx); err == nil {
 		b, err = broker.Start(ctx, member, brokerConfig)
 	}
 	if err == nil {

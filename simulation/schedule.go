@@ -61,7 +61,7 @@ func (w *world) deal(d dice, f fault, victim *node, meanwhile func()) {
 func (w *world) victim(d dice) *node {
 	nodes, group, leader := w.shuffled(d), d.IntN(w.shape.Groups), !d.oneIn(3)
 	for _, n := range nodes {
-		if member := n.running(); leader && member != nil && member.Groups()[group].IsLeader() {
+		if member := n.running(); leader && member != nil && member.Directory().All()[group].IsLeader() {
 			return n
 		}
 	}

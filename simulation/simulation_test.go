@@ -1,14 +1,19 @@
 package simulation_test
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
+	"runtime/debug"
+	"runtime/pprof"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -20,12 +25,14 @@ var (
 	first  = flag.Uint64("first", 1, "the first seed")
 	seeds  = flag.Uint64("seeds", 24, "how many seeds to run")
 	traces = flag.String("traces", filepath.Join(os.TempDir(), "raftmq-simulation"), "the folder that keeps the traces of failed seeds")
+	freeze = flag.Duration("freeze", time.Minute, "how long simulated time may stand still")
 	level  slog.Level
 )
 
 func TestMain(m *testing.M) {
 	flag.TextVar(&level, "level", slog.LevelInfo, "the least level of a log line in a trace")
 	iosync.Simulate()
+	debug.SetGCPercent(400)
 	os.Exit(m.Run())
 }
 
@@ -37,9 +44,12 @@ func TestSeeds(t *testing.T) {
 			trace, err := os.CreateTemp(*traces, fmt.Sprintf("seed-%d-*.log", seed))
 			require.NoError(t, err)
 			defer trace.Close()
+			var seconds atomic.Int64
+			go watchForFreeze(t.Context(), &seconds, trace)
 			synctest.Test(t, func(t *testing.T) {
+				go count(t.Context(), &seconds)
 				report := simulation.Run(seed, trace, level)
-				t.Logf("%d faults. %s", len(report.Faults), report.Summary())
+				t.Logf("%d s, %d faults. %s", seconds.Load(), len(report.Faults), report.Summary())
 				for _, v := range report.Violations {
 					finding := fmt.Sprintf("%s (%d times):\n  %s", v.Rule, v.Count, strings.Join(v.Evidence, "\n  "))
 					fmt.Fprintln(trace, "JUDGE", finding)
@@ -49,4 +59,28 @@ func TestSeeds(t *testing.T) {
 			require.NoError(t, os.Remove(trace.Name()))
 		})
 	}
+}
+
+func count(ctx context.Context, seconds *atomic.Int64) {
+	for ticks := time.Tick(time.Second); ; seconds.Add(1) {
+		select {
+		case <-ticks:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// watchForFreeze runs outside the bubble. Nothing but the end of the process can stop a frozen run.
+func watchForFreeze(ctx context.Context, seconds *atomic.Int64, trace *os.File) {
+	for before := int64(-1); seconds.Load() > before; {
+		before = seconds.Load()
+		select {
+		case <-time.After(*freeze):
+		case <-ctx.Done():
+			return
+		}
+	}
+	_ = pprof.Lookup("goroutine").WriteTo(trace, 2)
+	panic("simulated time stands still: a goroutine spins, or waits for a lock that should be iosync's; the trace is " + trace.Name())
 }

@@ -32,6 +32,7 @@ type conn struct {
 	unread                      int
 	reset                       time.Time // when this end learns that the connection is broken
 	closed                      bool
+	gone                        chan struct{} // closed with it
 	readDeadline, writeDeadline time.Time
 	readable                    *time.Timer // fires when a Read may have something to return
 }
@@ -39,7 +40,7 @@ type conn struct {
 func newConn(owner *Process, local, remote netip.AddrPort) *conn {
 	c := &conn{
 		net: owner.net, owner: owner, local: local, remote: remote,
-		reset: never, readDeadline: never, writeDeadline: never, readable: time.NewTimer(0),
+		reset: never, readDeadline: never, writeDeadline: never, readable: time.NewTimer(0), gone: make(chan struct{}),
 	}
 	c.net.conns = append(c.net.conns, c)
 	return c
@@ -50,13 +51,10 @@ func passed(t time.Time) bool { return !time.Now().Before(t) }
 // schedule follows every change of what a Read waits for.
 func (c *conn) schedule() {
 	next := min(time.Until(c.reset), time.Until(c.readDeadline))
-	switch {
-	case c.closed:
-		next = 0
-	case len(c.incoming) > 0:
+	if len(c.incoming) > 0 {
 		next = min(next, time.Until(c.incoming[0].due))
 	}
-	if next > 24*time.Hour {
+	if c.closed || next > 24*time.Hour {
 		c.readable.Stop() // or a goroutine that is stuck for good would not show as a deadlock
 	} else {
 		c.readable.Reset(next)
@@ -91,7 +89,10 @@ func (c *conn) Read(p []byte) (int, error) {
 		}
 		c.schedule()
 		c.net.mu.Unlock()
-		<-c.readable.C
+		select {
+		case <-c.readable.C:
+		case <-c.gone:
+		}
 		c.net.mu.Lock()
 	}
 }
@@ -190,6 +191,7 @@ func (c *conn) Close() error {
 // drop closes this end without a word to the other.
 func (c *conn) drop() {
 	c.closed, c.incoming, c.unread = true, nil, 0
+	close(c.gone)
 	c.schedule()
 	if c.peer.closed {
 		c.net.conns = slices.DeleteFunc(c.net.conns, func(other *conn) bool { return other == c || other == c.peer })
