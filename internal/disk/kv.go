@@ -5,10 +5,12 @@ import (
 	"fmt"
 	"io/fs"
 	"runtime/debug"
+	"strings"
 	"time"
 
 	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
+	bolterrors "go.etcd.io/bbolt/errors"
 )
 
 // KV is a file of a few small values. It may return a damaged value unnoticed, so each needs its own checksum.
@@ -20,13 +22,19 @@ type KV interface {
 	Close() error
 }
 
+// lockTimeout is how long Bolt waits for another user of the file.
+const lockTimeout = time.Second
+
 type boltKV struct{ db *raftboltdb.BoltStore }
 
 // OpenKV implements Volume, with raft-boltdb.
 func (OS) OpenKV(path string, readOnly bool) (KV, error) {
 	var kv boltKV
 	err := guardBolt(func() (err error) {
-		kv.db, err = raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: &bbolt.Options{Timeout: time.Second, ReadOnly: readOnly}})
+		if err := checkPages(path); err != nil {
+			return err
+		}
+		kv.db, err = raftboltdb.New(raftboltdb.Options{Path: path, BoltOptions: &bbolt.Options{Timeout: lockTimeout, ReadOnly: readOnly}})
 		return err
 	})
 	if err != nil {
@@ -62,11 +70,11 @@ func guardBolt(operation func() error) (err error) {
 	}()
 	err = operation()
 	switch {
-	case errors.As(err, new(*fs.PathError)):
-	case errors.Is(err, bbolt.ErrTimeout):
+	case err == nil, errors.As(err, new(*fs.PathError)):
+	case errors.Is(err, bolterrors.ErrTimeout):
 		return ErrLocked
-	case errors.Is(err, bbolt.ErrInvalid), errors.Is(err, bbolt.ErrChecksum), errors.Is(err, bbolt.ErrIncompatibleValue),
-		errors.Is(err, bbolt.ErrVersionMismatch):
+	case errors.Is(err, bolterrors.ErrInvalid), errors.Is(err, bolterrors.ErrChecksum), errors.Is(err, bolterrors.ErrIncompatibleValue),
+		errors.Is(err, bolterrors.ErrVersionMismatch), strings.Contains(err.Error(), "file size too small"):
 		return fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
 	return err
