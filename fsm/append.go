@@ -6,7 +6,7 @@ import (
 	"github.com/raftmq/raftmq/store"
 )
 
-func init() { register[Append](10, level1) }
+func init() { defineCommand[Append](10, level1) }
 
 // Refusals about records.
 var (

@@ -8,7 +8,7 @@ import (
 	"github.com/raftmq/raftmq/store"
 )
 
-func init() { register[StoreBatch](240, level2) }
+func init() { defineCommand[StoreBatch](240, level2) }
 
 // StoreBatch is Append for messages of which some are delayed, or are to be stored only once. Its
 // result is Appended, with the first message's QueueOffset. A repeat has its first time's offsets.

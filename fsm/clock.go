@@ -8,8 +8,8 @@ import (
 )
 
 func init() {
-	register[RewindClock](210, level2)
-	register[MoveTimers](211, level2)
+	defineCommand[RewindClock](210, level2)
+	defineCommand[MoveTimers](211, level2)
 }
 
 // A deadlineOwner is a table that holds times of the log's clock.
@@ -43,7 +43,7 @@ func (*RewindClock) apply(s *state) (codec.Value, error) {
 
 func (t *lockTable) rewind(from, to int64) {
 	t.nextSweep -= from - to
-	for _, locks := range t.byGroup {
+	for _, locks := range t.rows {
 		for q, held := range locks {
 			held.expires -= from - to
 			locks[q] = held
@@ -51,29 +51,21 @@ func (t *lockTable) rewind(from, to int64) {
 	}
 }
 
-// rewind leaves the flights' stamps alone, as consumers hold them in receipts.
+// rewind leaves the pop times alone, as consumers hold them in receipts.
 func (t *popTable) rewind(from, to int64) {
-	t.lastStamp, t.epoch = min(t.lastStamp, to), min(t.epoch, to)
-	for _, groups := range t.rows {
-		for _, queues := range groups {
-			for _, q := range queues {
-				for i := range q.flights {
-					q.flights[i].visibleAt -= from - to
-				}
-			}
+	t.lastPopTime, t.epoch = min(t.lastPopTime, to), min(t.epoch, to)
+	for _, q := range t.all() {
+		for i := range q.inflight {
+			q.inflight[i].visibleAt -= from - to
 		}
 	}
 }
 
 func (t *resetTable) rewind(from, to int64) {
-	for _, groups := range t.rows {
-		for _, queues := range groups {
-			for queue, r := range queues {
-				if r.settles != 0 {
-					r.settles = max(r.settles-(from-to), 1)
-					queues[queue] = r
-				}
-			}
+	for at, r := range t.all() {
+		if r.settles != 0 {
+			r.settles = max(r.settles-(from-to), 1)
+			t.set(at, r)
 		}
 	}
 }

@@ -38,8 +38,8 @@ var (
 	kindsByType    = map[reflect.Type]kind{}
 )
 
-// register gives the command type T its kind, for ever, and the feature level that introduces it.
-func register[T any, P interface {
+// defineCommand gives the command type T its kind, for ever, and the feature level that introduces it.
+func defineCommand[T any, P interface {
 	*T
 	Command
 }](k kind, level int) {

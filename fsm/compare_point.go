@@ -9,19 +9,19 @@ import (
 	"github.com/raftmq/raftmq/store"
 )
 
-func init() { register[ComparePoint](71, level1) }
+func init() { defineCommand[ComparePoint](71, level1) }
 
-// ComparePoint changes nothing. It names a place in the log, at which replicas can be compared.
+// ComparePoint changes nothing. It names a point in the log, at which replicas can be compared.
 type ComparePoint struct{ ID string }
 
-// ComparePointReached reports a Mark. A Checkpoint that its watcher takes is the same on every replica.
+// ComparePointReached reports a ComparePoint. A Checkpoint that its watcher takes is the same on every replica.
 type ComparePointReached struct{ ID string }
 
 // Fields implements codec.Value.
-func (m *ComparePoint) Fields(c *codec.Coder) { codec.String(c, &m.ID) }
+func (p *ComparePoint) Fields(c *codec.Coder) { codec.String(c, &p.ID) }
 
-func (m *ComparePoint) apply(s *state) (codec.Value, error) {
-	s.emit(ComparePointReached{m.ID})
+func (p *ComparePoint) apply(s *state) (codec.Value, error) {
+	s.emit(ComparePointReached{p.ID})
 	return nil, nil
 }
 

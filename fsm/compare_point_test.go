@@ -6,22 +6,22 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestADigestAtAMarkTellsReplicasApart(t *testing.T) {
+func TestADigestAtAComparePointTellsReplicasApart(t *testing.T) {
 	digest := func(before, after Command) Digest {
 		r := newReplica(t)
-		var marked *Checkpoint
+		var atPoint *Checkpoint
 		r.Watch(func(event Event) {
 			if event == (ComparePointReached{"m"}) {
-				marked, _ = r.Checkpoint()
+				atPoint, _ = r.Checkpoint()
 			}
 		})
 		r.do(topicWith("T", 1), appendOf("T", 0, "a"), before, &ComparePoint{"m"}, after)
-		d, err := marked.Digest(t.Context())
+		d, err := atPoint.Digest(t.Context())
 		require.NoError(t, err)
 		return d
 	}
 	base := digest(appendOf("T", 0, "b"), appendOf("T", 0, "later"))
-	require.Equal(t, base, digest(appendOf("T", 0, "b"), &DeleteTopic{"T"}), "what follows the mark counted")
+	require.Equal(t, base, digest(appendOf("T", 0, "b"), &DeleteTopic{"T"}), "what follows the point counted")
 	require.NotEqual(t, base.Segments, digest(appendOf("T", 0, "c"), &ComparePoint{}).Segments)
 
 	at := ConsumerGroupQueue{Topic: "T", ConsumerGroup: "g"}

@@ -9,9 +9,9 @@ import (
 )
 
 func init() {
-	register[PutConsumerGroup](30, level1)
-	register[DeleteConsumerGroup](31, level1)
-	register[BarTopic](32, level2)
+	defineCommand[PutConsumerGroup](30, level1)
+	defineCommand[DeleteConsumerGroup](31, level1)
+	defineCommand[BarTopic](32, level2)
 }
 
 // MaxConsumerGroups is how many a cluster may have for a client to create one more by using it. An

@@ -12,7 +12,7 @@ import (
 	"github.com/raftmq/raftmq/store"
 )
 
-func init() { register[StoreOnce](140, level1) }
+func init() { defineCommand[StoreOnce](140, level1) }
 
 // Limits on what a group remembers of a topic's sends. With about 150 bytes a send that is 30 MB.
 const (
@@ -29,7 +29,7 @@ type rememberedSend struct {
 	expires int64
 	at      store.Position
 	note    int64
-	// forgotten marks a send that is only waiting to be cleared out of dedupTable.sends.
+	// forgotten says that the send is only waiting to be cleared out of dedupTable.sends.
 	forgotten bool
 }
 
@@ -157,9 +157,9 @@ func (s *state) remember(send *rememberedSend) {
 	t.add(send)
 }
 
-// withdraw ends the window of the send that was stored at an offset and will now never be delivered.
+// forgetSend ends the window of the send that was stored at an offset and will now never be delivered.
 // Else the same message, sent anew, would pass for a repeat and be lost.
-func (s *state) withdraw(topic string, id store.LogOffset) {
+func (s *state) forgetSend(topic string, id store.LogOffset) {
 	own := s.dedup.byTopic[topic]
 	i, found := slices.BinarySearchFunc(own, id, func(send *rememberedSend, id store.LogOffset) int { return cmp.Compare(send.at.LogOffset, id) })
 	if found && s.at(level2) {

@@ -2,15 +2,18 @@ package fsm
 
 import (
 	"cmp"
+	"maps"
+	"slices"
+	"time"
 
 	"github.com/raftmq/raftmq/internal/codec"
 	"github.com/raftmq/raftmq/store"
 )
 
-func init() { register[Expire](70, level1) }
+func init() { defineCommand[Expire](70, level1) }
 
-// errStillParked refuses an Expire that would take a pending timer or an undecided transaction.
-var errStillParked = refusal(70, "a waiting message lies below that offset")
+// errStillWaiting refuses an Expire that would take a pending timer or an undecided transaction.
+var errStillWaiting = refusal(70, "a waiting message lies below that offset")
 
 // Expire moves the minimums of the CommitLog and of queues, as store.PlanTrim has decided.
 type Expire struct {
@@ -33,7 +36,7 @@ func (e *Expire) apply(s *state) (codec.Value, error) {
 		return nil, err
 	}
 	if e.MinOffset > s.floor() {
-		return nil, errStillParked
+		return nil, errStillWaiting
 	}
 	s.store.Trim(e.Trim)
 	s.trimmed()
@@ -51,4 +54,46 @@ func (v GroupView) Readers(topic string, queue int32) map[string]store.QueueOffs
 		}
 	}
 	return readers
+}
+
+// ErrRetentionChanged refuses an Expire that was planned before a topic's retention changed.
+var ErrRetentionChanged = refusal(180, "a topic's retention changed meanwhile")
+
+// retentionTable counts the changes to topics' retentions, so that an Expire can name those that it knew.
+type retentionTable struct{ version int64 }
+
+func (t *retentionTable) Fields(c *codec.Coder) { codec.Int(c, &t.version) }
+
+// noteRetention is called before a topic's settings are replaced.
+func (s *state) noteRetention(next Topic) {
+	if former, exists := s.topics[next.Name]; exists && former.Retention != next.Retention && s.at(level2) {
+		s.retention.version++
+	}
+}
+
+func (s *state) checkRetentions(plannedUnder int64) error {
+	if plannedUnder != s.retention.version {
+		return ErrRetentionChanged
+	}
+	return nil
+}
+
+// TopicRetentions returns the retention of each topic that has its own, and the value for Expire.Retentions.
+func (v GroupView) TopicRetentions() (ages map[string]time.Duration, version int64) {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	ages = map[string]time.Duration{}
+	for name, topic := range v.state.topics {
+		if topic.Retention > 0 {
+			ages[name] = topic.Retention
+		}
+	}
+	return ages, v.state.retention.version
+}
+
+// ConsumerGroupsOn returns the consumer groups that have an offset on a topic, in no order.
+func (v GroupView) ConsumerGroupsOn(topic string) []string {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return slices.Collect(maps.Keys(v.state.offsets.rows[topic]))
 }

@@ -85,7 +85,7 @@ func init() {
 		command.Topic.ReadQueues = rapid.Int32Range(0, testQueues).Draw(t, "read queues")
 		command.IfAbsent = rapid.Bool().Draw(t, "if absent")
 		command.Topic.DedupWindow = rapid.SampledFrom([]time.Duration{0, 0, time.Second}).Draw(t, "window")
-		if rapid.IntRange(0, 3).Draw(t, "marked") == 0 {
+		if rapid.IntRange(0, 3).Draw(t, "attributes") == 0 {
 			command.Topic.Ordered, command.Topic.MessageType, command.Topic.Named = true, "FIFO", 1
 		}
 		return command
@@ -119,7 +119,7 @@ func init() {
 		}
 		half := rapid.SampledFrom(halves).Draw(t, "half")
 		return rapid.SampledFrom([]*Decide{
-			{Half: half.ID, Record: r.unparked(half.Parked)},
+			{Half: half.ID, Record: r.deliverable(half.Parked)},
 			{Half: half.ID},
 			{Half: half.ID, Record: scheduleOf(half.Topic, 0, "later").Record, Due: r.clock},
 		}).Draw(t, "verdict")
@@ -134,7 +134,7 @@ func init() {
 	})
 	generate(&Repark{}, func(t *rapid.T, r *replica) Command {
 		below := store.LogOffset(rapid.Int64Range(0, int64(r.ConfirmOffset())).Draw(t, "distance"))
-		return r.repark(r.ConfirmOffset() - below)
+		return r.copyForward(r.ConfirmOffset() - below)
 	})
 	generate(&Schedule{}, func(t *rapid.T, r *replica) Command {
 		return &Schedule{Due: r.clock + rapid.SampledFrom([]int64{0, 1, 1000, 1 << 30}).Draw(t, "delay"), Record: preparedRecord(drawMessage(t))}
@@ -170,8 +170,8 @@ func init() {
 		for queue := range int32(testQueues) {
 			next := r.PopView(pop, queue).Next
 			offer := offerOf(queue, next, next+store.QueueOffset(rapid.IntRange(0, 3).Draw(t, "offered")))
-			if rapid.Bool().Draw(t, "stray") {
-				offer.To, offer.Strays = offer.To+1, straysAt(testTopics[0], offer.To)
+			if rapid.Bool().Draw(t, "skipped") {
+				offer.To, offer.Strays = offer.To+1, skippedAt(testTopics[0], offer.To)
 			}
 			pop.Offers = append(pop.Offers, offer)
 		}
@@ -199,7 +199,7 @@ func init() {
 	generate(&SetAside{}, func(t *rapid.T, r *replica) Command {
 		q := ConsumerGroupQueue{drawTopic(t), drawGroup(t), drawQueue(t)}
 		history, _ := r.Store().TopicID(q.Topic)
-		return &SetAside{q, history, straysAt(drawTopic(t), store.QueueOffset(rapid.IntRange(0, 5).Draw(t, "offset")))}
+		return &SetAside{q, history, skippedAt(drawTopic(t), store.QueueOffset(rapid.IntRange(0, 5).Draw(t, "offset")))}
 	})
 }
 
@@ -216,7 +216,7 @@ func init() {
 		return &RaiseLevel{To: rapid.IntRange(0, Level).Draw(t, "level")}
 	})
 	drawRegistration := func(t *rapid.T, nodes ...string) Registration {
-		return Registration{ClientGroup{drawGroup(t), rapid.Bool().Draw(t, "producer")}, drawClient(t), rapid.SampledFrom(nodes).Draw(t, "node"), rapid.Int32Range(0, 1).Draw(t, "twin")}
+		return Registration{ClientGroup{drawGroup(t), rapid.Bool().Draw(t, "producer")}, drawClient(t), rapid.SampledFrom(nodes).Draw(t, "node"), rapid.Int32Range(0, 1).Draw(t, "process")}
 	}
 	generate(&Join{}, func(t *rapid.T, _ *replica) Command {
 		return &Join{Registration: drawRegistration(t, "n1", "n2"), Consumption: subscribed(drawTopic(t), drawClient(t), rapid.Int64Range(0, 3).Draw(t, "version"))}
@@ -289,8 +289,8 @@ func preparedRecord(m record.Message) []byte {
 	return record.Append(nil, &m)
 }
 
-// unparked returns the record that delivers a parked one.
-func (r *replica) unparked(p Parked) []byte {
+// deliverable returns the record that delivers a waiting one.
+func (r *replica) deliverable(p Parked) []byte {
 	stored, err := r.Store().RecordAt(p.At)
 	require.NoError(r.t, err)
 	m := stored.Message()
@@ -298,7 +298,7 @@ func (r *replica) unparked(p Parked) []byte {
 	return record.Append(nil, &m)
 }
 
-func (r *replica) repark(below store.LogOffset) *Repark {
+func (r *replica) copyForward(below store.LogOffset) *Repark {
 	command := &Repark{}
 	for _, p := range r.ParkedBelow(below, 1000) {
 		stored, err := r.Store().RecordAt(p.At)
@@ -315,8 +315,8 @@ func drawPopReceipt(t *rapid.T, r *replica) PopReceipt {
 		for queue := range int32(testQueues) {
 			at := ConsumerGroupQueue{testTopics[0], group, queue}
 			q, _ := r.state.popQueue(at)
-			for _, f := range q.flights {
-				valid = append(valid, PopReceipt{at, f.offset, f.stamp})
+			for _, f := range q.inflight {
+				valid = append(valid, PopReceipt{at, f.offset, f.popTime})
 			}
 		}
 	}
@@ -334,12 +334,12 @@ func offerOf(queue int32, from, to store.QueueOffset) Offer {
 	return offer
 }
 
-// straysAt returns strays whose letters go to a topic, with their offsets as bodies.
-func straysAt(topic string, offsets ...store.QueueOffset) (strays []Stray) {
+// skippedAt returns skipped messages whose dead letters go to a topic, with their offsets as bodies.
+func skippedAt(topic string, offsets ...store.QueueOffset) (skipped []Stray) {
 	for _, offset := range offsets {
-		strays = append(strays, Stray{offset, appendOf(topic, 0, fmt.Sprint(offset)).Records})
+		skipped = append(skipped, Stray{offset, appendOf(topic, 0, fmt.Sprint(offset)).Records})
 	}
-	return strays
+	return skipped
 }
 
 func scheduleOf(topic string, due int64, body string) *Schedule {
@@ -350,7 +350,7 @@ func scheduleOf(topic string, due int64, body string) *Schedule {
 func (r *replica) fire(limit int) *FireTimers {
 	command := &FireTimers{}
 	for _, p := range r.Timers(Parked{}, math.MaxInt64, limit) {
-		command.Copies = append(command.Copies, Copy{p, r.unparked(p)})
+		command.Copies = append(command.Copies, Copy{p, r.deliverable(p)})
 	}
 	return command
 }

@@ -14,9 +14,9 @@ import (
 )
 
 func init() {
-	register[Prepare](90, level1)
-	register[Decide](91, level1)
-	register[NoteChecks](92, level1)
+	defineCommand[Prepare](90, level1)
+	defineCommand[Decide](91, level1)
+	defineCommand[NoteChecks](92, level1)
 }
 
 // maxHalves bounds a producer group's undecided transactions.
@@ -121,7 +121,7 @@ func (t *halfTable) floor() store.LogOffset {
 	return store.NoFloor
 }
 
-func (t *halfTable) parkedBelow(dst []Parked, below store.LogOffset, limit int) []Parked {
+func (t *halfTable) waitingBelow(dst []Parked, below store.LogOffset, limit int) []Parked {
 	for h := range t.byAt.from(&Half{}) {
 		if h.At >= below || len(dst) >= limit {
 			break
@@ -131,10 +131,10 @@ func (t *halfTable) parkedBelow(dst []Parked, below store.LogOffset, limit int) 
 	return dst
 }
 
-func (t *halfTable) move(p Parked, repark func() store.LogOffset) {
+func (t *halfTable) move(p Parked, storeAgain func() store.LogOffset) {
 	if h := t.byID[p.ID]; h != nil && h.Parked == p {
 		t.byAt.tree.Delete(h)
-		h.At = repark()
+		h.At = storeAgain()
 		t.byAt.insert(h, storedBefore)
 	}
 }
@@ -150,7 +150,7 @@ func (t *halfTable) due(producer string, now int64) iter.Seq[*Half] {
 	}
 }
 
-// Prepare parks a prepared record until a verdict. Its result is Appended.
+// Prepare has a prepared record wait until a verdict. Its result is Appended.
 type Prepare struct {
 	CheckAt int64
 	Record  []byte
@@ -203,7 +203,7 @@ func (d *Decide) apply(s *state) (codec.Value, error) {
 		}
 	}
 	if len(d.Record) == 0 || record.Record(d.Record).Topic() != half.Topic { // rolled back, or given up
-		s.withdraw(half.Topic, half.ID)
+		s.forgetSend(half.Topic, half.ID)
 	}
 	s.halves.remove(half)
 	return nil, nil
@@ -285,4 +285,17 @@ func (v GroupView) HalfCount() int {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	return len(v.state.halves.byID)
+}
+
+// HalfAt returns the undecided transaction whose record lies at an offset, or first lay there.
+func (v GroupView) HalfAt(offset store.LogOffset) (Parked, bool) {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	if h := v.state.halves.byID[offset]; h != nil {
+		return h.Parked, true
+	}
+	for h := range v.state.halves.byAt.from(&Half{Parked: Parked{At: offset}}) {
+		return h.Parked, h.At == offset
+	}
+	return Parked{}, false
 }

@@ -10,7 +10,7 @@ import (
 
 // A queue offset means a message only within one history. A topic begins a new one when it is
 // created again, and all topics do when the cluster is restored or recovered. Clients keep their
-// offsets through both, so whoever read the former history is doubted until it has been placed in this one.
+// offsets through both, so whoever read the former history is doubted until it has been served from this one.
 
 const (
 	// maxReaders bounds a consumer group's rows: one for each topic, and for each member if it broadcasts.
@@ -19,10 +19,10 @@ const (
 	maxBroadcasters = 10_000
 	// maxDeletedTopics bounds the deleted topics whose readers are remembered.
 	maxDeletedTopics = 10_000
-	// placingMillis is how long a group stays doubted on a queue after one member was placed there.
+	// doubtMillis is how long a consumer group stays doubted on a queue after one member was served there.
 	// Another that owned the queue in the former history has rebalanced by then.
-	placingMillis = 120_000
-	// returnMillis is how long after a break its running consumers are expected back.
+	doubtMillis = 120_000
+	// returnMillis is how long after a restore its running consumers are expected back.
 	returnMillis = 7 * 24 * 3600_000
 )
 
@@ -32,70 +32,56 @@ type Reader struct {
 	Client string
 }
 
-// reading is what is known of a Reader on a topic.
-type reading struct {
+// readerState is what is known of a Reader on a topic.
+type readerState struct {
 	// since is when the row was made, or was last doubted.
 	since   int64
 	doubted bool
 	// recreated says that the reader read a namesake, so all of this topic is new to it.
 	recreated bool
-	// placed has the time at which the doubt ends, by queue.
-	placed map[int32]int64
+	// doubtEnds has the time for each queue in which the reader has been served.
+	doubtEnds map[int32]int64
 }
 
-func (r *reading) Fields(c *codec.Coder) {
+func (r *readerState) Fields(c *codec.Coder) {
 	codec.Int(c, &r.since)
 	codec.Bool(c, &r.doubted)
 	codec.Bool(c, &r.recreated)
-	codec.Map(c, &r.placed, codec.Int, codec.Int)
+	codec.Map(c, &r.doubtEnds, codec.Int, codec.Int)
 }
 
-func (r *reading) doubtedOn(queue int32, now int64) bool {
-	ends, placed := r.placed[queue]
-	return r.doubted && (!placed || now < ends)
+func (r *readerState) doubtedOn(queue int32, now int64) bool {
+	ends, served := r.doubtEnds[queue]
+	return r.doubted && (!served || now < ends)
 }
 
-// readings are by client.
-type readings map[string]*reading
+// readerStates are by client.
+type readerStates map[string]*readerState
+
+func (r readerStates) count() int { return len(r) }
 
 type historyTable struct {
 	// cluster is the id of the cluster that the rows were made in.
 	cluster string
 	// broken, unless 0, is when that cluster was first used after a restore or a recovery.
-	broken int64
-	// risen is when level 2 came into force, and with it the record of readers.
-	risen int64
-	// rows are by topic and consumer group. A group's offsets stand for its row until it is doubted.
-	rows map[string]map[string]readings
+	restoredAt int64
+	// trackedSince is when level 2 came into force, and with it the record of readers.
+	trackedSince int64
+	// A consumer group's offsets stand for its row until it is doubted.
+	readerTable[readerStates]
 	// deleted names the topics whose rows have outlived them, oldest first.
 	deleted []string
-	held    tally
 }
 
 func (t *historyTable) Fields(c *codec.Coder) {
 	codec.String(c, &t.cluster)
-	codec.Int(c, &t.broken)
-	codec.Int(c, &t.risen)
-	codec.Map(c, &t.rows, codec.String, func(c *codec.Coder, groups *map[string]readings) {
-		codec.Map(c, groups, codec.String, func(c *codec.Coder, clients *readings) { codec.Map(c, clients, codec.String, codec.Pointer) })
-	})
+	codec.Int(c, &t.restoredAt)
+	codec.Int(c, &t.trackedSince)
+	t.fields(c, func(c *codec.Coder, clients *readerStates) { codec.Map(c, clients, codec.String, codec.Pointer) })
 	codec.Slice(c, &t.deleted, codec.String)
-	if c.Decoding() {
-		t.held = tally{}
-		for topic := range t.rows {
-			t.count(topic, 1)
-		}
-	}
 }
 
-// count adds a topic's rows to the tally, or with a sign of -1 takes them off.
-func (t *historyTable) count(topic string, sign int) {
-	for consumerGroup, clients := range t.rows[topic] {
-		t.held.add(consumerGroup, sign*len(clients))
-	}
-}
-
-func (t *historyTable) each(topic string, visit func(*reading)) {
+func (t *historyTable) each(topic string, visit func(*readerState)) {
 	for _, clients := range t.rows[topic] {
 		for _, r := range clients {
 			visit(r)
@@ -103,8 +89,8 @@ func (t *historyTable) each(topic string, visit func(*reading)) {
 	}
 }
 
-// spellOut adds the rows that a topic's offsets stand for.
-func (t *historyTable) spellOut(s *state, topic string) {
+// addImpliedRows adds the rows that a topic's offsets stand for.
+func (t *historyTable) addImpliedRows(s *state, topic string) {
 	for consumerGroup := range s.offsets.rows[topic] {
 		if t.rows[topic][consumerGroup][""] == nil {
 			t.add(Reader{ConsumerGroupQueue: ConsumerGroupQueue{Topic: topic, ConsumerGroup: consumerGroup}}, s.now)
@@ -112,38 +98,32 @@ func (t *historyTable) spellOut(s *state, topic string) {
 	}
 }
 
-// breakWith doubts the readers of a topic that is being deleted. Their rows wait for a namesake.
-func (t *historyTable) breakWith(s *state, topic string) {
+// doubtReadersOf doubts the readers of a topic that is being deleted. Their rows wait for a namesake.
+func (t *historyTable) doubtReadersOf(s *state, topic string) {
 	if !s.at(level2) {
 		return
 	}
-	if t.spellOut(s, topic); len(t.rows[topic]) == 0 {
+	if t.addImpliedRows(s, topic); len(t.rows[topic]) == 0 {
 		return
 	}
-	t.each(topic, func(r *reading) { *r = reading{since: s.now, doubted: true, recreated: true} })
+	t.each(topic, func(r *readerState) { *r = readerState{since: s.now, doubted: true, recreated: true} })
 	t.deleted = append(slices.DeleteFunc(t.deleted, func(name string) bool { return name == topic }), topic)
 	if len(t.deleted) > maxDeletedTopics {
 		oldest := t.deleted[0]
 		t.deleted = t.deleted[1:]
 		if _, back := s.topics[oldest]; !back {
-			t.count(oldest, -1)
-			delete(t.rows, oldest)
+			t.removeTopic(oldest)
 		}
 	}
 }
 
-func (t *historyTable) dropConsumerGroup(consumerGroup string) {
-	t.held.drop(consumerGroup)
-	dropGroupFrom(t.rows, consumerGroup)
-}
-
 func (t *historyTable) rewind(from, to int64) {
-	t.broken, t.risen = min(t.broken, to), min(t.risen, to)
+	t.restoredAt, t.trackedSince = min(t.restoredAt, to), min(t.trackedSince, to)
 	for topic := range t.rows {
-		t.each(topic, func(r *reading) {
+		t.each(topic, func(r *readerState) {
 			r.since = min(r.since, to)
-			for queue := range r.placed {
-				r.placed[queue] -= from - to
+			for queue := range r.doubtEnds {
+				r.doubtEnds[queue] -= from - to
 			}
 		})
 	}
@@ -154,9 +134,9 @@ func (t *historyTable) convert(s *state, level int) {
 	if level != level2 {
 		return
 	}
-	t.risen = s.now
-	for topic, groups := range s.offsets.rows {
-		for consumerGroup, positions := range groups {
+	t.trackedSince = s.now
+	for topic, consumerGroups := range s.offsets.rows {
+		for consumerGroup, positions := range consumerGroups {
 			for _, p := range positions {
 				if first, end := s.store.Held(topic, p.Queue); p.Offset > end {
 					s.offsets.set(ConsumerGroupQueue{topic, consumerGroup, p.Queue}, first)
@@ -166,13 +146,15 @@ func (t *historyTable) convert(s *state, level int) {
 	}
 }
 
-// expecting reports whether readers that a restored backup did not know may still come back.
-func (t *historyTable) expecting(now int64) bool { return t.broken != 0 && now < t.broken+returnMillis }
+// expectsUnknownReaders reports whether readers that a restored backup did not know may still come back.
+func (t *historyTable) expectsUnknownReaders(now int64) bool {
+	return t.restoredAt != 0 && now < t.restoredAt+returnMillis
+}
 
-func (t *historyTable) add(r Reader, now int64) *reading {
-	row := &reading{since: now, doubted: t.expecting(now)}
-	groups := inner(&t.rows, r.Topic)
-	clients := inner(&groups, r.ConsumerGroup)
+func (t *historyTable) add(r Reader, now int64) *readerState {
+	row := &readerState{since: now, doubted: t.expectsUnknownReaders(now)}
+	consumerGroups := inner(&t.rows, r.Topic)
+	clients := inner(&consumerGroups, r.ConsumerGroup)
 	if len(clients) >= maxBroadcasters {
 		delete(clients, slices.MinFunc(slices.Collect(maps.Keys(clients)), func(a, b string) int {
 			return cmp.Or(cmp.Compare(clients[a].since, clients[b].since), cmp.Compare(a, b))
@@ -186,15 +168,13 @@ func (t *historyTable) add(r Reader, now int64) *reading {
 
 // forget drops a consumer group's row on a topic if it says no more than that the group reads it.
 func (t *historyTable) forget(q ConsumerGroupQueue) {
-	groups := t.rows[q.Topic]
-	if row := groups[q.ConsumerGroup][""]; row == nil || row.doubted {
+	consumerGroups := t.rows[q.Topic]
+	if row := consumerGroups[q.ConsumerGroup][""]; row == nil || row.doubted {
 		return
 	}
 	t.held.add(q.ConsumerGroup, -1)
-	if delete(groups[q.ConsumerGroup], ""); len(groups[q.ConsumerGroup]) == 0 {
-		if delete(groups, q.ConsumerGroup); len(groups) == 0 {
-			delete(t.rows, q.Topic)
-		}
+	if removeInner(consumerGroups, q.ConsumerGroup, ""); len(consumerGroups) == 0 {
+		delete(t.rows, q.Topic)
 	}
 }
 
@@ -203,8 +183,8 @@ func (s *state) hasOffsets(r Reader) bool {
 	return r.Client == "" && len(s.offsets.rows[r.Topic][r.ConsumerGroup]) > 0
 }
 
-// reading returns a reader's row, which it adds if there is room.
-func (s *state) reading(r Reader) (*reading, error) {
+// readerState returns a reader's row, which it adds if there is room.
+func (s *state) readerState(r Reader) (*readerState, error) {
 	if row := s.histories.rows[r.Topic][r.ConsumerGroup][r.Client]; row != nil {
 		return row, nil
 	}
@@ -214,11 +194,11 @@ func (s *state) reading(r Reader) (*reading, error) {
 	return s.histories.add(r, s.now), nil
 }
 
-// Cluster returns the id that the latest EnterCluster gave, and whether any broke a history.
-func (v *view) Cluster() (id string, broken bool) {
+// Cluster returns the id that the latest EnterCluster gave, and whether any began a new history.
+func (v *view) Cluster() (id string, restored bool) {
 	v.tables.RLock()
 	defer v.tables.RUnlock()
-	return v.state.histories.cluster, v.state.histories.broken != 0
+	return v.state.histories.cluster, v.state.histories.restoredAt != 0
 }
 
 // Standing is what a group knows of a Reader.
@@ -236,13 +216,13 @@ func (v GroupView) Standing(r Reader, entering EnterCluster) Standing {
 	v.tables.RLock()
 	defer v.tables.RUnlock()
 	t, now := &v.state.histories, v.state.now
-	row, breaks := t.rows[r.Topic][r.ConsumerGroup][r.Client], entering.breaks(t)
+	row, begins := t.rows[r.Topic][r.ConsumerGroup][r.Client], entering.beginsHistory(t)
 	if row == nil {
-		doubted := breaks || t.expecting(now)
+		doubted := begins || t.expectsUnknownReaders(now)
 		return Standing{Doubted: doubted, Unplaced: doubted || !v.state.hasOffsets(r)}
 	}
-	_, placed := row.placed[r.Queue]
-	return Standing{Doubted: breaks || row.doubtedOn(r.Queue, now), Unplaced: breaks || row.doubted && !placed, Recreated: row.recreated}
+	_, served := row.doubtEnds[r.Queue]
+	return Standing{Doubted: begins || row.doubtedOn(r.Queue, now), Unplaced: begins || row.doubted && !served, Recreated: row.recreated}
 }
 
 // OnlyBroadcasters reports whether a consumer group has read a queue's topic, and only by broadcasting.
@@ -264,5 +244,5 @@ func (v GroupView) AwaitsBroadcasters(q ConsumerGroupQueue, entering EnterCluste
 			return true
 		}
 	}
-	return entering.breaks(t) || t.expecting(now)
+	return entering.beginsHistory(t) || t.expectsUnknownReaders(now)
 }

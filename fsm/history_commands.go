@@ -6,9 +6,9 @@ import (
 )
 
 func init() {
-	register[CommitInHistory](231, level2)
-	register[PlaceReader](232, level2)
-	register[EnterCluster](233, level2)
+	defineCommand[CommitInHistory](231, level2)
+	defineCommand[PlaceReader](232, level2)
+	defineCommand[EnterCluster](233, level2)
 }
 
 // Refusals of positions.
@@ -51,9 +51,9 @@ func (o *CommitInHistory) apply(s *state) (codec.Value, error) {
 	if _, err := o.CommitOffset.apply(s); err != nil {
 		return nil, err
 	}
-	if !s.histories.expecting(s.now) {
+	if !s.histories.expectsUnknownReaders(s.now) {
 		s.histories.forget(o.ConsumerGroupQueue)
-	} else if _, err := s.reading(Reader{ConsumerGroupQueue: o.ConsumerGroupQueue}); err != nil {
+	} else if _, err := s.readerState(Reader{ConsumerGroupQueue: o.ConsumerGroupQueue}); err != nil {
 		s.emit(err) // an Excess
 	}
 	return nil, nil
@@ -76,16 +76,16 @@ func (p *PlaceReader) apply(s *state) (codec.Value, error) {
 	if err := s.checkHistory(p.ConsumerGroupQueue, p.History); err != nil {
 		return nil, err
 	}
-	row, err := s.reading(p.Reader)
+	row, err := s.readerState(p.Reader)
 	if err != nil {
 		return nil, err
 	}
-	if _, placed := row.placed[p.Queue]; row.doubted && !placed {
+	if _, served := row.doubtEnds[p.Queue]; row.doubted && !served {
 		ends := s.now
 		if p.Client == "" {
-			ends += placingMillis
+			ends += doubtMillis
 		}
-		put(&row.placed, p.Queue, ends)
+		put(&row.doubtEnds, p.Queue, ends)
 	}
 	return nil, nil
 }
@@ -107,19 +107,19 @@ func (e *EnterCluster) Fields(c *codec.Coder) {
 	codec.Int(c, &e.Restored)
 }
 
-func (e *EnterCluster) breaks(t *historyTable) bool {
-	return t.cluster != e.ID && (t.cluster != "" || e.Successor || e.Restored > t.risen)
+func (e *EnterCluster) beginsHistory(t *historyTable) bool {
+	return t.cluster != e.ID && (t.cluster != "" || e.Successor || e.Restored > t.trackedSince)
 }
 
 func (e *EnterCluster) apply(s *state) (codec.Value, error) {
 	t := &s.histories
-	if e.breaks(t) {
-		t.broken = s.now
+	if e.beginsHistory(t) {
+		t.restoredAt = s.now
 		for topic := range s.offsets.rows {
-			t.spellOut(s, topic)
+			t.addImpliedRows(s, topic)
 		}
 		for topic := range t.rows {
-			t.each(topic, func(r *reading) { r.since, r.doubted, r.placed = s.now, true, nil })
+			t.each(topic, func(r *readerState) { r.since, r.doubted, r.doubtEnds = s.now, true, nil })
 		}
 	}
 	t.cluster = e.ID

@@ -15,7 +15,7 @@ import (
 )
 
 // After any commands, what is derived from the rows is what decoding them gives, no message lies in
-// a queue that cannot be read, and no flight outlives its message.
+// a queue that cannot be read, and no expired message stays in flight.
 func TestTablesKeepTheirInvariants(t *testing.T) {
 	root := t.TempDir()
 	rapid.Check(t, func(t *rapid.T) {
@@ -36,7 +36,7 @@ func TestTablesKeepTheirInvariants(t *testing.T) {
 			_ = r.try(command, nil)
 			if r.state.at(level2) {
 				requireQueuesReadable(t, r)
-				requireFlightsHeld(t, r)
+				requirePopsHeld(t, r)
 			}
 			if step%40 == 39 {
 				requireDerivedFromRows(t, r)
@@ -58,11 +58,11 @@ func requireQueuesReadable(t require.TestingT, r *replica) {
 	}
 }
 
-func requireFlightsHeld(t *rapid.T, r *replica) {
+func requirePopsHeld(t *rapid.T, r *replica) {
 	for topic, groups := range r.state.pops.rows {
 		for _, queues := range groups {
 			for queue, q := range queues {
-				require.GreaterOrEqual(t, q.flights[0].offset, r.Store().Bounds(topic, queue).Min)
+				require.GreaterOrEqual(t, q.inflight[0].offset, r.Store().Bounds(topic, queue).Min)
 			}
 		}
 	}

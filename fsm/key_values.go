@@ -6,7 +6,7 @@ import (
 	"github.com/raftmq/raftmq/internal/codec"
 )
 
-func init() { register[PutKeyValue](250, level2) }
+func init() { defineCommand[PutKeyValue](250, level2) }
 
 // MaxKeyValueBytes bounds the namespaces, keys and values of the name server's settings together.
 const MaxKeyValueBytes = 2 << 20
@@ -21,7 +21,7 @@ type keyValueTable struct {
 }
 
 func (t *keyValueTable) Fields(c *codec.Coder) {
-	codec.Map(c, &t.rows, codec.String, func(c *codec.Coder, keys *map[string]string) { codec.Map(c, keys, codec.String, codec.String) })
+	codeNested(c, &t.rows, codec.String)
 	codec.Int(c, &t.bytes)
 }
 
@@ -48,9 +48,7 @@ func (p *PutKeyValue) apply(s *state) (codec.Value, error) {
 	switch total := others + names + len(p.Value); {
 	case p.Delete:
 		t.bytes = others
-		if delete(t.rows[p.Namespace], p.Key); len(t.rows[p.Namespace]) == 0 {
-			delete(t.rows, p.Namespace)
-		}
+		removeInner(t.rows, p.Namespace, p.Key)
 	case total > MaxKeyValueBytes:
 		return nil, ErrKeyValuesFull
 	default:

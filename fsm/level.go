@@ -6,7 +6,7 @@ import (
 	"github.com/raftmq/raftmq/internal/codec"
 )
 
-func init() { register[RaiseLevel](60, level1) }
+func init() { defineCommand[RaiseLevel](60, level1) }
 
 // The feature levels. Every command, table and added field names the one that introduces it. Below
 // that level a group neither accepts nor writes it, and its commands do what they did, so that the

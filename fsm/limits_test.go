@@ -28,7 +28,7 @@ func TestReadersThatAreRememberedAreBounded(t *testing.T) {
 	for i := range maxDeletedTopics + 1 {
 		name := fmt.Sprint("T", i)
 		r.state.histories.add(Reader{ConsumerGroupQueue: ConsumerGroupQueue{Topic: name, ConsumerGroup: "g"}}, 0)
-		r.state.histories.breakWith(r.state, name)
+		r.state.histories.doubtReadersOf(r.state, name)
 	}
 	require.NotContains(t, r.state.histories.rows, "T0")
 	require.Equal(t, maxDeletedTopics, r.state.histories.held.total)
@@ -58,7 +58,7 @@ func joinOf(client, node string, twin int32, consumption Consumption) *Join {
 }
 
 func TestDifferentSubscriptionsAreLimited(t *testing.T) {
-	for name, c := range map[string]struct{ room, bytes int }{"count": {maxVariants, 0}, "size": {7, 1 << 20}} {
+	for name, c := range map[string]struct{ room, bytes int }{"count": {maxSubscriptionSets, 0}, "size": {7, 1 << 20}} {
 		t.Run(name, func(t *testing.T) {
 			r := newReplica(t)
 			join := func(client, filter int) *Join {

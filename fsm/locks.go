@@ -8,8 +8,8 @@ import (
 )
 
 func init() {
-	register[LockQueues](110, level1)
-	register[UnlockQueues](111, level1)
+	defineCommand[LockQueues](110, level1)
+	defineCommand[UnlockQueues](111, level1)
 }
 
 const (
@@ -52,20 +52,20 @@ func (l *lock) Fields(c *codec.Coder) {
 
 // lockTable holds the locks of ordered consumers. An expired one stays until the next sweep.
 type lockTable struct {
-	byGroup   map[string]map[TopicQueue]lock
+	rows      map[string]map[TopicQueue]lock
 	held      tally
 	nextSweep int64
 }
 
 func (t *lockTable) Fields(c *codec.Coder) {
-	codec.Map(c, &t.byGroup, codec.String, func(c *codec.Coder, locks *map[TopicQueue]lock) {
+	codec.Map(c, &t.rows, codec.String, func(c *codec.Coder, locks *map[TopicQueue]lock) {
 		codec.MapFunc(c, locks, TopicQueue.compare, codec.Struct, codec.Struct)
 	})
 	codec.Int(c, &t.held.total)
 	codec.Int(c, &t.nextSweep)
 	if c.Decoding() {
 		t.held = tally{}
-		for consumerGroup, locks := range t.byGroup {
+		for consumerGroup, locks := range t.rows {
 			t.held.add(consumerGroup, len(locks))
 		}
 	}
@@ -75,18 +75,13 @@ func (t *lockTable) dropTopic(topic string) {
 	t.dropAll(func(q TopicQueue, _ lock) bool { return q.Topic == topic })
 }
 
-func (t *lockTable) dropAll(doomed func(TopicQueue, lock) bool) {
-	for consumerGroup := range t.byGroup {
-		t.drop(consumerGroup, doomed)
-	}
-}
-
-func (t *lockTable) drop(consumerGroup string, doomed func(TopicQueue, lock) bool) {
-	locks := t.byGroup[consumerGroup]
-	before := len(locks)
-	maps.DeleteFunc(locks, doomed)
-	if t.held.add(consumerGroup, len(locks)-before); len(locks) == 0 {
-		delete(t.byGroup, consumerGroup)
+func (t *lockTable) dropAll(match func(TopicQueue, lock) bool) {
+	for consumerGroup, locks := range t.rows {
+		before := len(locks)
+		maps.DeleteFunc(locks, match)
+		if t.held.add(consumerGroup, len(locks)-before); len(locks) == 0 {
+			delete(t.rows, consumerGroup)
+		}
 	}
 }
 
@@ -144,7 +139,7 @@ func (l *LockQueues) apply(s *state) (codec.Value, error) {
 	result := &Locked{}
 	var excess *Excess
 	for i, q := range l.Queues {
-		held, exists := t.byGroup[l.ConsumerGroup][q]
+		held, exists := t.rows[l.ConsumerGroup][q]
 		if held.expires > s.now && !l.owns(held) || s.checkQueue(q.Topic, q.Queue) != nil {
 			continue
 		}
@@ -154,7 +149,7 @@ func (l *LockQueues) apply(s *state) (codec.Value, error) {
 			}
 			t.held.add(l.ConsumerGroup, 1)
 		}
-		inner(&t.byGroup, l.ConsumerGroup)[q] = lock{l.Client, s.now + lockMillis, l.Address}
+		inner(&t.rows, l.ConsumerGroup)[q] = lock{l.Client, s.now + lockMillis, l.Address}
 		result.Granted = append(result.Granted, i)
 	}
 	if excess != nil {
@@ -173,15 +168,11 @@ type UnlockQueues LockQueues
 func (u *UnlockQueues) Fields(c *codec.Coder) { (*LockQueues)(u).Fields(c) }
 
 func (u *UnlockQueues) apply(s *state) (codec.Value, error) {
-	locks := s.locks.byGroup[u.ConsumerGroup]
 	for _, q := range u.Queues {
-		if held, exists := locks[q]; exists && (*LockQueues)(u).owns(held) {
-			delete(locks, q)
+		if held, exists := s.locks.rows[u.ConsumerGroup][q]; exists && (*LockQueues)(u).owns(held) {
+			removeInner(s.locks.rows, u.ConsumerGroup, q)
 			s.locks.held.add(u.ConsumerGroup, -1)
 		}
-	}
-	if len(locks) == 0 {
-		delete(s.locks.byGroup, u.ConsumerGroup)
 	}
 	return nil, nil
 }
@@ -190,7 +181,7 @@ func (u *UnlockQueues) apply(s *state) (codec.Value, error) {
 func (v GroupView) HoldsLock(consumerGroup string) bool {
 	v.tables.RLock()
 	defer v.tables.RUnlock()
-	for _, held := range v.state.locks.byGroup[consumerGroup] {
+	for _, held := range v.state.locks.rows[consumerGroup] {
 		if held.expires > v.state.now {
 			return true
 		}

@@ -10,8 +10,8 @@ import (
 )
 
 func init() {
-	register[Join](40, level1)
-	register[Leave](41, level1)
+	defineCommand[Join](40, level1)
+	defineCommand[Leave](41, level1)
 }
 
 // maxRegistrations bounds the registrations of a client group.
@@ -27,13 +27,13 @@ type ClientGroup struct {
 }
 
 // Fields implements codec.Value.
-func (p *ClientGroup) Fields(c *codec.Coder) {
-	codec.String(c, &p.Name)
-	codec.Bool(c, &p.Producer)
+func (g *ClientGroup) Fields(c *codec.Coder) {
+	codec.String(c, &g.Name)
+	codec.Bool(c, &g.Producer)
 }
 
-// Registration says that a client of a client group is connected to a node. A client is a member while it has a
-// registration on any node. Registrations are cluster-wide, so the first group holds them.
+// Registration says that a client of a client group is connected to a node. A client is a member
+// while it has one on any node. Registrations are cluster-wide, so the first group holds them.
 type Registration struct {
 	ClientGroup  ClientGroup
 	Client, Node string
@@ -42,16 +42,16 @@ type Registration struct {
 }
 
 // Fields implements codec.Value.
-func (s *Registration) Fields(c *codec.Coder) {
-	s.ClientGroup.Fields(c)
-	codec.String(c, &s.Client)
-	codec.String(c, &s.Node)
-	if c.Added(level2, s.Twin != 0) {
-		codec.Int(c, &s.Twin)
+func (r *Registration) Fields(c *codec.Coder) {
+	r.ClientGroup.Fields(c)
+	codec.String(c, &r.Client)
+	codec.String(c, &r.Node)
+	if c.Added(level2, r.Twin != 0) {
+		codec.Int(c, &r.Twin)
 	}
 }
 
-func (s *Registration) place() place { return place{s.Node, s.Twin} }
+func (r *Registration) key() registrationKey { return registrationKey{r.Node, r.Twin} }
 
 // Connection describes a registered client to operators.
 type Connection struct {
@@ -75,7 +75,7 @@ func (n *Connection) Host() string { return hostOf(n.Address) }
 func hostOf(address string) string { return address[:max(strings.LastIndexByte(address, ':'), 0)] }
 
 type memberTable struct {
-	consumers, producers                         map[string]*roster
+	consumers, producers                         map[string]*memberList
 	consumerRegistrations, producerRegistrations tally
 }
 
@@ -88,10 +88,10 @@ func (t *memberTable) Fields(c *codec.Coder) {
 	}
 }
 
-func tallyRegistrations(rosters map[string]*roster) (registrations tally) {
-	for name, r := range rosters {
-		for _, places := range r.registrations {
-			registrations.add(name, len(places))
+func tallyRegistrations(lists map[string]*memberList) (registrations tally) {
+	for name, list := range lists {
+		for _, own := range list.registrations {
+			registrations.add(name, len(own))
 		}
 	}
 	return registrations
@@ -102,32 +102,32 @@ func (t *memberTable) registrationCount() int {
 }
 
 // resource is what a client group's registrations count as.
-func (p *ClientGroup) resource() Resource {
-	if p.Producer {
+func (g *ClientGroup) resource() Resource {
+	if g.Producer {
 		return producers
 	}
 	return consumers
 }
 
-func (t *memberTable) side(clientGroup ClientGroup) *map[string]*roster {
+func (t *memberTable) side(clientGroup ClientGroup) *map[string]*memberList {
 	if clientGroup.Producer {
 		return &t.producers
 	}
 	return &t.consumers
 }
 
-// roster returns a client group's roster, or an empty one that is not in the table.
-func (t *memberTable) roster(clientGroup ClientGroup) *roster {
-	if r := (*t.side(clientGroup))[clientGroup.Name]; r != nil {
-		return r
+// of returns a client group's members, or an empty list that is not in the table.
+func (t *memberTable) of(clientGroup ClientGroup) *memberList {
+	if list := (*t.side(clientGroup))[clientGroup.Name]; list != nil {
+		return list
 	}
-	return &roster{}
+	return &memberList{}
 }
 
 // ConsumersChanged says that a consumer group's members or topics changed, so it must rebalance.
 type ConsumersChanged struct{ Group string }
 
-// Join registrations a client, and for a consumer records how it consumes.
+// Join registers a client, and for a consumer records how it consumes.
 type Join struct {
 	Registration Registration
 	Connection   Connection
@@ -143,36 +143,37 @@ func (j *Join) Fields(c *codec.Coder) {
 
 func (j *Join) apply(s *state) (codec.Value, error) {
 	clientGroup := j.Registration.ClientGroup
-	r := s.members.roster(clientGroup)
-	places, wasMember := r.registrations[j.Registration.Client]
-	o, registered := places[j.Registration.place()]
+	list := s.members.of(clientGroup)
+	own, wasMember := list.registrations[j.Registration.Client]
+	p, registered := own[j.Registration.key()]
 	if !registered {
 		if excess := s.excess(clientGroup.resource(), clientGroup.Name, 1); excess != nil {
 			return nil, excess
 		}
-		o = &occupant{}
+		p = &clientProcess{}
 	}
-	before := r.summary
+	before := list.summary
 	if registered {
-		before = o.variant.Consumption
+		before = p.set.Consumption
 	}
-	v, err := r.variantFor(s, j.Consumption)
+	set, err := list.setFor(s, j.Consumption)
 	if err != nil {
 		return nil, err
 	}
 	if !registered {
 		s.tally(clientGroup.resource()).add(clientGroup.Name, 1)
 	}
-	put(s.members.side(clientGroup), clientGroup.Name, r)
-	inner(&r.registrations, j.Registration.Client)[j.Registration.place()], o.Connection = o, j.Connection
-	r.subscribe(s, j, v)
-	if !clientGroup.Producer && (!wasMember || !before.sameTopics(v.Consumption)) {
+	put(s.members.side(clientGroup), clientGroup.Name, list)
+	inner(&list.registrations, j.Registration.Client)[j.Registration.key()], p.Connection = p, j.Connection
+	list.subscribe(s, j, set)
+	if !clientGroup.Producer && (!wasMember || !before.sameTopics(set.Consumption)) {
 		s.emit(ConsumersChanged{clientGroup.Name})
 	}
 	return nil, nil
 }
 
-// Leave takes one registration of a client, or all of them if Registration.Node is empty, and with them what it subscribed to.
+// Leave takes one registration of a client, or all of them if Registration.Node is empty, and with
+// them what it subscribed to.
 type Leave struct{ Registration Registration }
 
 // Fields implements codec.Value.
@@ -180,20 +181,20 @@ func (l *Leave) Fields(c *codec.Coder) { l.Registration.Fields(c) }
 
 func (l *Leave) apply(s *state) (codec.Value, error) {
 	clientGroup := l.Registration.ClientGroup
-	r := s.members.roster(clientGroup)
-	places, wasMember := r.registrations[l.Registration.Client]
-	for at, o := range places {
-		if l.Registration.Node == "" || l.Registration.place() == at {
-			o.use(nil)
-			delete(places, at)
+	list := s.members.of(clientGroup)
+	own, wasMember := list.registrations[l.Registration.Client]
+	for at, p := range own {
+		if l.Registration.Node == "" || l.Registration.key() == at {
+			p.use(nil)
+			delete(own, at)
 			s.tally(clientGroup.resource()).add(clientGroup.Name, -1)
 		}
 	}
-	r.tidy(s)
-	if !wasMember || len(places) > 0 {
+	list.dropUnusedSets(s)
+	if !wasMember || len(own) > 0 {
 		return nil, nil
 	}
-	if delete(r.registrations, l.Registration.Client); len(r.registrations) == 0 {
+	if delete(list.registrations, l.Registration.Client); len(list.registrations) == 0 {
 		delete(*s.members.side(clientGroup), clientGroup.Name)
 	}
 	if !clientGroup.Producer {
@@ -206,15 +207,15 @@ func (l *Leave) apply(s *state) (codec.Value, error) {
 func (v MetadataView) Changes(j *Join) bool {
 	v.tables.RLock()
 	defer v.tables.RUnlock()
-	o := v.state.members.roster(j.Registration.ClientGroup).registrations[j.Registration.Client][j.Registration.place()]
+	p := v.state.members.of(j.Registration.ClientGroup).registrations[j.Registration.Client][j.Registration.key()]
 	switch {
-	case o == nil:
+	case p == nil:
 		return true
 	case v.state.at(level2):
-		return !o.variant.alike(j.Consumption) || o.version != j.Consumption.version()
+		return !p.set.alike(j.Consumption) || p.version != j.Consumption.version()
 	}
-	merged := o.variant.merged(j.Consumption)
-	return !o.variant.alike(merged) || !maps.Equal(o.variant.Subscriptions, merged.Subscriptions)
+	merged := p.set.merged(j.Consumption)
+	return !p.set.alike(merged) || !maps.Equal(p.set.Subscriptions, merged.Subscriptions)
 }
 
 // Member is a client id in a client group.
@@ -237,8 +238,8 @@ func (v MetadataView) Members(clientGroup ClientGroup) []Member {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	var members []Member
-	for client, places := range v.state.members.roster(clientGroup).registrations {
-		members = append(members, places.member(client))
+	for client, own := range v.state.members.of(clientGroup).registrations {
+		members = append(members, own.member(client))
 	}
 	slices.SortFunc(members, func(a, b Member) int { return cmp.Compare(a.Client, b.Client) })
 	return members
@@ -248,7 +249,7 @@ func (v MetadataView) Members(clientGroup ClientGroup) []Member {
 func (v MetadataView) SharesClientID(clientGroup ClientGroup, client string) bool {
 	v.tables.RLock()
 	defer v.tables.RUnlock()
-	return v.state.members.roster(clientGroup).registrations[client].shared()
+	return v.state.members.of(clientGroup).registrations[client].shared()
 }
 
 // HasMembers reports whether a client group has any.
@@ -263,8 +264,8 @@ func (v MetadataView) ProducerRegistrations(client string) []Registration {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	byNode := map[string]Registration{}
-	for name, r := range v.state.members.producers {
-		for at := range r.registrations[client] {
+	for name, list := range v.state.members.producers {
+		for at := range list.registrations[client] {
 			byNode[at.node] = Registration{ClientGroup: ClientGroup{name, true}, Client: client, Node: at.node}
 		}
 	}
@@ -275,9 +276,9 @@ func (v MetadataView) ProducerRegistrations(client string) []Registration {
 func (v MetadataView) ProducesAsOther(client, user string) bool {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	for _, r := range v.state.members.producers {
-		for _, o := range r.registrations[client] {
-			if o.User != "" && o.User != user {
+	for _, list := range v.state.members.producers {
+		for _, p := range list.registrations[client] {
+			if p.User != "" && p.User != user {
 				return true
 			}
 		}
@@ -291,10 +292,10 @@ func (v MetadataView) Registrations(keep func(Registration) bool) []Registration
 	defer v.mu.RUnlock()
 	var registrations []Registration
 	for _, producer := range []bool{false, true} {
-		for name, r := range *v.state.members.side(ClientGroup{Producer: producer}) {
-			for client, places := range r.registrations {
-				for at := range places {
-					if registration := (Registration{ClientGroup{name, producer}, client, at.node, at.twin}); keep(registration) {
+		for name, list := range *v.state.members.side(ClientGroup{Producer: producer}) {
+			for client, own := range list.registrations {
+				for at := range own {
+					if registration := (Registration{ClientGroup{name, producer}, client, at.node, at.process}); keep(registration) {
 						registrations = append(registrations, registration)
 					}
 				}

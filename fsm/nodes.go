@@ -6,7 +6,7 @@ import (
 	"github.com/raftmq/raftmq/internal/codec"
 )
 
-func init() { register[PutRoster](50, level1) }
+func init() { defineCommand[PutRoster](50, level1) }
 
 // errRosterChanged refuses a change that was based on an outdated Roster.
 var errRosterChanged = refusal(50, "another change to the cluster came first; check `raftmq node list` and try again")

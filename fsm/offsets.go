@@ -10,8 +10,8 @@ import (
 )
 
 func init() {
-	register[CommitOffset](20, level1)
-	register[EraseProgress](21, level1)
+	defineCommand[CommitOffset](20, level1)
+	defineCommand[EraseProgress](21, level1)
 }
 
 // maxOffsets bounds the queues on which a consumer group has an offset.
@@ -20,31 +20,19 @@ const maxOffsets = 1_000_000
 // offsetTable holds the next offset that each consumer group will read. It is the largest table, so
 // it is more compact than a queueTable, whose encoding it has.
 type offsetTable struct {
-	// rows are by topic and consumer group, and sorted by queue.
-	rows map[string]map[string][]Position
+	readerTable[positions]
 	// revisions say when each topic's rows last changed. They are no part of the replicated state.
 	revisions map[string]uint64
 	changes   uint64
-	held      tally
 }
+
+// positions are sorted by queue.
+type positions []Position
+
+func (p positions) count() int { return len(p) }
 
 func (t *offsetTable) Fields(c *codec.Coder) {
-	codec.Map(c, &t.rows, codec.String, func(c *codec.Coder, groups *map[string][]Position) {
-		codec.Map(c, groups, codec.String, func(c *codec.Coder, row *[]Position) { codec.Slice(c, row, codec.Struct) })
-	})
-	if c.Decoding() {
-		t.held = tally{}
-		for topic := range t.rows {
-			t.count(topic, 1)
-		}
-	}
-}
-
-// count adds a topic's offsets to the tally, or with a sign of -1 takes them off.
-func (t *offsetTable) count(topic string, sign int) {
-	for consumerGroup, row := range t.rows[topic] {
-		t.held.add(consumerGroup, sign*len(row))
-	}
+	t.fields(c, func(c *codec.Coder, row *positions) { codec.Slice(c, (*[]Position)(row), codec.Struct) })
 }
 
 // checkReader refuses queues that do not exist, or on which a consumer group can get no offset.
@@ -64,7 +52,7 @@ func (s *state) checkReader(topic, consumerGroup string, queues ...int32) error 
 	return nil
 }
 
-func (t *offsetTable) find(q ConsumerGroupQueue) (row []Position, at int, found bool) {
+func (t *offsetTable) find(q ConsumerGroupQueue) (row positions, at int, found bool) {
 	row = t.rows[q.Topic][q.ConsumerGroup]
 	at, found = slices.BinarySearchFunc(row, q.Queue, func(p Position, queue int32) int { return cmp.Compare(p.Queue, queue) })
 	return row, at, found
@@ -96,22 +84,15 @@ func (t *offsetTable) revise(topic string) {
 }
 
 func (t *offsetTable) dropTopic(topic string) {
-	t.count(topic, -1)
-	delete(t.rows, topic)
+	t.removeTopic(topic)
 	delete(t.revisions, topic)
 }
 
 func (t *offsetTable) dropConsumerGroup(consumerGroup string) {
-	t.held.drop(consumerGroup)
-	for topic, groups := range t.rows {
-		if _, reads := groups[consumerGroup]; !reads {
-			continue
-		}
+	for _, topic := range t.topicsOf(consumerGroup) {
 		t.revise(topic)
-		if delete(groups, consumerGroup); len(groups) == 0 {
-			delete(t.rows, topic)
-		}
 	}
+	t.readerTable.dropConsumerGroup(consumerGroup)
 }
 
 // CommitOffset stores the next offset that a group will read. It may move backwards.
@@ -134,7 +115,7 @@ func (o *CommitOffset) apply(s *state) (codec.Value, error) {
 		return nil, err
 	}
 	if q, popping := s.pops.get(o.ConsumerGroupQueue); popping {
-		return nil, s.commitOverFlights(o, q)
+		return nil, s.commitOverPops(o, q)
 	}
 	s.offsets.set(o.ConsumerGroupQueue, o.Offset)
 	return nil, nil
@@ -184,11 +165,5 @@ func (v GroupView) OffsetsRevision(topic string) uint64 {
 func (v GroupView) TopicsOf(consumerGroup string) []string {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	var topics []string
-	for topic, groups := range v.state.offsets.rows {
-		if len(groups[consumerGroup]) > 0 {
-			topics = append(topics, topic)
-		}
-	}
-	return topics
+	return v.state.offsets.topicsOf(consumerGroup)
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/raftmq/raftmq/store"
 )
 
-func init() { register[Pop](120, level1) }
+func init() { defineCommand[Pop](120, level1) }
 
 const (
 	// maxPopBytes bounds the messages of one pop. Its first is taken whatever its size.
@@ -31,7 +31,7 @@ type Pop struct {
 	Limit                int
 	// Invisible is in milliseconds.
 	Invisible int64
-	// Ordered takes nothing from a queue that has invisible flights, unless Attempt is that of the
+	// Ordered takes nothing from a queue that has hidden messages, unless Attempt is that of the
 	// pop that took them.
 	Ordered bool
 	Attempt string
@@ -51,15 +51,15 @@ func (p *Pop) Fields(c *codec.Coder) {
 	codec.Slice(c, &p.Offers, codec.Struct)
 }
 
-// Offer lists the messages in [From, To) of a queue that the filter accepts. A group with no offset
-// there starts at From. Whatever lies below Min has expired.
+// Offer lists the messages in [From, To) of a queue that the filter accepts. A consumer group with no
+// offset there starts at From. Whatever lies below Min has expired.
 type Offer struct {
 	Queue         int32
 	Min, From, To store.QueueOffset
 	Matches       []Match
-	// Stranded, unless 0, is an offset beyond the queue's end. A group that is still there moves back to From.
+	// Stranded, unless 0, is an offset beyond the queue's end. A consumer group that is still there moves back to From.
 	Stranded store.QueueOffset
-	// Strays are set aside if this pop is the one that moves the group past them.
+	// Strays become dead letters if this pop is the one that moves the consumer group past them.
 	Strays []Stray
 }
 
@@ -123,20 +123,20 @@ func (p *Pop) apply(s *state) (codec.Value, error) {
 	queues := make([]int32, len(p.Offers))
 	for i, offer := range p.Offers {
 		queues[i] = offer.Queue
-		if err := s.admitStrays(offer.Strays); err != nil {
+		if err := s.admitSkipped(offer.Strays); err != nil {
 			return nil, err
 		}
 	}
 	if err := s.checkReader(p.Topic, p.ConsumerGroup, queues...); err != nil {
 		return nil, err
 	}
-	h := haul{Pop: p, state: s}
+	run := popRun{Pop: p, state: s}
 	for _, offer := range p.Offers {
 		at := ConsumerGroupQueue{p.Topic, p.ConsumerGroup, offer.Queue}
 		q, started := s.popQueue(at)
 		if !started {
 			q.next = offer.From
-		} else if offer.Stranded != 0 && offer.Stranded == q.next && len(q.flights) == 0 {
+		} else if offer.Stranded != 0 && offer.Stranded == q.next && len(q.inflight) == 0 {
 			q.next = offer.From
 			s.pops.beginEpoch() // or a like offer could move it back a second time
 		}
@@ -145,68 +145,68 @@ func (p *Pop) apply(s *state) (codec.Value, error) {
 		}
 		s.pops.skipTo(p.ConsumerGroup, q, offer.Min)
 		from := q.next
-		h.takeFrom(q, offer)
-		for _, stray := range offer.Strays {
-			if from <= stray.Offset && stray.Offset < q.next {
-				s.append(record.Record(stray.Letter))
+		run.takeFrom(q, offer)
+		for _, skipped := range offer.Strays {
+			if from <= skipped.Offset && skipped.Offset < q.next {
+				s.append(record.Record(skipped.Letter))
 			}
 		}
 		s.putPopQueue(at, q)
 		s.resets.remove(at)
 	}
-	h.result.Stamp = s.pops.stampAfter(h.previousStamp, s.now)
-	for _, f := range h.taken {
-		f.stamp, f.visibleAt = h.result.Stamp, s.now+p.Invisible
+	run.result.Stamp = s.pops.popTimeAfter(run.previousPopTime, s.now)
+	for _, m := range run.taken {
+		m.popTime, m.visibleAt = run.result.Stamp, s.now+p.Invisible
 	}
-	return &h.result, nil
+	return &run.result, nil
 }
 
-// haul is a Pop being applied.
-type haul struct {
+// popRun is a Pop being applied.
+type popRun struct {
 	*Pop
-	state         *state
-	result        Popped
-	taken         []*inflightMessage
-	count, bytes  int
-	previousStamp int64
+	state           *state
+	result          Popped
+	taken           []*inflightMessage
+	count, bytes    int
+	previousPopTime int64
 }
 
-// takeFrom takes either new messages or flights from a queue. The two alternate, so that messages
+// takeFrom takes either new messages or redeliveries from a queue. The two alternate, so that messages
 // which keep coming back cannot hold up the rest.
-func (h *haul) takeFrom(q *popQueue, offer Offer) {
+func (run *popRun) takeFrom(q *popQueue, offer Offer) {
 	var picked []int
-	if len(q.flights) == 0 || q.redelivered && !h.Ordered {
-		picked = h.takeNew(q, offer)
+	if len(q.inflight) == 0 || q.redelivered && !run.Ordered {
+		picked = run.takeNew(q, offer)
 	}
 	again := false
 	if len(picked) == 0 {
-		picked = h.takeFlights(q)
+		picked = run.takeAgain(q)
 		again = len(picked) > 0
 	}
-	if len(picked) == 0 && !h.Ordered {
-		picked = h.takeNew(q, offer)
+	if len(picked) == 0 && !run.Ordered {
+		picked = run.takeNew(q, offer)
 	}
 	if len(picked) > 0 {
-		q.ordered, q.attempt, q.redelivered = h.Ordered, h.Attempt, again
+		q.ordered, q.attempt, q.redelivered = run.Ordered, run.Attempt, again
 	}
 	for _, i := range picked {
-		f := &q.flights[i]
-		h.taken, h.previousStamp = append(h.taken, f), max(h.previousStamp, f.stamp)
-		h.result.Deliveries = append(h.result.Deliveries, Delivery{offer.Queue, f.offset, f.redeliveries})
+		m := &q.inflight[i]
+		run.taken, run.previousPopTime = append(run.taken, m), max(run.previousPopTime, m.popTime)
+		run.result.Deliveries = append(run.result.Deliveries, Delivery{offer.Queue, m.offset, m.redeliveries})
 	}
 }
 
-// admit counts a message in, if the pop has room for it.
-func (h *haul) admit(size int32) bool {
-	if h.count >= h.Limit || h.count > 0 && h.bytes+int(size) > maxPopBytes {
+// reserve counts a message in, if the pop has room for it.
+func (run *popRun) reserve(size int32) bool {
+	if run.count >= run.Limit || run.count > 0 && run.bytes+int(size) > maxPopBytes {
 		return false
 	}
-	h.count, h.bytes = h.count+1, h.bytes+int(size)
+	run.count, run.bytes = run.count+1, run.bytes+int(size)
 	return true
 }
 
-// takeNew adds flights for the offered messages that are still free, and returns their positions.
-func (h *haul) takeNew(q *popQueue, offer Offer) (picked []int) {
+// takeNew puts in flight the offered messages that are still free, and returns their positions.
+func (run *popRun) takeNew(q *popQueue, offer Offer) (picked []int) {
 	if offer.From > q.next { // the offer leaves a gap
 		return nil
 	}
@@ -215,30 +215,30 @@ func (h *haul) takeNew(q *popQueue, offer Offer) (picked []int) {
 			continue
 		}
 		q.next = match.Offset
-		tooFar := len(picked) > 0 && match.Offset-q.flights[picked[0]].offset >= maxPopSpan
-		if tooFar || h.state.popExcess(h.ConsumerGroup, q) != nil || !h.admit(match.Size) {
+		tooFar := len(picked) > 0 && match.Offset-q.inflight[picked[0]].offset >= maxPopSpan
+		if tooFar || run.state.popExcess(run.ConsumerGroup, q) != nil || !run.reserve(match.Size) {
 			return picked
 		}
-		picked = append(picked, len(q.flights))
-		q.flights = append(q.flights, inflightMessage{offset: match.Offset, size: match.Size})
+		picked = append(picked, len(q.inflight))
+		q.inflight = append(q.inflight, inflightMessage{offset: match.Offset, size: match.Size})
 		q.next++
-		h.state.pops.held.add(h.ConsumerGroup, 1)
+		run.state.pops.held.add(run.ConsumerGroup, 1)
 	}
 	q.next = max(q.next, offer.To)
 	return picked
 }
 
-// takeFlights picks flights to deliver again, and returns their positions in order.
-func (h *haul) takeFlights(q *popQueue) (picked []int) {
-	now := h.state.now
+// takeAgain picks messages in flight to deliver again, and returns their positions in order.
+func (run *popRun) takeAgain(q *popQueue) (picked []int) {
+	now := run.state.now
 	low, high := store.QueueOffset(math.MaxInt64), store.QueueOffset(0)
-	for _, i := range h.deliverable(q) {
-		f := &q.flights[i]
-		if low, high = min(low, f.offset), max(high, f.offset); high-low >= maxPopSpan || !h.admit(f.size) {
+	for _, i := range run.deliverable(q) {
+		m := &q.inflight[i]
+		if low, high = min(low, m.offset), max(high, m.offset); high-low >= maxPopSpan || !run.reserve(m.size) {
 			break
 		}
-		if f.visibleAt <= now && f.redeliveries < math.MaxInt32 {
-			f.redeliveries++
+		if m.visibleAt <= now && m.redeliveries < math.MaxInt32 {
+			m.redeliveries++
 		}
 		picked = append(picked, i)
 	}
@@ -246,19 +246,19 @@ func (h *haul) takeFlights(q *popQueue) (picked []int) {
 	return picked
 }
 
-// deliverable returns the positions of the flights that this pop may take, most urgent first.
-func (h *haul) deliverable(q *popQueue) (positions []int) {
-	now := h.state.now
-	if _, last := q.visibility(); h.Ordered && last > now && !q.repeats(h.Attempt) {
+// deliverable returns the positions of the messages in flight that this pop may take, most urgent first.
+func (run *popRun) deliverable(q *popQueue) (positions []int) {
+	now := run.state.now
+	if _, last := q.visibility(); run.Ordered && last > now && !q.repeats(run.Attempt) {
 		return nil
 	}
-	for i, f := range q.flights {
-		if h.Ordered || f.visibleAt <= now {
+	for i, m := range q.inflight {
+		if run.Ordered || m.visibleAt <= now {
 			positions = append(positions, i)
 		}
 	}
-	if !h.Ordered {
-		slices.SortStableFunc(positions, func(a, b int) int { return cmp.Compare(q.flights[a].visibleAt, q.flights[b].visibleAt) })
+	if !run.Ordered {
+		slices.SortStableFunc(positions, func(a, b int) int { return cmp.Compare(q.inflight[a].visibleAt, q.inflight[b].visibleAt) })
 	}
 	return positions
 }

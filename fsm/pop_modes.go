@@ -6,7 +6,7 @@ import (
 	"github.com/raftmq/raftmq/internal/codec"
 )
 
-func init() { register[SetPopMode](123, level1) }
+func init() { defineCommand[SetPopMode](123, level1) }
 
 // maxPopModes bounds the topics that a consumer group is set to pop.
 const maxPopModes = 100_000
@@ -14,25 +14,25 @@ const maxPopModes = 100_000
 // errTooManyPopModes refuses a SetPopMode beyond maxPopModes.
 var errTooManyPopModes = refusal(123, "100,000 subscriptions are set to pop already; set unused ones to pull")
 
-type groupTopic struct{ consumerGroup, topic string }
+type consumerGroupTopic struct{ consumerGroup, topic string }
 
-func (k *groupTopic) Fields(c *codec.Coder) {
+func (k *consumerGroupTopic) Fields(c *codec.Coder) {
 	codec.String(c, &k.consumerGroup)
 	codec.String(c, &k.topic)
 }
 
-func (k groupTopic) compare(other groupTopic) int {
+func (k consumerGroupTopic) compare(other consumerGroupTopic) int {
 	return cmp.Or(cmp.Compare(k.consumerGroup, other.consumerGroup), cmp.Compare(k.topic, other.topic))
 }
 
 // popModeTable holds SetPopMode.Share for those that pop. It is cluster-wide, so the first group holds it.
 type popModeTable struct {
-	shares map[groupTopic]int32
+	shares map[consumerGroupTopic]int32
 	held   tally
 }
 
 func (t *popModeTable) Fields(c *codec.Coder) {
-	codec.MapFunc(c, &t.shares, groupTopic.compare, codec.Struct, codec.Int)
+	codec.MapFunc(c, &t.shares, consumerGroupTopic.compare, codec.Struct, codec.Int)
 	if c.Decoding() {
 		t.held = tally{}
 		for k := range t.shares {
@@ -41,7 +41,7 @@ func (t *popModeTable) Fields(c *codec.Coder) {
 	}
 }
 
-func (t *popModeTable) remove(k groupTopic) {
+func (t *popModeTable) remove(k consumerGroupTopic) {
 	if _, ok := t.shares[k]; ok {
 		delete(t.shares, k)
 		t.held.add(k.consumerGroup, -1)
@@ -50,7 +50,7 @@ func (t *popModeTable) remove(k groupTopic) {
 
 func (t *popModeTable) dropTopic(topic string) {
 	for consumerGroup := range t.held.byTenant {
-		t.remove(groupTopic{consumerGroup, topic})
+		t.remove(consumerGroupTopic{consumerGroup, topic})
 	}
 }
 
@@ -79,7 +79,7 @@ func (m *SetPopMode) Fields(c *codec.Coder) {
 }
 
 func (m *SetPopMode) apply(s *state) (codec.Value, error) {
-	key := groupTopic{m.ConsumerGroup, m.Topic}
+	key := consumerGroupTopic{m.ConsumerGroup, m.Topic}
 	switch _, exists := s.popModes.shares[key]; {
 	case !m.Pop:
 		s.popModes.remove(key)
@@ -100,6 +100,6 @@ func (m *SetPopMode) apply(s *state) (codec.Value, error) {
 func (v MetadataView) PopMode(topic, consumerGroup string) (share int32, pops bool) {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	share, pops = v.state.popModes.shares[groupTopic{consumerGroup, topic}]
+	share, pops = v.state.popModes.shares[consumerGroupTopic{consumerGroup, topic}]
 	return share, pops
 }

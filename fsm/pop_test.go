@@ -37,13 +37,13 @@ func poppingReplica(t *testing.T) *replica {
 
 func TestFullQueueOnlyRedelivers(t *testing.T) {
 	r := poppingReplica(t)
-	all := r.pop(r.popOf(maxQueueFlights+1, maxQueueFlights+1))
-	require.Len(t, all.Deliveries, maxQueueFlights)
+	all := r.pop(r.popOf(maxQueueInflight+1, maxQueueInflight+1))
+	require.Len(t, all.Deliveries, maxQueueInflight)
 	require.False(t, r.PopView(r.popOf(1, 0), 0).Open)
 	r.do(&Acknowledge{all.receipt(5)})
-	require.Equal(t, []Delivery{{0, maxQueueFlights, 0}}, r.pop(r.popOf(2, maxQueueFlights+2)).Deliveries)
+	require.Equal(t, []Delivery{{0, maxQueueInflight, 0}}, r.pop(r.popOf(2, maxQueueInflight+2)).Deliveries)
 	r.clock += 1000
-	require.Equal(t, []Delivery{{0, 0, 1}}, r.pop(r.popOf(1, maxQueueFlights+2)).Deliveries)
+	require.Equal(t, []Delivery{{0, 0, 1}}, r.pop(r.popOf(1, maxQueueInflight+2)).Deliveries)
 }
 
 // Pops with offers of any staleness hide a message for its whole time, never bring an acknowledged

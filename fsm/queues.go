@@ -9,8 +9,8 @@ func (t Topic) Asked() Topic {
 	return t
 }
 
-// reading returns the settings with at least so many readable queues.
-func (t Topic) reading(queues int32) Topic {
+// withReadable returns the settings with at least so many readable queues.
+func (t Topic) withReadable(queues int32) Topic {
 	t = t.Asked()
 	t.Draining = max(queues-t.ReadQueues, 0)
 	t.ReadQueues += t.Draining
@@ -19,7 +19,7 @@ func (t Topic) reading(queues int32) Topic {
 
 // keepReadable gives a topic the queues that were asked for, and at least so many.
 func (s *state) keepReadable(topic Topic, queues int32) {
-	if kept := topic.reading(queues); kept != topic && s.at(level2) {
+	if kept := topic.withReadable(queues); kept != topic && s.at(level2) {
 		s.topics[topic.Name] = kept
 		s.emit(TopicChanged{topic.Name})
 	}

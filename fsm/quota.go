@@ -46,8 +46,8 @@ const (
 )
 
 var quotas = [...]quota{
-	pops:         {"pops", maxFlights, 0, consumerGroup, "popped messages unacknowledged", acknowledge},
-	queuePops:    {"queue_pops", maxQueueFlights, 0, consumerGroup, "popped messages of one queue unacknowledged", acknowledge},
+	pops:         {"pops", maxInflight, 0, consumerGroup, "popped messages unacknowledged", acknowledge},
+	queuePops:    {"queue_pops", maxQueueInflight, 0, consumerGroup, "popped messages of one queue unacknowledged", acknowledge},
 	transactions: {"transactions", maxHalves, ErrTooManyHalves, producerGroup, "undecided transactions", "commit or roll back some"},
 	timers:       {"timers", maxTimers, ErrTooManyTimers, "topic", "delayed messages waiting", "wait until some fall due, or recall some"},
 	locks:        {"locks", maxLocks, 0, consumerGroup, "queue locks", "unlock some, or consume fewer queues in order"},

@@ -8,8 +8,8 @@ import (
 )
 
 func init() {
-	register[Acknowledge](121, level1)
-	register[ChangeInvisibility](122, level1)
+	defineCommand[Acknowledge](121, level1)
+	defineCommand[ChangeInvisibility](122, level1)
 }
 
 // ErrStaleReceipt refuses a receipt that is not the latest one for a message in flight.
@@ -32,25 +32,25 @@ func (r *PopReceipt) Fields(c *codec.Coder) {
 	codec.Int(c, &r.Stamp)
 }
 
-// redeem returns the position of the flight that a receipt is valid for. A receipt outlasts its
+// findPopped returns the position of the message in flight that a receipt is valid for. A receipt outlasts its
 // invisible time until the message is popped again.
-func (s *state) redeem(r PopReceipt) (*popQueue, int, error) {
+func (s *state) findPopped(r PopReceipt) (*popQueue, int, error) {
 	if err := s.checkQueue(r.Topic, r.Queue); err != nil {
 		return nil, 0, err
 	}
 	if q, ok := s.pops.get(r.ConsumerGroupQueue); ok {
-		if i, found := q.search(r.Offset); found && q.flights[i].stamp == r.Stamp {
+		if i, found := q.search(r.Offset); found && q.inflight[i].popTime == r.Stamp {
 			return q, i, nil
 		}
 	}
 	return nil, 0, ErrStaleReceipt
 }
 
-// Acknowledge ends the flight of a popped message.
+// Acknowledge says that a popped message was consumed.
 type Acknowledge struct{ PopReceipt }
 
 func (a *Acknowledge) apply(s *state) (codec.Value, error) {
-	q, i, err := s.redeem(a.PopReceipt)
+	q, i, err := s.findPopped(a.PopReceipt)
 	if err != nil {
 		return nil, err
 	}
@@ -58,14 +58,14 @@ func (a *Acknowledge) apply(s *state) (codec.Value, error) {
 	if q.ordered || s.popExcess(a.ConsumerGroup, q) != nil {
 		s.emit(QueueReopened{TopicQueue{a.Topic, a.Queue}})
 	}
-	q.flights = slices.Delete(q.flights, i, i+1)
+	q.inflight = slices.Delete(q.inflight, i, i+1)
 	s.pops.held.add(a.ConsumerGroup, -1)
 	s.putPopQueue(a.ConsumerGroupQueue, q)
 	return nil, nil
 }
 
 // ChangeInvisibility hides a popped message for a time from now, under a new receipt. Its result
-// is a Popped that holds only the new stamp.
+// is a Popped that holds only the new pop time.
 type ChangeInvisibility struct {
 	PopReceipt
 	// Invisible is in milliseconds.
@@ -79,14 +79,14 @@ func (v *ChangeInvisibility) Fields(c *codec.Coder) {
 }
 
 func (v *ChangeInvisibility) apply(s *state) (codec.Value, error) {
-	q, i, err := s.redeem(v.PopReceipt)
+	q, i, err := s.findPopped(v.PopReceipt)
 	if err != nil {
 		return nil, err
 	}
-	f := &q.flights[i]
-	if s.now+v.Invisible < f.visibleAt {
+	m := &q.inflight[i]
+	if s.now+v.Invisible < m.visibleAt {
 		s.emit(QueueReopened{TopicQueue{v.Topic, v.Queue}})
 	}
-	f.stamp, f.visibleAt = s.pops.stampAfter(f.stamp, s.now), s.now+v.Invisible
-	return &Popped{Stamp: f.stamp}, nil
+	m.popTime, m.visibleAt = s.pops.popTimeAfter(m.popTime, s.now), s.now+v.Invisible
+	return &Popped{Stamp: m.popTime}, nil
 }

@@ -5,7 +5,7 @@ import (
 	"github.com/raftmq/raftmq/store"
 )
 
-func init() { register[Redrive](160, level1) }
+func init() { defineCommand[Redrive](160, level1) }
 
 // ErrRedriven refuses a Redrive that another has overtaken.
 var ErrRedriven = refusal(160, "someone else is redriving these messages")

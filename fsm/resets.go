@@ -6,8 +6,8 @@ import (
 )
 
 func init() {
-	register[ResetOffsets](130, level1)
-	register[ServePull](131, level1)
+	defineCommand[ResetOffsets](130, level1)
+	defineCommand[ServePull](131, level1)
 }
 
 // settleMillis is how long requests from before a reset may still arrive once a consumer has
@@ -18,23 +18,25 @@ const settleMillis = 30_000
 var ErrCommitOverruled = refusal(130, "the commit is ignored, because an offset reset or a pop has overtaken it; use a reset to move the group")
 
 // reset guards a queue's new offset against members that have not heard of it. Their requests carry
-// no generation, so they are told apart by position: only offsets in [target, reach] can come from
+// no generation, so they are told apart by position: only offsets in [target, servedTo] can come from
 // a consumer that followed the reset.
 type reset struct {
 	target store.QueueOffset
-	// reach is the end of what was served since.
-	reach store.QueueOffset
+	// servedTo is the end of what was served since.
+	servedTo store.QueueOffset
 	// settles is 0 until a consumer pulls from the target.
 	settles int64
 }
 
 func (r *reset) Fields(c *codec.Coder) {
 	codec.Int(c, &r.target)
-	codec.Int(c, &r.reach)
+	codec.Int(c, &r.servedTo)
 	codec.Int(c, &r.settles)
 }
 
-func (r reset) covers(offset store.QueueOffset) bool { return r.target <= offset && offset <= r.reach }
+func (r reset) covers(offset store.QueueOffset) bool {
+	return r.target <= offset && offset <= r.servedTo
+}
 
 func (r reset) settled(now int64) bool { return r.settles != 0 && now >= r.settles }
 
@@ -45,13 +47,9 @@ func (t *resetTable) Fields(c *codec.Coder) { t.fields(c, codec.Struct) }
 // trim ends the guards of queues whose messages have all expired, where no commit can skip one. While
 // a queue holds any, a member that has not heard of the reset must still be moved.
 func (t *resetTable) trim(s *state) {
-	for topic, groups := range t.rows {
-		for consumerGroup, queues := range groups {
-			for queue, r := range queues {
-				if first, end := s.store.Held(topic, queue); first == end && r.target < first {
-					t.remove(ConsumerGroupQueue{topic, consumerGroup, queue})
-				}
-			}
+	for at, r := range t.all() {
+		if first, end := s.store.Held(at.Topic, at.Queue); first == end && r.target < first {
+			t.remove(at)
 		}
 	}
 }
@@ -106,10 +104,10 @@ func (r *ResetOffsets) apply(s *state) (codec.Value, error) {
 	for _, target := range r.Targets {
 		at := ConsumerGroupQueue{r.Topic, r.ConsumerGroup, target.Queue}
 		q, _ := s.popQueue(at)
-		s.pops.held.add(r.ConsumerGroup, -len(q.flights))
+		s.pops.held.add(r.ConsumerGroup, -len(q.inflight))
 		s.putPopQueue(at, &popQueue{next: target.Offset})
-		s.resets.set(at, reset{target: target.Offset, reach: target.Offset})
-		s.strays.remove(at)
+		s.resets.set(at, reset{target: target.Offset, servedTo: target.Offset})
+		s.skipped.remove(at)
 		s.emit(QueueReopened{TopicQueue{r.Topic, target.Queue}})
 	}
 	s.pops.beginEpoch()
@@ -146,7 +144,7 @@ func (p *ServePull) apply(s *state) (codec.Value, error) {
 	switch {
 	case !guarded:
 	case r.covers(p.From):
-		if r.reach = max(r.reach, p.Next); r.settles == 0 {
+		if r.servedTo = max(r.servedTo, p.Next); r.settles == 0 {
 			r.settles = s.now + settleMillis
 		}
 		s.resets.set(p.ConsumerGroupQueue, r)
@@ -164,5 +162,5 @@ func (v GroupView) NeedsVerdict(p *ServePull) bool {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	r, guarded := v.state.resets.get(p.ConsumerGroupQueue)
-	return guarded && (r.settles == 0 || !r.covers(p.From) || p.Next > r.reach)
+	return guarded && (r.settles == 0 || !r.covers(p.From) || p.Next > r.servedTo)
 }

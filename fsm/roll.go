@@ -7,7 +7,7 @@ import (
 	"github.com/raftmq/raftmq/store"
 )
 
-func init() { register[Roll](190, level2) }
+func init() { defineCommand[Roll](190, level2) }
 
 const (
 	// rollBytes is the least that is worth a Roll, unless that is over a quarter of a segment.
@@ -24,7 +24,7 @@ var ErrRollOvertaken = refusal(190, "the CommitLog has grown meanwhile")
 var ErrRollTooCostly = errors.New("delayed or undecided messages keep the CommitLog from shrinking")
 
 // Roll frees the CommitLog of a group whose queues are all empty. It closes the open segment, appends
-// the parked records again, and moves the CommitLog's minimum to them.
+// the waiting records again, and moves the CommitLog's minimum to them.
 type Roll struct {
 	End store.LogOffset // of the CommitLog, when its queues were found empty
 	Repark
@@ -69,12 +69,12 @@ func (v GroupView) PlanRoll() (*Roll, error) {
 	if !v.worthRolling(freed) || !v.store.Unneeded() {
 		return nil, nil
 	}
-	parked := v.ParkedBelow(roll.End, maxRollCopies+1)
-	if len(parked) > maxRollCopies {
+	waiting := v.ParkedBelow(roll.End, maxRollCopies+1)
+	if len(waiting) > maxRollCopies {
 		return nil, ErrRollTooCostly
 	}
 	allowed := min(freed/4, maxRollCopiedBytes)
-	for _, p := range parked {
+	for _, p := range waiting {
 		r, err := v.store.RecordAt(p.At)
 		if err != nil {
 			return nil, err

@@ -6,8 +6,8 @@ import (
 )
 
 func init() {
-	register[PutSettings](170, level2)
-	register[NoteSettings](171, level2)
+	defineCommand[PutSettings](170, level2)
+	defineCommand[NoteSettings](171, level2)
 }
 
 // ErrSettingsChanged refuses a command that was planned under settings that have been replaced.

@@ -7,7 +7,7 @@ import (
 	"github.com/raftmq/raftmq/internal/codec"
 )
 
-func init() { register[PutStarts](230, level2) }
+func init() { defineCommand[PutStarts](230, level2) }
 
 // maxStarts bounds the topics on which a consumer group has a Start.
 const maxStarts = 100_000
@@ -29,46 +29,31 @@ func (s *Start) Fields(c *codec.Coder) {
 	codec.Bool(c, &s.Chosen)
 }
 
+func (Start) count() int { return 1 }
+
 // startTable is cluster-wide, so the first group holds it, and it covers groups and queues that are yet to come.
 type startTable struct {
-	rows map[string]map[string]Start // by topic and consumer group
-	held tally
+	readerTable[Start]
 	// revision changes with the rows. It is no part of the replicated state.
 	revision uint64
 }
 
-func (t *startTable) Fields(c *codec.Coder) {
-	codec.Map(c, &t.rows, codec.String, func(c *codec.Coder, groups *map[string]Start) {
-		codec.Map(c, groups, codec.String, codec.Struct)
-	})
-	if c.Decoding() {
-		t.held = tally{}
-		for _, groups := range t.rows {
-			for consumerGroup := range groups {
-				t.held.add(consumerGroup, 1)
-			}
-		}
-	}
-}
+func (t *startTable) Fields(c *codec.Coder) { t.fields(c, codec.Struct) }
 
 func (t *startTable) dropTopic(topic string) {
-	for consumerGroup := range t.rows[topic] {
-		t.held.add(consumerGroup, -1)
-	}
-	delete(t.rows, topic)
+	t.removeTopic(topic)
 	t.revision++
 }
 
 func (t *startTable) dropConsumerGroup(consumerGroup string) {
-	t.held.drop(consumerGroup)
-	dropGroupFrom(t.rows, consumerGroup)
+	t.readerTable.dropConsumerGroup(consumerGroup)
 	t.revision++
 }
 
 func (t *startTable) rewind(_, to int64) {
-	for _, groups := range t.rows {
-		for consumerGroup, start := range groups {
-			groups[consumerGroup] = Start{min(start.Since, to), start.Chosen}
+	for _, consumerGroups := range t.rows {
+		for consumerGroup, start := range consumerGroups {
+			consumerGroups[consumerGroup] = Start{min(start.Since, to), start.Chosen}
 		}
 	}
 }
@@ -133,15 +118,10 @@ func (v MetadataView) StartedOn(topic string) []string {
 }
 
 // StartedTopics returns the topics on which a consumer group has a Start, in no order.
-func (v MetadataView) StartedTopics(consumerGroup string) (topics []string) {
+func (v MetadataView) StartedTopics(consumerGroup string) []string {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	for topic, groups := range v.state.starts.rows {
-		if _, has := groups[consumerGroup]; has && topic != AnyTopic {
-			topics = append(topics, topic)
-		}
-	}
-	return topics
+	return v.state.starts.topicsOf(consumerGroup)
 }
 
 // StartsRevision returns a number that changes when a Start is given or dropped. It may repeat after a Restored.

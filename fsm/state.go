@@ -26,7 +26,7 @@ type state struct {
 	pops           popTable
 	popModes       popModeTable
 	resets         resetTable
-	strays         strayTable
+	skipped        skippedTable
 	starts         startTable
 	histories      historyTable
 	roster         Roster
@@ -59,7 +59,7 @@ func (s *state) tables() []namedTable {
 		{"retention", level2, &s.retention},
 		{"starts", level2, &s.starts},
 		{"histories", level2, &s.histories},
-		{"strays", level2, &s.strays},
+		{"strays", level2, &s.skipped},
 		{"key-values", level2, &s.keyValues},
 	}
 }
@@ -101,4 +101,16 @@ func put[M ~map[K]V, K comparable, V any](m *M, key K, value V) {
 		*m = M{}
 	}
 	(*m)[key] = value
+}
+
+// removeInner deletes outer[key][innerKey], and outer[key] if that leaves it empty.
+func removeInner[M ~map[L]V, K, L comparable, V any](outer map[K]M, key K, innerKey L) {
+	if delete(outer[key], innerKey); len(outer[key]) == 0 {
+		delete(outer, key)
+	}
+}
+
+// codeNested codes a map of maps whose keys are names.
+func codeNested[V any](c *codec.Coder, outer *map[string]map[string]V, value func(*codec.Coder, *V)) {
+	codec.Map(c, outer, codec.String, func(c *codec.Coder, m *map[string]V) { codec.Map(c, m, codec.String, value) })
 }

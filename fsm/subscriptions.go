@@ -77,17 +77,17 @@ func (n Consumption) bytes() (size int) {
 // Broadcasts reports whether the consumer reads every queue and keeps its own offsets.
 func (n Consumption) Broadcasts() bool { return n.Model == protocol.Broadcasting }
 
-// together has every topic of any of the ways, each with its newest filter. It broadcasts only if all do.
-func together(ways []Consumption) Consumption {
-	if len(ways) == 1 {
-		return ways[0]
+// combined has every topic of any of the sets, each with its newest filter. It broadcasts only if all do.
+func combined(sets []Consumption) Consumption {
+	if len(sets) == 1 {
+		return sets[0]
 	}
 	var all Consumption
-	for i, way := range ways {
+	for i, set := range sets {
 		if i == 0 || all.Broadcasts() {
-			all.Type, all.Model, all.From = way.Type, way.Model, way.From
+			all.Type, all.Model, all.From = set.Type, set.Model, set.From
 		}
-		for topic, s := range way.Subscriptions {
+		for topic, s := range set.Subscriptions {
 			if held, ok := all.Subscriptions[topic]; !ok || s.Version > held.Version {
 				put(&all.Subscriptions, topic, s)
 			}
@@ -100,7 +100,7 @@ func together(ways []Consumption) Consumption {
 func (v MetadataView) Consumption(consumerGroup string) Consumption {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	return v.state.members.roster(ClientGroup{Name: consumerGroup}).summary
+	return v.state.members.of(ClientGroup{Name: consumerGroup}).summary
 }
 
 // Subscribers says how a consumer group's members consume, from one registration's point of view.
@@ -111,7 +111,7 @@ type Subscribers struct {
 	Own *Consumption
 	// Version is the highest in the registration's own subscriptions, or 0 if that is not known.
 	Version int64
-	// Dissolved is the log's time when one of the ways last ended.
+	// Dissolved is the log's time when one of those last ended.
 	Dissolved int64
 	// Earliest is at most the version of every subscription that a member has had, since the group last had none.
 	Earliest int64
@@ -121,10 +121,10 @@ type Subscribers struct {
 func (v MetadataView) Subscribers(registration Registration) Subscribers {
 	v.tables.RLock()
 	defer v.tables.RUnlock()
-	r := v.state.members.roster(registration.ClientGroup)
-	s := Subscribers{Ways: r.ways, Dissolved: r.dissolved, Earliest: r.earliest}
-	if o := r.registrations[registration.Client][registration.place()]; o != nil {
-		s.Own, s.Version = &r.ways[slices.Index(r.variants, o.variant)], o.version
+	list := v.state.members.of(registration.ClientGroup)
+	s := Subscribers{Ways: list.distinct, Dissolved: list.setEnded, Earliest: list.earliest}
+	if p := list.registrations[registration.Client][registration.key()]; p != nil {
+		s.Own, s.Version = &list.distinct[slices.Index(list.sets, p.set)], p.version
 	}
 	return s
 }

@@ -200,7 +200,7 @@ func (l *timerList) floor() store.LogOffset {
 	return floor
 }
 
-func (l *timerList) parkedBelow(dst []Parked, below store.LogOffset, limit int) []Parked {
+func (l *timerList) waitingBelow(dst []Parked, below store.LogOffset, limit int) []Parked {
 	timers := make([]timer, 0, blockTimers)
 	for _, block := range l.blocks {
 		if block.floor >= below {
@@ -218,10 +218,10 @@ func (l *timerList) parkedBelow(dst []Parked, below store.LogOffset, limit int) 
 	return dst
 }
 
-func (l *timerList) move(p Parked, repark func() store.LogOffset) {
+func (l *timerList) move(p Parked, storeAgain func() store.LogOffset) {
 	l.edit(p, func(t timer) (timer, bool) {
 		if t.At == p.At {
-			t.At = repark()
+			t.At = storeAgain()
 		}
 		return t, true
 	})

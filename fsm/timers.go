@@ -1,13 +1,17 @@
 package fsm
 
 import (
+	"math"
+	"slices"
+
 	"github.com/raftmq/raftmq/internal/codec"
+	"github.com/raftmq/raftmq/store"
 )
 
 func init() {
-	register[Schedule](80, level1)
-	register[FireTimers](81, level1)
-	register[CancelTimer](82, level1)
+	defineCommand[Schedule](80, level1)
+	defineCommand[FireTimers](81, level1)
+	defineCommand[CancelTimer](82, level1)
 }
 
 // maxTimers bounds a topic's pending timers: delayed messages and waiting retries.
@@ -75,7 +79,7 @@ func (t *timerTable) dropTopic(topic string) {
 // TimerScheduled says that a timer was added.
 type TimerScheduled struct{ Due int64 }
 
-// Schedule parks a prepared record until Due, in Unix ms. Its result is Appended.
+// Schedule has a prepared record wait until Due, in Unix ms. Its result is Appended.
 type Schedule struct {
 	Due    int64
 	Record []byte
@@ -132,7 +136,7 @@ func (p *CancelTimer) apply(s *state) (codec.Value, error) {
 	if !pending {
 		return nil, ErrNoTimer
 	}
-	s.withdraw(topic, p.Timer.ID)
+	s.forgetSend(topic, p.Timer.ID)
 	return nil, nil
 }
 
@@ -155,4 +159,33 @@ func (v GroupView) TimerCount() int {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	return v.state.timers.count
+}
+
+// TimerAt returns the pending timer whose record lies at an offset, or first lay there. It looks among
+// those that are due at one time, or with 0 through all of them, and does not hold up Apply meanwhile.
+func (v GroupView) TimerAt(offset store.LogOffset, due int64) (Parked, bool) {
+	first, last := Parked{Due: due}, Parked{Due: due, ID: offset}
+	if due == 0 {
+		last.Due = math.MaxInt64
+	}
+	v.mu.RLock()
+	list := &v.state.timers.timerList
+	blocks := slices.Clone(list.blocks[list.blockOf(first):min(list.blockOf(last)+1, len(list.blocks))]) // which never change
+	v.mu.RUnlock()
+	timers := make([]timer, 0, blockTimers)
+	for _, block := range slices.Backward(blocks) {
+		for _, t := range block.unpack(timers) {
+			if t.ID == offset || t.At == offset {
+				return t.Parked, true
+			}
+		}
+	}
+	return Parked{}, false
+}
+
+// TimersOn returns how many timers are pending for a topic.
+func (v GroupView) TimersOn(topic string) int {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.state.timers.held.byTenant[topic]
 }

@@ -56,7 +56,7 @@ func TestTimerListMatchesASortedSlice(t *testing.T) {
 		}
 		require.Equal(t, all, slices.Collect(list.from(Parked{})))
 		require.Equal(t, all[len(all)/2:], slices.Collect(list.from(all[len(all)/2])))
-		require.Equal(t, low, list.parkedBelow(nil, 700, len(all)))
+		require.Equal(t, low, list.waitingBelow(nil, 700, len(all)))
 		require.Equal(t, floor, list.floor())
 		require.Len(t, all, list.count)
 	})

@@ -11,8 +11,8 @@ import (
 )
 
 func init() {
-	register[PutTopic](1, level1)
-	register[DeleteTopic](2, level1)
+	defineCommand[PutTopic](1, level1)
+	defineCommand[DeleteTopic](2, level1)
 }
 
 const (
@@ -41,7 +41,7 @@ type Topic struct {
 	DedupWindow time.Duration
 	// Draining is how many of the ReadQueues, the last ones, are there only because they hold messages.
 	Draining int32
-	// Ordered marks a topic whose producers pick queues by key.
+	// Ordered says that the topic's producers pick queues by key.
 	Ordered bool
 	// MessageType, unless empty, is the kind of message that the topic is meant for.
 	MessageType string
@@ -139,7 +139,7 @@ func (d *DeleteTopic) Fields(c *codec.Coder) { codec.String(c, &d.Name) }
 func (d *DeleteTopic) apply(s *state) (codec.Value, error) {
 	if _, exists := s.topics[d.Name]; exists {
 		s.store.DeleteTopic(d.Name)
-		s.histories.breakWith(s, d.Name)
+		s.histories.doubtReadersOf(s, d.Name)
 		eachTable(s, func(table topicOwner) { table.dropTopic(d.Name) })
 		s.emit(TopicChanged{d.Name})
 	}

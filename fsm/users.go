@@ -8,8 +8,8 @@ import (
 )
 
 func init() {
-	register[PutUser](150, level1)
-	register[DeleteUser](151, level1)
+	defineCommand[PutUser](150, level1)
+	defineCommand[DeleteUser](151, level1)
 }
 
 const maxUsers = 10_000

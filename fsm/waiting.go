@@ -1,43 +1,113 @@
 package fsm
 
 import (
-	"math"
-	"slices"
-
+	"github.com/raftmq/raftmq/internal/codec"
+	"github.com/raftmq/raftmq/internal/record"
 	"github.com/raftmq/raftmq/store"
 )
 
-// HalfAt returns the undecided transaction whose record lies at an offset, or first lay there.
-func (v GroupView) HalfAt(offset store.LogOffset) (Parked, bool) {
-	v.mu.RLock()
-	defer v.mu.RUnlock()
-	if h := v.state.halves.byID[offset]; h != nil {
-		return h.Parked, true
-	}
-	for h := range v.state.halves.byAt.from(&Half{Parked: Parked{At: offset}}) {
-		return h.Parked, h.At == offset
-	}
-	return Parked{}, false
+func init() { defineCommand[Repark](100, level1) }
+
+// Parked is a record that waits in the CommitLog for a time or a verdict. It has its real topic and
+// queue, and the prepared flag, so the dispatcher skips it. Delivering it appends a copy.
+type Parked struct {
+	// Due is when a timer fires, in Unix ms, and 0 for a half message.
+	Due int64
+	// ID is where the record was first stored, which is how clients know it. At is where it is now.
+	ID, At store.LogOffset
 }
 
-// TimerAt returns the pending timer whose record lies at an offset, or first lay there. It looks among
-// those that are due at one time, or with 0 through all of them, and does not hold up Apply meanwhile.
-func (v GroupView) TimerAt(offset store.LogOffset, due int64) (Parked, bool) {
-	first, last := Parked{Due: due}, Parked{Due: due, ID: offset}
-	if due == 0 {
-		last.Due = math.MaxInt64
+// Fields implements codec.Value.
+func (p *Parked) Fields(c *codec.Coder) {
+	codec.Int(c, &p.Due)
+	codec.Int(c, &p.ID)
+	codec.Int(c, &p.At)
+}
+
+// Copy is a record that a proposer made from a waiting one, since Apply does not read.
+type Copy struct {
+	Of     Parked
+	Record []byte
+}
+
+// Fields implements codec.Value.
+func (p *Copy) Fields(c *codec.Coder) {
+	p.Of.Fields(c)
+	codec.Bytes(c, &p.Record)
+}
+
+// A waitingTable is a table whose rows need their records in the CommitLog.
+type waitingTable interface {
+	// floor returns the lowest At, or store.NoFloor.
+	floor() store.LogOffset
+	// waitingBelow appends rows that lie below an offset, until dst has limit of them.
+	waitingBelow(dst []Parked, below store.LogOffset, limit int) []Parked
+	// move gives a row the offset that storeAgain returns, if the row is still as p has it.
+	move(p Parked, storeAgain func() store.LogOffset)
+}
+
+// floor is the offset of the oldest waiting record that is still needed, or store.NoFloor.
+func (s *state) floor() store.LogOffset {
+	floor := store.NoFloor
+	eachTable(s, func(table waitingTable) { floor = min(floor, table.floor()) })
+	return floor
+}
+
+// admitOne is admit for data that is exactly one record, either queued or waiting.
+func (s *state) admitOne(data []byte, queued bool) (record.Record, error) {
+	r, err := s.admit(data)
+	if err == nil && (len(r) != len(data) || r.Queued() != queued) {
+		return nil, ErrBadRecord
 	}
-	v.mu.RLock()
-	list := &v.state.timers.timerList
-	blocks := slices.Clone(list.blocks[list.blockOf(first):min(list.blockOf(last)+1, len(list.blocks))]) // which never change
-	v.mu.RUnlock()
-	timers := make([]timer, 0, blockTimers)
-	for _, block := range slices.Backward(blocks) {
-		for _, t := range block.unpack(timers) {
-			if t.ID == offset || t.At == offset {
-				return t.Parked, true
-			}
+	return r, err
+}
+
+// Repark appends waiting records again, so that retention can pass the old copies. Their IDs stay.
+// It ignores those that were delivered or moved meanwhile.
+type Repark struct{ Copies []Copy }
+
+// Fields implements codec.Value.
+func (r *Repark) Fields(c *codec.Coder) { codec.Slice(c, &r.Copies, codec.Struct) }
+
+func (r *Repark) apply(s *state) (codec.Value, error) {
+	err := r.check(s)
+	if err == nil {
+		r.store(s)
+	}
+	return nil, err
+}
+
+func (r *Repark) check(s *state) error {
+	for _, again := range r.Copies {
+		// Not admit: the record's queue may have gone, which only its delivery has to mind.
+		stored, rest, err := record.Cut(again.Record)
+		if err != nil || len(rest) > 0 || !stored.Sealed() || stored.Queued() || !s.fitsSegment(stored) {
+			return ErrBadRecord
 		}
 	}
-	return Parked{}, false
+	return nil
+}
+
+func (r *Repark) store(s *state) {
+	for _, again := range r.Copies {
+		eachTable(s, func(table waitingTable) {
+			table.move(again.Of, func() store.LogOffset { return s.store.Append(again.Record, s.now).LogOffset })
+		})
+	}
+}
+
+// Floor returns the offset of the oldest waiting record that is still needed, or store.NoFloor.
+func (v GroupView) Floor() store.LogOffset {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.state.floor()
+}
+
+// ParkedBelow returns up to limit of the waiting records that lie below an offset, in no order.
+func (v GroupView) ParkedBelow(below store.LogOffset, limit int) []Parked {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	var waiting []Parked
+	eachTable(v.state, func(table waitingTable) { waiting = table.waitingBelow(waiting, below, limit) })
+	return waiting
 }

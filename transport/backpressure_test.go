@@ -204,7 +204,7 @@ func TestRepliesBeingBuiltCountAsOutput(t *testing.T) {
 	})
 	eventually(t, func() bool { return r.sharedLimits.unsentBytes.Load() == limit })
 	large := ask(limit, func() *Command { return &Command{Remark: fmt.Sprint(finished.Load())} })
-	require.Equal(t, "small", ask(strideBytes, func() *Command { return &Command{Remark: "small"} }).receive().Remark)
+	require.Equal(t, "small", ask(progressBytes, func() *Command { return &Command{Remark: "small"} }).receive().Remark)
 	close(proceed)
 	require.Equal(t, "true", large.receive().Remark, "whether the first was built before the second")
 }

@@ -107,8 +107,8 @@ type sharedLimits struct {
 
 	inFlight budget // whole requests, which the handler frees at its own pace
 	arriving budget // buffers of frames that have partly arrived
-	// overdraft lets one frame at a time outgrow arriving, so that partial frames cannot deadlock.
-	overdraft chan struct{}
+	// overLimit lets one frame at a time outgrow arriving, so that partial frames cannot deadlock.
+	overLimit chan struct{}
 
 	unsentBytes atomic.Int64
 	lazyReplies atomic.Int64
@@ -120,7 +120,7 @@ type sharedLimits struct {
 }
 
 func newSharedLimits(o Options, backlogBytes int) *sharedLimits {
-	c := &sharedLimits{Options: o, backlogBytes: backlogBytes, overdraft: make(chan struct{}, 1)}
+	c := &sharedLimits{Options: o, backlogBytes: backlogBytes, overLimit: make(chan struct{}, 1)}
 	c.inFlight.limit = load{o.MaxRequests, o.MaxBytes}
 	c.arriving.limit = load{unlimited, o.MaxArrivingBytes}
 	c.clock.Store(1)
@@ -133,7 +133,7 @@ func (c *sharedLimits) unsentFull() bool { return c.unsentBytes.Load() >= int64(
 // so that they do not wait for a crowd to take its large ones.
 func (c *sharedLimits) roomFor(bodyBytes int) bool {
 	limit := int64(c.MaxUnsentBytes)
-	if bodyBytes <= strideBytes {
+	if bodyBytes <= progressBytes {
 		limit += limit / 4
 	}
 	return c.unsentBytes.Load() < limit

@@ -36,7 +36,7 @@ type Conn struct {
 	wake          chan struct{} // tells a waiting reader to look again
 	writers       sync.WaitGroup
 
-	// Readings of sharedLimits.clock, for the sweeper. The last two are 0 unless a stride is under way.
+	// Readings of sharedLimits.clock, for the sweeper. The last two are 0 unless a read or write is being timed.
 	activeAt, readingSince, writingSince atomic.Int64
 
 	mu         sync.Mutex

@@ -58,7 +58,7 @@ func newRig(t testing.TB, options Options) *rig {
 		}
 		require.Zero(t, used(&r.sharedLimits.inFlight))
 		require.Zero(t, used(&r.sharedLimits.arriving))
-		require.Empty(t, r.sharedLimits.overdraft)
+		require.Empty(t, r.sharedLimits.overLimit)
 		require.Zero(t, r.sharedLimits.unsentBytes.Load())
 		require.Zero(t, r.sharedLimits.lazyReplies.Load())
 		require.Zero(t, r.sharedLimits.bulkBuffers.Load())

@@ -35,8 +35,8 @@ type Options struct {
 const (
 	// smallBytes is what any connection may hold of a frame without asking a shared budget.
 	smallBytes = 4 << 10
-	// strideBytes is the unit in which a peer's progress is timed.
-	strideBytes = 256 << 10
+	// progressBytes is the unit in which a peer's progress is timed.
+	progressBytes = 256 << 10
 	// A connection is not read while this much of its output, or this many lazy replies, wait.
 	backlogBytes   = 1 << 20
 	backlogReplies = 64

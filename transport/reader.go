@@ -11,9 +11,9 @@ const (
 // reader is the state of a connection's read goroutine.
 type reader struct {
 	*Conn
-	in        input
-	reserved  load // of sharedLimits.arriving, for the current frame
-	overdrawn bool // the current frame holds sharedLimits.overdraft
+	in          input
+	reserved    load // of sharedLimits.arriving, for the current frame
+	isOverLimit bool // the current frame holds sharedLimits.overLimit
 }
 
 // serve reads the connection until it ends, then tells those who wait on it.
@@ -114,7 +114,7 @@ func (r *reader) receive(p []byte) error {
 	}
 	defer r.readingSince.Store(0)
 	for len(p) > 0 {
-		n := min(len(p), strideBytes)
+		n := min(len(p), progressBytes)
 		r.readingSince.Store(r.sharedLimits.clock.Load())
 		if err := r.in.fill(p[:n]); err != nil {
 			return err
@@ -125,9 +125,9 @@ func (r *reader) receive(p []byte) error {
 }
 
 func (r *reader) reserve(cost load) error {
-	if r.overdrawn {
+	if r.isOverLimit {
 		r.sharedLimits.arriving.force(cost)
-	} else if err := r.take(&r.sharedLimits.arriving, cost, r.sharedLimits.overdraft); err != nil {
+	} else if err := r.take(&r.sharedLimits.arriving, cost, r.sharedLimits.overLimit); err != nil {
 		return err
 	}
 	r.reserved = r.reserved.plus(cost)
@@ -137,14 +137,14 @@ func (r *reader) reserve(cost load) error {
 func (r *reader) unreserve() {
 	r.sharedLimits.arriving.release(r.reserved)
 	r.reserved = load{}
-	if r.overdrawn {
-		<-r.sharedLimits.overdraft
-		r.overdrawn = false
+	if r.isOverLimit {
+		<-r.sharedLimits.overLimit
+		r.isOverLimit = false
 	}
 }
 
-// take waits until b grants cost, or until it wins overdraft, which may be nil.
-func (r *reader) take(b *budget, cost load, overdraft chan<- struct{}) error {
+// take waits until b grants cost, or until it wins overLimit, which may be nil.
+func (r *reader) take(b *budget, cost load, overLimit chan<- struct{}) error {
 	if b.try(cost, 1) {
 		return nil
 	}
@@ -154,8 +154,8 @@ func (r *reader) take(b *budget, cost load, overdraft chan<- struct{}) error {
 		case <-t.granted:
 			return nil
 		case <-r.wake:
-		case overdraft <- struct{}{}:
-			r.overdrawn = true
+		case overLimit <- struct{}{}:
+			r.isOverLimit = true
 			b.force(cost)
 			b.withdraw(t)
 			return nil

@@ -112,7 +112,7 @@ func (c *Conn) send(b []byte) error {
 		now := c.sharedLimits.clock.Load()
 		c.writingSince.Store(now)
 		c.activeAt.Store(now)
-		n, err := c.socket.Write(b[:min(len(b), strideBytes)])
+		n, err := c.socket.Write(b[:min(len(b), progressBytes)])
 		if err != nil {
 			return err
 		}
