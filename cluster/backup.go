@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"time"
 
 	"github.com/raftmq/raftmq/cluster/internal/backup"
@@ -84,11 +83,11 @@ func (a *Admin) continuesBackup(ctx context.Context, dir *backup.Dir, id string,
 	if at == held.From || at > held.To {
 		return at == held.From, nil
 	}
-	seam, ours, err := dir.Seam(group, at)
+	tail, ours, err := dir.LastSegmentSum(group, at)
 	if err != nil {
 		return false, err
 	}
-	theirs, err := a.readBackup(ctx, backupRead{ID: id, Part: group, Range: seam, Sum: true})
+	theirs, err := a.readBackup(ctx, backupRead{ID: id, Part: group, Range: tail, Sum: true})
 	return bytes.Equal(theirs, binary.BigEndian.AppendUint32(nil, ours)), err
 }
 
@@ -116,9 +115,9 @@ func (a *Admin) readBackup(ctx context.Context, r backupRead) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	end := len(answer) - crc32.Size
-	if end < 1 || crc32.ChecksumIEEE(answer[:end]) != binary.BigEndian.Uint32(answer[end:]) {
+	chunk, err := backup.Chunk.Unwrap(answer)
+	if err != nil || len(chunk) == 0 {
 		return nil, errors.New("a chunk was damaged on its way; run the backup again")
 	}
-	return answer[:end], nil
+	return chunk, nil
 }

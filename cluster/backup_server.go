@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"crypto/rand"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -107,7 +106,7 @@ func (s *backupServer) read(_ context.Context, _ string, request []byte) (chunk 
 	default:
 		chunk, _, err = source.stores[r.Part].ReadLog(nil, r.From, r.To, backup.ChunkBytes)
 	}
-	return binary.BigEndian.AppendUint32(chunk, crc32.ChecksumIEEE(chunk)), err
+	return backup.Chunk.Wrap(chunk), err
 }
 
 // sumLog returns the CRC-32 of a range that starts with a record, and may end within one.

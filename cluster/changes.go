@@ -61,12 +61,8 @@ func (e *rosterEditor) addNode(ctx context.Context, name string) error {
 	if err := checkName("node", name); err != nil {
 		return err
 	}
-	var running []gossip.Member
-	unseen := e.loops.Retry(ctx, arrivalTimeout, func() (err error) {
-		running, err = e.mesh.Find(name)
-		return err
-	})
-	if err := e.change(ctx, func(r *fsm.Roster) error { return admitNode(r, name, running, unseen) }); err != nil {
+	e.loops.AwaitFor(ctx, arrivalTimeout, func() bool { _, unseen := e.mesh.Find(name); return unseen == nil })
+	if err := e.change(ctx, func(r *fsm.Roster) error { return admitNode(r, name, e.mesh.Find) }); err != nil {
 		return err
 	}
 	votes := func(g *Group) bool { return len(g.votersOn(name)) > 0 }
@@ -76,8 +72,8 @@ func (e *rosterEditor) addNode(ctx context.Context, name string) error {
 	return nil
 }
 
-// admitNode takes what Mesh.Find says of the node.
-func admitNode(r *fsm.Roster, name string, instances []gossip.Member, unseen error) error {
+func admitNode(r *fsm.Roster, name string, find func(string) ([]gossip.Member, error)) error {
+	instances, unseen := find(name)
 	switch node := r.Node(name); {
 	case node != nil && node.Leaving:
 		return fmt.Errorf("%s is being removed; add it again once that is done", name)

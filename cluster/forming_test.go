@@ -28,7 +28,7 @@ func TestANodeAloneKeepsItsClusterAcrossRestarts(t *testing.T) {
 	n.HandOver(bounded(t))
 	n.stop()
 
-	n.Config.ClusterName, n.Config.Groups = "Other", 2
+	n.ClusterName, n.Groups = "Other", 2
 	start(n)
 	requireFacts(nodes, "before")
 	require.Equal(t, id, n.Roster().ClusterID)
@@ -59,13 +59,13 @@ func TestFoundersFormOneClusterInAnyOrder(t *testing.T) {
 func TestFoundersThatDisagreeWaitUntilTheyAgree(t *testing.T) {
 	t.Parallel()
 	nodes := newFounders(t, 2, oneGroup)
-	nodes[1].Config.Groups = 2
+	nodes[1].Groups = 2
 	nodes[0].launch()
 	nodes[1].launch()
 	nodes[0].awaitLog("--groups is 1 here and 2 on n2")
 	nodes[1].awaitLog("--groups is 2 here and 1 on n1")
 	nodes[1].stop()
-	nodes[1].Config.Groups = 1
+	nodes[1].Groups = 1
 	nodes[1].launch()
 	awaitStarted(nodes...)
 	settle(nodes...)
@@ -112,7 +112,7 @@ func TestANodeThatDoesNotBelongIsRefused(t *testing.T) {
 	require.ErrorContains(t, namesake.refusal(), `another node named "n2" is running`)
 
 	misnamed := newNode(t, "n3", nodes...)
-	misnamed.Secret, misnamed.Config.ClusterName = testSecret, "Staging"
+	misnamed.Secret, misnamed.ClusterName = testSecret, "Staging"
 	require.ErrorContains(t, misnamed.refusal(), `a cluster named "DefaultCluster", and --cluster-name is "Staging"`)
 
 	for _, secret := range []string{"", "the secret of another cluster"} {

@@ -74,10 +74,7 @@ func (g *Group) SetRetention(r nodeinfo.Retention) { g.retention.Store(&r) }
 // Leader returns the name of the node that leads, as far as this one knows.
 func (g *Group) Leader() (node string, ok bool) {
 	id, ok := g.replica().Leader()
-	if !ok {
-		return "", false
-	}
-	return id.Node(), true
+	return id.Node(), ok
 }
 
 func (g *Group) hasLeader() bool {

@@ -42,7 +42,7 @@ func (h *Health) checkMayLead() error {
 // Impairment returns what makes this node a bad one to lead or to serve clients, or nil.
 func (h *Health) Impairment() error {
 	_, behind := h.space.Behind()
-	return cmp.Or(h.space.Watchdog.Err(), h.checkMayLead(), behind)
+	return cmp.Or(h.space.Err(), h.checkMayLead(), behind)
 }
 
 // Draining reports whether the node has been told to drain, stop or leave.

@@ -23,10 +23,6 @@ import (
 // cutOffAfter outlasts an election, and the time for which a proposal waits one out.
 const cutOffAfter = 3 * time.Second
 
-func samePeer(p, q nodeinfo.Peer) bool {
-	return p.Name == q.Name && p.Alive == q.Alive && p.Draining == q.Draining && p.Full == q.Full && bytes.Equal(p.Meta, q.Meta)
-}
-
 // Members keeps a view of the cluster's nodes, from the roster and from gossip.
 type Members struct {
 	loops  *loop.Runner
@@ -86,6 +82,10 @@ func (m *Members) observe(context.Context) {
 	}
 }
 
+func samePeer(p, q nodeinfo.Peer) bool {
+	return p.Name == q.Name && p.Alive == q.Alive && p.Draining == q.Draining && p.Full == q.Full && bytes.Equal(p.Meta, q.Meta)
+}
+
 func (m *Members) seePeers(before *view) []nodeinfo.Peer {
 	roster, seen := m.roster.Current(), m.mesh.Gossip.Members()
 	peers := make([]nodeinfo.Peer, len(roster.Nodes))
@@ -115,7 +115,7 @@ func (m *Members) seekMissing(v *view) {
 	if len(missing) > 0 {
 		attempts := m.mesh.Gossip.JoinAttempts()
 		reason = fmt.Errorf("no word from %s%s", strings.Join(missing, ", "), gossip.DescribeFailures(attempts))
-		if slices.ContainsFunc(attempts, func(c gossip.JoinAttempt) bool { return errors.Is(c.Err, gossip.ErrForeign) }) {
+		if slices.ContainsFunc(attempts, func(a gossip.JoinAttempt) bool { return errors.Is(a.Err, gossip.ErrForeign) }) {
 			level = slog.LevelError
 		}
 	}

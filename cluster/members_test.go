@@ -125,11 +125,12 @@ func TestAnAddedGroupIsOnEveryNodeForGood(t *testing.T) {
 }
 
 func TestAdmissionNamesItsObstacle(t *testing.T) {
-	running := []gossip.Member{{Info: gossip.Info{Level: 1}}}
-	require.ErrorContains(t, admitNode(&fsm.Roster{}, "n2", nil, errors.New("unseen")), "first start it with --id n2")
-	require.ErrorContains(t, admitNode(&fsm.Roster{Level: 2}, "n2", running, nil), "run a newer raftmq there")
-	require.ErrorContains(t, admitNode(&fsm.Roster{Nodes: make([]fsm.RosterNode, MaxNodes)}, "n2", running, nil), "at most 16 nodes")
-	require.ErrorContains(t, admitNode(&fsm.Roster{Nodes: []fsm.RosterNode{{Name: "n2", Leaving: true}}}, "n2", running, nil), "is being removed")
+	running := func(string) ([]gossip.Member, error) { return []gossip.Member{{Info: gossip.Info{Level: 1}}}, nil }
+	unseen := func(string) ([]gossip.Member, error) { return nil, errors.New("unseen") }
+	require.ErrorContains(t, admitNode(&fsm.Roster{}, "n2", unseen), "first start it with --id n2")
+	require.ErrorContains(t, admitNode(&fsm.Roster{Level: 2}, "n2", running), "run a newer raftmq there")
+	require.ErrorContains(t, admitNode(&fsm.Roster{Nodes: make([]fsm.RosterNode, MaxNodes)}, "n2", running), "at most 16 nodes")
+	require.ErrorContains(t, admitNode(&fsm.Roster{Nodes: []fsm.RosterNode{{Name: "n2", Leaving: true}}}, "n2", running), "is being removed")
 	_, err := nameGroup(make([]fsm.RosterGroup, MaxGroups), "")
 	require.ErrorContains(t, err, "at most 16 groups")
 }

@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -13,6 +14,12 @@ import (
 	"github.com/raftmq/raftmq/cluster/internal/peer"
 	"github.com/raftmq/raftmq/cluster/internal/replica"
 	"github.com/raftmq/raftmq/fsm"
+)
+
+const (
+	rollInterval = time.Second
+	// costlyRollInterval follows a plan that read many waiting messages for nothing.
+	costlyRollInterval = 30 * time.Second
 )
 
 // reconciler looks after one group on this node. It reopens a replica that has stopped and, while it
@@ -70,6 +77,25 @@ func (r *reconciler) raiseLevel(ctx context.Context) error {
 		return nil
 	}
 	return r.commit(ctx, &fsm.RaiseLevel{To: level})
+}
+
+// roll frees the open segment once all its messages have expired. Retention frees only closed ones.
+func (r *reconciler) roll(ctx context.Context) error {
+	if time.Now().Before(r.nextRoll) {
+		return nil
+	}
+	r.nextRoll = time.Now().Add(rollInterval)
+	roll, err := r.FSM().PlanRoll()
+	if roll != nil {
+		err = r.commit(ctx, roll)
+	}
+	switch {
+	case errors.Is(err, fsm.ErrRollTooCostly):
+		r.nextRoll = time.Now().Add(costlyRollInterval)
+	case !errors.Is(err, fsm.ErrRollOvertaken):
+		return err
+	}
+	return nil
 }
 
 // ensureVoter makes the named node's replica a voter, in place of any server that the node was before.

@@ -45,16 +45,16 @@ func (d *Dir) Lacking(group int, wanted store.Range) store.Range {
 	return store.Range{From: max(wanted.From, held[group].To), To: wanted.To}
 }
 
-// Seam returns the part of a segment that comes just before an offset, and its CRC-32.
-func (d *Dir) Seam(group int, end store.LogOffset) (seam store.Range, sum uint32, err error) {
-	seam = store.Range{From: end - 1 - (end-1)%store.LogOffset(d.Roster.SegmentBytes), To: end}
-	file, err := os.Open(d.segmentPath(group, seam.From))
+// LastSegmentSum returns the part of a segment that comes just before an offset, and its CRC-32.
+func (d *Dir) LastSegmentSum(group int, end store.LogOffset) (tail store.Range, sum uint32, err error) {
+	tail = store.Range{From: end - 1 - (end-1)%store.LogOffset(d.Roster.SegmentBytes), To: end}
+	file, err := os.Open(d.segmentPath(group, tail.From))
 	if err != nil {
-		return seam, 0, err
+		return tail, 0, err
 	}
 	hash := crc32.NewIEEE()
-	_, err = io.CopyN(hash, file, int64(seam.To-seam.From))
-	return seam, hash.Sum32(), errors.Join(err, file.Close())
+	_, err = io.CopyN(hash, file, int64(tail.To-tail.From))
+	return tail, hash.Sum32(), errors.Join(err, file.Close())
 }
 
 // Write durably stores a range of a group's CommitLog. read returns the next bytes, within one segment.
