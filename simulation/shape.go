@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/internal/settings"
+	"github.com/raftmq/raftmq/tools/check"
 )
 
 // dice draws a run's choices.
@@ -31,6 +32,10 @@ type shape struct {
 	RetentionBytes                int64
 	KeyIndex                      bool
 	NetLatency, DiskLatency       time.Duration
+	// Drift is how far each healthy clock may be from the true time.
+	Drift time.Duration
+	// Extra names the parts of the workload beyond sends, pulls, offsets, timers, transactions and locks.
+	Extra []string
 	// Faults are those that the run may deal. Leaving some out lets the rest meet each other more often.
 	Faults []string
 }
@@ -40,6 +45,12 @@ func drawShape(d dice) shape {
 		Nodes: pick(d, 3, 3, 3, 3, 5), Groups: pick(d, 1, 1, 2),
 		SegmentBytes: pick[int64](d, 64<<10, 128<<10), CheckpointBytes: pick[int64](d, 32<<10, 128<<10, 1<<20), KeyIndex: d.oneIn(2),
 		NetLatency: d.span(50*time.Microsecond, 5*time.Millisecond), DiskLatency: d.span(100*time.Microsecond, 10*time.Millisecond),
+	}
+	s.Drift = pick(d, 0, 20*time.Millisecond, 400*time.Millisecond)
+	for _, part := range []string{check.Pipelines, check.Pops, check.Retries} {
+		if d.oneIn(2) {
+			s.Extra = append(s.Extra, part)
+		}
 	}
 	if d.oneIn(4) {
 		s.RetentionBytes = 3 * s.SegmentBytes

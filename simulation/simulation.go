@@ -40,7 +40,7 @@ const (
 	// recoveryLimit bounds the wait for a healthy cluster once no fault is left. A disk that has hung stays suspect for up to 15 s.
 	recoveryLimit = 30 * time.Second
 	// pace is the mean time between the workload's bursts.
-	pace = 500 * time.Millisecond
+	pace = time.Second
 )
 
 // Run runs one seed, and writes the faults and the nodes' logs to trace. It must be called in a
@@ -91,6 +91,7 @@ func (w *world) exercise(d dice, seed uint64) *history.Report {
 	var err error
 	w.load, err = check.Start(context.Background(), check.Options{
 		Client: options, Seed: seed + 1, Pace: pace, AnyNode: true, Expiring: w.shape.RetentionBytes > 0, Settle: recoveryLimit,
+		Extra: w.shape.Extra, ClockSlack: w.clockSlack(),
 	})
 	if err != nil {
 		w.violate(Stuck, err)
@@ -98,11 +99,19 @@ func (w *world) exercise(d dice, seed uint64) *history.Report {
 	}
 	w.log.Info("LOAD begins, and its history counts from now")
 	w.dealFaults(d)
-	if !w.failed() && w.awaitHealthy() {
+	if !w.failed() {
+		w.load.AwaitProgress(context.Background(), recoveryLimit)
+	}
+	healthy := !w.failed() && w.awaitHealthy()
+	record := w.load.Finish(context.Background())
+	if healthy {
 		w.verify()
 	}
-	return history.Judge(w.load.Finish(context.Background()))
+	return history.Judge(record)
 }
+
+// clockSlack is how far two nodes' times can differ. Every shift of a clock is large enough to be noticed.
+func (w *world) clockSlack() time.Duration { return 2 * w.shape.Drift }
 
 // verify has the nodes compare their messages, queues and tables, as `raftmq verify` does.
 func (w *world) verify() {

@@ -49,7 +49,7 @@ func TestSeeds(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				go count(t.Context(), &seconds)
 				report := simulation.Run(seed, trace, level)
-				t.Logf("%d s, %d faults. %s", seconds.Load(), len(report.Faults), report.Summary())
+				t.Logf("%d faults. %s", len(report.Faults), report.Summary())
 				for _, v := range report.Violations {
 					finding := fmt.Sprintf("%s (%d times):\n  %s", v.Rule, v.Count, strings.Join(v.Evidence, "\n  "))
 					fmt.Fprintln(trace, "JUDGE", finding)

@@ -17,9 +17,6 @@ import (
 	"github.com/raftmq/raftmq/tools/client"
 )
 
-// maxDrift is how far each healthy clock may be from the true time.
-const maxDrift = 400 * time.Millisecond
-
 // world is one run's machines, with the clients and the operator on one of their own.
 type world struct {
 	shape    shape
@@ -47,7 +44,7 @@ func (w *world) addNode(d dice, founder bool) *node {
 		world: w, name: fmt.Sprintf("n%d", w.machines), ip: netip.AddrFrom4([4]byte{192, 0, 2, byte(w.machines)}), founder: founder,
 		disk: simdisk.New(d.fork().Rand, volumeBytes, w.shape.DiskLatency), holds: 1,
 	}
-	n.skew.Store(d.Int64N(int64(2*maxDrift)) - int64(maxDrift))
+	n.skew.Store(d.Int64N(int64(2*w.shape.Drift)+1) - int64(w.shape.Drift))
 	w.nodes = append(w.nodes, n)
 	return n
 }
