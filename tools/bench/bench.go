@@ -82,15 +82,15 @@ func Run(ctx context.Context, o Options) (Result, error) {
 		return Result{}, err
 	}
 	l := newLoad(o, targets)
-	var following *followers
+	var consuming *consumers
 	if o.Consume {
-		following = follow(o, l)
-		defer following.stop()
+		consuming = startConsumers(o, l)
+		defer consuming.stop()
 	}
 	result := l.generate(ctx)
 	err = check(context.WithoutCancel(ctx), admin, o, targets, &result)
-	if following != nil {
-		following.finish(&result)
+	if consuming != nil {
+		consuming.finish(&result)
 	}
 	return result, err
 }

@@ -15,15 +15,13 @@ import (
 )
 
 const (
-	// consumerGroup exists on every RocketMQ broker.
-	consumerGroup = "TOOLS_CONSUMER"
 	// dueProperty holds when a measured send was due, in nanoseconds since the run began.
 	dueProperty = "BENCH_DUE"
 	holdTime    = 15 * time.Second
 )
 
-// followers keep a pull waiting on each queue of a load.
-type followers struct {
+// consumers keep a pull waiting on each queue of a load.
+type consumers struct {
 	load      *load
 	client    *client.Client
 	cancel    context.CancelFunc
@@ -32,22 +30,22 @@ type followers struct {
 	failure   atomic.Pointer[error]
 }
 
-func follow(o Options, l *load) *followers {
+func startConsumers(o Options, l *load) *consumers {
 	ctx, cancel := context.WithCancel(context.Background())
-	f := &followers{load: l, client: client.New(o.Client), cancel: cancel}
+	f := &consumers{load: l, client: client.New(o.Client), cancel: cancel}
 	for _, t := range l.targets {
 		f.running.Go(func() { f.run(ctx, t) })
 	}
 	return f
 }
 
-func (f *followers) run(ctx context.Context, t *target) {
+func (f *consumers) run(ctx context.Context, t *target) {
 	q := t.Queue
 	if f.load.ConsumeAt != "" {
 		q.Address = f.load.ConsumeAt
 	}
 	for next := t.before; ctx.Err() == nil; {
-		pulled, err := f.client.Pull(ctx, consumerGroup, "*", q, next, holdTime)
+		pulled, err := f.client.Pull(ctx, client.ToolsGroup, "*", q, next, holdTime)
 		if err != nil {
 			f.failure.Store(&err)
 			time.Sleep(failurePause)
@@ -65,7 +63,7 @@ func (f *followers) run(ctx context.Context, t *target) {
 }
 
 // finish gives the consumer one timeout to get the rest.
-func (f *followers) finish(result *Result) {
+func (f *consumers) finish(result *Result) {
 	deadline := time.Now().Add(f.load.Client.Timeout)
 	for _, t := range f.load.targets {
 		for t.delivered.Load() < t.grown && time.Now().Before(deadline) {
@@ -82,7 +80,7 @@ func (f *followers) finish(result *Result) {
 	result.Delivery = new(f.latencies.summary())
 }
 
-func (f *followers) stop() {
+func (f *consumers) stop() {
 	f.cancel()
 	f.running.Wait()
 	f.client.Close()
@@ -105,7 +103,7 @@ func Read(ctx context.Context, o Options) (Result, error) {
 	for _, t := range targets {
 		readers.Go(func() error {
 			for next, asked := int64(0), time.Now(); t.before > 0 && asked.Before(closes); asked = time.Now() {
-				pulled, err := remote.Pull(reading, consumerGroup, "*", t.Queue, next, 0)
+				pulled, err := remote.Pull(reading, client.ToolsGroup, "*", t.Queue, next, 0)
 				if err != nil {
 					return fmt.Errorf("queue %s: %w", t.Queue, err)
 				}

@@ -25,15 +25,15 @@ const (
 	Expired  history.Rule = "a message expired early"
 )
 
-// broken is an error that ends a run. Any other breaks the rule Hung.
-type broken struct {
+// violation is an error that ends a run. Any other breaks the rule Hung.
+type violation struct {
 	rule history.Rule
 	error
 }
 
 const (
-	// patience bounds each wait for the cluster. On an idle machine they take a few seconds at most.
-	patience = 2 * time.Minute
+	// waitLimit bounds each wait for the cluster. On an idle machine they take a few seconds at most.
+	waitLimit = 2 * time.Minute
 	// clientTimeout is that of the stock clients' sends.
 	clientTimeout = 3 * time.Second
 	rate          = 400
@@ -92,22 +92,24 @@ func runIn(ctx context.Context, dir string, o Options) (report *history.Report, 
 		return nil, err
 	}
 	defer func() { err = errors.Join(err, c.close(report != nil && len(report.Violations) > 0)) }()
-	if err := c.found(ctx, o.Nodes); err != nil {
+	if err := c.startCluster(ctx, o.Nodes); err != nil {
 		return nil, err
 	}
 	load, err := check.Start(ctx, check.Options{
 		Client: client.Options{NameServers: c.nameServers(), Timeout: clientTimeout},
-		Rate:   rate, AnyNode: true, Expiring: true, Replicas: o.Nodes, Settle: patience / 4,
+		Rate:   rate, AnyNode: true, Expiring: true, Replicas: o.Nodes, Settle: waitLimit / 4,
+		Extra: []string{check.Pipelines, check.Pops, check.Retries},
 	})
 	if err != nil {
 		return nil, err
 	}
-	hung := c.follow(ctx, o, load)
+	hung := c.runSchedule(ctx, o, load)
 	if hung == nil {
 		hung = c.awaitHealthy(ctx)
 	}
 	var diverged error
 	if hung == nil {
+		load.AwaitProgress(ctx, waitLimit)
 		diverged = c.verify(ctx) // which also sets off the repair of flipped bits, ahead of the final reading
 	}
 	if ctx.Err() != nil {
@@ -119,7 +121,7 @@ func runIn(ctx context.Context, dir string, o Options) (report *history.Report, 
 		diverged = c.verify(ctx)
 	}
 	if hung != nil {
-		b, _ := errors.AsType[broken](hung)
+		b, _ := errors.AsType[violation](hung)
 		report.Violate(cmp.Or(b.rule, Hung), hung)
 		c.dumpStacks()
 	}
@@ -132,11 +134,11 @@ func runIn(ctx context.Context, dir string, o Options) (report *history.Report, 
 	return report, nil
 }
 
-// follow takes the schedule's steps in turn until the time is up. Each is undone before the next.
-func (c *testbed) follow(ctx context.Context, o Options, load *check.Run) error {
-	deal := func(s step, meanwhile func() error) error {
+// runSchedule takes the schedule's steps in turn until the time is up. Each is undone before the next.
+func (c *testbed) runSchedule(ctx context.Context, o Options, load *check.Run) error {
+	apply := func(s step, meanwhile func() error) error {
 		began := load.Now()
-		what, undo, err := s.inflict(ctx, c, s)
+		what, undo, err := s.inject(ctx, c, s)
 		if err == nil {
 			err = errors.Join(meanwhile(), undo())
 		}
@@ -151,25 +153,25 @@ func (c *testbed) follow(ctx context.Context, o Options, load *check.Run) error 
 		return nil
 	}
 	for s := range schedule(o.Seed, o.Faults) {
-		if err := sleep(ctx, s.calm); err != nil || load.Now() >= o.Duration {
+		if err := client.Sleep(ctx, s.delay); err != nil || load.Now() >= o.Duration {
 			return err
 		}
-		witnesses, err := c.prepare(ctx, &s)
+		canaries, err := c.prepare(ctx, &s)
 		if err != nil {
 			return fmt.Errorf("before %s: %w", s.name, err)
 		}
-		err = deal(s, func() error {
-			err := sleep(ctx, s.hold/2)
+		err = apply(s, func() error {
+			err := client.Sleep(ctx, s.duration/2)
 			if err == nil && s.second != nil {
-				err = deal(c.aimSecond(s), func() error { return sleep(ctx, s.second.hold) })
+				err = apply(c.chooseSecondTargets(s), func() error { return client.Sleep(ctx, s.second.duration) })
 			}
-			if err = cmp.Or(err, sleep(ctx, s.hold/2)); err != nil || !s.witnessed() {
+			if err = cmp.Or(err, client.Sleep(ctx, s.duration/2)); err != nil || !s.mustBeMasked() {
 				return err
 			}
-			if _, err := c.plant(ctx, s.others[0]); err != nil {
-				return broken{Stalled, err}
+			if _, err := c.sendCanaries(ctx, s.others[0]); err != nil {
+				return violation{Stalled, err}
 			}
-			return c.requireKept(ctx, s.others[0], witnesses)
+			return c.requireKept(ctx, s.others[0], canaries)
 		})
 		if err != nil {
 			return err
@@ -178,25 +180,17 @@ func (c *testbed) follow(ctx context.Context, o Options, load *check.Run) error 
 	return nil
 }
 
-// witnessed reports whether the rest of the cluster must go on as if nothing had happened.
-func (s step) witnessed() bool { return s.local && s.second == nil }
+// mustBeMasked reports whether the rest of the cluster must go on as if nothing had happened.
+func (s step) mustBeMasked() bool { return s.local && s.second == nil }
 
-func (c *testbed) prepare(ctx context.Context, s *step) (witnesses [groups]witness, err error) {
-	if s.needsHealth || s.witnessed() {
+func (c *testbed) prepare(ctx context.Context, s *step) (canaries [groups]canary, err error) {
+	if s.needsHealth || s.mustBeMasked() {
 		if err := c.awaitHealthy(ctx); err != nil {
-			return witnesses, err
+			return canaries, err
 		}
 	}
-	if err := c.aim(ctx, s); err != nil || !s.witnessed() {
-		return witnesses, err
+	if err := c.chooseTargets(ctx, s); err != nil || !s.mustBeMasked() {
+		return canaries, err
 	}
-	return c.plant(ctx, s.others[0])
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err()
+	return c.sendCanaries(ctx, s.others[0])
 }

@@ -16,43 +16,43 @@ import (
 
 type fault struct {
 	name string
-	// inflict says what it did, and how to undo that and nothing else.
-	inflict func(context.Context, *testbed, step) (what string, undo func() error, err error)
+	// inject says what it did, and how to undo that and nothing else.
+	inject  func(context.Context, *testbed, step) (what string, undo func() error, err error)
 	longest time.Duration
-	// needsHealth marks one that would be refused, or would rightly lose data, while a replica is behind.
+	// needsHealth is set for one that would be refused, or would rightly lose data, while a replica is behind.
 	// It never comes on top of another.
 	needsHealth bool
-	// alone marks one that no other comes on top of.
+	// alone is set for one that no other comes on top of.
 	alone bool
-	// local marks a fault of one node's disk, clock or settings. Unless another comes on top, the other
+	// local is set for a fault of one node's disk, clock or settings. Unless another comes on top, the other
 	// nodes must take sends while it lasts, and keep their messages.
 	local bool
-	needs *equipment
+	needs *requirement
 }
 
-// equipment is what a run must give every node from the start, and not every machine can.
-type equipment struct{ probe func() error }
+// requirement is what a run must give every node from the start, and not every machine can.
+type requirement struct{ probe func() error }
 
-var ownDisk, ownClock = &equipment{probeDisk}, &equipment{faultclock.Probe}
+var ownDisk, ownClock = &requirement{probeDisk}, &requirement{faultclock.Probe}
 
 // A partition or a pause may outlast the 2 s after which a leader without a majority steps down.
 var faults = []fault{
-	{name: "kill-leader", inflict: killLeader, longest: 3 * time.Second},
-	{name: "kill-follower", inflict: killFollower, longest: 4 * time.Second},
-	{name: "kill-all", inflict: killAll, longest: time.Second, alone: true},
-	{name: "pause", inflict: pause, longest: 4 * time.Second},
-	{name: "isolate", inflict: isolate, longest: 4 * time.Second},
-	{name: "one-way", inflict: cutOneWay, longest: 4 * time.Second},
-	{name: "partial", inflict: cutPartly, longest: 4 * time.Second},
-	{name: "slow", inflict: slow, longest: 4 * time.Second},
-	{name: "hang-disk", inflict: hangDisk, longest: 6 * time.Second, local: true, needs: ownDisk},
-	{name: "fill-disk", inflict: fillDisk, longest: 6 * time.Second, local: true, needs: ownDisk},
-	{name: "clock", inflict: shiftClock, longest: 6 * time.Second, local: true, needs: ownClock},
-	{name: "dissent", inflict: dissent, longest: 4 * time.Second, local: true, needsHealth: true},
-	{name: "wipe", inflict: wipe, longest: time.Second, needsHealth: true},
-	{name: "flip", inflict: flip, needsHealth: true},
-	{name: "resize", inflict: resize, longest: time.Second, needsHealth: true},
-	{name: "transfer", inflict: transfer, needsHealth: true, alone: true},
+	{name: "kill-leader", inject: killLeader, longest: 3 * time.Second},
+	{name: "kill-follower", inject: killFollower, longest: 4 * time.Second},
+	{name: "kill-all", inject: killAll, longest: time.Second, alone: true},
+	{name: "pause", inject: pause, longest: 4 * time.Second},
+	{name: "isolate", inject: isolate, longest: 4 * time.Second},
+	{name: "one-way", inject: cutOneWay, longest: 4 * time.Second},
+	{name: "partial", inject: cutPartly, longest: 4 * time.Second},
+	{name: "slow", inject: slow, longest: 4 * time.Second},
+	{name: "hang-disk", inject: hangDisk, longest: 6 * time.Second, local: true, needs: ownDisk},
+	{name: "fill-disk", inject: fillDisk, longest: 6 * time.Second, local: true, needs: ownDisk},
+	{name: "clock", inject: shiftClock, longest: 6 * time.Second, local: true, needs: ownClock},
+	{name: "dissent", inject: restartWithDifferingFlag, longest: 4 * time.Second, local: true, needsHealth: true},
+	{name: "wipe", inject: wipe, longest: time.Second, needsHealth: true},
+	{name: "flip", inject: flip, needsHealth: true},
+	{name: "resize", inject: resize, longest: time.Second, needsHealth: true},
+	{name: "transfer", inject: transfer, needsHealth: true, alone: true},
 }
 
 // FaultNames lists the kinds of fault.
@@ -67,9 +67,9 @@ func chosen(names []string) []fault {
 	return slices.DeleteFunc(slices.Clone(faults), func(f fault) bool { return !slices.Contains(names, f.name) })
 }
 
-// Unavailable returns those of the named faults that cannot be dealt on this machine, each with the reason.
+// Unavailable returns those of the named faults that cannot be caused on this machine, each with the reason.
 func Unavailable(names []string) map[string]string {
-	reasons, probed := map[string]string{}, map[*equipment]error{nil: nil}
+	reasons, probed := map[string]string{}, map[*requirement]error{nil: nil}
 	for _, f := range chosen(names) {
 		if _, done := probed[f.needs]; !done {
 			probed[f.needs] = f.needs.probe()
@@ -95,11 +95,11 @@ func killLeader(_ context.Context, _ *testbed, s step) (string, func() error, er
 
 // killFollower kills as many as the majority can spare, were it the only fault.
 func killFollower(_ context.Context, c *testbed, s step) (string, func() error, error) {
-	what, doomed := "kill", s.followers[:min(len(c.nodes)/2, len(s.followers))]
-	for _, n := range doomed {
+	what, victims := "kill", s.followers[:min(len(c.nodes)/2, len(s.followers))]
+	for _, n := range victims {
 		what += " " + n.name
 	}
-	return what, kill(doomed...), nil
+	return what, kill(victims...), nil
 }
 
 func killAll(_ context.Context, c *testbed, s step) (string, func() error, error) {
@@ -112,12 +112,12 @@ func pause(_ context.Context, _ *testbed, s step) (string, func() error, error) 
 }
 
 func isolate(_ context.Context, c *testbed, s step) (string, func() error, error) {
-	return "isolate " + s.who(s.victim), c.disturb(func() { c.sever(s.victim, s.others) }), nil
+	return "isolate " + s.who(s.victim), c.injectNetworkFault(func() { c.cutLinks(s.victim, s.others) }), nil
 }
 
 func cutOneWay(_ context.Context, c *testbed, s step) (string, func() error, error) {
-	deaf := s.dice.IntN(2) == 0
-	return map[bool]string{true: "cut all links to ", false: "cut all links from "}[deaf] + s.who(s.victim), c.disturb(func() {
+	deaf := s.random.IntN(2) == 0
+	return map[bool]string{true: "cut all links to ", false: "cut all links from "}[deaf] + s.who(s.victim), c.injectNetworkFault(func() {
 		for _, other := range s.others {
 			if deaf {
 				c.network.Cut(other.name, s.victim.name)
@@ -130,12 +130,12 @@ func cutOneWay(_ context.Context, c *testbed, s step) (string, func() error, err
 
 // cutPartly leaves the victim one node, which still reaches all.
 func cutPartly(_ context.Context, c *testbed, s step) (string, func() error, error) {
-	return fmt.Sprintf("let %s reach only %s", s.who(s.victim), s.others[0].name), c.disturb(func() { c.sever(s.victim, s.others[1:]) }), nil
+	return fmt.Sprintf("let %s reach only %s", s.who(s.victim), s.others[0].name), c.injectNetworkFault(func() { c.cutLinks(s.victim, s.others[1:]) }), nil
 }
 
 func slow(_ context.Context, c *testbed, s step) (string, func() error, error) {
-	delay := 10 * time.Millisecond << s.dice.IntN(7)
-	return fmt.Sprintf("slow the links of %s by %v", s.who(s.victim), delay), c.disturb(func() {
+	delay := 10 * time.Millisecond << s.random.IntN(7)
+	return fmt.Sprintf("slow the links of %s by %v", s.who(s.victim), delay), c.injectNetworkFault(func() {
 		for _, other := range s.others {
 			c.network.Slow(s.victim.name, other.name, delay)
 			c.network.Slow(other.name, s.victim.name, delay)
@@ -150,7 +150,7 @@ func hangDisk(_ context.Context, _ *testbed, s step) (string, func() error, erro
 
 // fillDisk leaves half of the reserve, or not a block.
 func fillDisk(_ context.Context, _ *testbed, s step) (string, func() error, error) {
-	d, spare := s.victim.disk, s.dice.Int64N(2)*reserveBytes/2
+	d, spare := s.victim.disk, s.random.Int64N(2)*reserveBytes/2
 	what := fmt.Sprintf("fill the disk of %s, leaving %d MiB", s.who(s.victim), spare>>20)
 	if err := d.setFrozen(false); err != nil { // or the run would hang with it
 		return what, nil, err
@@ -162,16 +162,16 @@ const year = 365 * 24 * time.Hour
 
 // shiftClock makes a running node's wall clock jump, or restarts the node with it wrong.
 func shiftClock(ctx context.Context, c *testbed, s step) (string, func() error, error) {
-	n, shift := s.victim, []time.Duration{year, year, time.Hour, time.Minute, -time.Hour, -year}[s.dice.IntN(6)]
+	n, shift := s.victim, []time.Duration{year, year, time.Hour, time.Minute, -time.Hour, -year}[s.random.IntN(6)]
 	amount := strings.NewReplacer("8760h0m0s", "a year", "1h0m0s", "an hour", "1m0s", "a minute").Replace(shift.Abs().String())
 	amount += map[bool]string{true: " ahead", false: " back"}[shift > 0]
 	what, restart := fmt.Sprintf("put the clock of %s %s", s.who(n), amount), func() error { return nil }
-	if s.dice.IntN(2) == 0 {
+	if s.random.IntN(2) == 0 {
 		what, restart = fmt.Sprintf("restart %s with its clock %s", s.who(n), amount), kill(n)
 	}
 	err := errors.Join(n.shiftClock(shift), restart())
 	if err == nil && s.group != "" { // under another fault the node may not answer
-		err = c.persist(ctx, n.confirmClock)
+		err = c.retry(ctx, n.confirmClock)
 	}
 	return what, func() error { return n.shiftClock(0) }, err
 }
@@ -195,12 +195,12 @@ func (n *node) confirmClock(ctx context.Context) error {
 	return err
 }
 
-// dissents would each lose or refuse messages, if one node could decide.
-var dissents = []string{"--retention=1s", "--retention=1s", "--retention-size=512KiB", "--max-message-size=1KiB"}
+// differingFlags would each lose or refuse messages, if one node could decide.
+var differingFlags = []string{"--retention=1s", "--retention=1s", "--retention-size=512KiB", "--max-message-size=1KiB"}
 
-// dissent restarts a node with a flag that the others lack, and has it lead and take sends.
-func dissent(ctx context.Context, c *testbed, s step) (string, func() error, error) {
-	n, flag := s.victim, dissents[s.dice.IntN(len(dissents))]
+// restartWithDifferingFlag restarts a node with a flag that the others lack, and has it lead and take sends.
+func restartWithDifferingFlag(ctx context.Context, c *testbed, s step) (string, func() error, error) {
+	n, flag := s.victim, differingFlags[s.random.IntN(len(differingFlags))]
 	restartWith := func(flags ...string) error {
 		n.flags = flags
 		return kill(n)()
@@ -210,7 +210,7 @@ func dissent(ctx context.Context, c *testbed, s step) (string, func() error, err
 		err = c.makeLeader(ctx, n, s.group)
 	}
 	if err == nil {
-		_, err = c.plant(ctx, n)
+		_, err = c.sendCanaries(ctx, n)
 	}
 	return fmt.Sprintf("restart %s with %s, and have it lead %s", n.name, flag, s.group), func() error { return restartWith() }, err
 }
@@ -223,7 +223,7 @@ func wipe(_ context.Context, _ *testbed, s step) (string, func() error, error) {
 func flip(_ context.Context, _ *testbed, s step) (string, func() error, error) {
 	restart := kill(s.victim)
 	s.victim.flipped = true
-	file, err := flipBit(s.victim.dir, s.dice)
+	file, err := flipBit(s.victim.dir, s.random)
 	return fmt.Sprintf("flip a bit in %s of %s", file, s.who(s.victim)), restart, err
 }
 

@@ -15,19 +15,19 @@ var flippable = []string{
 }
 
 // flipBit changes one bit of a stopped node's data, and returns the file's path within dir.
-func flipBit(dir string, dice *rand.Rand) (string, error) {
-	for _, kind := range dice.Perm(len(flippable)) {
+func flipBit(dir string, random *rand.Rand) (string, error) {
+	for _, kind := range random.Perm(len(flippable)) {
 		paths, err := filepath.Glob(filepath.Join(dir, "groups", "*", flippable[kind]))
 		if err != nil {
 			return "", err
 		}
-		for _, i := range dice.Perm(len(paths)) {
+		for _, i := range random.Perm(len(paths)) {
 			data, err := os.ReadFile(paths[i])
 			if err != nil {
 				return "", err
 			}
 			if used := len(bytes.TrimRight(data, "\x00")); used > 0 {
-				data[dice.IntN(used)] ^= 1 << dice.IntN(8)
+				data[random.IntN(used)] ^= 1 << random.IntN(8)
 				return paths[i][len(dir)+1:], os.WriteFile(paths[i], data, 0o600)
 			}
 		}

@@ -29,7 +29,7 @@ type node struct {
 	name, dir, log string
 	firstPort      int
 	command        []string
-	flags          []string // more, while it dissents
+	flags          []string // those that differ from the other nodes'
 
 	disk     *disk // nil if its data is in an ordinary folder
 	ownClock bool
@@ -40,7 +40,7 @@ type node struct {
 	exited  chan error
 	flipped bool     // so it may report damage
 	removed bool     // so it may exit by itself
-	ends    []string // those that the run did not cause
+	crashes []string // those that the run did not cause
 }
 
 func address(port int) string { return fmt.Sprint("127.0.0.1:", port) }
@@ -100,7 +100,7 @@ func (n *node) alive() bool {
 	select {
 	case err := <-n.exited:
 		if !n.removed || err != nil {
-			n.ends = append(n.ends, fmt.Sprintf("%s ended with %v; see %s", n.name, err, n.log))
+			n.crashes = append(n.crashes, fmt.Sprintf("%s ended with %v; see %s", n.name, err, n.log))
 		}
 		n.process = nil
 	default:

@@ -8,14 +8,15 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/cluster"
+	"github.com/raftmq/raftmq/tools/client"
 )
 
-// errFinal marks an error that no waiting can cure.
+// errFinal is wrapped by an error that no waiting can cure.
 var errFinal = errors.New("for good")
 
-// persist repeats an attempt until it succeeds, a node ends by itself, or patience runs out.
-func (c *testbed) persist(ctx context.Context, attempt func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+// retry repeats an attempt until it succeeds, a node ends by itself, or waitLimit is reached.
+func (c *testbed) retry(ctx context.Context, attempt func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, waitLimit)
 	defer cancel()
 	for {
 		for _, n := range c.nodes {
@@ -24,7 +25,7 @@ func (c *testbed) persist(ctx context.Context, attempt func(context.Context) err
 			}
 		}
 		err := attempt(ctx)
-		if err == nil || errors.Is(err, errFinal) || sleep(ctx, 100*time.Millisecond) != nil {
+		if err == nil || errors.Is(err, errFinal) || client.Sleep(ctx, 100*time.Millisecond) != nil {
 			return err
 		}
 	}
@@ -32,7 +33,7 @@ func (c *testbed) persist(ctx context.Context, attempt func(context.Context) err
 
 // manage makes a request as an operator would, again while it is refused.
 func (c *testbed) manage(ctx context.Context, n *node, request func(context.Context, *cluster.Admin) error) error {
-	return c.persist(ctx, func(ctx context.Context) error {
+	return c.retry(ctx, func(ctx context.Context) error {
 		admin, err := cluster.DialAdmin(ctx, n.address(peerPort), "")
 		if err != nil {
 			return err

@@ -11,16 +11,16 @@ import (
 	"github.com/raftmq/raftmq/cluster"
 )
 
-// step is one fault of a schedule. A seed fixes the faults, their lengths and their dice, though not
+// step is one fault of a schedule. A seed fixes the faults, their lengths and their random choices, though not
 // which node leads at the time.
 type step struct {
 	fault
-	calm, hold time.Duration
-	dice       *rand.Rand
-	// second, if any, comes in the middle of hold, which waits for it.
+	delay, duration time.Duration
+	random          *rand.Rand
+	// second, if any, comes in the middle of duration, which waits for it.
 	second *step
 
-	// Set by aim.
+	// Set by chooseTargets.
 	group     string
 	leader    *node
 	followers []*node // shuffled
@@ -29,22 +29,22 @@ type step struct {
 	others []*node
 }
 
-// schedule deals the faults as from a deck, so that each comes once before any comes again. Every third
+// schedule shuffles the faults anew for each round, so that each comes once before any comes again. Every third
 // step or so gets a second fault on top, of another kind.
 func schedule(seed uint64, names []string) iter.Seq[step] {
 	return func(yield func(step) bool) {
 		random := rand.New(rand.NewPCG(seed, 0))
-		deck := chosen(names)
+		kinds := chosen(names)
 		between := func(least, most time.Duration) time.Duration {
 			return least + time.Duration(random.Int64N(int64(most-least)+1))
 		}
 		draw := func(f fault) step {
-			return step{fault: f, calm: between(100*time.Millisecond, time.Second), hold: between(0, f.longest), dice: rand.New(rand.NewPCG(random.Uint64(), 0))}
+			return step{fault: f, delay: between(100*time.Millisecond, time.Second), duration: between(0, f.longest), random: rand.New(rand.NewPCG(random.Uint64(), 0))}
 		}
-		for len(deck) > 0 {
-			for _, i := range random.Perm(len(deck)) {
-				s := draw(deck[i])
-				fitting := slices.DeleteFunc(slices.Clone(deck), func(f fault) bool { return f.name == s.name || f.needsHealth })
+		for len(kinds) > 0 {
+			for _, i := range random.Perm(len(kinds)) {
+				s := draw(kinds[i])
+				fitting := slices.DeleteFunc(slices.Clone(kinds), func(f fault) bool { return f.name == s.name || f.needsHealth })
 				if len(fitting) > 0 && !s.alone && random.IntN(3) == 0 {
 					s.second = new(draw(fitting[random.IntN(len(fitting))]))
 				}
@@ -56,9 +56,9 @@ func schedule(seed uint64, names []string) iter.Seq[step] {
 	}
 }
 
-// aim picks a group, and waits until it has a leader.
-func (c *testbed) aim(ctx context.Context, s *step) error {
-	index := s.dice.IntN(groups)
+// chooseTargets picks a group, and waits until it has a leader.
+func (c *testbed) chooseTargets(ctx context.Context, s *step) error {
+	index := s.random.IntN(groups)
 	return c.await(ctx, func(status cluster.Status) error {
 		g := status.Groups[index]
 		at := slices.IndexFunc(c.nodes, func(n *node) bool { return n.name == g.Leader })
@@ -66,31 +66,31 @@ func (c *testbed) aim(ctx context.Context, s *step) error {
 			return fmt.Errorf("%s has no leader", g.Name)
 		}
 		s.group = g.Name
-		s.cast(c.nodes[at], c.nodes)
+		s.assignRoles(c.nodes[at], c.nodes)
 		return nil
 	})
 }
 
-// aimSecond goes by who led before the first fault, since there may be no leader now. It spares the nodes that are down.
-func (c *testbed) aimSecond(first step) step {
+// chooseSecondTargets goes by who led before the first fault, since there may be no leader now. It spares the nodes that are down.
+func (c *testbed) chooseSecondTargets(first step) step {
 	s := *first.second
 	running := slices.DeleteFunc(slices.Clone(c.nodes), func(n *node) bool { return !n.alive() })
 	if slices.Contains(running, first.leader) {
-		s.cast(first.leader, running)
+		s.assignRoles(first.leader, running)
 	} else {
-		s.cast(running[s.dice.IntN(len(running))], running)
+		s.assignRoles(running[s.random.IntN(len(running))], running)
 	}
 	return s
 }
 
-func (s *step) cast(leader *node, nodes []*node) {
+func (s *step) assignRoles(leader *node, nodes []*node) {
 	without := func(odd *node) []*node {
 		rest := slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return n == odd })
-		s.dice.Shuffle(len(rest), func(i, j int) { rest[i], rest[j] = rest[j], rest[i] })
+		s.random.Shuffle(len(rest), func(i, j int) { rest[i], rest[j] = rest[j], rest[i] })
 		return rest
 	}
 	s.leader, s.followers, s.victim = leader, without(leader), leader
-	if s.dice.IntN(3) == 0 {
+	if s.random.IntN(3) == 0 {
 		s.victim = s.followers[0]
 	}
 	s.others = without(s.victim)

@@ -7,9 +7,9 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func deal(seed uint64, names []string, count int) (kinds, details []string) {
+func apply(seed uint64, names []string, count int) (kinds, details []string) {
 	for s := range schedule(seed, names) {
-		if kinds, details = append(kinds, s.name), append(details, fmt.Sprint(s.name, s.calm, s.hold, s.dice.Uint64(), s.second != nil)); len(kinds) == count {
+		if kinds, details = append(kinds, s.name), append(details, fmt.Sprint(s.name, s.delay, s.duration, s.random.Uint64(), s.second != nil)); len(kinds) == count {
 			break
 		}
 	}
@@ -17,14 +17,14 @@ func deal(seed uint64, names []string, count int) (kinds, details []string) {
 }
 
 func TestASeedFixesAScheduleThatHasEveryFault(t *testing.T) {
-	kinds, first := deal(7, FaultNames(), len(faults))
-	_, again := deal(7, FaultNames(), len(faults))
-	_, other := deal(8, FaultNames(), len(faults))
+	kinds, first := apply(7, FaultNames(), len(faults))
+	_, again := apply(7, FaultNames(), len(faults))
+	_, other := apply(8, FaultNames(), len(faults))
 	require.Equal(t, first, again)
 	require.NotEqual(t, first, other)
 	require.ElementsMatch(t, FaultNames(), kinds)
 
-	kinds, _ = deal(7, []string{"wipe"}, 2)
+	kinds, _ = apply(7, []string{"wipe"}, 2)
 	require.Equal(t, []string{"wipe", "wipe"}, kinds)
 }
 

@@ -25,30 +25,30 @@ const segmentBytes, retentionBytes, reserveBytes = 256 << 10, 2 << 20, 16 << 20
 
 // settings include a retention by age, which only a wrong clock could reach.
 var settings = fmt.Sprintf("--segment-size %d --max-message-size 64KiB --checkpoint-size 2MiB --retention-size %d --min-free-disk %d --retention 24h --topics %s:1",
-	segmentBytes, retentionBytes, reserveBytes, witnessTopic)
+	segmentBytes, retentionBytes, reserveBytes, canaryTopic)
 
 const diskSuffix = "-disk"
 
 // testbed is the cluster of a run. Only one goroutine uses it.
 type testbed struct {
 	dir, binary string
-	equipment   map[*equipment]bool
+	required    map[*requirement]bool
 	client      *client.Client
 	network     *faultnet.Network
-	// disturbances are the faults of the network that are in force.
-	disturbances []func()
+	// networkFaults are the faults of the network that are in force.
+	networkFaults []func()
 	// slots are the first ports of each node that can run at once, which is one more than usually do.
-	slots        []int
-	releasePorts func()
-	nodes, ever  []*node
+	slots            []int
+	releasePorts     func()
+	nodes, everyNode []*node
 }
 
 func newTestbed(dir string, o Options) (*testbed, error) {
 	first, release, err := freeport.Reserve((o.Nodes + 1) * slotPorts)
-	c := &testbed{dir: dir, binary: o.Binary, equipment: map[*equipment]bool{}, network: faultnet.New(), releasePorts: release}
+	c := &testbed{dir: dir, binary: o.Binary, required: map[*requirement]bool{}, network: faultnet.New(), releasePorts: release}
 	c.client = client.New(client.Options{Timeout: clientTimeout})
 	for _, f := range chosen(o.Faults) {
-		c.equipment[f.needs] = true
+		c.required[f.needs] = true
 	}
 	for slot := range o.Nodes + 1 {
 		c.slots = append(c.slots, first+slot*slotPorts)
@@ -56,7 +56,7 @@ func newTestbed(dir string, o Options) (*testbed, error) {
 	return c, err
 }
 
-func (c *testbed) found(ctx context.Context, size int) error {
+func (c *testbed) startCluster(ctx context.Context, size int) error {
 	for range size {
 		if _, err := c.add(size); err != nil {
 			return err
@@ -82,9 +82,9 @@ func (c *testbed) add(founders int) (*node, error) {
 	slot := slices.IndexFunc(c.slots, func(first int) bool {
 		return !slices.ContainsFunc(c.nodes, func(n *node) bool { return n.firstPort == first })
 	})
-	name := fmt.Sprint("n", len(c.ever)+1)
+	name := fmt.Sprint("n", len(c.everyNode)+1)
 	n := &node{name: name, dir: filepath.Join(c.dir, name), log: filepath.Join(c.dir, name+".log"), firstPort: c.slots[slot]}
-	if n.ownClock = c.equipment[ownClock]; c.equipment[ownDisk] {
+	if n.ownClock = c.required[ownClock]; c.required[ownDisk] {
 		var err error
 		if n.disk, err = newDisk(n.dir + diskSuffix); err != nil {
 			return nil, err
@@ -101,7 +101,7 @@ func (c *testbed) add(founders int) (*node, error) {
 	if founders > 0 {
 		n.command = append(n.command, "--expect", strconv.Itoa(founders), "--groups", strconv.Itoa(groups))
 	}
-	c.nodes, c.ever = append(c.nodes, n), append(c.ever, n)
+	c.nodes, c.everyNode = append(c.nodes, n), append(c.everyNode, n)
 	return n, c.network.Attach(name, advertised, faultnet.Addresses{Peer: n.address(peerPort), Gossip: n.address(gossipPort)})
 }
 
@@ -123,22 +123,22 @@ func (c *testbed) killAll() {
 	}
 }
 
-// sever cuts the links between a node and others, both ways.
-func (c *testbed) sever(n *node, others []*node) {
+// cutLinks cuts the links between a node and others, both ways.
+func (c *testbed) cutLinks(n *node, others []*node) {
 	for _, other := range others {
 		c.network.Cut(n.name, other.name)
 		c.network.Cut(other.name, n.name)
 	}
 }
 
-// disturb does something to the network, and returns how to undo that. The latest is undone first.
-func (c *testbed) disturb(disturbance func()) (undo func() error) {
-	c.disturbances = append(c.disturbances, disturbance)
-	disturbance()
+// injectNetworkFault does something to the network, and returns how to undo that. The latest is undone first.
+func (c *testbed) injectNetworkFault(inject func()) (undo func() error) {
+	c.networkFaults = append(c.networkFaults, inject)
+	inject()
 	return func() error {
 		c.network.Heal()
-		c.disturbances = c.disturbances[:len(c.disturbances)-1]
-		for _, earlier := range c.disturbances {
+		c.networkFaults = c.networkFaults[:len(c.networkFaults)-1]
+		for _, earlier := range c.networkFaults {
 			earlier()
 		}
 		return nil
@@ -156,9 +156,9 @@ var runtimeReport = regexp.MustCompile(`(?m)^(panic: |fatal error: |WARNING: DAT
 
 // crashes lists the nodes' unexpected ends, and what Go's runtime has reported in their logs.
 func (c *testbed) crashes() (found []string) {
-	for _, n := range c.ever {
+	for _, n := range c.everyNode {
 		n.alive()
-		found = append(found, n.ends...)
+		found = append(found, n.crashes...)
 		log, _ := os.ReadFile(n.log) // it may never have started
 		if report := runtimeReport.Find(log); report != nil {
 			found = append(found, fmt.Sprintf("%.200s; see %s", report, n.log))

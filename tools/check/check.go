@@ -112,7 +112,7 @@ func Start(ctx context.Context, options Options) (*Run, error) {
 			r.history.Popped = append(r.history.Popped, q)
 		}
 	}
-	first.spawn(r.readers, (*worker).followReplicas)
+	first.spawn(r.readers, (*worker).tailReplicas)
 	for i, q := range r.queues {
 		first.startClients(i*(producersPerQueue+1), q)
 	}
@@ -170,7 +170,7 @@ func (r *Run) prepare(ctx context.Context) error {
 		return fmt.Errorf("the name server lists %d broker names; a check needs 1 to %d", len(brokers), maxBrokers)
 	}
 	for _, broker := range brokers {
-		if err := r.persist(ctx, func() error { return r.create(ctx, broker) }); err != nil {
+		if err := r.retry(ctx, func() error { return r.create(ctx, broker) }); err != nil {
 			return fmt.Errorf("create topic and group %s on %q: %w", r.name, broker, err)
 		}
 		for id := range queuesPerBroker {
@@ -194,8 +194,8 @@ func (r *Run) create(ctx context.Context, broker string) error {
 	return err
 }
 
-// persist repeats an attempt until it succeeds, or the time to settle is up.
-func (r *Run) persist(ctx context.Context, attempt func() error) error {
+// retry repeats an attempt until it succeeds, or the time to settle is up.
+func (r *Run) retry(ctx context.Context, attempt func() error) error {
 	for began := time.Now(); ; {
 		if err := attempt(); err == nil || time.Since(began) > r.options.Settle || !r.pause(ctx, errorPause) {
 			return err
@@ -268,7 +268,7 @@ func (w *worker) ask(kind history.Kind, q history.Queue, do func(context.Context
 	address := w.pick(q)
 	call := w.timed(kind, q.Broker, address, w.Now(), func() error { return do(context.Background(), w.at(q, address)) })
 	if call.Outcome == history.Unknown || call.Outcome == history.Unsent {
-		w.routes.shun(address)
+		w.routes.avoid(address)
 	}
 	return call
 }

@@ -29,19 +29,24 @@ func (u *unusedOffsets) take() (offset int64, ok bool) {
 // commitAndRead treats a queue's consumer offset as a register, and commits only values that are new.
 func (w *worker) commitAndRead(q history.Queue) {
 	for w.rest(w.upTo(longestOffsetPause)) {
-		o, kind := history.OffsetCall{Queue: q}, history.ReadingOffset
+		o := history.OffsetCall{Queue: q}
 		if w.random.IntN(2) == 0 {
-			if o.Value, o.Commit = w.offsets[q].take(); o.Commit {
-				kind = history.Committing
-			}
+			o.Value, o.Commit = w.offsets[q].take()
 		}
-		o.Call = w.ask(kind, q, func(ctx context.Context, q client.Queue) (err error) {
-			if o.Commit {
-				return w.client.CommitOffset(ctx, w.name, q, o.Value)
-			}
-			o.Value, _, err = w.client.GroupOffset(ctx, w.name, q)
-			return err
-		})
+		if o.Commit {
+			o.Call = w.ask(history.Committing, q, func(ctx context.Context, q client.Queue) error { return w.client.CommitOffset(ctx, w.name, q, o.Value) })
+		} else {
+			o = w.readOffset(w.name, q)
+		}
 		w.update(func(h *history.History) { h.Offsets = append(h.Offsets, o) })
 	}
+}
+
+func (w *worker) readOffset(consumerGroup string, q history.Queue) history.OffsetCall {
+	read := history.OffsetCall{Queue: q}
+	read.Call = w.ask(history.ReadingOffset, q, func(ctx context.Context, q client.Queue) (err error) {
+		read.Value, _, err = w.client.GroupOffset(ctx, consumerGroup, q)
+		return err
+	})
+	return read
 }

@@ -5,6 +5,8 @@ import (
 	"math/rand/v2"
 	"sync"
 	"time"
+
+	"github.com/raftmq/raftmq/tools/client"
 )
 
 // BurstLength is the time over which the workers of a burst begin their calls.
@@ -47,25 +49,17 @@ func (w *worker) upTo(d time.Duration) time.Duration { return time.Duration(w.ra
 
 // rest is pause, after which a worker takes a random place in the burst.
 func (w *worker) rest(d time.Duration) bool {
-	return w.pause(w.ctx, d) && (w.options.Pace == 0 || sleep(w.ctx, w.upTo(BurstLength)))
+	return w.pause(w.ctx, d) && (w.options.Pace == 0 || client.Sleep(w.ctx, w.upTo(BurstLength)) == nil)
 }
 
 // pause waits for d, or for the next burst if the run has a pace. It reports whether ctx outlasted the wait.
 func (r *Run) pause(ctx context.Context, d time.Duration) bool {
 	if r.options.Pace == 0 {
-		return sleep(ctx, d)
+		return client.Sleep(ctx, d) == nil
 	}
 	select {
 	case <-ctx.Done():
 	case <-*r.nextBurst.Load():
-	}
-	return ctx.Err() == nil
-}
-
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
 	}
 	return ctx.Err() == nil
 }
@@ -79,7 +73,7 @@ func (r *Run) Burst() {
 }
 
 func (w *worker) keepPace() {
-	for sleep(w.ctx, w.options.Pace/2+w.upTo(w.options.Pace)) {
+	for client.Sleep(w.ctx, w.options.Pace/2+w.upTo(w.options.Pace)) == nil {
 		w.Burst()
 	}
 }

@@ -21,7 +21,7 @@ func (w *worker) pop(q history.Queue) {
 		for _, p := range popped {
 			handler := w.fork(w.ctx)
 			handlers.Go(func() {
-				handler.handle(history.Delivery{Call: call, Queue: q, Seen: see(p.Message), Invisible: invisible}, p)
+				handler.handle(history.Delivery{Call: call, Queue: q, Seen: observe(p.Message), Invisible: invisible}, p)
 			})
 		}
 		handlers.Wait()

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// attempts is how often a message or a verdict is tried, as by a stock client.
+	// attempts is how often a request is tried, as by a stock client.
 	attempts = 3
 	// longestDelay lets a timer span an election.
 	longestDelay = 3 * time.Second
@@ -108,7 +108,7 @@ func (w *worker) send(send history.Send, properties record.Properties) (receipt 
 	return receipt, send.Outcome == history.OK
 }
 
-// decide ends a transaction. The run sends no heartbeat, so it is never asked for a verdict.
+// decide ends a transaction. The run sends no heartbeat, so it gets no transaction check.
 func (w *worker) decide(half history.Send, receipt client.Receipt, commit bool) {
 	state := record.TransactionRollback
 	if commit {

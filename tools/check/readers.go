@@ -24,9 +24,9 @@ const (
 	rewind = 1000
 )
 
-// followReplicas keeps the routes fresh, and gives every replica of every queue a reader of its own.
+// tailReplicas keeps the routes fresh, and gives every replica of every queue a reader of its own.
 // So whatever a stale or cut-off replica shows is recorded.
-func (w *worker) followReplicas() {
+func (w *worker) tailReplicas() {
 	followed := map[client.Queue]bool{}
 	for next := true; next; next = w.rest(routeInterval) {
 		_ = w.routes.refresh(w.ctx) // the old routes stand meanwhile
@@ -34,14 +34,14 @@ func (w *worker) followReplicas() {
 			for _, address := range w.routes.replicas(q.Broker) {
 				if replica := w.at(q, address); !followed[replica] {
 					followed[replica] = true
-					w.spawn(w.readers, func(w *worker) { w.follow(q, address) })
+					w.spawn(w.readers, func(w *worker) { w.tail(q, address) })
 				}
 			}
 		}
 	}
 }
 
-func (w *worker) follow(q history.Queue, address string) {
+func (w *worker) tail(q history.Queue, address string) {
 	var offset, furthest int64
 	back := int64(rewind)
 	if w.options.Pace > 0 {
@@ -71,7 +71,7 @@ func (r *Run) pull(ctx context.Context, q history.Queue, address string, from in
 	})
 	pull = history.Pull{Call: call, Queue: q, From: from, Next: pulled.Next, Moved: pulled.Moved, Min: pulled.Min, Garbled: errors.Is(err, record.ErrMalformed)}
 	for _, m := range pulled.Messages {
-		seen := see(m)
+		seen := observe(m)
 		pull.Messages = append(pull.Messages, seen)
 		r.expect(arrival{message: seen.Message}, -1)
 	}
@@ -79,14 +79,14 @@ func (r *Run) pull(ctx context.Context, q history.Queue, address string, from in
 	return pull, err
 }
 
-func see(m client.Message) history.Seen {
+func observe(m client.Message) history.Seen {
 	message, intact := recognize(m.Body())
 	return history.Seen{Offset: m.QueueOffset(), Message: message, Intact: intact && m.VerifyBody() == nil, Retries: int(m.Record.Message().ReconsumeTimes)}
 }
 
 // scanAll reads each queue afresh from every replica that the name server lists now.
 func (r *Run) scanAll(ctx context.Context) {
-	_ = r.persist(ctx, func() error { // the scans will show what is missing
+	_ = r.retry(ctx, func() error { // the scans will show what is missing
 		if err := r.routes.refresh(ctx); err != nil {
 			return err
 		}

@@ -47,7 +47,7 @@ func (r *recorder) Progress() (progress Progress) {
 	return progress
 }
 
-// NoteFault marks something that was done to the cluster from a time until now.
+// NoteFault records something that was done to the cluster from a time until now.
 func (r *recorder) NoteFault(text string, since time.Duration) history.Event {
 	fault := history.Event{Span: history.Span{Start: since, End: r.Now()}, Text: text}
 	r.update(func(h *history.History) { h.Faults = append(h.Faults, fault) })

@@ -50,7 +50,7 @@ func (w *worker) readRetries(q history.Queue, prefix string) {
 		}
 		offset = max(offset, pulled.Next)
 		for _, m := range pulled.Messages {
-			retry := history.Retry{Call: call, Seen: see(m), Dead: prefix == protocol.DeadLetterPrefix}
+			retry := history.Retry{Call: call, Seen: observe(m), Dead: prefix == protocol.DeadLetterPrefix}
 			w.update(func(h *history.History) { h.Retries = append(h.Retries, retry) })
 			if !retry.Dead {
 				w.sendBack(q, retry.Seen, m.LogOffset())

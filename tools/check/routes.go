@@ -14,7 +14,7 @@ import (
 const (
 	// routeTimeout is short, so that a silent name server hides a new leader only briefly.
 	routeTimeout = time.Second
-	shunTime     = time.Second
+	avoidTime    = time.Second
 )
 
 // routes follows where each broker name's replicas are, far more eagerly than a stock client.
@@ -23,13 +23,13 @@ type routes struct {
 	inUse       int // refresh's alone
 	moved       func(broker, address string)
 
-	mu      sync.Mutex
-	table   map[string][]string // never an empty list; the leader first
-	shunned map[string]time.Time
+	mu       sync.Mutex
+	table    map[string][]string // never an empty list; the leader first
+	failedAt map[string]time.Time
 }
 
 func newRoutes(options client.Options, moved func(broker, address string)) *routes {
-	r := &routes{moved: moved, table: map[string][]string{}, shunned: map[string]time.Time{}}
+	r := &routes{moved: moved, table: map[string][]string{}, failedAt: map[string]time.Time{}}
 	for _, address := range options.NameServers {
 		one := options
 		one.NameServers = []string{address}
@@ -93,15 +93,15 @@ func (r *routes) replicas(broker string) []string {
 func (r *routes) pick(broker string, anyNode bool, random *rand.Rand) string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	sound := slices.DeleteFunc(slices.Clone(r.table[broker]), func(address string) bool { return time.Since(r.shunned[address]) < shunTime })
+	sound := slices.DeleteFunc(slices.Clone(r.table[broker]), func(address string) bool { return time.Since(r.failedAt[address]) < avoidTime })
 	if !anyNode || len(sound) == 0 {
 		return r.table[broker][0]
 	}
 	return sound[random.IntN(len(sound))]
 }
 
-func (r *routes) shun(address string) {
+func (r *routes) avoid(address string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.shunned[address] = time.Now()
+	r.failedAt[address] = time.Now()
 }

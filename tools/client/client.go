@@ -69,25 +69,25 @@ type Options struct {
 type Client struct {
 	options Options
 
-	mu    sync.Mutex
-	links map[string]*link
+	mu          sync.Mutex
+	connections map[string]*connection
 }
 
-// link has its own lock, so that dialling one address does not hold up the others.
-type link struct {
+// connection has its own lock, so that dialling one address does not hold up the others.
+type connection struct {
 	mu   iosync.Mutex
 	conn *transport.Conn
 }
 
 // New returns a client that connects on first use.
 func New(options Options) *Client {
-	return &Client{options: options, links: map[string]*link{}}
+	return &Client{options: options, connections: map[string]*connection{}}
 }
 
 // Close closes the connections, failing the requests in flight. A later request connects again.
 func (c *Client) Close() {
 	c.mu.Lock()
-	links := maps.Clone(c.links)
+	links := maps.Clone(c.connections)
 	c.mu.Unlock()
 	for _, l := range links {
 		l.mu.Lock()
@@ -102,10 +102,10 @@ func (c *Client) Close() {
 // Conn returns the connection to address, dialling if there is no live one.
 func (c *Client) Conn(ctx context.Context, address string) (*transport.Conn, error) {
 	c.mu.Lock()
-	l := c.links[address]
+	l := c.connections[address]
 	if l == nil {
-		l = &link{}
-		c.links[address] = l
+		l = &connection{}
+		c.connections[address] = l
 	}
 	c.mu.Unlock()
 

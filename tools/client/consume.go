@@ -13,10 +13,10 @@ import (
 	"github.com/raftmq/raftmq/internal/record"
 )
 
-const (
-	// toolsGroup is the consumer group that brokers keep for reads that commit nothing.
-	toolsGroup = "TOOLS_CONSUMER"
+// ToolsGroup is the consumer group that every broker keeps for reads that commit nothing.
+const ToolsGroup = "TOOLS_CONSUMER"
 
+const (
 	backlogHold    = time.Second // only a replica that is behind makes a backlog wait
 	followHold     = 15 * time.Second
 	retryPause     = time.Second
@@ -197,7 +197,7 @@ func (r *consumer) pull(ctx context.Context, c *cursor, at cursor) {
 	if at.inBacklog() {
 		hold = backlogHold
 	}
-	answer, err := r.client.Pull(ctx, cmp.Or(r.Group, toolsGroup), cmp.Or(strings.Join(r.Tags, "||"), "*"), at.queue, at.next, hold)
+	answer, err := r.client.Pull(ctx, cmp.Or(r.Group, ToolsGroup), cmp.Or(strings.Join(r.Tags, "||"), "*"), at.queue, at.next, hold)
 	outcome := pulled{cursor: c, queue: at.queue, messages: answer.Messages, next: answer.Next, err: err}
 	if r.Follow && transient(outcome.err) {
 		outcome.queue = r.relocate(ctx, at.queue)
@@ -207,9 +207,7 @@ func (r *consumer) pull(ctx context.Context, c *cursor, at cursor) {
 
 // relocate pauses, and returns q at the address that the name servers now give.
 func (r *consumer) relocate(ctx context.Context, q Queue) Queue {
-	select {
-	case <-time.After(retryPause):
-	case <-ctx.Done():
+	if Sleep(ctx, retryPause) != nil {
 		return q
 	}
 	queues, _ := r.client.ReadQueues(ctx, q.Topic) // without them, the old address is tried again
@@ -258,6 +256,15 @@ func (r *consumer) commit(ctx context.Context) (first error) {
 		c.committed = c.position()
 	}
 	return first
+}
+
+// Sleep waits between requests, and returns ctx's error if that ends first.
+func Sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+	return ctx.Err()
 }
 
 func transient(err error) bool {

@@ -108,7 +108,7 @@ func (r *Report) Violate(rule Rule, evidence ...any) {
 	}
 }
 
-func cite[T any](items []T) (evidence []any) {
+func asEvidence[T any](items []T) (evidence []any) {
 	for _, item := range items {
 		evidence = append(evidence, item)
 	}

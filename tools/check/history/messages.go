@@ -7,26 +7,26 @@ import (
 	"time"
 )
 
-// fate is all that is known of one message.
-type fate struct {
+// messageHistory is all that is known of one message.
+type messageHistory struct {
 	sends     []Send
 	decisions []Decision
-	copies    []claim
+	copies    []observation
 }
 
 // judgeMessages compares what was asked for each message with what was stored.
-func (r *Report) judgeMessages(h *History, sightings []claim) {
-	fates := map[Message]*fate{}
-	var inOrder []*fate
+func (r *Report) judgeMessages(h *History, copies []observation) {
+	histories := map[Message]*messageHistory{}
+	var inOrder []*messageHistory
 	for _, sends := range groupBy(h.Sends, func(s Send) Message { return s.Message }) {
-		f := &fate{sends: sends}
-		fates[sends[0].Message], inOrder = f, append(inOrder, f)
+		f := &messageHistory{sends: sends}
+		histories[sends[0].Message], inOrder = f, append(inOrder, f)
 	}
 	for _, d := range h.Decisions {
-		fates[d.Message].decisions = append(fates[d.Message].decisions, d)
+		histories[d.Message].decisions = append(histories[d.Message].decisions, d)
 	}
-	for _, c := range sightings {
-		if f := fates[c.message]; f != nil && f.sends[0].Queue == c.queue {
+	for _, c := range copies {
+		if f := histories[c.message]; f != nil && f.sends[0].Queue == c.queue {
 			f.copies = append(f.copies, c)
 		} else {
 			r.Violate(Phantom, c, "nobody sent it to that queue")
@@ -38,7 +38,7 @@ func (r *Report) judgeMessages(h *History, sightings []claim) {
 	}
 	for _, f := range inOrder {
 		if first, read := expiredBelow[f.sends[0].Queue]; read || len(f.copies) > 0 {
-			r.judgeFate(f, first, h.ClockSlack)
+			r.judgeMessage(f, first, h.ClockSlack)
 		}
 	}
 	r.judgeOrder(h.Sends)
@@ -55,9 +55,9 @@ func (h *History) expiredBelow() map[Queue]int64 {
 	return starts
 }
 
-func (r *Report) judgeFate(f *fate, expiredBelow int64, slack time.Duration) {
+func (r *Report) judgeMessage(f *messageHistory, expiredBelow int64, slack time.Duration) {
 	first, last := f.sends[0], f.sends[len(f.sends)-1]
-	requests := func() []any { return append(cite(f.sends), cite(f.decisions)...) }
+	requests := func() []any { return append(asEvidence(f.sends), asEvidence(f.decisions)...) }
 	owed, allowed := f.bounds()
 	switch {
 	case len(f.copies) == 0 && owed && last.Plain() && last.Offset < expiredBelow:
@@ -67,7 +67,7 @@ func (r *Report) judgeFate(f *fate, expiredBelow int64, slack time.Duration) {
 	case len(f.copies) > 0 && allowed == 0:
 		r.Violate(Phantom, append(requests(), f.copies[0])...)
 	case len(f.copies) > allowed:
-		r.Violate(Duplicate, append(requests(), cite(f.copies)...)...)
+		r.Violate(Duplicate, append(requests(), asEvidence(f.copies)...)...)
 	}
 	if len(f.copies) == 0 {
 		return
@@ -83,7 +83,7 @@ func (r *Report) judgeFate(f *fate, expiredBelow int64, slack time.Duration) {
 }
 
 // bounds returns whether the message must be delivered, and how many copies the client's own requests explain.
-func (f *fate) bounds() (owed bool, allowed int) {
+func (f *messageHistory) bounds() (owed bool, allowed int) {
 	for _, s := range f.sends {
 		owed = owed || s.Outcome == OK
 		if s.MayHaveActed() {

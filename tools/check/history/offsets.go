@@ -22,7 +22,7 @@ func (r *Report) judgeOffsets(calls []OffsetCall) {
 	for _, queue := range groupBy(calls, func(o OffsetCall) Queue { return o.Queue }) {
 		for _, stretch := range split(append([]OffsetCall{initialOffset(queue[0].Queue)}, settle(queue)...)) {
 			if !linearizable(stretch) {
-				r.Violate(StaleOffset, cite(shrink(stretch))...)
+				r.Violate(StaleOffset, asEvidence(shrink(stretch))...)
 			}
 		}
 	}

@@ -44,7 +44,7 @@ func (d Delivery) hiddenUntil() time.Duration {
 // judgePops orders a stored message's deliveries by their counts. A count is missing where an answer was lost.
 func (r *Report) judgePops(h *History) {
 	acknowledged, last := map[Message]bool{}, map[Message]any{}
-	for _, deliveries := range groupBy(h.Deliveries, func(d Delivery) place { return place{d.Queue, d.Offset} }) {
+	for _, deliveries := range groupBy(h.Deliveries, func(d Delivery) position { return position{d.Queue, d.Offset} }) {
 		slices.SortStableFunc(deliveries, func(a, b Delivery) int { return cmp.Compare(a.Retries, b.Retries) })
 		for i, d := range deliveries {
 			acknowledged[d.Message], last[d.Message] = acknowledged[d.Message] || d.Ack.MayHaveActed(), d

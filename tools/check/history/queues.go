@@ -5,61 +5,61 @@ import (
 	"time"
 )
 
-// place is one offset of one queue.
-type place struct {
+// position is one offset of one queue.
+type position struct {
 	queue  Queue
 	offset int64
 }
 
-// claim says that a place holds a message, by an acknowledgement, a pull or a pop.
-type claim struct {
-	place
+// observation says that a position holds a message, by an acknowledgement, a pull or a pop.
+type observation struct {
+	position
 	message Message
 	at      time.Duration
 	by      fmt.Stringer
 }
 
-func (c claim) String() string {
+func (c observation) String() string {
 	return fmt.Sprintf("%v at offset %d, by the %v", c.message, c.offset, c.by)
 }
 
 // judgeQueues checks that all answers describe one gapless sequence for each queue. It returns the
-// first sighting of each stored copy.
-func (r *Report) judgeQueues(h *History) (sightings []claim) {
-	held := map[place]claim{}
-	agree := func(c claim) {
-		if first, known := held[c.place]; !known {
-			held[c.place] = c
+// first observation of each stored copy.
+func (r *Report) judgeQueues(h *History) (copies []observation) {
+	held := map[position]observation{}
+	agree := func(c observation) {
+		if first, known := held[c.position]; !known {
+			held[c.position] = c
 		} else if first.message != c.message {
 			r.Violate(Conflict, first, c)
 		}
 	}
 	for i, s := range h.Sends {
 		if s.Plain() && s.Outcome == OK {
-			agree(claim{place{s.Queue, s.Offset}, s.Message, s.End, &h.Sends[i]})
+			agree(observation{position{s.Queue, s.Offset}, s.Message, s.End, &h.Sends[i]})
 		}
 	}
-	sighted := map[claim]bool{}
-	sight := func(q Queue, seen Seen, at time.Duration, by fmt.Stringer) {
-		c := claim{place{q, seen.Offset}, seen.Message, at, by}
+	observed := map[observation]bool{}
+	observe := func(q Queue, seen Seen, at time.Duration, by fmt.Stringer) {
+		c := observation{position{q, seen.Offset}, seen.Message, at, by}
 		if !seen.Intact {
 			r.Violate(Corrupt, c)
-		} else if same := (claim{place: c.place, message: c.message}); !sighted[same] {
-			sighted[same], sightings = true, append(sightings, c)
+		} else if same := (observation{position: c.position, message: c.message}); !observed[same] {
+			observed[same], copies = true, append(copies, c)
 			agree(c)
 		}
 	}
 	for i, p := range h.Pulls {
 		r.judgePull(p)
 		for _, seen := range p.Messages {
-			sight(p.Queue, seen, p.End, &h.Pulls[i])
+			observe(p.Queue, seen, p.End, &h.Pulls[i])
 		}
 	}
 	for i, d := range h.Deliveries {
-		sight(d.Queue, d.Seen, d.End, &h.Deliveries[i])
+		observe(d.Queue, d.Seen, d.End, &h.Deliveries[i])
 	}
 	r.judgeScans(h, held)
-	return sightings
+	return copies
 }
 
 func (r *Report) judgePull(p Pull) {
@@ -84,7 +84,7 @@ func (r *Report) judgePull(p Pull) {
 }
 
 // judgeScans checks that every replica's queue reaches as far as anyone was ever told.
-func (r *Report) judgeScans(h *History, held map[place]claim) {
+func (r *Report) judgeScans(h *History, held map[position]observation) {
 	for i, scans := range groupBy(h.Scans, func(s Scan) Queue { return s.Queue }) {
 		if i == 0 || len(scans) < r.Replicas {
 			r.Replicas = len(scans)
@@ -101,7 +101,7 @@ func (r *Report) judgeScans(h *History, held map[place]claim) {
 		if scan.Min > 0 && !h.Expiring {
 			r.Violate(Vanished, scan, "the start of the queue is gone; if that is retention, say --expiring")
 		}
-		var first *claim
+		var first *observation
 		for _, c := range held {
 			if c.queue == scan.Queue && c.offset >= scan.Max && c.at < scan.Start && (first == nil || c.offset < first.offset) {
 				first = &c

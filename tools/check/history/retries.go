@@ -47,7 +47,7 @@ func (r *Report) judgeRetries(h *History) {
 		case !retry.Intact:
 			r.Violate(Corrupt, retry)
 		case copies[key] > len(asked[key]):
-			r.Violate(RetryUnasked, append(cite(asked[key]), retry)...)
+			r.Violate(RetryUnasked, append(asEvidence(asked[key]), retry)...)
 		case retry.Dead != (retry.Retries > len(h.RetryDelays)):
 			r.Violate(RetryMisplaced, retry, fmt.Sprint("the limit is ", len(h.RetryDelays)))
 		case !retry.Dead:
