@@ -9,18 +9,33 @@ import (
 	"github.com/raftmq/raftmq/tools/check/history"
 )
 
+const longestFiller = 2000
+
+// letters is the random text from which all bodies are cut.
+var letters = func() []byte {
+	random, text := rand.New(rand.NewPCG(1, 1)), make([]byte, 32*longestFiller)
+	for i := range text {
+		text[i] = byte('a' + random.IntN(26))
+	}
+	return text
+}()
+
+func filler(m history.Message) []byte {
+	random := rand.NewPCG(uint64(m.Producer), uint64(m.Number))
+	return letters[random.Uint64()%uint64(len(letters)-longestFiller):][:random.Uint64()%longestFiller]
+}
+
 // bodyOf returns a message's name and up to 2 KB that follow from it, so that a reader can check every byte.
 func bodyOf(m history.Message) []byte {
-	random := rand.New(rand.NewPCG(uint64(m.Producer), uint64(m.Number)))
-	body := fmt.Appendf(nil, "%d.%d ", m.Producer, m.Number)
-	for range random.IntN(125) {
-		body = strconv.AppendUint(body, random.Uint64(), 16)
-	}
-	return body
+	return fmt.Appendf(nil, "%d.%d %s", m.Producer, m.Number, filler(m))
 }
 
 // recognize is the inverse of bodyOf.
 func recognize(body []byte) (m history.Message, intact bool) {
-	_, err := fmt.Sscanf(string(body[:min(len(body), 48)]), "%d.%d", &m.Producer, &m.Number)
-	return m, err == nil && bytes.Equal(body, bodyOf(m))
+	name, rest, named := bytes.Cut(body, []byte(" "))
+	producer, number, _ := bytes.Cut(name, []byte("."))
+	var badProducer, badNumber error
+	m.Producer, badProducer = strconv.Atoi(string(producer))
+	m.Number, badNumber = strconv.Atoi(string(number))
+	return m, named && badProducer == nil && badNumber == nil && bytes.Equal(rest, filler(m))
 }
