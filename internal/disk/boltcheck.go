@@ -34,8 +34,10 @@ func checkPages(path string) error {
 				continue
 			}
 			id += page.OverflowCount
-			if id >= pages || page.Type == "leaf" && !soundLeaf(file[page.ID*size:(id+1)*size]) ||
-				page.Type == "freelist" && !soundFreeList(file[page.ID*size:], page.Count, pages) {
+			start := file[page.ID*size:]
+			if id >= pages || binary.NativeEndian.Uint64(start) != uint64(page.ID) ||
+				page.Type == "leaf" && !soundLeaf(start[:(1+page.OverflowCount)*size]) ||
+				page.Type == "freelist" && !soundFreeList(start, page.Count, pages) {
 				return fmt.Errorf("%w: page %d is broken", ErrDamaged, page.ID)
 			}
 		}

@@ -2,6 +2,7 @@ package datadir
 
 import (
 	"bytes"
+	"encoding/hex"
 	"errors"
 	"os"
 	"path/filepath"
@@ -91,6 +92,11 @@ func TestOnlyTheLatestDamagedReplicaIsKept(t *testing.T) {
 	require.NoDirExists(t, d.Group(0))
 	require.NoDirExists(t, filepath.Join(aside, "older"))
 	require.DirExists(t, filepath.Join(aside, "newer"))
+}
+
+func TestStateIsStoredAsItWasReleased(t *testing.T) {
+	state := State{Name: "n1", Seed: "n1/s", Roster: fsm.Roster{ClusterID: "c"}, Built: 3}
+	require.Equal(t, "01026e31046e312f73000000000000000001630000000000000006398a60ab", hex.EncodeToString(envelope.Encode(&state)))
 }
 
 func FuzzState(f *testing.F) {
