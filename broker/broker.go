@@ -9,7 +9,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/raftmq/raftmq/broker/internal/admin"
 	"github.com/raftmq/raftmq/broker/internal/remoting"
 	"github.com/raftmq/raftmq/broker/internal/service"
 	"github.com/raftmq/raftmq/broker/internal/web"
@@ -32,7 +31,7 @@ func Start(ctx context.Context, node *cluster.Node, config Config) (*Broker, err
 		Listeners: config.Listeners, Values: config.Values, Given: config.Given, Topics: config.Topics, Secret: config.Secret,
 		Metrics: config.Metrics, AskFlags: remoting.FlagsAsker(config.Logger),
 	})
-	api := admin.New(services)
+	api := web.NewAPI(services)
 	b := &Broker{
 		services: services,
 		remoting: remoting.New(services, remoting.Config{TLS: config.TLS, RequireTLS: config.RequireTLS, Network: config.Network, API: api.Serve}),
@@ -49,7 +48,7 @@ func (b *Broker) Handler() http.Handler { return b.site.Handler() }
 
 // SetFlags replaces Config.Values and Config.Given while the node runs.
 func (b *Broker) SetFlags(values settings.Values, given []string) {
-	b.services.Settings.SetFlags(values.Flags(given))
+	b.services.SetFlags(values, given)
 }
 
 // Shutdown answers held requests with an error, finishes those in flight and closes the ports.

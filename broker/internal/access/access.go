@@ -7,6 +7,8 @@ import (
 	"net/netip"
 	"strings"
 
+	"github.com/raftmq/raftmq/store"
+
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/protocol"
@@ -33,26 +35,39 @@ func (c *Control) Anonymous(from netip.AddrPort) Caller {
 	return Caller{Address: from, open: !c.Enforced()}
 }
 
-// SignIn returns the named user if knows accepts their password, and otherwise an anonymous caller.
-func (c *Control) SignIn(from netip.AddrPort, name string, knows func(password string) bool) Caller {
+// Credentials are a request's claim to come from a user.
+type Credentials interface {
+	UserName() string
+	// Proves reports whether the request shows knowledge of a password.
+	Proves(password string) bool
+}
+
+// Password is the Credentials of a caller who shows the password itself.
+type Password struct{ User, Text string }
+
+// UserName implements Credentials.
+func (p Password) UserName() string { return p.User }
+
+// Proves implements Credentials.
+func (p Password) Proves(password string) bool {
+	a, b := sha256.Sum256([]byte(p.Text)), sha256.Sum256([]byte(password))
+	return subtle.ConstantTimeCompare(a[:], b[:]) == 1
+}
+
+// SignIn returns the user that credentials prove, and otherwise an anonymous caller.
+func (c *Control) SignIn(from netip.AddrPort, credentials Credentials) Caller {
 	caller := c.Anonymous(from)
-	if user, exists := c.user(name); knows(user.Password) && exists && !user.Disabled {
-		caller.User = user
+	if name := credentials.UserName(); name != "" {
+		if user, exists := c.user(name); credentials.Proves(user.Password) && exists && !user.Disabled {
+			caller.User = user
+		}
 	}
 	return caller
 }
 
-// SignInWith is SignIn for a caller who shows the password itself.
-func (c *Control) SignInWith(from netip.AddrPort, name, password string) Caller {
-	return c.SignIn(from, name, func(wanted string) bool {
-		a, b := sha256.Sum256([]byte(password)), sha256.Sum256([]byte(wanted))
-		return subtle.ConstantTimeCompare(a[:], b[:]) == 1
-	})
-}
-
 // Again returns an earlier caller with the rights that they have now.
 func (c *Control) Again(earlier Caller) Caller {
-	return c.SignInWith(earlier.Address, earlier.User.Name, earlier.User.Password)
+	return c.SignIn(earlier.Address, Password{earlier.User.Name, earlier.User.Password})
 }
 
 func (c *Control) user(name string) (fsm.User, bool) {
@@ -114,13 +129,25 @@ func (c Caller) MayUseTopic(topic string, right fsm.Rights) error {
 // withdrawn. They are kept from its consumers, so that takes the right to send them.
 func (c Caller) SeesUnqueued(topic string) bool { return c.MayUseTopic(topic, fsm.Publish) == nil }
 
+// MayView refuses a caller who may not read the message at an offset, without telling its topic. It
+// also refuses one who has named another topic.
+func (c Caller) MayView(topic, named string, offset store.LogOffset) error {
+	if c.MayUseTopic(topic, fsm.Subscribe) != nil {
+		return core.Forbidden.Errorf("user %q lacks the right sub on the topic of the message at offset %d", c.User.Name, offset)
+	}
+	if named != "" && named != topic {
+		return core.Failed.Errorf("the message at offset %d is not in topic %.127q", offset, named)
+	}
+	return nil
+}
+
 func owningGroup(user fsm.User, topic string) (consumerGroup string, owned bool) {
 	consumerGroup, owned = core.OwningGroup(topic)
 	return consumerGroup, owned && (!user.Strict || core.IsRetryTopic(topic))
 }
 
-// MayUseGroup refuses a caller who may not consume as a group. Tools read as a group that all but strict users have.
-func (c Caller) MayUseGroup(consumerGroup string) error {
+// MayUseConsumerGroup refuses a caller who may not consume as a group. Tools read as a group that all but strict users have.
+func (c Caller) MayUseConsumerGroup(consumerGroup string) error {
 	if consumerGroup == core.ToolsGroup && !c.User.Strict {
 		return c.Known()
 	}
@@ -134,7 +161,7 @@ func (c Caller) MayReadMetrics() error { return c.may(false, "RAFTMQ_METRICS", f
 func InForce(user fsm.User, of fsm.Rule) (rights fsm.Rights) {
 	caller := Caller{User: user}
 	if of.OnConsumerGroups {
-		return map[bool]fsm.Rights{true: fsm.Subscribe}[caller.MayUseGroup(of.Pattern) == nil]
+		return map[bool]fsm.Rights{true: fsm.Subscribe}[caller.MayUseConsumerGroup(of.Pattern) == nil]
 	}
 	for _, right := range []fsm.Rights{fsm.Publish, fsm.Subscribe} {
 		if caller.MayUseTopic(of.Pattern, right) == nil {
@@ -144,19 +171,19 @@ func InForce(user fsm.User, of fsm.Rule) (rights fsm.Rights) {
 	return rights
 }
 
-func (c Caller) may(group bool, name string, right fsm.Rights) error {
-	if err := c.Known(); err != nil || c.open || c.User.Admin && !c.User.Strict || allows(c.User.Rules, group, name, right) {
+func (c Caller) may(onConsumerGroup bool, name string, right fsm.Rights) error {
+	if err := c.Known(); err != nil || c.open || c.User.Admin && !c.User.Strict || allows(c.User.Rules, onConsumerGroup, name, right) {
 		return err
 	}
-	kind := map[bool]string{false: "topic", true: "group"}[group]
+	kind := map[bool]string{false: "topic", true: "group"}[onConsumerGroup]
 	return core.Forbidden.Errorf("user %q lacks the right %s on %s %.127q; see `raftmq user update --%[3]s`", c.User.Name, words[right], kind, name)
 }
 
 // allows goes by the most exact rule that matches and mentions the right.
-func allows(rules []fsm.Rule, group bool, name string, right fsm.Rights) (allowed bool) {
+func allows(rules []fsm.Rule, onConsumerGroup bool, name string, right fsm.Rights) (allowed bool) {
 	longest := -1
 	for _, rule := range rules {
-		if rule.OnConsumerGroups != group || (rule.Allow|rule.Deny)&right == 0 {
+		if rule.OnConsumerGroups != onConsumerGroup || (rule.Allow|rule.Deny)&right == 0 {
 			continue
 		}
 		if rule.Pattern == name {

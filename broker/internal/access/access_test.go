@@ -23,17 +23,17 @@ func TestTheMostExactRuleForARightDecides(t *testing.T) {
 			require.Equal(t, want&right != 0, caller.MayUseTopic(topic, right) == nil, "%s on %s", Words(right), topic)
 		}
 	}
-	require.Error(t, caller.MayUseGroup("pay"))
-	require.Error(t, Caller{}.MayUseGroup("TOOLS_CONSUMER"))
+	require.Error(t, caller.MayUseConsumerGroup("pay"))
+	require.Error(t, Caller{}.MayUseConsumerGroup("TOOLS_CONSUMER"))
 }
 
 func TestWithoutAccessControlOnlyLocalCallersAndAdministratorsAreTrusted(t *testing.T) {
 	control, far := &Control{Enforced: func() bool { return false }, Secret: "the cluster's secret"}, netip.MustParseAddrPort("192.0.2.1:1")
 	require.NoError(t, control.Anonymous(netip.MustParseAddrPort("[::1]:1")).Trusted())
 	require.Error(t, control.Anonymous(far).Trusted())
-	require.Error(t, control.SignInWith(far, "cluster", "a guess").Trusted())
-	require.NoError(t, control.SignInWith(far, "cluster", control.Secret).Trusted())
-	require.Error(t, (&Control{Enforced: control.Enforced}).SignInWith(far, "cluster", "").Trusted())
+	require.Error(t, control.SignIn(far, Password{"cluster", "a guess"}).Trusted())
+	require.NoError(t, control.SignIn(far, Password{"cluster", control.Secret}).Trusted())
+	require.Error(t, (&Control{Enforced: control.Enforced}).SignIn(far, Password{"cluster", ""}).Trusted())
 }
 
 func FuzzParseRights(f *testing.F) {

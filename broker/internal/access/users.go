@@ -121,14 +121,6 @@ func (c *Control) PutUser(ctx context.Context, name string, edit func(*fsm.User)
 	return c.change(ctx, name, &fsm.PutUser{User: user})
 }
 
-// MustExist refuses a user that PutUser is about to create.
-func MustExist(user *fsm.User) error {
-	if user.Revision == 0 {
-		return fmt.Errorf("%q: %w", user.Name, fsm.ErrNoUser)
-	}
-	return nil
-}
-
 // DeleteUser removes a user.
 func (c *Control) DeleteUser(ctx context.Context, name string) error {
 	return c.change(ctx, name, &fsm.DeleteUser{Name: name})

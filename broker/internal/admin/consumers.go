@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/raftmq/raftmq/broker/internal/assignment"
+
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/reset"
 	"github.com/raftmq/raftmq/broker/internal/stats"
@@ -14,13 +16,14 @@ import (
 	"github.com/raftmq/raftmq/internal/protocol"
 )
 
-func (a *API) listConsumerGroups(r *request) (any, error) {
-	if err := a.refresh(r.ctx); err != nil {
+// ConsumerGroups sums up each consumer group.
+func (a *Admin) ConsumerGroups() ([]api.ConsumerGroup, error) {
+	if err := a.Refresh(); err != nil {
 		return nil, err
 	}
-	settings := slices.DeleteFunc(a.core.Metadata.Tables().ConsumerGroups(), func(g fsm.ConsumerGroup) bool { return g.Name == core.ToolsGroup })
+	settings := slices.DeleteFunc(a.Core.Metadata.Tables().ConsumerGroups(), func(g fsm.ConsumerGroup) bool { return g.Name == core.ToolsGroup })
 	slices.SortFunc(settings, func(a, b fsm.ConsumerGroup) int { return cmp.Compare(a.Name, b.Name) })
-	tallies, consumerGroups := a.tally(r.ctx, settings, false), []api.ConsumerGroup{}
+	tallies, consumerGroups := a.tally(a.ctx, settings, false), []api.ConsumerGroup{}
 	for _, consumerGroup := range settings {
 		described := a.describe(consumerGroup, tallies[consumerGroup.Name])
 		described.MemberList = nil
@@ -30,29 +33,42 @@ func (a *API) listConsumerGroups(r *request) (any, error) {
 }
 
 // existingConsumerGroup refreshes the replicas.
-func (a *API) existingConsumerGroup(r *request) (fsm.ConsumerGroup, error) {
-	if err := cmp.Or(core.CheckGroupName(r.name), a.refresh(r.ctx)); err != nil {
+func (a *Admin) existingConsumerGroup(name string) (fsm.ConsumerGroup, error) {
+	if err := cmp.Or(core.CheckGroupName(name), a.Refresh()); err != nil {
 		return fsm.ConsumerGroup{}, err
 	}
-	consumerGroup, exists := a.core.Metadata.Tables().ConsumerGroup(r.name)
+	return a.storedConsumerGroup(name)
+}
+
+// ConsumerGroupSettings needs only the metadata to be in reach.
+func (a *Admin) ConsumerGroupSettings(name string) (fsm.ConsumerGroup, error) {
+	if _, err := a.Metadata(); err != nil {
+		return fsm.ConsumerGroup{}, err
+	}
+	return a.storedConsumerGroup(name)
+}
+
+func (a *Admin) storedConsumerGroup(name string) (fsm.ConsumerGroup, error) {
+	consumerGroup, exists := a.Core.Metadata.Tables().ConsumerGroup(name)
 	if !exists {
-		return consumerGroup, core.NoConsumerGroup.Errorf("consumer group %q does not exist", r.name)
+		return consumerGroup, core.NoConsumerGroup.Errorf("consumer group %.127q does not exist", name)
 	}
 	return consumerGroup, nil
 }
 
-func (a *API) describeConsumerGroup(r *request) (any, error) {
-	consumerGroup, err := a.existingConsumerGroup(r)
+// ConsumerGroup also gives its settings, members and positions.
+func (a *Admin) ConsumerGroup(name string) (api.ConsumerGroup, error) {
+	consumerGroup, err := a.existingConsumerGroup(name)
 	if err != nil {
-		return nil, err
+		return api.ConsumerGroup{}, err
 	}
-	described := a.describe(consumerGroup, a.tally(r.ctx, []fsm.ConsumerGroup{consumerGroup}, true)[r.name])
-	described.Settings, described.Starts = groupSettings(consumerGroup), a.startsOf(r.name)
+	described := a.describe(consumerGroup, a.tally(a.ctx, []fsm.ConsumerGroup{consumerGroup}, true)[name])
+	described.Settings, described.Starts = consumerGroupSettings(consumerGroup), a.startsOf(name)
 	return described, nil
 }
 
-func (a *API) describe(settings fsm.ConsumerGroup, t tally) api.ConsumerGroup {
-	metadata := a.core.Metadata.Tables()
+func (a *Admin) describe(settings fsm.ConsumerGroup, t tally) api.ConsumerGroup {
+	metadata := a.Core.Metadata.Tables()
 	consumption := metadata.Consumption(settings.Name)
 	consumerGroup := api.ConsumerGroup{Name: settings.Name, Broadcasting: consumption.Model == protocol.Broadcasting, Lag: t.lag, Positions: t.positions}
 	members := metadata.Members(fsm.ClientGroup{Name: settings.Name})
@@ -61,64 +77,85 @@ func (a *API) describe(settings fsm.ConsumerGroup, t tally) api.ConsumerGroup {
 	slices.Sort(topics)
 	topics = slices.Compact(topics)
 	for _, topic := range topics {
-		for _, g := range a.core.Groups() {
-			consumerGroup.ConsumedPerSecond += a.stats.Rise(g, stats.Key{Figure: stats.Delivered, Topic: topic, ConsumerGroup: consumerGroup.Name}, stats.Minute).PerSecond
+		for _, g := range a.Core.Groups() {
+			consumerGroup.ConsumedPerSecond += a.Stats.Rise(g, stats.Key{Figure: stats.Delivered, Topic: topic, ConsumerGroup: consumerGroup.Name}, stats.Minute).PerSecond
 		}
 	}
 	if consumerGroup.Topics = slices.DeleteFunc(topics, core.IsRetryTopic); consumerGroup.Topics == nil {
 		consumerGroup.Topics = []string{}
 	}
-	consumerGroup.Members, consumerGroup.DeadLetters = len(consumerGroup.MemberList), stats.DeadLetters(a.core, consumerGroup.Name)
-	consumerGroup.WaitingRetries = stats.WaitingRetries(a.core, consumerGroup.Name)
-	consumerGroup.Warnings = append(warnings(settings, consumerGroup, t, a.core.Clock.Now()), a.memberWarnings(settings.Name, members)...)
+	consumerGroup.Members, consumerGroup.DeadLetters = len(consumerGroup.MemberList), stats.DeadLetters(a.Core, consumerGroup.Name)
+	consumerGroup.WaitingRetries = stats.WaitingRetries(a.Core, consumerGroup.Name)
+	consumerGroup.Warnings = append(warnings(settings, consumerGroup, t, a.Core.Clock.Now()), a.memberWarnings(settings.Name, members)...)
 	return consumerGroup
 }
 
-func (a *API) deleteConsumerGroup(r *request) (any, error) {
-	if _, err := a.existingConsumerGroup(r); err != nil {
-		return nil, err
+// DeleteConsumerGroup removes one that has no members, with its retries, dead letters and offsets.
+func (a *Admin) DeleteConsumerGroup(name string) error {
+	if _, err := a.existingConsumerGroup(name); err != nil {
+		return err
 	}
-	if members := a.core.Metadata.Tables().Members(fsm.ClientGroup{Name: r.name}); len(members) > 0 {
-		return nil, core.Conflict.Errorf("consumer group %q has members online, such as %q; stop them first", r.name, members[0].Client)
+	if members := a.Core.Metadata.Tables().Members(fsm.ClientGroup{Name: name}); len(members) > 0 {
+		return core.Conflict.Errorf("consumer group %q has members online, such as %q; stop them first", name, members[0].Client)
 	}
 	// The group itself goes last, so that the request can be repeated after a failure.
-	err := a.core.EachGroup(func(g *core.Group) error {
-		return errors.Join(g.DeleteTopic(protocol.RetryTopicPrefix+r.name), g.DeleteTopic(protocol.DeadLetterPrefix+r.name),
-			g.Do(&fsm.EraseProgress{Group: r.name}, nil))
+	err := a.Core.EachGroup(func(g *core.Group) error {
+		return errors.Join(g.DeleteTopic(protocol.RetryTopicPrefix+name), g.DeleteTopic(protocol.DeadLetterPrefix+name),
+			g.Do(&fsm.EraseProgress{Group: name}, nil))
 	})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return done, a.core.DeleteConsumerGroup(r.name, false)
+	return a.Core.DeleteConsumerGroup(name, false)
 }
 
-func (a *API) resetConsumerGroup(r *request) (any, error) {
-	var body api.Reset
-	if err := r.decode(&body); err != nil {
-		return nil, err
-	}
-	topic, err := a.existingTopic(r, body.Topic)
+// Reset moves a consumer group to a time in all of a topic's queues.
+func (a *Admin) Reset(name string, body api.Reset) ([]api.Position, error) {
+	topic, err := a.existingTopic(body.Topic)
 	if err != nil {
 		return nil, err
 	}
-	order := reset.Request{ConsumerGroupQueue: fsm.ConsumerGroupQueue{Topic: body.Topic, ConsumerGroup: r.name, Queue: core.AnyQueue}, Time: reset.End}
+	order := reset.Request{ConsumerGroupQueue: fsm.ConsumerGroupQueue{Topic: body.Topic, ConsumerGroup: name, Queue: core.AnyQueue}, Time: reset.End}
 	if !body.Time.IsZero() {
 		order.Time = max(0, body.Time.UnixMilli())
 	}
 	var positions []api.Position
-	lags := a.newLagReader(r.ctx, fsm.ConsumerGroup{Name: r.name})
+	lags := a.newLagReader(a.ctx, fsm.ConsumerGroup{Name: name})
 	for _, broker := range topic.Brokers {
-		g := a.group(broker)
-		moved, err := a.resets.Reset(r.ctx, g, &order)
+		g := a.groupNamed(broker)
+		moved, err := a.services.Resets.Reset(a.ctx, g, &order)
 		if err != nil {
 			return nil, err
 		}
 		for _, p := range moved {
 			positions = append(positions, lags.describe(stats.Position{
-				In: g, ConsumerGroupQueue: fsm.ConsumerGroupQueue{Topic: body.Topic, ConsumerGroup: r.name, Queue: p.Queue},
+				In: g, ConsumerGroupQueue: fsm.ConsumerGroupQueue{Topic: body.Topic, ConsumerGroup: name, Queue: p.Queue},
 				Bounds: g.Store().Bounds(body.Topic, p.Queue), Offset: p.Offset, Flights: fsm.Inflight{Next: p.Offset},
 			}))
 		}
 	}
 	return positions, nil
+}
+
+// ResetHere resets offsets in Group alone, and returns them.
+func (a *Admin) ResetHere(request *reset.Request) ([]fsm.Position, error) {
+	return a.services.Resets.Reset(a.ctx, a.Group, request)
+}
+
+// CloneOffsets is reset.Clone in Group.
+func (a *Admin) CloneOffsets(from, to, only string, formerToo bool) error {
+	if _, err := a.Core.ConsumerGroup(a.ctx, to); err != nil {
+		return err
+	}
+	return reset.Clone(a.ctx, a.Group, from, to, only, formerToo)
+}
+
+// SetPopMode has a consumer group pop a topic, or pull it.
+func (a *Admin) SetPopMode(mode *fsm.SetPopMode) error {
+	return assignment.SetMode(a.ctx, a.Group, mode)
+}
+
+// DeleteConsumerGroupSettings leaves the consumer group's topics, and its offsets unless asked to.
+func (a *Admin) DeleteConsumerGroupSettings(name string, eraseProgress bool) error {
+	return a.Core.DeleteConsumerGroup(name, eraseProgress)
 }

@@ -14,24 +14,25 @@ import (
 // maxRedrive keeps one request short. The caller repeats it.
 const maxRedrive = 1000
 
-func (a *API) listDeadLetters(r *request) (any, error) {
-	page, err := newPage(r)
+// DeadLetters returns the oldest that have not been redriven.
+func (a *Admin) DeadLetters(name string, pageSize PageSize) (*api.DeadLetters, error) {
+	page, err := a.newPage(protocol.DeadLetterPrefix+name, pageSize)
 	if err == nil {
-		_, err = a.existingConsumerGroup(r)
+		_, err = a.existingConsumerGroup(name)
 	}
 	if err != nil {
 		return nil, err
 	}
-	spans := a.waitingSpans(r.name)
-	dead := api.DeadLetters{Waiting: size(spans), Spans: describeSpans(spans)}
-	err = page.merge(protocol.DeadLetterPrefix+r.name, spans, false)
+	spans := a.waitingSpans(name)
+	dead := &api.DeadLetters{Waiting: size(spans), Spans: describeSpans(spans)}
+	err = page.merge(protocol.DeadLetterPrefix+name, spans, false)
 	dead.Messages = page.messages
 	return dead, err
 }
 
 // waitingSpans returns a consumer group's dead letters that have not been redriven, in each group that has any.
-func (a *API) waitingSpans(consumerGroup string) (spans []span) {
-	for _, g := range a.core.Groups() {
+func (a *Admin) waitingSpans(consumerGroup string) (spans []span) {
+	for _, g := range a.Core.Groups() {
 		if from, to := retry.Waiting(g, consumerGroup); from < to {
 			spans = append(spans, span{g, 0, from, to})
 		}
@@ -47,12 +48,12 @@ func describeSpans(spans []span) (described []api.Span) {
 }
 
 // namedSpans checks the spans that a redrive names. Without any it takes those that wait now.
-func (a *API) namedSpans(consumerGroup string, named []api.Span) (spans []span, _ error) {
+func (a *Admin) namedSpans(consumerGroup string, named []api.Span) (spans []span, _ error) {
 	if named == nil {
 		return a.waitingSpans(consumerGroup), nil
 	}
 	for _, s := range named {
-		g := a.group(s.Broker)
+		g := a.groupNamed(s.Broker)
 		if g == nil || slices.ContainsFunc(spans, func(other span) bool { return other.group == g }) {
 			return nil, core.Invalid.Errorf("the broker name %.127q is unknown or has two spans; give the spans that the list of dead letters gave", s.Broker)
 		}
@@ -75,41 +76,37 @@ func unfinished(consumerGroup string, spans []span, count int64) (left []span, r
 	return left, max(0, min(count, size(spans))-(size(spans)-size(left)))
 }
 
-// redrive is bound to spans, so that those that die again meanwhile stay, and a repeat takes no other.
-func (a *API) redrive(r *request) (any, error) {
-	var body api.Redrive
-	if err := r.decode(&body); err != nil {
-		return nil, err
-	}
+// Redrive is bound to spans, so that those that die again meanwhile stay, and a repeat takes no other.
+func (a *Admin) Redrive(name string, body api.Redrive) (*api.Redriven, error) {
 	if body.Count < 1 {
 		return nil, core.Invalid.Errorf("count is %d; give the most dead letters to redrive, at least 1", body.Count)
 	}
-	consumerGroup, err := a.existingConsumerGroup(r)
+	consumerGroup, err := a.existingConsumerGroup(name)
 	if err != nil {
 		return nil, err
 	}
-	spans, err := a.namedSpans(r.name, body.Spans)
+	spans, err := a.namedSpans(name, body.Spans)
 	if err != nil {
 		return nil, err
 	}
-	left, remaining := unfinished(r.name, spans, body.Count)
-	due, err := oldest(r.ctx, protocol.DeadLetterPrefix+r.name, left, min(remaining, maxRedrive))
+	left, remaining := unfinished(name, spans, body.Count)
+	due, err := oldest(a.ctx, protocol.DeadLetterPrefix+name, left, min(remaining, maxRedrive))
 	if err != nil {
 		return nil, core.Unchanged(err)
 	}
-	answer := api.Redriven{Spans: describeSpans(spans)}
+	answer := &api.Redriven{Spans: describeSpans(spans)}
 	for _, s := range due {
-		moved, err := retry.Redrive(r.ctx, s.group, consumerGroup, s.to)
+		moved, err := retry.Redrive(a.ctx, s.group, consumerGroup, s.to)
 		if answer.Redriven += moved; err != nil && answer.Redriven == 0 {
 			return nil, core.Unchanged(err)
 		} else if err != nil {
 			return nil, fmt.Errorf("after %d were redriven: %w", answer.Redriven, err)
 		}
 	}
-	if err := a.refresh(r.ctx); err != nil {
+	if err := a.Refresh(); err != nil {
 		return nil, fmt.Errorf("after %d were redriven: %w", answer.Redriven, err)
 	}
-	_, answer.Remaining = unfinished(r.name, spans, body.Count)
-	answer.Waiting = size(a.waitingSpans(r.name))
+	_, answer.Remaining = unfinished(name, spans, body.Count)
+	answer.Waiting = size(a.waitingSpans(name))
 	return answer, nil
 }

@@ -41,10 +41,10 @@ func (t *tally) add(p api.Position, now time.Time) {
 	}
 }
 
-func (a *API) tally(ctx context.Context, consumerGroups []fsm.ConsumerGroup, keepPositions bool) map[string]tally {
+func (a *Admin) tally(ctx context.Context, consumerGroups []fsm.ConsumerGroup, keepPositions bool) map[string]tally {
 	tallies, l := map[string]tally{}, a.newLagReader(ctx, consumerGroups...)
-	for _, topic := range stats.TopicNames(a.core) {
-		for consumerGroup, positions := range l.survey.Topic(topic, a.core.Groups()...) {
+	for _, topic := range stats.TopicNames(a.Core) {
+		for consumerGroup, positions := range l.survey.Topic(topic, a.Core.Groups()...) {
 			t := tallies[consumerGroup]
 			if !positions[0].Unsubscribed {
 				t.topics = append(t.topics, topic)
@@ -69,8 +69,8 @@ type lagReader struct {
 	reads  int
 }
 
-func (a *API) newLagReader(ctx context.Context, consumerGroups ...fsm.ConsumerGroup) *lagReader {
-	return &lagReader{ctx: ctx, survey: stats.NewSurvey(ctx, a.core, consumerGroups...), now: a.core.Clock.Now()}
+func (a *Admin) newLagReader(ctx context.Context, consumerGroups ...fsm.ConsumerGroup) *lagReader {
+	return &lagReader{ctx: ctx, survey: stats.NewSurvey(ctx, a.Core, consumerGroups...), now: a.Core.Clock.Now()}
 }
 
 // describe counts a popped message as waiting only from when it became visible again.

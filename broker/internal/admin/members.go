@@ -1,10 +1,14 @@
 package admin
 
 import (
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
+
+	"github.com/raftmq/raftmq/internal/record"
 
 	"github.com/raftmq/raftmq/broker/internal/assignment"
 	"github.com/raftmq/raftmq/broker/internal/core"
@@ -27,7 +31,7 @@ func listMembers(members []fsm.Member) (list []api.Member) {
 	return list
 }
 
-func (a *API) memberWarnings(consumerGroup string, members []fsm.Member) []string {
+func (a *Admin) memberWarnings(consumerGroup string, members []fsm.Member) []string {
 	var shared, filtered, unread []string
 	for _, m := range members {
 		if len(m.Processes) > 1 && len(shared) < maxNamed {
@@ -35,13 +39,13 @@ func (a *API) memberWarnings(consumerGroup string, members []fsm.Member) []strin
 				len(m.Processes), m.Client, some(m.Processes, func(p fsm.Process) string { return p.Address })))
 		}
 	}
-	metadata := a.core.Metadata.Tables()
+	metadata := a.Core.Metadata.Tables()
 	ways := metadata.Subscribers(fsm.Registration{ClientGroup: fsm.ClientGroup{Name: consumerGroup}}).Ways
 	if len(ways) < 2 || len(members) == 0 {
 		return shared
 	}
 	for _, topic := range slices.Sorted(maps.Keys(metadata.Consumption(consumerGroup).Subscriptions)) {
-		filters := a.core.Filters(ways, topic)
+		filters := a.Core.Filters(ways, topic)
 		if len(filters) == 0 || core.IsRetryTopic(topic) {
 			continue
 		}
@@ -52,7 +56,7 @@ func (a *API) memberWarnings(consumerGroup string, members []fsm.Member) []strin
 		if len(unread) == maxNamed {
 			continue
 		}
-		if queues := assignment.Unread(a.core, consumerGroup, topic, members); len(queues) > 0 {
+		if queues := assignment.Unread(a.Core, consumerGroup, topic, members); len(queues) > 0 {
 			unread = append(unread, fmt.Sprintf("nobody reads %s of %s, which fall to members that do not share in that topic; give all members the same topics",
 				some(queues, func(q protocol.Queue) string { return fmt.Sprintf("%s/%d", q.Broker, q.ID) }), topic))
 		}
@@ -70,4 +74,66 @@ func some[T any](all []T, name func(T) string) string {
 		names = append(names, fmt.Sprintf("and %d more", len(all)-maxNamed))
 	}
 	return strings.Join(names, ", ")
+}
+
+// Subscriptions says for each topic what some live member of a consumer group wants of it.
+func (a *Admin) Subscriptions(consumerGroup string) map[string]Subscription {
+	byTopic := map[string][]fsm.Subscription{}
+	for _, way := range a.Core.Metadata.Tables().Subscribers(fsm.Registration{ClientGroup: fsm.ClientGroup{Name: consumerGroup}}).Ways {
+		for topic, s := range way.Subscriptions {
+			byTopic[topic] = append(byTopic[topic], s)
+		}
+	}
+	table := map[string]Subscription{}
+	for topic, all := range byTopic {
+		s := a.union(all)
+		shown := Subscription{Tags: []string{}, Codes: []int32{}}
+		shown.Subscription = protocol.Subscription{Topic: topic, Expression: s.Expression, Kind: s.Kind, Version: json.Number(strconv.FormatInt(s.Version, 10))}
+		if match, err := a.Core.Filter(s); err == nil {
+			for _, tag := range slices.Compact(match.Tags()) {
+				shown.Tags, shown.Codes = append(shown.Tags, tag), append(shown.Codes, int32(record.TagHash(tag)))
+			}
+		}
+		table[topic] = shown
+	}
+	return table
+}
+
+// Subscription has the tags by which tools tell a consumed message from one that was filtered out.
+type Subscription struct {
+	protocol.Subscription
+	Tags  []string `json:"tagsSet"`
+	Codes []int32  `json:"codeSet"`
+}
+
+// union returns a subscription that matches what any of some does, with the newest version.
+func (a *Admin) union(all []fsm.Subscription) fsm.Subscription {
+	newest, agreed := all[0], true
+	var tags, conditions []string
+	for _, s := range all {
+		agreed = agreed && s.Kind == all[0].Kind && s.Expression == all[0].Expression
+		newest.Version = max(newest.Version, s.Version)
+	}
+	if agreed {
+		return newest
+	}
+	for _, s := range all {
+		switch match, err := a.Core.Filter(s); {
+		case err != nil: // it gets nothing
+		case s.Kind == filter.KindSQL:
+			conditions = append(conditions, "("+s.Expression+")")
+		case match.Tags() == nil:
+			return fsm.Subscription{Kind: filter.KindTag, Expression: "*", Version: newest.Version}
+		default:
+			tags = append(tags, match.Tags()...)
+		}
+	}
+	tags = slices.Compact(slices.Sorted(slices.Values(tags)))
+	if len(conditions) == 0 {
+		return fsm.Subscription{Kind: filter.KindTag, Expression: strings.Join(tags, " || "), Version: newest.Version}
+	}
+	for _, tag := range tags {
+		conditions = append(conditions, "TAGS = '"+strings.ReplaceAll(tag, "'", "''")+"'")
+	}
+	return fsm.Subscription{Kind: filter.KindSQL, Expression: strings.Join(slices.Compact(slices.Sorted(slices.Values(conditions))), " OR "), Version: newest.Version}
 }

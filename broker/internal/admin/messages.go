@@ -3,11 +3,12 @@ package admin
 import (
 	"cmp"
 	"context"
-	"math"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/raftmq/raftmq/fsm"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/lookup"
@@ -16,42 +17,40 @@ import (
 	"github.com/raftmq/raftmq/store"
 )
 
-const (
-	defaultMessages = 20
-	maxMessages     = 64
-	// maxBodyBytes bounds the bodies in one answer.
-	maxBodyBytes = 4 << 20
-)
+// MaxBodyBytes bounds the bodies in one answer.
+const MaxBodyBytes = 4 << 20
+
+// PageSize is how many messages an answer takes, and how much of each body.
+type PageSize struct{ Limit, BodyBytes int }
+
+// Search selects a topic's messages by ID, by Key, or from an Offset of a broker name's queue; else it takes the newest.
+type Search struct {
+	PageSize
+	ID, Key string
+	// After goes on with a search by ID or Key.
+	After  string
+	Offset *store.QueueOffset
+	Broker string
+	Queue  int32
+}
 
 // page gathers the messages of an answer.
 type page struct {
-	ctx                    context.Context
-	messages               []api.Message
-	limit, bodyBytes, room int
+	PageSize
+	ctx      context.Context
+	messages []api.Message
+	room     int
 	// unqueued says that a search also finds messages that are in no queue.
 	unqueued bool
 }
 
-func newPage(r *request) (*page, error) {
-	limit, badLimit := r.number("limit", defaultMessages, 1, maxMessages)
-	bodyBytes, badBytes := r.number("bodyBytes", maxBodyBytes, 0, maxBodyBytes)
-	return &page{ctx: r.ctx, messages: []api.Message{}, limit: int(limit), bodyBytes: int(bodyBytes), room: maxBodyBytes}, cmp.Or(badLimit, badBytes)
-}
-
-func (r *request) number(name string, absent, least, most int64) (int64, error) {
-	text := r.URL.Query().Get(name)
-	if text == "" {
-		return absent, nil
-	}
-	n, err := strconv.ParseInt(text, 10, 64)
-	if err != nil || n < least || n > most {
-		return 0, core.Invalid.Errorf("%s is %.40q; give a whole number from %d to %d", name, text, least, most)
-	}
-	return n, nil
+// newPage refuses a topic whose messages a strict administrator is denied.
+func (a *Admin) newPage(topic string, size PageSize) (*page, error) {
+	return &page{size, a.ctx, []api.Message{}, MaxBodyBytes, a.caller.SeesUnqueued(topic)}, a.caller.MayUseTopic(topic, fsm.Subscribe)
 }
 
 func (p *page) add(found lookup.Found, r record.Record) {
-	m := api.NewMessage(found.Group.Name(), r, min(p.bodyBytes, p.room))
+	m := api.NewMessage(found.Group.Name(), r, min(p.BodyBytes, p.room))
 	if m.State = string(found.State); found.State != lookup.Queued {
 		m.Offset, m.OffsetID = -1, record.OffsetID(r.Message().StoreHost, int64(found.ID))
 	}
@@ -80,7 +79,7 @@ func (p *page) cut(next string) {
 // merge fills the page with the oldest messages of some spans, or the newest. It holds one record at a time.
 func (p *page) merge(topic string, spans []span, newest bool) error {
 	merged := newMerger(topic, spans, newest)
-	for len(p.messages) < p.limit && !merged.empty() {
+	for len(p.messages) < p.Limit && !merged.empty() {
 		from, offset, err := merged.take(p.ctx)
 		if err != nil {
 			return err
@@ -98,32 +97,30 @@ func (p *page) merge(topic string, spans []span, newest bool) error {
 	return nil
 }
 
-func (a *API) findMessages(r *request) (any, error) {
-	page, err := newPage(r)
+// Messages returns those of a topic that a search finds.
+func (a *Admin) Messages(topic string, search Search) ([]api.Message, error) {
+	page, err := a.newPage(topic, search.PageSize)
 	if err == nil {
-		_, err = a.existingTopic(r, r.name)
+		_, err = a.existingTopic(topic)
 	}
-	if err != nil {
-		return nil, err
-	}
-	page.unqueued = r.caller.SeesUnqueued(r.name)
-	switch query := r.URL.Query(); {
-	case query.Has("id"):
-		err = a.findByID(page, r.name, query.Get("id"), query.Get("after"))
-	case query.Has("key"):
-		err = a.findByKey(page, store.Query{Topic: r.name, Key: query.Get("key")}, query.Get("after"))
-	case query.Has("after"):
+	switch {
+	case err != nil:
+	case search.ID != "":
+		err = a.findByID(page, topic, search.ID, search.After)
+	case search.Key != "":
+		err = a.findByKey(page, store.Query{Topic: topic, Key: search.Key}, search.After)
+	case search.After != "":
 		err = core.Invalid.Errorf("the parameter after needs id or key")
-	case query.Has("offset"):
-		err = a.findByOffset(page, r)
+	case search.Offset != nil:
+		err = a.findByOffset(page, topic, search)
 	default:
-		err = page.merge(r.name, a.spans(r.name), true)
+		err = page.merge(topic, a.spans(topic), true)
 	}
 	return page.messages, err
 }
 
-func (a *API) spans(name string) (spans []span) {
-	for _, g := range a.core.Groups() {
+func (a *Admin) spans(name string) (spans []span) {
+	for _, g := range a.Core.Groups() {
 		topic, _ := g.Tables().Topic(name)
 		for queue := range topic.Queues() {
 			bounds := g.Store().Bounds(name, queue)
@@ -134,9 +131,9 @@ func (a *API) spans(name string) (spans []span) {
 }
 
 // findByID takes either of a message's ids, which look alike.
-func (a *API) findByID(p *page, topic, id, after string) error {
-	for _, g := range a.core.Groups() {
-		if found, err := lookup.ByOffsetID(p.ctx, g, a.servedAt, topic, id, p.unqueued); err != nil || found != nil {
+func (a *Admin) findByID(p *page, topic, id, after string) error {
+	for _, g := range a.Core.Groups() {
+		if found, err := lookup.ByOffsetID(p.ctx, g, a.services.Routes.ServedAt, topic, id, p.unqueued); err != nil || found != nil {
 			return cmp.Or(err, p.addAll(found))
 		}
 	}
@@ -144,37 +141,37 @@ func (a *API) findByID(p *page, topic, id, after string) error {
 }
 
 // findByKey takes the newest of all groups, or those that follow an earlier page.
-func (a *API) findByKey(p *page, query store.Query, after string) error {
-	groups := a.core.Groups()
-	next, err := parseBookmark(after, len(groups))
+func (a *Admin) findByKey(p *page, query store.Query, after string) error {
+	groups := a.Core.Groups()
+	next, err := parseCursor(after, len(groups))
 	if err != nil {
 		return err
 	}
 	var all []lookup.Found
 	for i, g := range groups {
 		query.Below = next[i]
-		found, err := lookup.ByKey(p.ctx, g, query, p.unqueued, p.limit+1)
+		found, err := lookup.ByKey(p.ctx, g, query, p.unqueued, p.Limit+1)
 		if err != nil {
 			return err
 		}
 		all = append(all, found...)
 	}
 	slices.SortStableFunc(all, func(a, b lookup.Found) int { return cmp.Compare(b.Time, a.Time) })
-	if len(all) <= p.limit {
+	if len(all) <= p.Limit {
 		return p.addAll(all)
 	}
-	for _, found := range all[:p.limit] {
+	for _, found := range all[:p.Limit] {
 		next[found.Group.Index()] = found.Below
 	}
-	err = p.addAll(all[:p.limit])
+	err = p.addAll(all[:p.Limit])
 	p.cut(next.String())
 	return err
 }
 
-// bookmark is where a search by key goes on in each group.
-type bookmark []store.LogOffset
+// cursor is where a search by key goes on in each group.
+type cursor []store.LogOffset
 
-func (b bookmark) String() string {
+func (b cursor) String() string {
 	parts := make([]string, len(b))
 	for i, below := range b {
 		parts[i] = strconv.FormatInt(int64(below), 10)
@@ -182,9 +179,9 @@ func (b bookmark) String() string {
 	return strings.Join(parts, ".")
 }
 
-// parseBookmark starts at the newest in the groups that text leaves out.
-func parseBookmark(text string, groups int) (bookmark, error) {
-	b := make(bookmark, groups)
+// parseCursor starts at the newest in the groups that text leaves out.
+func parseCursor(text string, groups int) (cursor, error) {
+	b := make(cursor, groups)
 	if text == "" {
 		return b, nil
 	}
@@ -198,19 +195,55 @@ func parseBookmark(text string, groups int) (bookmark, error) {
 	return b, nil
 }
 
-func (a *API) findByOffset(p *page, r *request) error {
-	queue, badQueue := r.number("queue", 0, 0, math.MaxInt32)
-	offset, badOffset := r.number("offset", 0, 0, math.MaxInt64)
-	if err := cmp.Or(badQueue, badOffset); err != nil {
-		return err
-	}
-	name := r.URL.Query().Get("broker")
-	g := a.group(name)
+func (a *Admin) findByOffset(p *page, topic string, search Search) error {
+	g := a.groupNamed(search.Broker)
 	if g == nil {
-		return core.Invalid.Errorf("there is no broker name %.127q; give one such as %s", name, a.core.Groups()[0].Name())
+		return core.Invalid.Errorf("there is no broker name %.127q; give one such as %s", search.Broker, a.Core.Groups()[0].Name())
 	}
-	if bounds := g.Store().Bounds(r.name, int32(queue)); store.QueueOffset(offset) >= bounds.Min {
-		return p.merge(r.name, []span{{g, int32(queue), store.QueueOffset(offset), bounds.Dispatched}}, false)
+	if bounds := g.Store().Bounds(topic, search.Queue); *search.Offset >= bounds.Min {
+		return p.merge(topic, []span{{g, search.Queue, *search.Offset, bounds.Dispatched}}, false)
 	}
 	return nil
+}
+
+// QueuedMessage returns the record at an offset of Group, for handing to a consumer. It must be in the named topic, if any.
+func (a *Admin) QueuedMessage(offset store.LogOffset, named string) (record.Record, core.Grant, error) {
+	var found lookup.Found
+	err := a.Group.RefreshQueues(a.ctx)
+	if err == nil {
+		found, err = lookup.ByOffset(a.ctx, a.Group, offset)
+	}
+	if err != nil || found.State != lookup.Queued {
+		return nil, core.Grant{}, cmp.Or(err, core.IllegalOperation.Errorf("the message is %s, so no consumer may have it", found.State))
+	}
+	r, grant, err := a.Group.Message(a.ctx, core.Reporting, found.At)
+	if err != nil {
+		return nil, grant, err
+	}
+	if err := a.caller.MayView(r.Topic(), named, found.At); err != nil {
+		grant.Release()
+		return nil, core.Grant{}, err
+	}
+	return r, grant, nil
+}
+
+// QueueEntries returns up to count entries of a queue in Group, from an offset that it holds.
+func (a *Admin) QueueEntries(topic string, queue int32, from store.QueueOffset, count int32) (all []store.Entry, _ store.Bounds, _ error) {
+	bounds, err := a.Group.QueueBounds(a.ctx, topic, queue)
+	if err != nil || from < bounds.Min || from >= bounds.Max {
+		return nil, bounds, cmp.Or(err, core.Invalid.Errorf("queue %d of %q has no entry %d; it holds those from %d up to %d", queue, topic, from, bounds.Min, bounds.Max))
+	}
+	for end := min(from+store.QueueOffset(count), bounds.Max); from < end; {
+		entries, err := a.Group.Store().Entries(nil, topic, queue, from, int(end-from)) // which may give only some
+		if err != nil || len(entries) == 0 {
+			return all, bounds, err
+		}
+		all, from = append(all, entries...), from+store.QueueOffset(len(entries))
+	}
+	return all, bounds, nil
+}
+
+// ResumeChecks has the producer asked again about a transaction that was given up, and lies at an offset of Group.
+func (a *Admin) ResumeChecks(offset store.LogOffset) error {
+	return a.services.Transactions.Resume(a.ctx, a.Group, offset)
 }

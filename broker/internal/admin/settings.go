@@ -1,16 +1,18 @@
 package admin
 
 import (
-	"encoding/json"
 	"slices"
+
+	"github.com/raftmq/raftmq/fsm"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/internal/api"
 	"github.com/raftmq/raftmq/internal/settings"
 )
 
-func (a *API) config(r *request) (api.Config, error) {
-	table, members, err := a.settings.Table(r.ctx)
+// Settings returns the cluster's, with what each node's flags ask.
+func (a *Admin) Settings() (api.Config, error) {
+	table, members, err := a.services.Settings.Table(a.ctx)
 	config := api.Config{Version: table.Version}
 	for _, name := range settings.Names() {
 		value, source := table.Value(name, members)
@@ -25,31 +27,46 @@ func (a *API) config(r *request) (api.Config, error) {
 	return config, err
 }
 
-func (a *API) listSettings(r *request) (any, error) { return a.config(r) }
-
-func (a *API) describeSetting(r *request) (any, error) {
-	if err := settings.CheckName(r.name); err != nil {
-		return nil, core.NotFound.Errorf("%w", err)
+// Setting returns one of them.
+func (a *Admin) Setting(name string) (api.Setting, error) {
+	if err := settings.CheckName(name); err != nil {
+		return api.Setting{}, core.NotFound.Errorf("%w", err)
 	}
-	config, err := a.config(r)
-	return config.Settings[slices.Index(settings.Names(), r.name)], err
+	config, err := a.Settings()
+	return config.Settings[slices.Index(settings.Names(), name)], err
 }
 
-func (a *API) changeSettings(r *request) (any, error) {
-	var body map[string]json.RawMessage
-	if err := r.decode(&body); err != nil {
-		return nil, err
+// ChangeSettings sets some for the whole cluster. nil takes back what was set.
+func (a *Trusted) ChangeSettings(changes map[string]*string) error {
+	return a.services.Settings.Change(a.ctx, changes)
+}
+
+// orderNamespace has a key for each topic that a tool marked as ordered, with its queues. RocketMQ can
+// put that in routes so that they outlive a broker. Ours do anyway.
+const orderNamespace = "ORDER_TOPIC_CONFIG"
+
+// PutKeyValue sets one of the name server's key-value settings, which are the same on every node.
+func (a *Admin) PutKeyValue(namespace, key, value string) error {
+	if err := a.Core.Metadata.Do(&fsm.PutKeyValue{Namespace: namespace, Key: key, Value: value}, nil); err != nil || namespace != orderNamespace {
+		return err
 	}
-	changes := map[string]*string{}
-	for name, raw := range body {
-		var text *string
-		if json.Unmarshal(raw, &text) != nil {
-			text = new(string(raw)) // a number or a boolean; no setting takes anything else
+	return a.Core.EachGroup(func(g *core.Group) error {
+		err := g.Refresh(a.ctx)
+		if topic, exists := g.Tables().Topic(key); err != nil || !exists || topic.Ordered {
+			return err
 		}
-		changes[name] = text
+		return g.PutTopic(a.ctx, key, func(topic *fsm.Topic) error {
+			topic.Ordered = true
+			return nil
+		})
+	})
+}
+
+// DeleteKeyValue proposes nothing for a key that is not there. Tools delete one with each topic, at any feature level.
+func (a *Admin) DeleteKeyValue(namespace, key string) error {
+	metadata, err := a.Metadata()
+	if _, exists := metadata.KeyValue(namespace, key); err != nil || !exists {
+		return err
 	}
-	if err := a.settings.Change(r.ctx, changes); err != nil {
-		return nil, err
-	}
-	return a.config(r)
+	return a.Core.Metadata.Do(&fsm.PutKeyValue{Namespace: namespace, Key: key, Delete: true}, nil)
 }

@@ -2,8 +2,7 @@ package admin
 
 import (
 	"cmp"
-	"maps"
-	"net/http"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -17,18 +16,13 @@ import (
 	"github.com/raftmq/raftmq/store"
 )
 
-func (a *API) listTopics(r *request) (any, error) {
-	if err := a.refresh(r.ctx); err != nil {
+// Topics sums up each topic over all groups.
+func (a *Admin) Topics() ([]api.Topic, error) {
+	if err := a.Refresh(); err != nil {
 		return nil, err
 	}
-	names := map[string]bool{}
-	for _, g := range a.core.Groups() {
-		for _, topic := range g.Tables().Topics() {
-			names[topic.Name] = true
-		}
-	}
 	topics := []api.Topic{}
-	for _, name := range slices.Sorted(maps.Keys(names)) {
+	for _, name := range stats.TopicNames(a.Core) {
 		if topic := a.summarize(name); len(topic.Brokers) > 0 {
 			topics = append(topics, topic)
 		}
@@ -36,9 +30,9 @@ func (a *API) listTopics(r *request) (any, error) {
 	return topics, nil
 }
 
-func (a *API) summarize(name string) api.Topic {
+func (a *Admin) summarize(name string) api.Topic {
 	sum := api.Topic{Name: name}
-	for _, g := range a.core.Groups() {
+	for _, g := range a.Core.Groups() {
 		topic, exists := g.Tables().Topic(name)
 		if !exists {
 			continue
@@ -48,7 +42,7 @@ func (a *API) summarize(name string) api.Topic {
 		}
 		sum.Brokers, sum.Messages = append(sum.Brokers, g.Name()), sum.Messages+g.Store().Extent(name).Held
 		sum.DrainingQueues += topic.Queues() - topic.Asked().Queues()
-		sum.StoredPerSecond += a.stats.Rise(g, stats.Key{Figure: stats.Stored, Topic: name}, stats.Minute).PerSecond
+		sum.StoredPerSecond += a.Stats.Rise(g, stats.Key{Figure: stats.Stored, Topic: name}, stats.Minute).PerSecond
 	}
 	return sum
 }
@@ -58,7 +52,7 @@ func settingsOf(topic fsm.Topic) api.TopicSettings {
 		if d == 0 {
 			return nil
 		}
-		return new(notation.FormatRetention(d, time.Duration.String))
+		return new(durationText(d))
 	}
 	return api.TopicSettings{
 		Queues: new(topic.Asked().Queues()), Readable: new(topic.Perm&protocol.PermRead != 0), Writable: new(topic.Perm&protocol.PermWrite != 0),
@@ -67,8 +61,8 @@ func settingsOf(topic fsm.Topic) api.TopicSettings {
 }
 
 // existingTopic refreshes the replicas, and sums a topic up.
-func (a *API) existingTopic(r *request, name string) (api.Topic, error) {
-	if err := cmp.Or(core.CheckTopicName(name), a.refresh(r.ctx)); err != nil {
+func (a *Admin) existingTopic(name string) (api.Topic, error) {
+	if err := cmp.Or(core.CheckTopicName(name), a.Refresh()); err != nil {
 		return api.Topic{}, err
 	}
 	topic := a.summarize(name)
@@ -78,20 +72,21 @@ func (a *API) existingTopic(r *request, name string) (api.Topic, error) {
 	return topic, nil
 }
 
-func (a *API) describeTopic(r *request) (any, error) {
-	described, err := a.existingTopic(r, r.name)
+// Topic also lists its queues and consumer groups.
+func (a *Admin) Topic(name string) (api.Topic, error) {
+	described, err := a.existingTopic(name)
 	if err != nil {
-		return nil, err
+		return described, err
 	}
-	for _, g := range a.core.Groups() {
-		topic, _ := g.Tables().Topic(r.name)
+	for _, g := range a.Core.Groups() {
+		topic, _ := g.Tables().Topic(name)
 		for queue := range topic.Queues() {
-			listed := queueOf(g, queue, g.Store().Bounds(r.name, queue))
+			listed := queueOf(g, queue, g.Store().Bounds(name, queue))
 			listed.Draining = queue >= topic.Asked().Queues()
 			described.QueueList = append(described.QueueList, listed)
 		}
 	}
-	described.ConsumerGroups = stats.SurveyAll(r.ctx, a.core).Consumers(r.name)
+	described.ConsumerGroups = stats.SurveyAll(a.ctx, a.Core).Consumers(name)
 	return described, nil
 }
 
@@ -99,44 +94,42 @@ func queueOf(g *core.Group, queue int32, bounds store.Bounds) api.Queue {
 	return api.Queue{Broker: g.Name(), Queue: queue, MinOffset: int64(bounds.Min), MaxOffset: int64(bounds.Max)}
 }
 
-func (a *API) createTopic(r *request) (any, error) {
-	if _, err := a.existingTopic(r, r.name); core.KindOf(err) != core.NoTopic {
-		return nil, cmp.Or(err, core.Conflict.Errorf("topic %q exists already; update it instead", r.name))
+// CreateTopic creates a topic in every group.
+func (a *Admin) CreateTopic(name string, settings api.TopicSettings) (api.Topic, error) {
+	if _, err := a.existingTopic(name); core.KindOf(err) != core.NoTopic {
+		return api.Topic{}, cmp.Or(err, core.Conflict.Errorf("topic %q exists already; update it instead", name))
 	}
-	if strings.HasPrefix(r.name, protocol.DeadLetterPrefix) { // dead letters go to queue 0
-		return a.putTopic(r, core.NewTopic(r.name, 1))
+	if strings.HasPrefix(name, protocol.DeadLetterPrefix) { // dead letters go to queue 0
+		return a.putTopic(core.NewTopic(name, 1), settings, true)
 	}
-	return a.putTopic(r, core.NewTopic(r.name, a.core.DefaultQueues()))
+	return a.putTopic(core.NewTopic(name, a.Core.DefaultQueues()), settings, true)
 }
 
-func (a *API) updateTopic(r *request) (any, error) {
-	existing, err := a.existingTopic(r, r.name)
+// UpdateTopic changes the settings that are given. More queues send keys elsewhere, so it adds the
+// topic to the groups that lack it only if their number is named.
+func (a *Admin) UpdateTopic(name string, settings api.TopicSettings) (api.Topic, error) {
+	existing, err := a.existingTopic(name)
 	if err != nil {
-		return nil, err
+		return existing, err
 	}
-	model, _ := a.group(existing.Brokers[0]).Tables().Topic(r.name)
-	return a.putTopic(r, model.Asked())
+	model, _ := a.groupNamed(existing.Brokers[0]).Tables().Topic(name)
+	return a.putTopic(model.Asked(), settings, settings.Queues != nil)
 }
 
-// putTopic applies the request's settings in every group. One that lacks the topic starts from model.
-// More queues send keys elsewhere, so an update adds them only if it names their number.
-func (a *API) putTopic(r *request, model fsm.Topic) (any, error) {
-	var settings api.TopicSettings
-	if err := r.decode(&settings); err != nil {
-		return nil, err
-	}
-	err := a.core.EachGroup(func(g *core.Group) error {
-		if _, exists := g.Tables().Topic(r.name); !exists && r.Method == http.MethodPatch && settings.Queues == nil {
+// putTopic applies settings in each group that has the topic, or everywhere. One that lacks it starts from model.
+func (a *Admin) putTopic(model fsm.Topic, settings api.TopicSettings, everywhere bool) (api.Topic, error) {
+	err := a.Core.EachGroup(func(g *core.Group) error {
+		if _, exists := g.Tables().Topic(model.Name); !exists && !everywhere {
 			return nil
 		}
-		return g.PutTopic(r.ctx, r.name, func(topic *fsm.Topic) error {
+		return g.PutTopic(a.ctx, model.Name, func(topic *fsm.Topic) error {
 			if topic.Queues() == 0 {
 				*topic = model
 			}
 			return apply(settings, topic)
 		})
 	})
-	return a.summarize(r.name), err
+	return a.summarize(model.Name), err
 }
 
 func apply(settings api.TopicSettings, topic *fsm.Topic) error {
@@ -161,16 +154,69 @@ func apply(settings api.TopicSettings, topic *fsm.Topic) error {
 	return nil
 }
 
-func (a *API) deleteTopic(r *request) (any, error) {
-	if _, err := a.existingTopic(r, r.name); err != nil {
-		return nil, err
+// DeleteTopic removes a topic that exists.
+func (a *Admin) DeleteTopic(name string) error {
+	if _, err := a.existingTopic(name); err != nil {
+		return err
 	}
-	return done, a.core.EachGroup(func(g *core.Group) error { return g.DeleteTopic(r.name) })
+	return a.DeleteTopicEverywhere(name)
 }
 
-// group returns the group of a broker name, or nil.
-func (a *API) group(name string) *core.Group {
-	groups := a.core.Groups()
+// DeleteTopicEverywhere removes a topic from each group that has it.
+func (a *Admin) DeleteTopicEverywhere(name string) error {
+	return a.Core.EachGroup(func(g *core.Group) error { return g.DeleteTopic(name) })
+}
+
+// DeleteTopicHere removes a topic from Group alone.
+func (a *Admin) DeleteTopicHere(name string) error { return a.Group.DeleteTopic(name) }
+
+// PutTopicHere acts on Group alone, as on one RocketMQ broker. It returns a remark if the topic is
+// left with more readable queues than were asked for.
+func (a *Admin) PutTopicHere(edit Edit[fsm.Topic]) (remark string, _ error) {
+	var asked int32
+	err := a.Group.PutTopic(a.ctx, edit.Name, func(topic *fsm.Topic) error {
+		err := edit.Apply(topic)
+		asked = topic.ReadQueues
+		return err
+	})
+	stored, _ := a.Group.Tables().Topic(edit.Name)
+	if err != nil || stored.ReadQueues <= asked {
+		return "", err
+	}
+	then := "they go when those have expired"
+	if stored.Draining == 0 {
+		then = "repeat the request when those have expired"
+	}
+	remark = fmt.Sprintf("topic %q keeps %d read queues on %s in place of %d, because the others hold messages; %s",
+		edit.Name, stored.ReadQueues, a.Group.Name(), asked, then)
+	a.Core.Logger.Warn("removed queues stay readable", "reason", remark)
+	return remark, nil
+}
+
+// PutTopicsHere checks every topic before it changes any.
+func (a *Admin) PutTopicsHere(edits []Edit[fsm.Topic]) (remarks []string, _ error) {
+	for _, edit := range edits {
+		trial := fsm.Topic{Name: edit.Name}
+		if err := edit.Apply(&trial); err != nil {
+			return nil, fmt.Errorf("topic %.127q: %w", edit.Name, err)
+		}
+		if err := core.CheckTopic(trial); err != nil {
+			return nil, err
+		}
+	}
+	for _, edit := range edits {
+		if remark, err := a.PutTopicHere(edit); err != nil {
+			return nil, err
+		} else if remark != "" {
+			remarks = append(remarks, remark)
+		}
+	}
+	return remarks, nil
+}
+
+// groupNamed returns the group of a broker name, or nil.
+func (a *Admin) groupNamed(name string) *core.Group {
+	groups := a.Core.Groups()
 	if i := slices.IndexFunc(groups, func(g *core.Group) bool { return g.Name() == name }); i >= 0 {
 		return groups[i]
 	}

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -11,8 +12,9 @@ import (
 	"github.com/raftmq/raftmq/internal/api"
 )
 
-func (a *API) listUsers(r *request) (any, error) {
-	stored, err := a.access.Users(r.ctx)
+// DescribeUsers gives each user with the rights that are in force.
+func (a *Trusted) DescribeUsers() ([]api.User, error) {
+	stored, err := a.Users()
 	users := []api.User{}
 	for _, user := range stored {
 		shown := api.User{Name: user.Name, Admin: &user.Admin, Strict: &user.Strict, Disabled: &user.Disabled, Topics: api.Rights{}, Groups: api.Rights{}}
@@ -24,37 +26,63 @@ func (a *API) listUsers(r *request) (any, error) {
 	return users, err
 }
 
-func (a *API) createUser(r *request) (any, error) {
-	return a.putUser(r, func(user *fsm.User) error {
-		if user.Revision > 0 {
-			return core.Conflict.Errorf("user %q exists already; update it instead", user.Name)
+// Users returns the users by name, the built-in one aside.
+func (a *Trusted) Users() ([]fsm.User, error) { return a.services.Access.Users(a.ctx) }
+
+// CreateUser refuses a user that exists, unless the request may be a repeat and would change nothing.
+func (a *Trusted) CreateUser(name string, change api.User, mayRepeat bool) error {
+	return a.services.Access.PutUser(a.ctx, name, func(user *fsm.User) error {
+		stored := *user
+		err := applyToUser(change, user)
+		same := stored.Password == user.Password && stored.Admin == user.Admin && stored.Disabled == user.Disabled
+		if stored.Revision > 0 && (!mayRepeat || !same) {
+			return core.Conflict.Errorf("user %q exists already; update it instead", name)
 		}
-		return nil
+		return err
 	})
 }
 
-func (a *API) updateUser(r *request) (any, error) { return a.putUser(r, access.MustExist) }
+// UpdateUser changes what is given.
+func (a *Trusted) UpdateUser(name string, change api.User) error {
+	return a.editUser(name, func(user *fsm.User) error { return applyToUser(change, user) })
+}
 
-func (a *API) putUser(r *request, check func(*fsm.User) error) (any, error) {
-	var change api.User
-	if err := r.decode(&change); err != nil {
-		return nil, err
-	}
-	if change.Name != "" && change.Name != r.name {
-		return nil, core.Invalid.Errorf("the route names user %.127q and the body %.127q; a user cannot be renamed", r.name, change.Name)
-	}
-	return done, a.access.PutUser(r.ctx, r.name, func(user *fsm.User) error {
-		user.Password = cmp.Or(change.Password, user.Password)
-		user.Admin, user.Disabled = *cmp.Or(change.Admin, &user.Admin), *cmp.Or(change.Disabled, &user.Disabled)
-		user.Strict = *cmp.Or(change.Strict, &user.Strict)
-		return cmp.Or(check(user), setRights(user, false, change.Topics), setRights(user, true, change.Groups))
+// SetRules replaces a user's rules for the same patterns, as access.SetRule does. With none it removes all.
+func (a *Trusted) SetRules(name string, rules []fsm.Rule) error {
+	return a.editUser(name, func(user *fsm.User) (err error) {
+		if rules == nil {
+			user.Rules = nil
+		}
+		for _, rule := range rules {
+			err = cmp.Or(err, access.SetRule(user, rule))
+		}
+		return err
 	})
+}
+
+func (a *Trusted) editUser(name string, edit func(*fsm.User) error) error {
+	return a.services.Access.PutUser(a.ctx, name, func(user *fsm.User) error {
+		if user.Revision == 0 {
+			return fmt.Errorf("%q: %w", name, fsm.ErrNoUser)
+		}
+		return edit(user)
+	})
+}
+
+// DeleteUser removes a user.
+func (a *Trusted) DeleteUser(name string) error { return a.services.Access.DeleteUser(a.ctx, name) }
+
+func applyToUser(change api.User, user *fsm.User) error {
+	user.Password = cmp.Or(change.Password, user.Password)
+	user.Admin, user.Disabled = *cmp.Or(change.Admin, &user.Admin), *cmp.Or(change.Disabled, &user.Disabled)
+	user.Strict = *cmp.Or(change.Strict, &user.Strict)
+	return cmp.Or(setRights(user, false, change.Topics), setRights(user, true, change.Groups))
 }
 
 // setRights gives each pattern just the rights that are named, whatever a wider one allows.
-func setRights(user *fsm.User, group bool, changes api.Rights) (err error) {
+func setRights(user *fsm.User, onConsumerGroups bool, changes api.Rights) (err error) {
 	for _, pattern := range slices.Sorted(maps.Keys(changes)) {
-		rule := fsm.Rule{OnConsumerGroups: group, Pattern: pattern}
+		rule := fsm.Rule{OnConsumerGroups: onConsumerGroups, Pattern: pattern}
 		if changes[pattern] != "" {
 			rule.Allow, err = access.ParseRights(changes[pattern])
 			rule.Deny = access.Both &^ rule.Allow

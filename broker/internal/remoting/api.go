@@ -2,27 +2,29 @@ package remoting
 
 import (
 	"bytes"
-	"cmp"
 	"net/http"
 
-	"github.com/raftmq/raftmq/broker/internal/core"
-	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/broker/internal/admin"
 	"github.com/raftmq/raftmq/transport"
 )
 
-// serveAPI also offers the API on the name server's port, so that the command line needs no other address.
-func serveAPI(b *Server) {
-	b.nameServerRequests.inOrder(protocol.CallAPI, adminRead, func(c *call) { c.inTurn(func() { c.answer(b.callAPI(c)) }) })
+func clusterStatus(_ *call, a *admin.Admin) (*transport.Command, error) {
+	return withJSON(a.Core.Status(a.Context()))
 }
 
-func (b *Server) callAPI(c *call) (*transport.Command, error) {
-	request, err := http.NewRequestWithContext(c.ctx, c.text("method"), c.text("uri"), bytes.NewReader(c.Body))
-	if err != nil || c.invalid != nil {
-		return nil, cmp.Or(c.invalid, core.Invalid.Errorf("the method or the uri is malformed"))
-	}
-	answer := &apiAnswer{header: http.Header{}, call: c}
-	b.config.API(answer, request, c.caller)
-	return &answer.Command, nil
+// callAPI offers the HTTP API on the name server's port, so that the command line needs no other address.
+func callAPI(c *call, a *admin.Admin) {
+	c.oneAtATime(func() {
+		request, err := http.NewRequestWithContext(a.Context(), c.text("method"), c.text("uri"), bytes.NewReader(c.Body))
+		if err != nil {
+			c.reject("the method or the uri is malformed")
+		}
+		answer := &apiAnswer{header: http.Header{}, call: c}
+		if c.Malformed == nil {
+			c.port.server.config.API(answer, request, a.Caller())
+		}
+		c.answer(&answer.Command, c.Malformed)
+	})
 }
 
 // apiAnswer is an http.ResponseWriter that builds a response.

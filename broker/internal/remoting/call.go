@@ -1,39 +1,41 @@
 package remoting
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
-	"github.com/raftmq/raftmq/broker/internal/access"
 	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/broker/internal/service"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/transport"
 )
 
 // call is one request being served. Its field readers return zero values after a fault and keep the
-// first one in invalid, so a handler reads them all and checks once.
+// first one in Malformed, so a handler reads them all and leaves the check to the operation.
 type call struct {
 	*transport.Request
 	*session
-	handler *handler
-	arrived time.Time
-	caller  access.Caller
-	invalid error
-	parked  bool
-	// audited has the outcome logged, with the names in the request's fields and any in subject.
-	audited bool
+	service.Call
+	kind *requestKind
+	// subject is what the audit log names beside the request's fields.
 	subject []string
 }
 
+// UserName implements access.Credentials.
+func (c *call) UserName() string { return c.Fields.Get(transport.UserField) }
+
+// Proves implements access.Credentials.
+func (c *call) Proves(password string) bool { return transport.SignedWith(&c.Command, password) }
+
 func (c *call) reject(format string, args ...any) {
-	if c.invalid == nil {
-		c.invalid = core.Invalid.Errorf(format, args...)
+	if c.Malformed == nil {
+		c.Malformed = core.Invalid.Errorf(format, args...)
 	}
 }
 
@@ -93,8 +95,13 @@ func (c *call) topic() string {
 	return c.text("topic")
 }
 
-func (c *call) groupQueue() fsm.ConsumerGroupQueue {
+func (c *call) consumerGroupQueue() fsm.ConsumerGroupQueue {
 	return fsm.ConsumerGroupQueue{Topic: c.topic(), ConsumerGroup: c.text("consumerGroup"), Queue: c.int32("queueId")}
+}
+
+// queue names a queue of the call's group as clients do.
+func (c *call) queue(topic string, id int32) protocol.Queue {
+	return protocol.Queue{Broker: c.port.group.Name(), ID: id, Topic: topic}
 }
 
 // maxJSONBytes bounds a JSON body, whose decoded form is several times larger.
@@ -107,7 +114,7 @@ func (c *call) decodeBody(into any) error {
 	} else if err := json.Unmarshal(c.Body, into); err != nil {
 		c.reject("the body of request %d is not the expected JSON: %w", c.Code, err)
 	}
-	return c.invalid
+	return c.Malformed
 }
 
 // Reply finishes the call, and accounts for it.
@@ -122,13 +129,16 @@ func (c *call) Drop() {
 	c.Request.Drop()
 }
 
-// replyLazily calls reply, which may finish the call, once there is room for about that much output.
-func (c *call) replyLazily(bodyBytes int, reply func()) {
+// replyLazily calls reply, which finishes the call unless it fails, once there is room for about that
+// much output. So a client that never reads pins no bodies.
+func (c *call) replyLazily(bodyBytes int, reply func() error) {
 	c.ReplyLazily(bodyBytes, func() *transport.Command {
-		if err := c.guardAgain(); err != nil {
-			c.deny(err)
-		} else {
-			reply()
+		err := c.Reauthorize()
+		if err == nil {
+			err = reply()
+		}
+		if err != nil {
+			c.answer(nil, err)
 		}
 		return nil
 	})
@@ -140,18 +150,18 @@ var ordinaryCodes = []int{
 }
 
 func (c *call) finished(code int, remark string) {
-	c.handler.counts.Finished(c.arrived, c.parked)
+	c.kind.counts.Finished(c.Arrived, c.Held)
 	var err error
 	if !slices.Contains(ordinaryCodes, code) {
-		c.handler.counts.Refused(code)
+		c.kind.counts.Refused(code)
 		err = errors.New(remark)
 	}
-	if c.audited {
-		action := append([]string{c.handler.name}, c.subject...)
+	if c.Audited {
+		action := append([]string{c.kind.name}, c.subject...)
 		for _, field := range []string{"topic", "group", "groupName", "srcGroup", "destGroup", "username", "subject"} {
 			action = append(action, c.Fields.Get(field))
 		}
-		c.broker.Access.Audit(c.caller, fmt.Sprintf("%.500s", strings.Join(strings.Fields(strings.Join(action, " ")), " ")), err)
+		c.Audit(fmt.Sprintf("%.500s", strings.Join(strings.Fields(strings.Join(action, " ")), " ")), err)
 	}
 }
 
@@ -204,10 +214,10 @@ func failure(err error) *transport.Command {
 	return response
 }
 
-// withJSON is a success with a JSON body.
-func withJSON(body any) (*transport.Command, error) {
+// withJSON is a success with a JSON body, unless an error is given.
+func withJSON(body any, errs ...error) (*transport.Command, error) {
 	data, err := json.Marshal(body)
-	return &transport.Command{Body: data}, err
+	return &transport.Command{Body: data}, cmp.Or(cmp.Or(errs...), err)
 }
 
 // withNumber is a success with one field, unless err is set.

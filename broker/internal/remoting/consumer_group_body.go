@@ -31,7 +31,7 @@ type consumerGroupBody struct {
 	Attributes     map[string]string `json:"attributes"`
 }
 
-func groupBodyOf(g fsm.ConsumerGroup) consumerGroupBody {
+func consumerGroupBodyOf(g fsm.ConsumerGroup) consumerGroupBody {
 	notes := cmp.Or(g.Notes, fsm.ConsumerGroupNotes{FromMin: true, ReplicaForSlow: 1})
 	return consumerGroupBody{
 		Name: g.Name, MayConsume: g.MayConsume, MayBroadcast: g.MayBroadcast,

@@ -1,76 +1,46 @@
 package remoting
 
 import (
-	"cmp"
 	"encoding/json"
-	"fmt"
 
+	"github.com/raftmq/raftmq/broker/internal/admin"
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/transport"
 )
 
-// Unlike in RocketMQ, a consumer group's settings are the same under every broker name.
-func serveConsumerGroups(b *Server) {
-	b.brokerRequests.add(protocol.PutConsumerGroup, adminChange, b.putConsumerGroup)
-	b.brokerRequests.add(protocol.PutConsumerGroups, adminChange, b.putConsumerGroups)
-	b.brokerRequests.add(protocol.GetConsumerGroup, adminRead, b.consumerGroup)
-	b.brokerRequests.report(protocol.GetConsumerGroups, adminRead, b.consumerGroups)
-	b.brokerRequests.add(protocol.DeleteConsumerGroup, adminChange, b.deleteConsumerGroup)
-	b.brokerRequests.add(protocol.BarGroup, adminChange, b.barGroup)
+// putConsumerGroup acts under every broker name, unlike in RocketMQ.
+func putConsumerGroup(c *call, a *admin.Admin) (*transport.Command, error) {
+	return nil, putConsumerGroupBodies(c, a, c.Body)
 }
 
-func (b *Server) putConsumerGroup(c *call) (*transport.Command, error) {
-	return nil, b.putGroupBodies(c, c.Body)
-}
-
-func (b *Server) putConsumerGroups(c *call) (*transport.Command, error) {
+func putConsumerGroups(c *call, a *admin.Admin) (*transport.Command, error) {
 	var body struct {
-		Groups []json.RawMessage `json:"groupConfigList"`
+		List []json.RawMessage `json:"groupConfigList"`
 	}
 	if err := c.decodeBody(&body); err != nil {
 		return nil, err
 	}
-	return nil, b.putGroupBodies(c, body.Groups...)
+	return nil, putConsumerGroupBodies(c, a, body.List...)
 }
 
-// putGroupBodies checks every group before it changes any. A field that is left out takes its default.
-func (b *Server) putGroupBodies(c *call, texts ...json.RawMessage) error {
-	var bodies []consumerGroupBody
+// putConsumerGroupBodies gives a field that is left out its default.
+func putConsumerGroupBodies(c *call, a *admin.Admin, texts ...json.RawMessage) error {
+	var edits []admin.Edit[fsm.ConsumerGroup]
 	for _, c.Body = range texts {
-		body := groupBodyOf(core.NewConsumerGroup(""))
+		body := consumerGroupBodyOf(core.NewConsumerGroup(""))
 		if err := c.decodeBody(&body); err != nil {
 			return err
 		}
-		c.subject = append(c.subject, body.Name)
-		trial := fsm.ConsumerGroup{Name: body.Name}
-		if err := body.apply(&trial); err != nil {
-			return fmt.Errorf("group %.127q: %w", body.Name, err)
-		}
-		if err := core.CheckConsumerGroup(trial); err != nil {
-			return err
-		}
-		bodies = append(bodies, body)
+		edits, c.subject = append(edits, admin.Edit[fsm.ConsumerGroup]{Name: body.Name, Apply: body.apply}), append(c.subject, body.Name)
 	}
-	for _, body := range bodies {
-		if err := b.Core.PutConsumerGroup(c.ctx, body.Name, body.apply); err != nil {
-			return err
-		}
-	}
-	return nil
+	return a.PutConsumerGroups(edits)
 }
 
-func (b *Server) consumerGroup(c *call) (*transport.Command, error) {
-	name := c.text("group")
-	if err := cmp.Or(c.invalid, b.Core.Metadata.Refresh(c.ctx)); err != nil {
-		return nil, err
-	}
-	consumerGroup, exists := b.Core.Metadata.Tables().ConsumerGroup(name)
-	if !exists {
-		return nil, core.NoConsumerGroup.Errorf("consumer group %.127q does not exist", name)
-	}
-	return withJSON(groupBodyOf(consumerGroup))
+func consumerGroupConfig(c *call, a *admin.Admin) (*transport.Command, error) {
+	consumerGroup, err := a.ConsumerGroupSettings(c.text("group"))
+	return withJSON(consumerGroupBodyOf(consumerGroup), err)
 }
 
 var consumerGroupListing = listing[fsm.ConsumerGroup, *fsm.ConsumerGroup]{
@@ -79,7 +49,7 @@ var consumerGroupListing = listing[fsm.ConsumerGroup, *fsm.ConsumerGroup]{
 	body: func(page []fsm.ConsumerGroup) map[string]any {
 		groups, forbidden := map[string]consumerGroupBody{}, map[string]map[string]int{}
 		for _, consumerGroup := range page {
-			groups[consumerGroup.Name] = groupBodyOf(consumerGroup)
+			groups[consumerGroup.Name] = consumerGroupBodyOf(consumerGroup)
 			if len(consumerGroup.Barred) > 0 {
 				forbidden[consumerGroup.Name] = map[string]int{}
 			}
@@ -91,33 +61,32 @@ var consumerGroupListing = listing[fsm.ConsumerGroup, *fsm.ConsumerGroup]{
 	},
 }
 
-func (b *Server) consumerGroups(c *call) (*transport.Command, error) {
-	metadata := b.Core.Metadata
-	if err := metadata.Refresh(c.ctx); err != nil {
+func consumerGroupConfigs(c *call, a *admin.Admin) (*transport.Command, error) {
+	metadata, err := a.Metadata()
+	if err != nil {
 		return nil, err
 	}
-	return consumerGroupListing.answer(c, metadata.Tables().ConsumerGroups())
+	return consumerGroupListing.answer(c, metadata.ConsumerGroups())
 }
 
-func (b *Server) deleteConsumerGroup(c *call) (*transport.Command, error) {
+func deleteConsumerGroup(c *call, a *admin.Admin) (*transport.Command, error) {
 	name := c.text("groupName")
-	if c.invalid != nil {
-		return nil, c.invalid
+	if c.Malformed != nil {
+		return nil, c.Malformed
 	}
-	return nil, b.Core.DeleteConsumerGroup(name, c.isSet("cleanOffset") || c.isSet("removeOffset"))
+	return nil, a.DeleteConsumerGroupSettings(name, c.isSet("cleanOffset") || c.isSet("removeOffset"))
 }
 
-// barGroup says whether a consumer group may read a topic, after changing that if the request says how.
-func (b *Server) barGroup(c *call) (*transport.Command, error) {
-	name, topic, first := c.text("group"), c.text("topic"), b.Core.Metadata
-	err := cmp.Or(c.invalid, core.CheckGroupName(name), core.CheckTopicName(topic))
-	if c.audited = c.has("readable"); err == nil && c.audited {
-		c.subject = []string{"readable=" + c.Fields.Get("readable")}
-		err = b.Core.BarTopic(c.ctx, &fsm.BarTopic{ConsumerGroup: name, Topic: topic, Barred: !c.isSet("readable")})
+// barConsumerGroup says whether it may read a topic, after changing that if the request says how.
+func barConsumerGroup(c *call, a *admin.Admin) (*transport.Command, error) {
+	name, topic := c.text("group"), c.text("topic")
+	var change *bool
+	if c.Audited = c.has("readable"); c.Audited {
+		change, c.subject = new(c.isSet("readable")), []string{"readable=" + c.Fields.Get("readable")}
 	}
-	if err = cmp.Or(err, first.Refresh(c.ctx)); err != nil {
-		return nil, err
+	if c.Malformed != nil {
+		return nil, c.Malformed
 	}
-	consumerGroup, _ := first.Tables().ConsumerGroup(name)
-	return withJSON(map[string]any{"group": name, "topic": topic, "readable": !consumerGroup.IsBarredFrom(topic)})
+	readable, err := a.Readable(name, topic, change)
+	return withJSON(map[string]any{"group": name, "topic": topic, "readable": readable}, err)
 }

@@ -4,6 +4,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/raftmq/raftmq/broker/internal/admin"
+
 	"github.com/stretchr/testify/require"
 
 	"github.com/raftmq/raftmq/internal/protocol"
@@ -37,11 +39,11 @@ func TestWhatAGroupReadsAndHowFarItHasCome(t *testing.T) {
 	require.Contains(t, string(c.must(entries).Body), `"subString":"a || b"`)
 
 	before := time.Now().UnixMilli()
-	spans := decodeJSON[map[string][]timeSpan](t, c.must(aboutGroup(protocol.GetConsumeTimeSpans)))["consumeTimeSpanSet"]
+	spans := decodeJSON[map[string][]admin.TimeSpan](t, c.must(aboutGroup(protocol.GetConsumeTimeSpans)))["consumeTimeSpanSet"]
 	require.IsNonDecreasing(t, []int64{before, stored[2] + spans[0].Delay, time.Now().UnixMilli()})
-	require.Equal(t, []timeSpan{
-		{protocol.Queue{Broker: "broker-a", Topic: "T"}, stored[0], stored[3], stored[1], spans[0].Delay},
-		{protocol.Queue{Broker: "broker-a", Topic: "T", ID: 1}, noTime, noTime, noTime, 0},
+	require.Equal(t, []admin.TimeSpan{
+		{Queue: protocol.Queue{Broker: "broker-a", Topic: "T"}, First: stored[0], Last: stored[3], Consumed: stored[1], Delay: spans[0].Delay},
+		{Queue: protocol.Queue{Broker: "broker-a", Topic: "T", ID: 1}, First: admin.NoTime, Last: admin.NoTime, Consumed: admin.NoTime, Delay: 0},
 	}, spans)
 }
 

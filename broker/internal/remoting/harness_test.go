@@ -1,7 +1,12 @@
 package remoting
 
 import (
+	"cmp"
+
 	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/raftmq/raftmq/broker/internal/access"
+	"github.com/raftmq/raftmq/fsm"
 
 	"github.com/raftmq/raftmq/broker/internal/admin"
 	"github.com/raftmq/raftmq/broker/internal/route"
@@ -44,6 +49,7 @@ const patience = 60 * time.Second
 // testNode is a broker on a real Raft node, in this process.
 type testNode struct {
 	*Server
+	*admin.Trusted
 	node     *cluster.Node
 	config   nodeConfig
 	site     web.Site
@@ -120,7 +126,8 @@ func startCluster(t *testing.T, size, groups int, tune ...func(*nodeConfig)) []*
 	require.NoError(t, starting.Wait())
 	for _, n := range nodes { // gossip may lag behind Raft
 		require.Eventually(t, func() bool {
-			return len(n.Routes.Addresses(n.Core.Groups()[0], 0)) == size
+			routes := route.Table{Core: n.Core, Listeners: n.config.Listeners}
+			return len(routes.Addresses(n.Core.Groups()[0], 0)) == size
 		}, patience, 5*time.Millisecond)
 	}
 	return nodes
@@ -133,7 +140,7 @@ func (n *testNode) start(ctx context.Context, clusterConfig cluster.Config, conf
 	}
 	config.AskFlags = FlagsAsker(config.Logger)
 	services := service.New(wiring.NewCore(node, config.Logger), config.Config)
-	api := admin.New(services)
+	api := web.NewAPI(services)
 	n.Server, n.config, n.node = New(services, Config{API: api.Serve}), config, node
 	n.site = web.Site{Services: services, API: api, Metrics: config.Metrics, Hosts: config.HTTPHosts, Pprof: config.Pprof}
 	n.stop = sync.OnceFunc(func() {
@@ -143,7 +150,10 @@ func (n *testNode) start(ctx context.Context, clusterConfig cluster.Config, conf
 		require.NoError(n.t, n.Shutdown(ctx))
 		require.NoError(n.t, node.Close())
 	})
-	return services.Start(ctx, n.Server)
+	a, err := services.Admin(n.t.Context(), access.Caller{User: fsm.User{Name: "test", Admin: true}})
+	require.NoError(n.t, err)
+	n.Trusted, err = a.Trusted()
+	return cmp.Or(err, services.Start(ctx, n.Server))
 }
 
 // byRole returns the first group's leader, then the others.

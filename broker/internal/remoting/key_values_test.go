@@ -15,7 +15,7 @@ func TestKeyValuesAreKeptAndMarkOrderedTopics(t *testing.T) {
 	n := startNode(t)
 	names, c := n.nameServer(), n.client()
 	about := func(code int) *transport.Command {
-		return request(code, fields{"namespace": orderNamespace, "key": "T", "value": "broker-a:2"}, nil)
+		return request(code, fields{"namespace": "ORDER_TOPIC_CONFIG", "key": "T", "value": "broker-a:2"}, nil)
 	}
 	c.must(putTopicRequest("T", 2))
 	names.expect(protocol.QueryNotFound, about(protocol.GetKVConfig))

@@ -30,8 +30,8 @@ func (l listing[T, P]) answer(c *call, rows []T) (*transport.Command, error) {
 	if skip < 0 || limit < 1 {
 		c.reject("%s is %d and %s is %d; give at least 0 and 1", l.skipField, skip, l.limitField, limit)
 	}
-	if c.invalid != nil {
-		return nil, c.invalid
+	if c.Malformed != nil {
+		return nil, c.Malformed
 	}
 	slices.SortFunc(rows, func(a, b T) int { return strings.Compare(l.name(a), l.name(b)) })
 	var coder codec.Coder

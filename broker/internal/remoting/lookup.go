@@ -4,13 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"net/netip"
 
+	"github.com/raftmq/raftmq/broker/internal/admin"
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/lookup"
-	"github.com/raftmq/raftmq/fsm"
-	"github.com/raftmq/raftmq/internal/protocol"
-	"github.com/raftmq/raftmq/internal/record"
+	"github.com/raftmq/raftmq/broker/internal/service"
 	"github.com/raftmq/raftmq/store"
 	"github.com/raftmq/raftmq/transport"
 )
@@ -22,38 +20,18 @@ const (
 	maxQueryBytes    = 15 << 20
 )
 
-func serveLookups(b *Server) {
-	b.brokerRequests.inOrder(protocol.ViewMessage, byHandler, func(c *call) { c.detach(func() { viewMessage(c) }) })
-	b.brokerRequests.inOrder(protocol.QueryMessage, subscribes, func(c *call) { c.detach(func() { queryMessages(c) }) })
-}
+// maxQueueEntries bounds the entries that one request shows.
+const maxQueueEntries = 10_000
 
 func viewMessage(c *call) {
-	offset := store.LogOffset(c.int64("offset"))
-	var found lookup.Found
-	err := cmp.Or(c.invalid, c.group.RefreshQueues(c.ctx))
-	if err == nil {
-		found, err = lookup.ByOffset(c.ctx, c.group, offset)
-	}
-	if err != nil {
-		c.answer(nil, err)
-		return
-	}
-	c.show(new(transport.Command), []lookup.Found{found}, func(m *record.Message) error {
-		if err := c.mayView(m.Topic, offset); err != nil || found.State == lookup.Queued || c.caller.SeesUnqueued(m.Topic) {
-			return err
+	c.detach(func() {
+		matches, err := c.FindByOffset(store.LogOffset(c.int64("offset")), c.Fields.Get("topic"))
+		if err != nil {
+			c.answer(nil, err)
+			return
 		}
-		return core.Forbidden.Errorf("the message at offset %d is in no queue, so user %q also needs the right pub on its topic", offset, c.caller.User.Name)
+		c.show(new(transport.Command), matches)
 	})
-}
-
-func (c *call) mayView(topic string, offset store.LogOffset) error {
-	if c.caller.MayUseTopic(topic, fsm.Subscribe) != nil { // whose remark would name the topic
-		return core.Forbidden.Errorf("user %q lacks the right sub on the topic of the message at offset %d", c.caller.User.Name, offset)
-	}
-	if named := c.Fields.Get("topic"); named != "" && named != topic {
-		return core.Failed.Errorf("the message at offset %d is not in topic %.127q", offset, named)
-	}
-	return nil
 }
 
 func decodeQuery(c *call) (query store.Query, wanted int) {
@@ -78,45 +56,20 @@ func decodeQuery(c *call) (query store.Query, wanted int) {
 
 func queryMessages(c *call) {
 	query, wanted := decodeQuery(c)
-	var all []lookup.Found
-	err := cmp.Or(c.invalid, c.group.RefreshQueues(c.ctx))
-	if err == nil {
-		all, err = c.search(query, wanted+1)
-	}
-	if err != nil {
-		c.answer(nil, err)
-		return
-	}
-	response := new(transport.Command)
-	response.Fields.AddInt("indexLastUpdateTimestamp", c.group.Tables().Now())
-	response.Fields.AddInt("indexLastUpdatePhyoffset", int64(c.group.Tables().ConfirmOffset()))
-	if shown := fitting(all[:min(len(all), wanted)]); len(shown) < len(all) {
-		all, response.Remark = shown, fmt.Sprintf("more messages match than these %d, the newest; set an earlier end to get the others", len(shown))
-	}
-	c.show(response, all, func(m *record.Message) error {
-		if own := m.Properties.Get(record.PropUniqueKey); query.Unique && own != query.Key { // or the client would drop it
-			m.Properties = m.Properties.With(record.PropOwnUniqueKey, own).With(record.PropUniqueKey, query.Key)
+	c.detach(func() {
+		matches, err := c.FindByKey(query, wanted+1)
+		if err != nil {
+			c.answer(nil, err)
+			return
 		}
-		return nil
+		response, all := new(transport.Command), matches.Found
+		response.Fields.AddInt("indexLastUpdateTimestamp", matches.Time)
+		response.Fields.AddInt("indexLastUpdatePhyoffset", int64(matches.Offset))
+		if matches.Found = fitting(all[:min(len(all), wanted)]); len(matches.Found) < len(all) {
+			response.Remark = fmt.Sprintf("more messages match than these %d, the newest; set an earlier end to get the others", len(matches.Found))
+		}
+		c.show(response, matches)
 	})
-}
-
-// search takes a key that no message has for a unique key, and that in turn for an offset id, which is
-// how tools ask when the host in the id does not answer.
-func (c *call) search(query store.Query, limit int) ([]lookup.Found, error) {
-	unqueued := c.caller.SeesUnqueued(query.Topic)
-	all, err := lookup.ByKey(c.ctx, c.group, query, unqueued, limit)
-	switch {
-	case err != nil || len(all) > 0:
-		return all, err
-	case !query.Unique:
-		query.Unique = true
-		return c.search(query, limit)
-	}
-	if all, err = lookup.ByOffsetID(c.ctx, c.group, c.broker.Routes.ServedAt, query.Topic, query.Key, unqueued); err == nil && len(all) == 0 {
-		err = core.NotFound.Errorf("no message of %q has that key in that time", query.Topic)
-	}
-	return all, err
 }
 
 // fitting returns as many messages, from the first on, as one answer takes.
@@ -130,46 +83,38 @@ func fitting(all []lookup.Found) []lookup.Found {
 	return all
 }
 
-// show answers with messages, each of which prepare may change or refuse. It reads them only once
-// the client is ready for the answer, so that one that never reads pins no bodies.
-func (c *call) show(response *transport.Command, all []lookup.Found, prepare func(*record.Message) error) {
-	master, size := c.broker.Routes.MasterHost(c.group, c.listener, c.storeHost), 0
-	for _, found := range all {
-		size += found.Size
-	}
-	c.replyLazily(size, func() {
-		grant, err := c.broker.Core.Admit(c.ctx, core.Reading, size)
-		defer grant.Release()
-		if err == nil {
-			response.Body, err = present(all, size, master, prepare)
-		}
-		c.answer(response, err)
+func (c *call) show(response *transport.Command, matches *service.Matches) {
+	c.replyLazily(matches.Bytes(), func() error {
+		return c.ReadMatches(matches, func(records []byte) {
+			response.Body = records
+			c.Reply(response)
+		})
 	})
 }
 
-// present encodes messages so that RocketMQ's tools read them right. Those take a message for consumed
-// once a group's offset has passed its own, so one that is in no queue gets an offset that none passes.
-func present(all []lookup.Found, size int, master netip.AddrPort, prepare func(*record.Message) error) ([]byte, error) {
-	body := make([]byte, 0, size)
-	for _, found := range all {
-		r, err := found.Record()
-		if err != nil {
-			return nil, err
-		} else if r == nil {
-			continue
-		}
-		m, queueOffset := r.Message(), r.QueueOffset()
-		m.StoreHost, m.Properties = master, m.Properties.Without(record.PropState)
-		if found.State != lookup.Queued {
-			m.Properties, queueOffset = m.Properties.With(record.PropState, string(found.State)), math.MaxInt64
-		}
-		if err := prepare(&m); err != nil {
-			return nil, err
-		}
-		body = appendStamped(body, &m, queueOffset, int64(found.ID), r.StoreTime())
+// consumeQueue shows a queue's entries, and what a consumer group wants of them if one is named.
+func consumeQueue(c *call, a *admin.Admin) (*transport.Command, error) {
+	topic, queue, from, count := c.text("topic"), c.int32("queueId"), store.QueueOffset(c.int64("index")), c.int32("count")
+	if count > maxQueueEntries {
+		c.reject("count is %d; ask for at most %d entries at a time", count, maxQueueEntries)
 	}
-	if len(body) == 0 {
-		return nil, core.NotFound.Errorf("the message has just expired")
+	if c.Malformed != nil {
+		return nil, c.Malformed
 	}
-	return body, nil
+	entries, bounds, err := a.QueueEntries(topic, queue, from, count)
+	rows := make([]map[string]int64, len(entries))
+	for i, e := range entries {
+		rows[i] = map[string]int64{"physicOffset": int64(e.LogOffset), "physicSize": int64(e.Size), "tagsCode": e.TagHash}
+	}
+	body := map[string]any{"minQueueIndex": bounds.Min, "maxQueueIndex": bounds.Max, "queueData": rows}
+	if consumerGroup := c.Fields.Get("consumerGroup"); consumerGroup != "" {
+		_, unreached := a.Metadata()
+		err = cmp.Or(err, core.CheckGroupName(consumerGroup), unreached)
+		if subscription, ok := a.Subscriptions(consumerGroup)[topic]; ok {
+			body["subscriptionData"] = subscription
+		} else {
+			body["filterData"] = fmt.Sprintf("no member of %q subscribes to this topic", consumerGroup)
+		}
+	}
+	return withJSON(body, err)
 }

@@ -1,76 +1,31 @@
 package remoting
 
 import (
-	"cmp"
-	"errors"
-	"strings"
-
+	"github.com/raftmq/raftmq/broker/internal/admin"
+	"github.com/raftmq/raftmq/broker/internal/assignment"
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/transport"
 )
 
-func serveMembers(b *Server) {
-	b.brokerRequests.add(protocol.Heartbeat, byHandler, b.heartbeat)
-	b.brokerRequests.add(protocol.UnregisterClient, byHandler, b.unregister)
-	b.brokerRequests.add(protocol.CheckClientConfig, anyUser, b.checkSubscription)
-	b.brokerRequests.inOrder(protocol.GetConsumerList, inGroup("consumerGroup"), func(c *call) {
-		c.detach(func() { c.answerUnlessUnavailable(b.consumerList(c)) })
-	})
-}
-
 // heartbeat does not offer version 2 of the request, so every heartbeat stays complete.
-func (b *Server) heartbeat(c *call) (*transport.Command, error) {
+func heartbeat(c *call) (*transport.Command, error) {
 	var body protocol.HeartbeatData
 	if err := c.decodeBody(&body); err != nil {
 		return nil, err
 	}
 	beat := &core.Heartbeat{
-		Client: body.ClientID,
-		Connection: fsm.Connection{
-			Address: c.conn.RemoteAddr().String(), Language: c.Language.String(), Version: int32(c.Version), User: c.caller.User.Name,
-		},
-		Listener:  c.conn.LocalAddr().String(),
-		Consumers: map[string]fsm.Consumption{},
+		Client: body.ClientID, Connection: fsm.Connection{Language: c.Language.String(), Version: int32(c.Version)}, Consumers: map[string]fsm.Consumption{},
 	}
-	denials := []error{c.mayProduceAs(body.ClientID)}
 	for _, producer := range body.Producers {
-		if denials[0] == nil {
-			beat.Producers = append(beat.Producers, producer.Group)
-		}
+		beat.Producers = append(beat.Producers, producer.Group)
 	}
 	for _, consumer := range body.Consumers {
-		if err := c.mayJoin(consumer); err != nil {
-			denials = append(denials, err)
-		} else {
-			beat.Consumers[consumer.Group] = consumption(consumer)
-		}
+		beat.Consumers[consumer.Group] = consumption(consumer)
 	}
-	heartbeater := c.caller
-	if heartbeater.Unchecked() && c.has(transport.UserField) {
-		heartbeater = c.signIn() // so that it keeps its registration should access control come on
-	}
-	c.heartbeater.Store(&heartbeater)
 	c.speaksCPP.Store(c.Language == transport.LanguageCPP)
-	return nil, errors.Join(append(denials, b.Core.Heartbeat(c.ctx, c.session, beat))...)
-}
-
-// mayProduceAs keeps one user from taking another's replies, which are addressed to a client id.
-func (c *call) mayProduceAs(client string) error {
-	if user := c.caller.User.Name; user != "" && c.broker.Core.Metadata.Tables().ProducesAsOther(client, user) {
-		return core.Forbidden.Errorf("another user's producer has the client id %.255q; give this one another instance name", client)
-	}
-	return nil
-}
-
-func (c *call) mayJoin(consumer protocol.ConsumerData) error {
-	err := c.caller.MayUseGroup(consumer.Group)
-	for _, s := range consumer.Subscriptions {
-		// A client that is assigned queues adds %RETRY%<group>_<topic>.
-		err = cmp.Or(err, c.caller.MayUseTopic(strings.TrimPrefix(s.Topic, protocol.RetryTopicPrefix+consumer.Group+"_"), fsm.Subscribe))
-	}
-	return err
+	return nil, c.Heartbeat(beat)
 }
 
 func consumption(consumer protocol.ConsumerData) fsm.Consumption {
@@ -87,57 +42,125 @@ func consumption(consumer protocol.ConsumerData) fsm.Consumption {
 	return result
 }
 
-func (b *Server) unregister(c *call) (*transport.Command, error) {
-	client := c.text("clientID")
-	if c.invalid != nil {
-		return nil, c.invalid
-	}
-	if consumerGroup := c.Fields.Get("consumerGroup"); consumerGroup != "" {
-		if err := c.caller.MayUseGroup(consumerGroup); err != nil {
-			return nil, err
-		}
-	}
-	if c.has("producerGroup") {
-		if err := c.mayProduceAs(client); err != nil {
-			return nil, err
-		}
-	}
-	var errs []error
-	for _, clientGroup := range []fsm.ClientGroup{{Name: c.Fields.Get("consumerGroup")}, {Name: c.Fields.Get("producerGroup"), Producer: true}} {
-		if clientGroup.Name != "" {
-			errs = append(errs, b.Core.Unregister(c.session, client, clientGroup))
-		}
-	}
-	return nil, errors.Join(errs...)
+func unregister(c *call) (*transport.Command, error) {
+	return nil, c.Unregister(c.text("clientID"), c.Fields.Get("consumerGroup"), c.Fields.Get("producerGroup"))
 }
 
-func (b *Server) consumerList(c *call) (*transport.Command, error) {
-	consumerGroup := c.text("consumerGroup")
-	if c.invalid != nil {
-		return nil, c.invalid
-	}
-	members, err := b.Core.Consumers(c.ctx, consumerGroup)
-	if err != nil {
-		return nil, err
-	}
-	if len(members) == 0 {
-		return nil, core.Failed.Errorf("consumer group %q has no member; one joins with a heartbeat", consumerGroup)
-	}
-	var list protocol.ConsumerList
-	for _, member := range members {
-		list.ClientIDs = append(list.ClientIDs, member.Client)
-	}
-	return withJSON(list)
+func consumerList(c *call) {
+	c.detach(func() {
+		consumerGroup := c.text("consumerGroup")
+		members, err := c.Consumers(consumerGroup)
+		if err == nil && len(members) == 0 {
+			err = core.Failed.Errorf("consumer group %q has no member; one joins with a heartbeat", consumerGroup)
+		}
+		var list protocol.ConsumerList
+		for _, member := range members {
+			list.ClientIDs = append(list.ClientIDs, member.Client)
+		}
+		c.answerUnlessUnavailable(withJSON(list, err))
+	})
 }
 
 // checkSubscription lets a Java consumer learn at its start that its filter does not parse.
-func (b *Server) checkSubscription(c *call) (*transport.Command, error) {
+func checkSubscription(c *call) (*transport.Command, error) {
 	var body struct {
 		Subscription protocol.Subscription `json:"subscriptionData"`
 	}
 	if err := c.decodeBody(&body); err != nil {
 		return nil, err
 	}
-	_, err := b.Core.Filter(fsm.Subscription{Kind: body.Subscription.Kind, Expression: body.Subscription.Expression})
-	return nil, err
+	return nil, c.CheckFilter(fsm.Subscription{Kind: body.Subscription.Kind, Expression: body.Subscription.Expression})
+}
+
+// decodeLocks leaves out the queues of other broker names, which are not this group's to grant. It
+// answers a malformed request, and returns nil.
+func decodeLocks(c *call) *fsm.LockQueues {
+	var body protocol.LockRequest
+	if err := c.decodeBody(&body); err != nil {
+		c.answer(nil, err)
+		return nil
+	}
+	locks := &fsm.LockQueues{ConsumerGroup: body.Group, Client: body.Client}
+	for _, queue := range body.Queues {
+		if queue.Broker == c.port.group.Name() {
+			locks.Queues = append(locks.Queues, fsm.TopicQueue{Topic: queue.Topic, Queue: queue.ID})
+		}
+	}
+	return locks
+}
+
+// lockQueues and unlockQueues stay in order, since a one-way unlock may be followed by a lock at once.
+func lockQueues(c *call) {
+	if locks := decodeLocks(c); locks != nil {
+		c.LockQueues(locks, func(granted []int, err error) {
+			body := protocol.LockedQueues{Queues: make([]protocol.Queue, len(granted))}
+			for i, position := range granted {
+				body.Queues[i] = c.queue(locks.Queues[position].Topic, locks.Queues[position].Queue)
+			}
+			c.answer(withJSON(body, err))
+		})
+	}
+}
+
+func unlockQueues(c *call) {
+	if locks := decodeLocks(c); locks != nil {
+		c.UnlockQueues(locks, func(err error) { c.answer(nil, err) })
+	}
+}
+
+const (
+	modePull = "PULL"
+	modePop  = "POP"
+)
+
+type assignedQueue struct {
+	Queue protocol.Queue `json:"messageQueue"`
+	Mode  string         `json:"mode"`
+}
+
+type assignmentBody struct {
+	Queues []assignedQueue `json:"messageQueueAssignments"`
+}
+
+func queryAssignment(c *call) (*transport.Command, error) {
+	var body struct {
+		Topic         string        `json:"topic"`
+		ConsumerGroup string        `json:"consumerGroup"`
+		Client        string        `json:"clientId"`
+		Strategy      string        `json:"strategyName"`
+		Model         protocol.Enum `json:"messageModel"`
+	}
+	if err := c.decodeBody(&body); err != nil {
+		return nil, err
+	}
+	assigned, err := c.Assign(assignment.Query{
+		Topic: body.Topic, ConsumerGroup: body.ConsumerGroup, Client: body.Client, Strategy: body.Strategy,
+		Broadcasting: body.Model.In(protocol.MessageModels) == protocol.Broadcasting,
+	})
+	mode := modePull
+	if assigned.Pop {
+		mode = modePop
+	}
+	answer := assignmentBody{Queues: make([]assignedQueue, len(assigned.Queues))} // null would mean "keep what you have"
+	for i, queue := range assigned.Queues {
+		answer.Queues[i] = assignedQueue{queue, mode}
+	}
+	return withJSON(answer, err)
+}
+
+func setRequestMode(c *call, a *admin.Admin) (*transport.Command, error) {
+	var body struct {
+		Topic         string `json:"topic"`
+		ConsumerGroup string `json:"consumerGroup"`
+		Mode          string `json:"mode"`
+		Share         int32  `json:"popShareQueueNum"`
+	}
+	if err := c.decodeBody(&body); err != nil {
+		return nil, err
+	}
+	c.subject = []string{body.Topic, body.ConsumerGroup, body.Mode}
+	if body.Mode != "" && body.Mode != modePull && body.Mode != modePop {
+		return nil, core.Invalid.Errorf("the mode is %.40q; give %s or %s", body.Mode, modePull, modePop)
+	}
+	return nil, a.SetPopMode(&fsm.SetPopMode{Topic: body.Topic, ConsumerGroup: body.ConsumerGroup, Pop: body.Mode == modePop, Share: body.Share})
 }

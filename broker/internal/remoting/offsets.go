@@ -1,58 +1,26 @@
 package remoting
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 
+	"github.com/raftmq/raftmq/broker/internal/admin"
 	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/broker/internal/reset"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/store"
 	"github.com/raftmq/raftmq/transport"
 )
 
-func serveOffsets(b *Server) {
-	b.brokerRequests.inOrder(protocol.UpdateConsumerOffset, consumes, commitOffset)
-	b.brokerRequests.inOrder(protocol.QueryConsumerOffset, consumes, func(c *call) {
-		c.detach(func() {
-			response, err := queryOffset(c)
-			if kind := core.KindOf(err); c.misreadsRefusal() && (kind == core.Unavailable || kind == core.Busy) {
-				c.Drop()
-				return
-			}
-			c.answer(response, err)
-		})
-	})
-	b.brokerRequests.add(protocol.SearchOffsetByTime, usesTopic, searchOffset)
-	b.brokerRequests.add(protocol.GetEarliestStoreTime, usesTopic, earliestStoreTime)
-	b.brokerRequests.add(protocol.GetMinOffset, usesTopic, func(c *call) (*transport.Command, error) {
-		bounds, err := queueBounds(c)
-		if err == nil {
-			c.group.NoteSeek(c.ctx, c.topic(), c.int32("queueId"))
-		}
-		return withNumber("offset", bounds.Min, err)
-	})
-	b.brokerRequests.add(protocol.GetMaxOffset, usesTopic, func(c *call) (*transport.Command, error) {
-		topic, queue := c.topic(), c.int32("queueId")
-		if c.invalid != nil {
-			return nil, c.invalid
-		}
-		end, err := c.group.QueueEnd(c.ctx, topic, queue)
-		return withNumber("offset", end, err)
-	})
-}
-
 func commitOffset(c *call) {
-	commit := &fsm.CommitOffset{ConsumerGroupQueue: c.groupQueue(), Offset: store.QueueOffset(c.int64("commitOffset"))}
-	if c.invalid != nil {
-		c.answer(nil, c.invalid)
-		return
-	}
+	commit := &fsm.CommitOffset{ConsumerGroupQueue: c.consumerGroupQueue(), Offset: store.QueueOffset(c.int64("commitOffset"))}
 	// mqadmin moves offsets this way. A consumer heartbeats, and a Java one seldom waits for the answer.
-	if c.Language == transport.LanguageJava && !c.OneWay() && c.heartbeater.Load() == nil {
-		c.audited, c.subject = true, []string{commit.ConsumerGroup}
+	if c.Language == transport.LanguageJava && !c.OneWay() && !c.shared.HasHeartbeat() {
+		c.Audited, c.subject = true, []string{commit.ConsumerGroup}
 	}
-	c.group.CommitOffset(c.ctx, commit, func(err error) {
+	c.CommitOffset(commit, func(err error) {
 		// As in RocketMQ this is no error: the admin API commits just before it resets one queue.
 		if errors.Is(err, fsm.ErrCommitOverruled) {
 			c.Reply(&transport.Command{Remark: err.Error()})
@@ -69,21 +37,25 @@ func (c *call) misreadsRefusal() bool {
 	return int16(c.Code) == protocol.QueryConsumerOffset && c.Fields.Get("setZeroIfNotFound") == ""
 }
 
-func queryOffset(c *call) (*transport.Command, error) {
-	queue := c.groupQueue()
-	if c.invalid != nil {
-		return nil, c.invalid
-	}
-	offset, err := c.group.ResumeOffset(c.ctx, queue, c.Fields.Get("setZeroIfNotFound") != "false")
+func queryOffset(c *call) {
+	c.detach(func() {
+		offset, err := c.ResumeOffset(c.consumerGroupQueue(), c.Fields.Get("setZeroIfNotFound") != "false")
+		if kind := core.KindOf(err); c.misreadsRefusal() && (kind == core.Unavailable || kind == core.Busy) {
+			c.Drop()
+			return
+		}
+		c.answer(withNumber("offset", offset, err))
+	})
+}
+
+func minOffset(c *call) (*transport.Command, error) {
+	offset, err := c.QueueStart(c.text("topic"), c.int32("queueId"))
 	return withNumber("offset", offset, err)
 }
 
-func queueBounds(c *call) (store.Bounds, error) {
-	topic, queue := c.text("topic"), c.int32("queueId")
-	if c.invalid != nil {
-		return store.Bounds{}, c.invalid
-	}
-	return c.group.QueueBounds(c.ctx, topic, queue)
+func maxOffset(c *call) (*transport.Command, error) {
+	offset, err := c.QueueEnd(c.topic(), c.int32("queueId"))
+	return withNumber("offset", offset, err)
 }
 
 func searchOffset(c *call) (*transport.Command, error) {
@@ -92,25 +64,49 @@ func searchOffset(c *call) (*transport.Command, error) {
 	if boundary != "" && boundary != "LOWER" && boundary != "UPPER" {
 		c.reject("field \"boundaryType\" is %.40q; give LOWER or UPPER", boundary)
 	}
-	if c.invalid != nil {
-		return nil, c.invalid
-	}
-	offset, err := c.group.OffsetAt(c.ctx, topic, queue, time, boundary == "UPPER")
-	if err == nil {
-		c.group.NoteSeek(c.ctx, topic, queue)
-	}
+	offset, err := c.OffsetAt(topic, queue, time, boundary == "UPPER")
 	return withNumber("offset", offset, err)
 }
 
-// earliestStoreTime answers -1 for an empty queue.
 func earliestStoreTime(c *call) (*transport.Command, error) {
-	bounds, err := queueBounds(c)
-	if err != nil || bounds.Min == bounds.Max {
-		return withNumber("timestamp", int64(-1), err)
+	first, err := c.FirstStoreTime(c.text("topic"), c.int32("queueId"))
+	return withNumber("timestamp", first, err)
+}
+
+// noOffset is what clients put in the offset field when the time decides.
+const noOffset = -1
+
+func resetOffsets(c *call, a *admin.Admin) (*transport.Command, error) {
+	request := &reset.Request{
+		ConsumerGroupQueue: fsm.ConsumerGroupQueue{Topic: c.text("topic"), ConsumerGroup: c.text("group"), Queue: c.int32Or("queueId", core.AnyQueue)},
+		Time:               c.int64("timestamp"),
 	}
-	first, err := c.group.StoreTimeIn(c.ctx, c.text("topic"), c.int32("queueId"), bounds.Min)
-	if err != nil {
-		return nil, err
+	if offset := store.QueueOffset(c.int64Or("offset", noOffset)); offset != noOffset {
+		request.Offset = &offset
 	}
-	return withNumber("timestamp", first, nil)
+	// The admin API cannot set isForce when it names a queue.
+	request.OnlyBack = request.Queue == core.AnyQueue && c.has("isForce") && !c.isSet("isForce")
+	if c.Malformed != nil {
+		return nil, c.Malformed
+	}
+	positions, err := a.ResetHere(request)
+	body, unencoded := positionTable(c.port.group.Name(), request.Topic, positions)
+	return &transport.Command{Body: body}, cmp.Or(err, unencoded)
+}
+
+// cloneOffsets resets one consumer group to where another is, on a topic or on all of them.
+func cloneOffsets(c *call, a *admin.Admin) (*transport.Command, error) {
+	from, to, only := c.text("srcGroup"), c.text("destGroup"), c.Fields.Get("topic")
+	if c.Malformed != nil {
+		return nil, c.Malformed
+	}
+	return nil, a.CloneOffsets(from, to, only, c.isSet("offline"))
+}
+
+func positionTable(broker, topic string, positions []fsm.Position) ([]byte, error) {
+	rows := make([]protocol.QueueRow[store.QueueOffset], len(positions))
+	for i, position := range positions {
+		rows[i].Queue, rows[i].Value = protocol.Queue{Broker: broker, ID: position.Queue, Topic: topic}, position.Offset
+	}
+	return protocol.OffsetTable(rows)
 }

@@ -23,7 +23,7 @@ func TestOpenRoutesOpensLookupsOnEveryNodeAndNothingElse(t *testing.T) {
 	n.nameServer().must(lookup)
 	n.nameServer().must(request(protocol.GetTopicList, nil, nil))
 	for c, table := range map[*client]requestTable{n.client(): n.brokerRequests, n.nameServer(): n.nameServerRequests} {
-		for code := range table.handlers {
+		for code := range table {
 			if code != protocol.GetRoute && code != protocol.GetTopicList {
 				c.expect(protocol.NoPermission, anyRequest(int(code), 0))
 			}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/pop"
@@ -17,60 +16,40 @@ import (
 const (
 	// initAtEnd is the initMode of a consumer that starts from the last offset.
 	initAtEnd = 1
-	// orderedMark is the revive queue by which clients know the receipt of an ordered pop.
-	orderedMark = 999
+	// orderedReviveQueue is the revive queue by which clients know the receipt of an ordered pop.
+	orderedReviveQueue = 999
 )
-
-func servePops(b *Server) {
-	b.brokerRequests.inOrder(protocol.PopMessage, consumes, func(c *call) { c.detach(func() { popMessages(c) }) })
-	b.brokerRequests.add(protocol.AckMessage, consumes, acknowledge)
-	b.brokerRequests.add(protocol.BatchAckMessage, byHandler, acknowledgeBatch)
-	b.brokerRequests.add(protocol.ChangeInvisibleTime, consumes, changeInvisibleTime)
-}
 
 func popMessages(c *call) {
 	request := decodePop(c)
-	if c.invalid != nil {
-		c.answer(nil, c.invalid)
-		return
-	}
-	switch batch, err := c.broker.Pops.Pop(c.ctx, c.group, request); {
-	case core.KindOf(err) == core.Busy && !errors.Is(err, fsm.ErrExcess): // clients do not show the remark of this code
-		c.Reply(noPop(protocol.PollingFull, err.Error()))
-	case err != nil:
-		c.answer(nil, err)
-	case batch == nil:
-		c.countDelivery(request.ConsumerGroupQueue, 0, 0)
-		c.Reply(noPop(protocol.PollingTimeout, "no message"))
-	default:
-		c.replyLazily(batch.Bytes(), func() {
-			err := batch.Read(c.ctx, func(records []byte) {
-				c.countDelivery(request.ConsumerGroupQueue, len(batch.Deliveries), len(records))
-				c.Reply(popResponse(request, batch, records))
+	c.detach(func() {
+		switch batch, err := c.Pop(request); {
+		case core.KindOf(err) == core.Busy && !errors.Is(err, fsm.ErrExcess): // clients do not show the remark of this code
+			c.Reply(noPop(protocol.PollingFull, err.Error()))
+		case err != nil:
+			c.answer(nil, err)
+		case batch == nil:
+			c.Reply(noPop(protocol.PollingTimeout, "no message"))
+		default:
+			c.replyLazily(batch.Bytes(), func() error {
+				return c.ReadPopped(request, batch, func(records []byte) { c.Reply(popResponse(request, batch, records)) })
 			})
-			if err != nil {
-				c.answer(nil, err)
-			}
-		})
-	}
+		}
+	})
 }
 
 // decodePop ignores bornTime, which would make the hold depend on the client's clock.
 func decodePop(c *call) *pop.Request {
-	request := &pop.Request{
-		ConsumerGroupQueue: c.groupQueue(),
-		Session:            c.session,
+	return &pop.Request{
+		ConsumerGroupQueue: c.consumerGroupQueue(),
 		Subscription:       fsm.Subscription{Kind: c.Fields.Get("expType"), Expression: c.Fields.Get("exp")},
 		MaxMessages:        int(c.int32("maxMsgNums")),
 		InvisibleMillis:    c.int64("invisibleTime"),
 		FromEnd:            c.int32Or("initMode", 0) == initAtEnd,
 		Ordered:            c.isSet("order"),
 		Attempt:            c.Fields.Get("attemptId"),
+		Hold:               c.hold(c.int64Or("pollTime", 0)),
 	}
-	if millis := c.int64Or("pollTime", 0); millis > 0 {
-		request.Hold = core.HoldFor(time.Duration(min(millis, time.Hour.Milliseconds()))*time.Millisecond, c.park)
-	}
-	return request
 }
 
 // withReceipt is a success with the fields from which a client builds receipts.
@@ -79,7 +58,7 @@ func withReceipt(stamp, invisible int64, ordered bool) *transport.Command {
 	response.Fields.AddInt("popTime", stamp)
 	response.Fields.AddInt("invisibleTime", invisible)
 	if ordered {
-		response.Fields.AddInt("reviveQid", orderedMark)
+		response.Fields.AddInt("reviveQid", orderedReviveQueue)
 	} else {
 		response.Fields.AddInt("reviveQid", 0)
 	}

@@ -1,13 +1,13 @@
 package remoting
 
 import (
+	"cmp"
 	"errors"
 	"math/bits"
 	"strconv"
 	"strings"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
-	"github.com/raftmq/raftmq/broker/internal/pop"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/store"
 	"github.com/raftmq/raftmq/transport"
@@ -16,7 +16,7 @@ import (
 // The positions of the values that matter in a receipt, which has eight, separated by spaces.
 const (
 	receiptStamp  = 1
-	receiptMark   = 3
+	receiptRevive = 3
 	receiptBroker = 5
 	receiptQueue  = 6
 	receiptOffset = 7
@@ -41,31 +41,26 @@ func parseReceipt(text string) (receiptText, error) {
 		queue, badQueue := strconv.ParseInt(values[receiptQueue], 10, 32)
 		offset, badOffset := strconv.ParseInt(values[receiptOffset], 10, 64)
 		if errors.Join(badStamp, badQueue, badOffset) == nil {
-			return receiptText{values[receiptBroker], int32(queue), store.QueueOffset(offset), stamp, values[receiptMark] == strconv.Itoa(orderedMark)}, nil
+			return receiptText{values[receiptBroker], int32(queue), store.QueueOffset(offset), stamp, values[receiptRevive] == strconv.Itoa(orderedReviveQueue)}, nil
 		}
 	}
 	return receiptText{}, core.Invalid.Errorf("%.80q is no receipt; pass the message's POP_CK property", text)
 }
 
 // decodeReceipt reads the message that a request names, and the receipt that must be for it.
-func decodeReceipt(c *call) (receipt fsm.PopReceipt, ordered bool, err error) {
-	queue, offset, text := c.groupQueue(), store.QueueOffset(c.int64("offset")), c.text("extraInfo")
-	if c.invalid != nil {
-		return receipt, false, c.invalid
-	}
+func decodeReceipt(c *call) (receipt fsm.PopReceipt, ordered bool) {
+	queue, offset, text := c.consumerGroupQueue(), store.QueueOffset(c.int64("offset")), c.text("extraInfo")
 	given, err := parseReceipt(text)
-	if err == nil && (given.broker != c.group.Name() || given.queue != queue.Queue || given.offset != offset) {
-		err = core.NoMessage.Errorf("the receipt %.200q is for another message than the request names on %s", text, c.group.Name())
+	if err == nil && (given.broker != c.port.group.Name() || given.queue != queue.Queue || given.offset != offset) {
+		err = core.NoMessage.Errorf("the receipt %.200q is for another message than the request names on %s", text, c.port.group.Name())
 	}
-	return fsm.PopReceipt{ConsumerGroupQueue: queue, Offset: offset, Stamp: given.stamp}, given.ordered, err
+	c.Malformed = cmp.Or(c.Malformed, err)
+	return fsm.PopReceipt{ConsumerGroupQueue: queue, Offset: offset, Stamp: given.stamp}, given.ordered
 }
 
 func acknowledge(c *call) (*transport.Command, error) {
-	receipt, _, err := decodeReceipt(c)
-	if err != nil {
-		return nil, err
-	}
-	return nil, pop.Acknowledge(c.group, receipt)
+	receipt, _ := decodeReceipt(c)
+	return nil, c.Acknowledge(receipt)
 }
 
 func changeInvisibleTime(c *call) (*transport.Command, error) {
@@ -73,10 +68,10 @@ func changeInvisibleTime(c *call) (*transport.Command, error) {
 	if c.isSet("suspend") {
 		c.reject("field \"suspend\" asks for a redelivery that is not counted, and raftmq counts each; leave it out")
 	}
-	receipt, ordered, err := decodeReceipt(c)
-	var stamp int64
-	if err == nil {
-		stamp, err = pop.ChangeInvisibility(c.group, receipt, invisible)
+	receipt, ordered := decodeReceipt(c)
+	stamp, err := c.ChangeInvisibility(receipt, invisible)
+	if core.KindOf(err) == core.Forbidden {
+		return nil, err
 	}
 	// A client reads the fields before the code, so a refusal has them too.
 	response := withReceipt(stamp, invisible, ordered)
@@ -89,11 +84,11 @@ func changeInvisibleTime(c *call) (*transport.Command, error) {
 
 // batchAck acknowledges messages of one pop from one queue.
 type batchAck struct {
-	Group string            `json:"c"`
-	Topic string            `json:"t"`
-	Queue int32             `json:"q"`
-	Stamp int64             `json:"pt"`
-	Start store.QueueOffset `json:"so"`
+	ConsumerGroup string            `json:"c"`
+	Topic         string            `json:"t"`
+	Queue         int32             `json:"q"`
+	Stamp         int64             `json:"pt"`
+	Start         store.QueueOffset `json:"so"`
 	// Offsets has a bit for each offset from Start, the least significant first.
 	Offsets []byte `json:"b"`
 }
@@ -108,24 +103,19 @@ func acknowledgeBatch(c *call) (*transport.Command, error) {
 	if err := c.decodeBody(&body); err != nil {
 		return nil, err
 	}
-	if body.Broker != "" && body.Broker != c.group.Name() {
-		return nil, core.NoMessage.Errorf("the receipts are from %.127q and this is %s; send them there", body.Broker, c.group.Name())
-	}
-	for _, ack := range body.Acks {
-		if err := c.mayConsume(ack.Group, ack.Topic); err != nil {
-			return nil, err
-		}
+	if body.Broker != "" && body.Broker != c.port.group.Name() {
+		return nil, core.NoMessage.Errorf("the receipts are from %.127q and this is %s; send them there", body.Broker, c.port.group.Name())
 	}
 	receipts, err := batchReceipts(body.Acks)
 	if err != nil {
 		return nil, err
 	}
-	return nil, pop.Acknowledge(c.group, receipts...)
+	return nil, c.Acknowledge(receipts...)
 }
 
 func batchReceipts(acks []batchAck) (receipts []fsm.PopReceipt, err error) {
 	for _, ack := range acks {
-		queue := fsm.ConsumerGroupQueue{Topic: ack.Topic, ConsumerGroup: ack.Group, Queue: ack.Queue}
+		queue := fsm.ConsumerGroupQueue{Topic: ack.Topic, ConsumerGroup: ack.ConsumerGroup, Queue: ack.Queue}
 		for i, set := range ack.Offsets {
 			for ; set != 0; set &= set - 1 {
 				if len(receipts) == maxBatchReceipts {

@@ -104,7 +104,7 @@ func FuzzParseReceipt(f *testing.F) {
 			require.Equal(t, core.Invalid, core.KindOf(err))
 			return
 		}
-		mark := map[bool]int{true: orderedMark}[parsed.ordered]
+		mark := map[bool]int{true: orderedReviveQueue}[parsed.ordered]
 		again, err := parseReceipt(fmt.Sprintf("0 %d 1 %d 0 %s %d %d", parsed.stamp, mark, parsed.broker, parsed.queue, parsed.offset))
 		require.NoError(t, err)
 		require.Equal(t, parsed, again)

@@ -168,7 +168,7 @@ func TestOrderedPopBlocksItsQueue(t *testing.T) {
 	require.Zero(t, first[0].reconsumeTimes)
 
 	p.must(first[0].ack())
-	require.EqualValues(t, orderedMark, p.number("reviveQid", first[1].hideFor(0)))
+	require.EqualValues(t, orderedReviveQueue, p.number("reviveQid", first[1].hideFor(0)))
 	response := p.must(ordered)
 	require.Equal(t, "0 qo0%1 1", response.Fields.Get("orderCountInfo"))
 	again := p.deliveries(ordered, response)

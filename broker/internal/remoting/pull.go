@@ -2,61 +2,34 @@ package remoting
 
 import (
 	"cmp"
-	"time"
+	"errors"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/broker/internal/retry"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/store"
 	"github.com/raftmq/raftmq/transport"
 )
 
-func servePulls(b *Server) {
-	b.brokerRequests.inOrder(protocol.PullMessage, consumes, pull)
-	b.brokerRequests.inOrder(protocol.LitePullMessage, consumes, pull)
-}
-
 func pull(c *call) {
 	request, commit := decodePull(c)
-	if c.invalid != nil {
-		c.answer(nil, c.invalid)
-		return
-	}
-	var committed <-chan struct{}
-	if commit != nil {
-		committed = c.group.CommitWithPull(c.ctx, commit)
-	}
+	wait := c.Pull(request, commit)
 	c.detach(func() {
-		pulled, err := c.group.Pull(c.ctx, request)
-		if committed != nil {
-			<-committed
-		}
+		pulled, err := wait()
 		if err != nil {
 			c.answer(nil, err)
 			return
 		}
-		c.replyLazily(pulled.Bytes(), func() {
-			if pulled.Moved || pulled.Status != core.Found {
-				c.countDelivery(request.ConsumerGroupQueue, 0, 0)
-				c.Reply(pullResponse(pulled, nil))
-				return
-			}
-			err := pulled.Read(c.ctx, core.Reading, func(records []byte) error {
-				c.countDelivery(request.ConsumerGroupQueue, len(pulled.Messages), len(records))
-				c.Reply(pullResponse(pulled, c.forTools(request.ConsumerGroup, records)))
-				return nil
-			})
-			if err != nil {
-				c.answer(nil, err)
-			}
+		c.replyLazily(pulled.Bytes(), func() error {
+			return c.ReadPulled(request, pulled, func(records []byte) { c.Reply(pullResponse(pulled, records)) })
 		})
 	})
 }
 
 func decodePull(c *call) (request *core.Pull, commit *fsm.CommitOffset) {
 	request = &core.Pull{
-		ConsumerGroupQueue:  c.groupQueue(),
-		Session:             c.session,
+		ConsumerGroupQueue:  c.consumerGroupQueue(),
 		Offset:              store.QueueOffset(c.int64("queueOffset")),
 		MaxMessages:         cmp.Or(int(c.int32("maxMsgNums")), 1), // the Go client's Poll asks for 0 by default
 		MaxBytes:            int(c.int32Or("maxMsgBytes", 0)),
@@ -67,12 +40,10 @@ func decodePull(c *call) (request *core.Pull, commit *fsm.CommitOffset) {
 		request.Subscription = &fsm.Subscription{Kind: c.Fields.Get("expressionType"), Expression: c.Fields.Get("subscription")}
 	}
 	if flags&protocol.PullMayBeHeld != 0 {
-		if millis := c.int64("suspendTimeoutMillis"); millis > 0 {
-			request.Hold = core.HoldFor(time.Duration(min(millis, time.Hour.Milliseconds()))*time.Millisecond, c.park)
-		}
+		request.Hold = c.hold(c.int64("suspendTimeoutMillis"))
 	}
 	if flags&protocol.PullCommitsOffset != 0 {
-		commit = &fsm.CommitOffset{ConsumerGroupQueue: request.ConsumerGroupQueue, Offset: store.QueueOffset(c.int64("commitOffset"))}
+		commit = &fsm.CommitOffset{Offset: store.QueueOffset(c.int64("commitOffset"))}
 	}
 	return request, commit
 }
@@ -92,4 +63,28 @@ func pullResponse(pulled *core.Pulled, records []byte) *transport.Command {
 	response.Fields.AddInt("maxOffset", int64(pulled.Bounds.Max))
 	response.Fields.AddInt("suggestWhichBrokerId", protocol.MasterID)
 	return response
+}
+
+// sendBack is silent about a failure that may pass. The Go client v2.1.2 takes any answer for a
+// success and moves past the message, while after a time-out every client tries again.
+func sendBack(c *call) {
+	failure := retry.Failure{
+		Group:      c.text("group"),
+		Topic:      c.Fields.Get("originTopic"),
+		Offset:     store.LogOffset(c.int64("offset")),
+		Level:      c.int32("delayLevel"),
+		MaxRetries: c.int32Or("maxReconsumeTimes", -1),
+	}
+	c.detach(func() {
+		err := c.SendBack(failure)
+		kind := core.KindOf(err)
+		if err == nil || errors.Is(err, store.ErrNoRecord) || kind == core.Invalid || kind == core.Forbidden || kind == core.NoConsumerGroup {
+			c.answer(nil, err)
+			return
+		}
+		if kind != core.Unavailable {
+			c.Logger.Warn("a failed message stays with its consumer", "consumer_group", failure.Group, "error", err)
+		}
+		c.Drop()
+	})
 }

@@ -13,7 +13,7 @@ import (
 )
 
 func (n *testNode) awaitHeld(count int64) {
-	require.Eventually(n.t, func() bool { return n.parked.Load() == count }, patience, time.Millisecond)
+	require.Eventually(n.t, func() bool { return n.held.Load() == count }, patience, time.Millisecond)
 }
 
 func TestPullStatuses(t *testing.T) {

@@ -95,7 +95,7 @@ func TestEveryRequestSurvivesEmptyAndHostileFields(t *testing.T) {
 		needNothing[code] = true
 	}
 	for c, table := range map[*client]requestTable{n.client(): n.brokerRequests, n.nameServer(): n.nameServerRequests} {
-		for code := range table.handlers {
+		for code := range table {
 			for _, given := range []fields{nil, hostile} {
 				response := c.begin(request(int(code), given, []byte("{")))()
 				require.Equal(t, needNothing[code], response.Code == protocol.Success, "request %d: %s", code, response.Remark)

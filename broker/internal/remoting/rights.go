@@ -6,28 +6,13 @@ import (
 	"strings"
 
 	"github.com/raftmq/raftmq/broker/internal/access"
+	"github.com/raftmq/raftmq/broker/internal/admin"
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/fsm"
-	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/transport"
 )
 
 const subjectPrefix = "User:"
-
-func serveRights(b *Server) {
-	b.brokerRequests.add(protocol.CreateACL, trustedChange, b.putRights)
-	b.brokerRequests.add(protocol.UpdateACL, trustedChange, b.putRights)
-	b.brokerRequests.add(protocol.DeleteACL, trustedChange, b.deleteRights)
-	b.brokerRequests.add(protocol.GetACL, usersRead, func(c *call) (*transport.Command, error) {
-		return showUser(c, c.userOfSubject(), func(user fsm.User) aclBody { return aclOf(user, "") })
-	})
-	b.brokerRequests.add(protocol.ListACLs, usersRead, func(c *call) (*transport.Command, error) {
-		return showUsers(c, strings.TrimPrefix(c.Fields.Get("subjectFilter"), subjectPrefix), func(user fsm.User) (aclBody, bool) {
-			acl := aclOf(user, c.Fields.Get("resourceFilter"))
-			return acl, len(acl.Policies[0].Entries) > 0
-		})
-	})
-}
 
 // aclBody is RocketMQ's AclInfo.
 type aclBody struct {
@@ -84,19 +69,11 @@ func rulesFor(resource string) ([]fsm.Rule, error) {
 		return []fsm.Rule{{Pattern: "*"}, {OnConsumerGroups: true, Pattern: "*"}}, nil
 	}
 	kind, pattern, _ := strings.Cut(resource, ":")
-	rule := fsm.Rule{Pattern: pattern}
-	if kind == "" || choose(&rule.OnConsumerGroups, kind, resourceKinds) != nil {
+	onConsumerGroups, _ := choose(kind, resourceKinds)
+	if onConsumerGroups == nil {
 		return nil, core.Invalid.Errorf("resource %.127q is neither Topic:NAME nor Group:NAME; all else takes a Super user", resource)
 	}
-	return []fsm.Rule{rule}, nil
-}
-
-func setRules(user *fsm.User, rules []fsm.Rule) error {
-	err := access.MustExist(user)
-	for i := 0; i < len(rules) && err == nil; i++ {
-		err = access.SetRule(user, rules[i])
-	}
-	return err
+	return []fsm.Rule{{OnConsumerGroups: *onConsumerGroups, Pattern: pattern}}, nil
 }
 
 // rights returns what an entry allows, or else what it denies.
@@ -104,18 +81,19 @@ func (e aclEntry) rights() (allow, deny fsm.Rights, err error) {
 	if slices.ContainsFunc(e.SourceIPs, func(ip string) bool { return ip != "" }) {
 		return 0, 0, core.Invalid.Errorf("raftmq has no rules by address; leave the source IPs out, and use a firewall")
 	}
-	allowed, actions := false, strings.Join(e.Actions, ",")
-	if e.Decision == "" || choose(&allowed, e.Decision, decisions) != nil {
+	actions := strings.Join(e.Actions, ",")
+	allowed, _ := choose(e.Decision, decisions)
+	if allowed == nil {
 		return 0, 0, core.Invalid.Errorf("the decision is %.40q; give Allow or Deny", e.Decision)
 	}
-	if !allowed && strings.EqualFold(actions, "All") {
+	if !*allowed && strings.EqualFold(actions, "All") {
 		return 0, access.Both, nil
 	}
 	rights, err := access.ParseRights(actions)
 	switch {
 	case err != nil || rights == 0:
 		return 0, 0, core.Invalid.Errorf("the actions are %.40q; give Pub, Sub or both. All else takes a Super user", actions)
-	case allowed:
+	case *allowed:
 		return rights, 0, nil
 	}
 	return 0, rights, nil
@@ -147,7 +125,7 @@ func (b aclBody) rules() (rules []fsm.Rule, _ error) {
 	return rules, nil
 }
 
-func (b *Server) putRights(c *call) (*transport.Command, error) {
+func putRights(c *call, t *admin.Trusted) (*transport.Command, error) {
 	name := c.userOfSubject()
 	var body aclBody
 	if err := c.decodeBody(&body); err != nil {
@@ -157,20 +135,29 @@ func (b *Server) putRights(c *call) (*transport.Command, error) {
 	if err := cmp.Or(sameUser(name, strings.TrimPrefix(body.Subject, subjectPrefix)), err); err != nil {
 		return nil, err
 	}
-	return nil, b.Access.PutUser(c.ctx, name, func(user *fsm.User) error { return setRules(user, rules) })
+	return nil, t.SetRules(name, rules)
 }
 
-func (b *Server) deleteRights(c *call) (*transport.Command, error) {
-	name, resource := c.userOfSubject(), c.Fields.Get("resource")
-	if err := cmp.Or(c.invalid, checkPolicyType(c.Fields.Get("policyType"))); err != nil {
+func deleteRights(c *call, t *admin.Trusted) (*transport.Command, error) {
+	name := c.userOfSubject()
+	var rules []fsm.Rule
+	var err error
+	if resource := c.Fields.Get("resource"); resource != "" {
+		rules, err = rulesFor(resource)
+	}
+	if err := cmp.Or(c.Malformed, checkPolicyType(c.Fields.Get("policyType")), err); err != nil {
 		return nil, err
 	}
-	return nil, b.Access.PutUser(c.ctx, name, func(user *fsm.User) error {
-		if resource == "" {
-			user.Rules = nil
-			return access.MustExist(user)
-		}
-		rules, err := rulesFor(resource)
-		return cmp.Or(err, setRules(user, rules))
+	return nil, t.SetRules(name, rules)
+}
+
+func getRights(c *call, t *admin.Trusted) (*transport.Command, error) {
+	return showUser(t, c.userOfSubject(), func(user fsm.User) aclBody { return aclOf(user, "") })
+}
+
+func listRights(c *call, t *admin.Trusted) (*transport.Command, error) {
+	return showUsers(t, strings.TrimPrefix(c.Fields.Get("subjectFilter"), subjectPrefix), func(user fsm.User) (aclBody, bool) {
+		acl := aclOf(user, c.Fields.Get("resourceFilter"))
+		return acl, len(acl.Policies[0].Entries) > 0
 	})
 }

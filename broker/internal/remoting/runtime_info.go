@@ -11,24 +11,16 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/raftmq/raftmq/broker/internal/admin"
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/stats"
 	"github.com/raftmq/raftmq/fsm"
-	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/internal/record"
 	"github.com/raftmq/raftmq/transport"
 )
 
-// serveRuntimeInfo gives RocketMQ's tools their figures, under RocketMQ's names and in its formats.
+// runtimeTable has the figures of RocketMQ's tools, under RocketMQ's names and in its formats.
 // rocketmq-exporter drops them all if one is missing. docs/monitoring.md says what each means here.
-func serveRuntimeInfo(b *Server) {
-	started := time.Now()
-	b.brokerRequests.add(protocol.GetRuntimeInfo, adminRead, func(c *call) (*transport.Command, error) { return runtimeInfo(c, started) })
-	b.brokerRequests.add(protocol.GetStats, adminRead, viewStats)
-	b.brokerRequests.refuse("raftmq removes expired and deleted messages by itself, all the time; see --retention",
-		protocol.CleanExpiredQueues, protocol.CleanUnusedTopics, protocol.DeleteExpiredCommitLog)
-}
-
 type runtimeTable map[string]string
 
 func (t runtimeTable) set(values map[string]any) {
@@ -40,39 +32,40 @@ func (t runtimeTable) set(values map[string]any) {
 	}
 }
 
-func runtimeInfo(c *call, started time.Time) (*transport.Command, error) {
+func runtimeInfo(c *call, a *admin.Admin) (*transport.Command, error) {
+	started := c.port.server.started
 	t, up := runtimeTable{}, int64(time.Since(started).Seconds())
 	t.set(map[string]any{
-		"brokerVersion": transport.Version, "brokerVersionDesc": "raftmq", "brokerActive": c.group.IsLeader(), "bootTimestamp": started.UnixMilli(),
+		"brokerVersion": transport.Version, "brokerVersionDesc": "raftmq", "brokerActive": a.Group.IsLeader(), "bootTimestamp": started.UnixMilli(),
 		"runtime": fmt.Sprintf("[ %d days, %d hours, %d minutes, %d seconds ]", up/86400, up/3600%24, up/60%60, up%60),
 		// These cannot occur. Sends are taken from the start and synced before they are answered, the dispatcher
 		// has no buffer, and a timer is set as it is stored. RocketMQ says the last when it has no such pool.
 		"startAcceptSendRequestTimeStamp": 0, "remainHowManyDataToFlush": "0 B", "dispatchMaxBuffer": 0, "timerOffsetBehind": 0,
 		"remainTransientStoreBufferNumbs": math.MaxInt32,
 	})
-	if err := cmp.Or(t.addLog(c), t.addDisk(c)); err != nil {
+	if err := cmp.Or(t.addLog(a), t.addDisk(a)); err != nil {
 		return nil, err
 	}
-	t.addTimers(c)
-	t.addTraffic(c)
-	t.addSendTimes(c)
+	t.addTimers(a)
+	t.addTraffic(a)
+	t.addSendTimes(a)
 	for name, work := range map[string]core.Work{"send": core.Sending, "pull": core.Reading, "query": core.Reporting} {
-		count, longest := c.broker.Core.Awaiting(work)
+		count, longest := a.Core.Awaiting(work)
 		name += "ThreadPoolQueue" // here the requests that wait for memory, which have no fixed number of places
 		t.set(map[string]any{name + "Size": count, name + "HeadWaitTimeMills": longest.Milliseconds(), name + "Capacity": 0})
 	}
 	return withJSON(map[string]any{"table": t})
 }
 
-func (t runtimeTable) addLog(c *call) error {
-	f, asked := c.group.Tables(), time.Now()
+func (t runtimeTable) addLog(a *admin.Admin) error {
+	f, asked := a.Group.Tables(), time.Now()
 	f.Revision() // waits for an entry that is being written
 	t.set(map[string]any{
 		"pageCacheLockTimeMills": time.Since(asked).Milliseconds(), "earliestMessageTimeStamp": -1,
 		"commitLogMinOffset": f.Messages().MinOffset(), "commitLogMaxOffset": f.ConfirmOffset(),
 		"dispatchBehindBytes": max(0, f.ConfirmOffset()-f.Messages().Dispatched()),
 	})
-	grant, err := c.broker.Core.Admit(c.ctx, core.Reading, f.Messages().SizeAt(f.Messages().MinOffset()))
+	grant, err := a.Core.Admit(a.Context(), core.Reading, f.Messages().SizeAt(f.Messages().MinOffset()))
 	if err != nil {
 		return err
 	}
@@ -85,8 +78,8 @@ func (t runtimeTable) addLog(c *call) error {
 	return nil
 }
 
-func (t runtimeTable) addDisk(c *call) error {
-	free, size, err := c.broker.Core.Disk.Usage()
+func (t runtimeTable) addDisk(a *admin.Admin) error {
+	free, size, err := a.Core.Disk.Usage()
 	used := 1 - float64(free)/float64(max(size, 1))
 	t.set(map[string]any{
 		"commitLogDiskRatio": used, "consumeQueueDiskRatio": used,
@@ -95,37 +88,37 @@ func (t runtimeTable) addDisk(c *call) error {
 	return err
 }
 
-func (t runtimeTable) addTimers(c *call) {
-	f, late := c.group.Tables(), int64(0)
+func (t runtimeTable) addTimers(a *admin.Admin) {
+	f, late := a.Group.Tables(), int64(0)
 	if first := f.Timers(fsm.Parked{}, 0, 1); len(first) > 0 {
-		late = max(0, c.broker.Core.Clock.Now().UnixMilli()-first[0].Due)
+		late = max(0, a.Core.Clock.Now().UnixMilli()-first[0].Due)
 	}
 	t.set(map[string]any{
 		"timerCongestNum": f.TimerCount(), "timerReadBehind": late / 1000,
-		"timerEnqueueTps": c.rate(stats.TenSeconds, stats.TimersSet), "timerDequeueTps": c.rate(stats.TenSeconds, stats.TimersEnded),
+		"timerEnqueueTps": rate(a, stats.TenSeconds, stats.TimersSet), "timerDequeueTps": rate(a, stats.TenSeconds, stats.TimersEnded),
 	})
 }
 
-// rate adds up how fast some sums of the call's group rise.
-func (c *call) rate(w stats.Window, figures ...stats.Figure) (perSecond float64) {
+// rate adds up how fast some sums of the group rise.
+func rate(a *admin.Admin, w stats.Window, figures ...stats.Figure) (perSecond float64) {
 	for _, figure := range figures {
-		perSecond += c.broker.Stats.Rise(c.group, stats.Key{Figure: figure}, w).PerSecond
+		perSecond += a.Stats.Rise(a.Group, stats.Key{Figure: figure}, w).PerSecond
 	}
 	return perSecond
 }
 
-func (t runtimeTable) addTraffic(c *call) {
+func (t runtimeTable) addTraffic(a *admin.Admin) {
 	for name, figure := range map[string]stats.Figure{"msgPutTotal": stats.Stored, "msgGetTotal": stats.Delivered} {
-		total := c.broker.Stats.Total(c.group, figure)
+		total := a.Stats.Total(a.Group, figure)
 		t.set(map[string]any{name + "TodayNow": total.Now, name + "TodayMorning": total.Today, name + "YesterdayMorning": total.Yesterday})
 	}
 	for name, figures := range map[string][]stats.Figure{
 		"putTps": {stats.Stored}, "getTransferredTps": {stats.Delivered}, "getTransferedTps": {stats.Delivered},
 		"getFoundTps": {stats.Hits}, "getMissTps": {stats.Misses}, "getTotalTps": {stats.Hits, stats.Misses},
 	} {
-		t[name] = fmt.Sprintf("%.2f %.2f %.2f", c.rate(stats.TenSeconds, figures...), c.rate(stats.Minute, figures...), c.rate(stats.TenMinutes, figures...))
+		t[name] = fmt.Sprintf("%.2f %.2f %.2f", rate(a, stats.TenSeconds, figures...), rate(a, stats.Minute, figures...), rate(a, stats.TenMinutes, figures...))
 	}
-	sent, size := c.broker.Stats.Total(c.group, stats.Sent).Now, c.broker.Stats.Total(c.group, stats.SentBytes).Now
+	sent, size := a.Stats.Total(a.Group, stats.Sent).Now, a.Stats.Total(a.Group, stats.SentBytes).Now
 	t.set(map[string]any{"putMessageTimesTotal": sent, "putMessageSizeTotal": size, "putMessageAverageSize": float64(size) / float64(max(sent, 1))})
 }
 
@@ -138,8 +131,8 @@ var sendSpans = []struct {
 	{"1~2s", 2000}, {"2~3s", 3000}, {"3~4s", 4000}, {"4~5s", 5000}, {"5~10s", 10_000}, {"10s~", math.MaxInt64},
 }
 
-func (t runtimeTable) addSendTimes(c *call) {
-	times, slowest := c.broker.Stats.SendTimes(c.group), c.broker.Stats.Slowest(c.group)
+func (t runtimeTable) addSendTimes(a *admin.Admin) {
+	times, slowest := a.Stats.SendTimes(a.Group), a.Stats.Slowest(a.Group)
 	var spans strings.Builder
 	from := int64(0)
 	for _, span := range sendSpans {
@@ -159,22 +152,22 @@ var statsNames = map[string]stats.Figure{
 	"BROKER_PUT_NUMS": stats.Stored, "BROKER_GET_NUMS": stats.Delivered,
 }
 
-func viewStats(c *call) (*transport.Command, error) {
+func viewStats(c *call, a *admin.Admin) (*transport.Command, error) {
 	name, subject := c.text("statsName"), c.text("statsKey")
 	figure, kept := statsNames[name]
-	if !kept || c.invalid != nil {
-		return nil, cmp.Or(c.invalid, core.Failed.Errorf("there is no figure %.60q; ask for one of %s", name, strings.Join(slices.Sorted(maps.Keys(statsNames)), ", ")))
+	if !kept || c.Malformed != nil {
+		return nil, cmp.Or(c.Malformed, core.Failed.Errorf("there is no figure %.60q; ask for one of %s", name, strings.Join(slices.Sorted(maps.Keys(statsNames)), ", ")))
 	}
 	key := stats.Key{Figure: figure}
 	if !strings.HasPrefix(name, "BROKER_") {
 		key.Topic, key.ConsumerGroup, _ = strings.Cut(subject, "@")
-		if _, exists := c.group.RoutedTopic(key.Topic); !exists {
-			return nil, core.Failed.Errorf("%s has no topic %.255q, and so no figure of it", c.group.Name(), key.Topic)
+		if _, exists := a.Group.RoutedTopic(key.Topic); !exists {
+			return nil, core.Failed.Errorf("%s has no topic %.255q, and so no figure of it", a.Group.Name(), key.Topic)
 		}
 	}
 	body := map[string]any{}
 	for field, w := range map[string]stats.Window{"statsMinute": stats.Minute, "statsHour": stats.Hour, "statsDay": stats.Day} {
-		rise := c.broker.Stats.Rise(c.group, key, w)
+		rise := a.Stats.Rise(a.Group, key, w)
 		body[field] = map[string]any{"sum": rise.Sum, "tps": rise.PerSecond}
 	}
 	return withJSON(body)

@@ -1,21 +1,19 @@
 package remoting
 
 import (
+	"cmp"
 	"strings"
-	"time"
 
+	"github.com/raftmq/raftmq/broker/internal/admin"
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/timer"
+	"github.com/raftmq/raftmq/broker/internal/transaction"
+	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/internal/record"
+	"github.com/raftmq/raftmq/store"
 	"github.com/raftmq/raftmq/transport"
 )
-
-func serveSends(b *Server) {
-	b.brokerRequests.inOrder(protocol.SendMessage, publishes(longSendFields.topic), func(c *call) { send(c, &longSendFields) })
-	b.brokerRequests.inOrder(protocol.SendMessageV2, publishes(shortSendFields.topic), func(c *call) { send(c, &shortSendFields) })
-	b.brokerRequests.inOrder(protocol.SendBatchMessage, publishes(shortSendFields.topic), func(c *call) { send(c, &shortSendFields) })
-}
 
 // sendFields are the names of a send's fields, of which the protocol has two sets.
 type sendFields struct {
@@ -31,24 +29,23 @@ var (
 	shortSendFields = sendFields{"b", "c", "d", "e", "f", "g", "h", "i", "j", "l", "m", "a"}
 )
 
-func send(c *call, names *sendFields) {
-	request, err := decodeSend(c, names)
-	if err != nil {
-		c.answer(nil, err)
-		return
-	}
-	c.group.Send(c.ctx, request, func(receipt *core.Receipt, err error) {
+func (names *sendFields) send(c *call) {
+	c.Send(names.decode(c), func(receipt *core.Receipt, err error) {
 		if err != nil {
-			c.answer(nil, core.Unchanged(err))
-			return
+			c.answer(nil, err)
+		} else {
+			c.Reply(sendResponse(c, receipt))
 		}
-		c.broker.countIn(len(receipt.LogOffsets), len(c.Body))
-		c.broker.Stats.Sent(c.group, request.Topic, len(receipt.LogOffsets), len(c.Body), time.Since(c.arrived))
-		c.Reply(sendResponse(c, receipt))
 	})
 }
 
-func decodeSend(c *call, names *sendFields) (*core.Send, error) {
+// sendReply names an offset that no record has, since clients insist on a well-formed message id.
+func (names *sendFields) sendReply(c *call) (*transport.Command, error) {
+	request, nowhere := names.decode(c), fsm.Appended{LogOffsets: []store.LogOffset{-1}}
+	return sendResponse(c, &core.Receipt{Appended: nowhere, QueueID: request.QueueID}), c.SendReply(request)
+}
+
+func (names *sendFields) decode(c *call) *core.Send {
 	request := &core.Send{
 		Message: record.Message{
 			Topic:          c.text(names.topic),
@@ -57,8 +54,6 @@ func decodeSend(c *call, names *sendFields) (*core.Send, error) {
 			SysFlag:        c.int32Or(names.sysFlag, 0),
 			ReconsumeTimes: c.int32Or(names.reconsumeTimes, 0),
 			BornTime:       c.int64Or(names.bornTime, 0),
-			BornHost:       c.conn.RemoteAddr(),
-			StoreHost:      c.storeHost,
 			Properties:     record.Properties(c.Fields.Get(names.properties)),
 			Body:           c.Body,
 		},
@@ -69,14 +64,10 @@ func decodeSend(c *call, names *sendFields) (*core.Send, error) {
 	if core.IsRetryTopic(request.Topic) && c.has(names.maxReconsumeTimes) {
 		request.MaxReconsumeTimes = new(c.int32(names.maxReconsumeTimes))
 	}
-	if c.invalid != nil || !c.isSet(names.batch) {
-		return request, c.invalid
+	if c.Malformed == nil && c.isSet(names.batch) {
+		request.Batch, c.Malformed = decodeBatch(c.Body)
 	}
-	var err error
-	if err = c.broker.Core.CheckBodySize(len(c.Body)); err == nil {
-		request.Batch, err = decodeBatch(c.Body)
-	}
-	return request, err
+	return request
 }
 
 // decodeBatch stops one entry past the limit, which core then refuses.
@@ -95,7 +86,7 @@ func decodeBatch(body []byte) ([]record.BatchEntry, error) {
 func sendResponse(c *call, receipt *core.Receipt) *transport.Command {
 	ids := make([]string, 0, 1)
 	for _, offset := range receipt.LogOffsets {
-		ids = append(ids, record.OffsetID(c.storeHost, int64(offset)))
+		ids = append(ids, record.OffsetID(c.shared.StoreHost(), int64(offset)))
 	}
 	fields := make(transport.Fields, 0, 7)
 	fields.Add("msgId", strings.Join(ids, ","))
@@ -108,8 +99,50 @@ func sendResponse(c *call, receipt *core.Receipt) *transport.Command {
 	}
 	if receipt.RecallUntil != 0 {
 		fields.Add("recallHandle", timer.Handle{
-			Topic: receipt.Topic, Broker: c.group.Name(), Due: receipt.RecallUntil, ID: receipt.LogOffsets[0], UniqueKey: receipt.UniqueKey,
+			Topic: receipt.Topic, Broker: c.port.group.Name(), Due: receipt.RecallUntil, ID: receipt.LogOffsets[0], UniqueKey: receipt.UniqueKey,
 		}.String())
 	}
 	return &transport.Command{Fields: fields}
+}
+
+func recall(c *call) (*transport.Command, error) {
+	uniqueKey, err := c.Recall(c.text("topic"), c.text("recallHandle"))
+	return &transport.Command{Fields: transport.Fields{{Key: "msgId", Value: uniqueKey}}}, err
+}
+
+// A producer answers a check at the address that it came from, which may be another group's port.
+// It echoes tranStateTableOffset, so that field names the half's group: 0, as in the answer to a
+// send, is the port's own, and a check gives the group's index plus one.
+const halfGroupField = "tranStateTableOffset"
+
+func endTransaction(c *call) {
+	state := c.int32("commitOrRollback")
+	if state != record.TransactionNone && state != record.TransactionCommit && state != record.TransactionRollback {
+		c.reject("field \"commitOrRollback\" is %d; give 8 (commit), 12 (roll back) or 0 (unknown)", state)
+	}
+	verdict := transaction.Verdict{
+		Producer: c.text("producerGroup"),
+		Half:     store.LogOffset(c.int64("commitLogOffset")),
+		Commit:   state == record.TransactionCommit,
+	}
+	position := c.int64Or(halfGroupField, 0)
+	if position < 0 || position > int64(c.GroupCount()) {
+		c.reject("field %q is %d; give the value from the send's answer or from the check", halfGroupField, position)
+	}
+	if state == record.TransactionNone {
+		c.answer(nil, c.Malformed)
+		return
+	}
+	group := cmp.Or(int(position), c.port.group.Index()+1) - 1
+	c.detach(c.EndTransaction(group, verdict, func(err error) { c.answer(nil, err) }))
+}
+
+func resumeChecks(c *call, a *admin.Admin) (*transport.Command, error) {
+	id := c.text("msgId")
+	_, offset, err := record.ParseOffsetID(id)
+	if err != nil {
+		return nil, core.Invalid.Errorf("%.60q is no offset id; give that of a message in %s", id, protocol.GivenUpTopic)
+	}
+	c.subject = []string{id}
+	return nil, a.ResumeChecks(store.LogOffset(offset))
 }

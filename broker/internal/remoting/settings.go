@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/raftmq/raftmq/broker/internal/admin"
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/internal/settings"
@@ -52,30 +53,13 @@ func (k brokerKey) text(value string) string {
 	return value
 }
 
-func serveSettings(b *Server) {
-	b.brokerRequests.add(protocol.GetBrokerConfig, adminRead, b.showSettings)
-	b.brokerRequests.add(protocol.UpdateBrokerConfig, trustedChange, b.changeSettings)
-	b.nameServerRequests.add(protocol.GetNameServerConfig, adminRead, b.showSettings)
-	b.nameServerRequests.refuse("a name server has no settings of its own; see updateBrokerConfig, or `raftmq config`", protocol.UpdateNameServerConfig)
-}
-
-// CloseUnauthenticated implements service.FrontEnd.
-func (b *Server) CloseUnauthenticated() {
-	for _, known := range b.sessions.Range {
-		s := known.(*session)
-		if caller := s.heartbeater.Load(); caller != nil && b.Access.Again(*caller).Known() != nil {
-			s.conn.Close()
-		}
-	}
-}
-
 // showSettings answers in the form of a Java properties file.
-func (b *Server) showSettings(c *call) (*transport.Command, error) {
-	values := map[string]any{"brokerClusterName": b.Core.Metadata.Roster().ClusterName, "node": b.Core.NodeName, "listenPort": c.conn.LocalAddr().Port()}
-	if c.group != nil {
-		live := b.Core.Settings()
+func showSettings(c *call, a *admin.Admin) (*transport.Command, error) {
+	values := map[string]any{"brokerClusterName": c.ClusterName(), "node": a.Core.NodeName, "listenPort": c.conn.LocalAddr().Port()}
+	if !c.port.isNameServer() {
+		live := a.Core.Settings()
 		maps.Copy(values, fixedBrokerKeys)
-		values["brokerName"], values["useTLS"] = c.group.Name(), b.config.RequireTLS
+		values["brokerName"], values["useTLS"] = c.port.group.Name(), c.port.server.config.RequireTLS
 		texts := live.Texts()
 		for key, k := range brokerKeys {
 			values[key] = texts[k.setting]
@@ -95,7 +79,7 @@ func (b *Server) showSettings(c *call) (*transport.Command, error) {
 }
 
 // changeSettings takes RocketMQ's keys, and the names of the flags. It changes the whole cluster, whichever broker is asked.
-func (b *Server) changeSettings(c *call) (*transport.Command, error) {
+func changeSettings(c *call, t *admin.Trusted) (*transport.Command, error) {
 	properties, err := parseProperties(c.Body)
 	if err != nil {
 		return nil, err
@@ -116,7 +100,7 @@ func (b *Server) changeSettings(c *call) (*transport.Command, error) {
 		}
 		changes[k.setting] = new(k.text(properties[key]))
 	}
-	return nil, b.Settings.Change(c.ctx, changes)
+	return nil, t.ChangeSettings(changes)
 }
 
 // parseProperties reads the plain key=value lines that RocketMQ's tools write, which have no escapes.

@@ -129,12 +129,12 @@ func TestANodeWithTheFlagEnforcesAccessControl(t *testing.T) {
 	nodes := startCluster(t, 3, 1, withSecret)
 	strict := nodes[0].config.Values
 	strict.ACL = true
-	nodes[0].Settings.SetFlags(strict.Flags(nil))
+	nodes[0].services.SetFlags(strict, nil)
 	nodes[0].client().expect(protocol.NoPermission, sendRequest("T", "x"))
 	require.Eventually(t, func() bool { return nodes[1].Core.Metadata.Tables().Settings().Nodes["n1"]["acl"] == "true" }, patience, 5*time.Millisecond)
 	nodes[1].client().must(sendRequest("T", "x"))
 
-	nodes[1].Settings.SetFlags(strict.Flags(nil))
+	nodes[1].services.SetFlags(strict, nil)
 	require.Contains(t, nodes[1].client().expect(protocol.SystemError, asAdmin(updateRequest("aclEnable=false"))).Remark, "take it out of their flags")
 	require.Eventually(t, func() bool { return nodes[2].Core.Settings().ACL }, patience, 5*time.Millisecond)
 }

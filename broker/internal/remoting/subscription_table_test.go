@@ -3,6 +3,8 @@ package remoting
 import (
 	"testing"
 
+	"github.com/raftmq/raftmq/broker/internal/admin"
+
 	"github.com/stretchr/testify/require"
 
 	"github.com/raftmq/raftmq/internal/protocol"
@@ -19,7 +21,7 @@ func TestToolsSeeWhatTheLiveMembersSubscribeTo(t *testing.T) {
 		}}}))
 		return own
 	}
-	requireShown := func(expression string, tags ...string) shownSubscription {
+	requireShown := func(expression string, tags ...string) admin.Subscription {
 		t.Helper()
 		shown := decodeJSON[consumerConnectionsBody](t, c.must(request(protocol.GetConsumerConns, fields{"consumerGroup": "g"}, nil))).Subscriptions["T"]
 		require.Equal(t, []any{expression, append([]string{}, tags...)}, []any{shown.Expression, shown.Tags})

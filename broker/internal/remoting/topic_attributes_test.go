@@ -4,6 +4,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/raftmq/raftmq/broker/internal/admin"
+
 	"github.com/stretchr/testify/require"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
@@ -11,9 +13,9 @@ import (
 )
 
 func changeAttributes(topic *fsm.Topic, list string) error {
-	changes, err := parseAttributeChanges(list)
+	changes, err := admin.ParseAttributeChanges(list)
 	if err == nil {
-		err = setAttributes(topic, changes)
+		err = admin.SetAttributes(topic, changes)
 	}
 	if err == nil {
 		err = core.CheckTopic(*topic)
@@ -36,12 +38,12 @@ func TestAttributesReadBackAsTheyWereGiven(t *testing.T) {
 		{"-reserve.time,-message.type", 0, map[string]string{}},
 	} {
 		require.NoError(t, changeAttributes(&topic, step.changes))
-		require.Equal(t, step.want, attributesOf(topic), step.changes)
+		require.Equal(t, step.want, admin.Attributes(topic), step.changes)
 		require.Equal(t, step.retention, topic.Retention, step.changes)
 	}
 	require.NoError(t, changeAttributes(&topic, "+reserve.time=1"))
 	topic.Retention = 90 * time.Minute // as `raftmq topic update` does
-	require.Equal(t, map[string]string{"retention": "1h30m0s"}, attributesOf(topic))
+	require.Equal(t, map[string]string{"retention": "1h30m0s"}, admin.Attributes(topic))
 }
 
 func TestAttributesThatCannotBeHonouredAreRefused(t *testing.T) {
@@ -62,7 +64,7 @@ func FuzzAttributesSurviveAnExport(f *testing.F) {
 	f.Fuzz(func(t *testing.T, changes string) {
 		topic, imported := core.NewTopic("T", 1), core.NewTopic("T", 1)
 		if changeAttributes(&topic, changes) == nil {
-			require.NoError(t, setAttributes(&imported, attributesOf(topic)))
+			require.NoError(t, admin.SetAttributes(&imported, admin.Attributes(topic)))
 			require.Equal(t, topic, imported)
 		}
 	})

@@ -52,9 +52,9 @@ func (s *Set) createDeclaredTopics(g *core.Group) error {
 		}
 	}
 	for _, declared := range s.config.Topics {
-		topic := declared.settings(s.Core.DefaultQueues())
+		topic := declared.settings(s.core.DefaultQueues())
 		if stored, exists := g.Tables().Topic(topic.Name); exists && !declares(topic, stored.Asked()) {
-			s.Core.Logger.Warn("a declared topic exists with other settings, which stay; change it with `raftmq topic update`",
+			s.core.Logger.Warn("a declared topic exists with other settings, which stay; change it with `raftmq topic update`",
 				"group", g.Name(), "topic", topic.Name)
 		}
 		if err := g.EnsureTopic(topic); err != nil {

@@ -11,14 +11,19 @@ import (
 // FrontEnd is a protocol whose clients keep connections.
 type FrontEnd interface {
 	// OpenGroup starts to take a group's clients, and Open those that ask for routes.
-	OpenGroup(*core.Group) error
+	OpenGroup(Group) error
 	Open() error
-	// Connections counts those that a route has led to this node.
-	Connections() int64
 	CloseConnections()
-	// CloseUnauthenticated ends the connections of clients that registered without proving a name.
-	CloseUnauthenticated()
 }
+
+// Group names a Raft group to a front end, which can use it only through a Call. The zero value is none.
+type Group struct{ group *core.Group }
+
+// Name returns the group's broker name.
+func (g Group) Name() string { return g.group.Name() }
+
+// Index returns the group's position in the cluster, from 0.
+func (g Group) Index() int { return g.group.Index() }
 
 func (s *Set) eachFrontEnd(do func(FrontEnd) error) error {
 	for _, f := range s.frontEnds {
@@ -29,40 +34,28 @@ func (s *Set) eachFrontEnd(do func(FrontEnd) error) error {
 	return nil
 }
 
-func (s *Set) connections() (count int64) {
-	for _, f := range s.frontEnds {
-		count += f.Connections()
-	}
-	return count
-}
-
-// Disconnected ends a session. If this node ended the connection, the client keeps its registrations.
-func (s *Set) Disconnected(session core.Session) {
-	s.Core.Disconnected(session, !s.cutOff.Load() && !s.stopping.Load() && !s.Stale())
-}
-
-// Stale reports whether the node's replicas stand still or trail far behind: its disk hangs, or is or was full.
-func (s *Set) Stale() bool {
-	_, behind := s.Core.Disk.Behind()
-	return behind != nil || s.Core.Disk.Hangs()
+// stalled reports whether the node's replicas stand still or trail far behind: its disk hangs, or is or was full.
+func (s *Set) stalled() bool {
+	_, behind := s.core.Disk.Behind()
+	return behind != nil || s.core.Disk.Hangs()
 }
 
 // disconnectWhileCutOff ends all connections while no majority is in reach, so that clients try other nodes.
-// It ends them once when the node turns stale, since their requests may be waiting for its replicas.
+// It ends them once when the node stalls, since their requests may be waiting for its replicas.
 func (s *Set) disconnectWhileCutOff(ctx context.Context) {
-	for wasStale := false; ; {
-		changed := s.Core.Directory.Changed()
-		cutOff, stale := s.Core.Members.CutOff(), s.Stale()
+	for wasStalled := false; ; {
+		changed := s.core.Directory.Changed()
+		cutOff, stalled := s.core.Members.CutOff(), s.stalled()
 		var again <-chan time.Time
 		if s.cutOff.Swap(cutOff) != cutOff && cutOff {
-			s.Core.Logger.Warn("cut off from the majority; closing client connections until it is back")
+			s.core.Logger.Warn("cut off from the majority; closing client connections until it is back")
 		}
-		if cutOff || stale && !wasStale {
+		if cutOff || stalled && !wasStalled {
 			for _, f := range s.frontEnds {
 				f.CloseConnections()
 			}
 		}
-		if wasStale = stale; cutOff {
+		if wasStalled = stalled; cutOff {
 			again = time.After(100 * time.Millisecond)
 		}
 		select {
@@ -77,11 +70,11 @@ func (s *Set) disconnectWhileCutOff(ctx context.Context) {
 // awaitClientsGone returns once no client can still hold a route that names this node. A client
 // with such a route heartbeats to it, so a node without connections need not wait.
 func (s *Set) awaitClientsGone(ctx context.Context) error {
-	if s.Routes.BehindBalancer() {
-		s.Core.Logger.Info("another node has the same client addresses, so clients keep their routes and move when this one stops")
+	if s.routes.BehindBalancer() {
+		s.core.Logger.Info("another node has the same client addresses, so clients keep their routes and move when this one stops")
 		return nil
 	}
-	for end := time.Now().Add(route.Lifetime); s.connections() > 0 && time.Now().Before(end); {
+	for end := time.Now().Add(route.Lifetime); s.routedSessions.Load() > 0 && time.Now().Before(end); {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()

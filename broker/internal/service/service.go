@@ -1,12 +1,19 @@
-// Package service is the one set of services that all of a node's front ends share.
+// Package service is what all of a node's front ends share: one Set of services, and the operations
+// on them. A front end reaches an operation only through a Call or an admin.Admin, which check the
+// caller's rights.
 package service
 
 import (
 	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
+	"net/netip"
 	"slices"
+	"sync"
 	"sync/atomic"
+
+	"github.com/raftmq/raftmq/broker/internal/admin"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -41,62 +48,88 @@ type Config struct {
 
 // Set is one node's services.
 type Set struct {
-	Core         *core.Core
-	Access       *access.Control
-	Routes       *route.Table
-	Settings     *configure.Service
-	Stats        *stats.Service
-	Requests     *metrics.Requests
-	Pops         *pop.Service
-	Resets       *reset.Service
-	Transactions *transaction.Service
-	Replies      *reply.Router
+	Logger   *slog.Logger
+	Requests *metrics.Requests
 
-	config           Config
-	frontEnds        []FrontEnd
-	cutOff, stopping atomic.Bool
+	config       Config
+	core         *core.Core
+	access       *access.Control
+	routes       *route.Table
+	settings     *configure.Service
+	stats        *stats.Service
+	pops         pop.Service
+	transactions *transaction.Service
+	replies      *reply.Router
+	admin        *admin.Services
+
+	countIn, countOut func(messages, bytes int)
+	lastDenial        atomic.Int64 // when one was logged, in Unix ns
+	frontEnds         []FrontEnd
+	sessions          sync.Map     // keyed by *Session
+	routedSessions    atomic.Int64 // those on a group's port
+	cutOff, stopping  atomic.Bool
 }
 
 // New returns services that do nothing until Start. Their send and pull rules run in the order in which it adds them.
 func New(c *core.Core, config Config) *Set {
 	s := &Set{
-		Core:     c,
-		Access:   &access.Control{Core: c, Enforced: func() bool { return c.Settings().ACL }, Secret: config.Secret},
-		Routes:   &route.Table{Core: c, Listeners: config.Listeners},
-		Stats:    stats.New(c),
-		Requests: metrics.NewRequests(config.Metrics),
-		Pops:     &pop.Service{},
-		config:   config,
+		Logger: c.Logger, Requests: metrics.NewRequests(config.Metrics), config: config, core: c, stats: stats.New(c),
+		access: &access.Control{Core: c, Enforced: func() bool { return c.Settings().ACL }, Secret: config.Secret},
+		routes: &route.Table{Core: c, Listeners: config.Listeners},
 	}
+	s.countIn, s.countOut = s.Requests.Traffic("in"), s.Requests.Traffic("out")
 	defaults := settings.Defaults()
 	if !config.RetentionSet {
 		defaults.Retention = config.Retention
 	}
-	s.Settings = configure.Serve(c, configure.Config{
+	s.settings = configure.Serve(c, configure.Config{
 		Flags: config.Flags(config.Given), Defaults: defaults, Secured: config.Secret != "", AskOlder: s.askOlderMember,
-		OnEnforce: func() {
-			for _, f := range s.frontEnds {
-				go f.CloseUnauthenticated()
-			}
-		},
+		OnEnforce: func() { go s.closeUnauthenticated() },
 	})
-	s.Resets = reset.New(c)
+	resets := reset.New(c)
 	retry.Serve(c)
 	c.AddPullRule(retry.SetAside)
-	s.Transactions = transaction.Serve(c)
+	s.transactions = transaction.Serve(c)
 	timer.Serve(c)
-	s.Replies = reply.New(c)
+	s.replies = reply.New(c)
 	retention.Serve(c, config.Metrics)
+	s.admin = admin.Serve(&admin.Services{
+		Core: c, Access: s.access, Routes: s.routes, Settings: s.settings, Stats: s.stats, Resets: resets, Transactions: s.transactions,
+	})
 	return s
 }
 
+// Listeners returns the node's sets of client ports.
+func (s *Set) Listeners() []route.Listener { return s.config.Listeners }
+
+// ClusterName returns the name by which clients know the cluster.
+func (s *Set) ClusterName() string { return s.core.Metadata.Roster().ClusterName }
+
+// GroupCount returns how many groups the cluster has.
+func (s *Set) GroupCount() int { return len(s.core.Groups()) }
+
+// SetFlags replaces Config.Values and Config.Given while the node runs.
+func (s *Set) SetFlags(values settings.Values, given []string) {
+	s.settings.SetFlags(values.Flags(given))
+}
+
+// SignIn identifies a caller who has no Session.
+func (s *Set) SignIn(from netip.AddrPort, credentials access.Credentials) access.Caller {
+	return s.access.SignIn(from, credentials)
+}
+
+// Admin refuses all but administrators.
+func (s *Set) Admin(ctx context.Context, caller access.Caller) (*admin.Admin, error) {
+	return s.admin.For(ctx, &caller, nil)
+}
+
 func (s *Set) askOlderMember(ctx context.Context, member string) (answered string, flags settings.Texts, err error) {
-	address, err := s.Routes.MemberAddress(member)
+	address, err := s.routes.MemberAddress(member)
 	if err != nil {
 		return "", nil, err
 	}
 	answered, flags, err = s.config.AskFlags(ctx, address, s.config.Flags(s.config.Given))
-	if answered = cmp.Or(answered, member); err == nil && !slices.ContainsFunc(s.Core.Members.Peers(), func(p nodeinfo.Peer) bool { return p.Name == answered }) {
+	if answered = cmp.Or(answered, member); err == nil && !slices.ContainsFunc(s.core.Members.Peers(), func(p nodeinfo.Peer) bool { return p.Name == answered }) {
 		err = fmt.Errorf("no member answers at %s", address)
 	}
 	return answered, flags, err

@@ -17,18 +17,18 @@ func (s *Set) Start(ctx context.Context, frontEnds ...FrontEnd) error {
 		return err
 	}
 	// Groups open side by side, now or when the cluster gains them. Only the first ones can fail Start.
-	initial := len(s.Core.Directory.Groups())
+	initial := len(s.core.Directory.Groups())
 	opened := make(chan error, initial)
-	s.Core.OnGroup(func(g *core.Group) {
-		s.Core.Go(func(ctx context.Context) {
+	s.core.OnGroup(func(g *core.Group) {
+		s.core.Go(func(ctx context.Context) {
 			if err := s.openGroup(ctx, g); g.Index() < initial {
 				opened <- err
 			} else if err != nil && ctx.Err() == nil {
-				s.Core.Logger.Error("this node cannot serve a new group", "group", g.Name(), "error", err)
+				s.core.Logger.Error("this node cannot serve a new group", "group", g.Name(), "error", err)
 			}
 		})
 	})
-	s.Core.Start()
+	s.core.Start()
 	for range initial {
 		select {
 		case err := <-opened:
@@ -39,10 +39,10 @@ func (s *Set) Start(ctx context.Context, frontEnds ...FrontEnd) error {
 			return ctx.Err()
 		}
 	}
-	s.Stats.Start(ctx)
-	s.config.Metrics.MustRegister(metrics.State{Core: s.Core, Connections: s.connections})
-	s.Core.Go(s.disconnectWhileCutOff)
-	s.Core.OnDrain(s.awaitClientsGone)
+	s.stats.Start(ctx)
+	s.config.Metrics.MustRegister(metrics.State{Core: s.core, Connections: s.routedSessions.Load})
+	s.core.Go(s.disconnectWhileCutOff)
+	s.core.OnDrain(s.awaitClientsGone)
 	return s.eachFrontEnd(FrontEnd.Open)
 }
 
@@ -51,13 +51,13 @@ func (s *Set) openGroup(ctx context.Context, g *core.Group) error {
 	for attempt := 0; ; attempt++ {
 		err := s.prepareGroup(ctx, g)
 		if err == nil {
-			return s.eachFrontEnd(func(f FrontEnd) error { return f.OpenGroup(g) })
+			return s.eachFrontEnd(func(f FrontEnd) error { return f.OpenGroup(Group{g}) })
 		}
 		if core.KindOf(err) != core.Unavailable {
 			return fmt.Errorf("group %s: %w", g.Name(), err)
 		}
 		if attempt%12 == 1 {
-			s.Core.Logger.Info("waiting for a majority of the group's nodes, or for this replica to catch up", "group", g.Name())
+			s.core.Logger.Info("waiting for a majority of the group's nodes, or for this replica to catch up", "group", g.Name())
 		}
 		select {
 		case <-ctx.Done():
@@ -69,11 +69,11 @@ func (s *Set) openGroup(ctx context.Context, g *core.Group) error {
 
 func (s *Set) prepareGroup(ctx context.Context, g *core.Group) error {
 	// The metadata has the users, of whom an old replica may know a wrong password.
-	if err := cmp.Or(g.Refresh(ctx), s.Core.Metadata.Refresh(ctx)); err != nil {
+	if err := cmp.Or(g.Refresh(ctx), s.core.Metadata.Refresh(ctx)); err != nil {
 		return err
 	}
 	select {
-	case <-s.Settings.Settled():
+	case <-s.settings.Settled():
 		return s.createDeclaredTopics(g)
 	case <-ctx.Done():
 		return ctx.Err()
@@ -83,5 +83,5 @@ func (s *Set) prepareGroup(ctx context.Context, g *core.Group) error {
 // Close ends the duties, and answers held requests with an error. Other requests go on working.
 func (s *Set) Close() {
 	s.stopping.Store(true)
-	s.Core.Close()
+	s.core.Close()
 }

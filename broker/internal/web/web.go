@@ -1,5 +1,5 @@
-// Package web is the HTTP port beyond its health checks: the console, the API and the metrics,
-// and who may reach them.
+// Package web is the HTTP front end: the API under /api/v1, the console and the metrics, and who may
+// reach them. A route decodes its request, calls one operation of package admin, and encodes the result.
 package web
 
 import (
@@ -16,7 +16,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/raftmq/raftmq/broker/internal/access"
-	"github.com/raftmq/raftmq/broker/internal/admin"
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/service"
 )
@@ -27,7 +26,7 @@ var console embed.FS
 // Site is what a node serves.
 type Site struct {
 	Services *service.Set
-	API      *admin.API
+	API      *API
 	Metrics  prometheus.Gatherer
 	// Hosts are further names by which a caller without a password may know this node.
 	Hosts []string
@@ -38,14 +37,14 @@ type Site struct {
 func (s Site) Handler() http.Handler {
 	files, _ := fs.Sub(console, "console") // which is embedded
 	s.Hosts = slices.Clone(s.Hosts)
-	for _, listener := range s.Services.Routes.Listeners {
+	for _, listener := range s.Services.Listeners() {
 		s.Hosts = append(s.Hosts, listener.Advertise.Host)
 	}
 	mux := http.NewServeMux()
 	serve := func(pattern string, may func(access.Caller) error, handler http.Handler) {
-		mux.Handle(pattern, s.guard(may, func(w http.ResponseWriter, r *http.Request, _ access.Caller) { handler.ServeHTTP(w, r) }))
+		mux.Handle(pattern, s.authorized(may, func(w http.ResponseWriter, r *http.Request, _ access.Caller) { handler.ServeHTTP(w, r) }))
 	}
-	mux.Handle("/api/", s.guard(access.Caller.MayAdminister, s.API.Serve))
+	mux.Handle("/api/", s.authorized(access.Caller.MayAdminister, s.API.Serve))
 	serve("/", access.Caller.MayAdminister, http.FileServerFS(files))
 	serve("/metrics", access.Caller.MayReadMetrics, promhttp.HandlerFor(s.Metrics, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))
 	if s.Pprof {
@@ -64,7 +63,7 @@ var headers = map[string]string{
 	"Cache-Control":                "no-store",
 }
 
-func (s Site) guard(may func(access.Caller) error, serve func(http.ResponseWriter, *http.Request, access.Caller)) http.HandlerFunc {
+func (s Site) authorized(may func(access.Caller) error, serve func(http.ResponseWriter, *http.Request, access.Caller)) http.HandlerFunc {
 	origins := http.NewCrossOriginProtection()
 	return func(w http.ResponseWriter, r *http.Request) {
 		for name, value := range headers {
@@ -82,7 +81,7 @@ func (s Site) guard(may func(access.Caller) error, serve func(http.ResponseWrite
 			err = caller.Trusted()
 		}
 		if err != nil {
-			admin.Fail(w, err)
+			fail(w, err)
 			return
 		}
 		serve(w, r, caller)
@@ -96,10 +95,8 @@ func (s Site) identify(r *http.Request) access.Caller {
 	if proxied && from.Addr().IsLoopback() {
 		from = netip.AddrPort{}
 	}
-	if name, password, given := r.BasicAuth(); given {
-		return s.Services.Access.SignInWith(from, name, password)
-	}
-	return s.Services.Access.Anonymous(from)
+	name, password, _ := r.BasicAuth()
+	return s.Services.SignIn(from, access.Password{User: name, Text: password})
 }
 
 // knownAs keeps out a foreign page that has pointed its own name at this node, which a browser

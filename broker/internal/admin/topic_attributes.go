@@ -1,4 +1,4 @@
-package remoting
+package admin
 
 import (
 	"fmt"
@@ -57,7 +57,7 @@ func setDuration(d *time.Duration, value string) (err error) {
 	return err
 }
 
-func markNamed(t *fsm.Topic, bit uint8, named bool) {
+func setNamed(t *fsm.Topic, bit uint8, named bool) {
 	if t.Named &^= bit; named {
 		t.Named |= bit
 	}
@@ -72,7 +72,7 @@ func retentionText(t fsm.Topic) string {
 }
 
 func setRetention(t *fsm.Topic, value string) error {
-	markNamed(t, namedReserveTime, false)
+	setNamed(t, namedReserveTime, false)
 	return setDuration(&t.Retention, value)
 }
 
@@ -93,7 +93,7 @@ func setReserveTime(t *fsm.Topic, value string) error {
 	if value != "" && (err != nil || hours < -1 || hours > most) {
 		return fmt.Errorf("give 1 to %d hours, or -1 for the cluster's retention, or use +retention=forever", most)
 	}
-	markNamed(t, namedReserveTime, value != "")
+	setNamed(t, namedReserveTime, value != "")
 	t.Retention = time.Duration(max(hours, 0)) * time.Hour
 	return nil
 }
@@ -111,13 +111,14 @@ func onlyValue(bit uint8, only, reason string) topicAttribute {
 			if value != "" && value != only {
 				return fmt.Errorf("in raftmq %s; give %s", reason, only)
 			}
-			markNamed(t, bit, value != "")
+			setNamed(t, bit, value != "")
 			return nil
 		},
 	}
 }
 
-func attributesOf(topic fsm.Topic) map[string]string {
+// Attributes returns those of a topic's that are set.
+func Attributes(topic fsm.Topic) map[string]string {
 	attributes := map[string]string{}
 	for name, attribute := range topicAttributes {
 		if value := attribute.get(topic); value != "" {
@@ -127,8 +128,8 @@ func attributesOf(topic fsm.Topic) map[string]string {
 	return attributes
 }
 
-// parseAttributeChanges reads RocketMQ 5's list of changes, "+name=value" or "-name", separated by commas.
-func parseAttributeChanges(list string) (map[string]string, error) {
+// ParseAttributeChanges reads RocketMQ 5's list of changes, "+name=value" or "-name", separated by commas.
+func ParseAttributeChanges(list string) (map[string]string, error) {
 	changes := map[string]string{}
 	for change := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' }) {
 		key, value, _ := strings.Cut(strings.TrimSpace(change), "=")
@@ -140,9 +141,9 @@ func parseAttributeChanges(list string) (map[string]string, error) {
 	return changes, nil
 }
 
-// setAttributes applies changes under the keys "+name" and "-name". A bare name sets too, so that what
+// SetAttributes applies changes under the keys "+name" and "-name". A bare name sets too, so that what
 // was exported can be put back. Removals come first.
-func setAttributes(topic *fsm.Topic, changes map[string]string) error {
+func SetAttributes(topic *fsm.Topic, changes map[string]string) error {
 	values := map[string]string{}
 	for key, value := range changes {
 		name, removed := strings.CutPrefix(strings.TrimPrefix(key, "+"), "-")

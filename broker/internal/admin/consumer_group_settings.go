@@ -2,6 +2,7 @@ package admin
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
@@ -18,47 +19,75 @@ const (
 	callerLead = time.Minute
 )
 
-func (a *API) createConsumerGroup(r *request) (any, error) {
-	if _, err := a.existingConsumerGroup(r); core.KindOf(err) != core.NoConsumerGroup {
-		return nil, cmp.Or(err, core.Conflict.Errorf("consumer group %q exists already; update it instead", r.name))
+// CreateConsumerGroup refuses one that exists.
+func (a *Admin) CreateConsumerGroup(name string, change api.GroupChange) (api.ConsumerGroup, error) {
+	if _, err := a.existingConsumerGroup(name); core.KindOf(err) != core.NoConsumerGroup {
+		return api.ConsumerGroup{}, cmp.Or(err, core.Conflict.Errorf("consumer group %q exists already; update it instead", name))
 	}
-	return a.putConsumerGroup(r)
+	return a.putConsumerGroup(name, change)
 }
 
-func (a *API) updateConsumerGroup(r *request) (any, error) {
-	if _, err := a.existingConsumerGroup(r); err != nil {
-		return nil, err
+// UpdateConsumerGroup changes the settings that are given.
+func (a *Admin) UpdateConsumerGroup(name string, change api.GroupChange) (api.ConsumerGroup, error) {
+	if _, err := a.existingConsumerGroup(name); err != nil {
+		return api.ConsumerGroup{}, err
 	}
-	return a.putConsumerGroup(r)
+	return a.putConsumerGroup(name, change)
 }
 
 // putConsumerGroup checks all of a change before it makes any. The start comes first, so that no
 // member finds the group without it.
-func (a *API) putConsumerGroup(r *request) (any, error) {
-	var change api.GroupChange
-	if err := r.decode(&change); err != nil {
-		return nil, err
-	}
-	err := a.core.PutConsumerGroup(r.ctx, r.name, func(consumerGroup *fsm.ConsumerGroup) error {
-		if err := cmp.Or(applyToGroup(change.GroupSettings, consumerGroup), core.CheckConsumerGroup(*consumerGroup)); err != nil {
+func (a *Admin) putConsumerGroup(name string, change api.GroupChange) (api.ConsumerGroup, error) {
+	err := a.Core.PutConsumerGroup(a.ctx, name, func(consumerGroup *fsm.ConsumerGroup) error {
+		if err := cmp.Or(applyToConsumerGroup(change.GroupSettings, consumerGroup), core.CheckConsumerGroup(*consumerGroup)); err != nil {
 			return err
 		}
-		return a.chooseStart(r, change)
+		return a.chooseStart(name, change)
 	})
 	if err != nil {
-		return nil, err
+		return api.ConsumerGroup{}, err
 	}
-	return a.describeConsumerGroup(r)
+	return a.ConsumerGroup(name)
 }
 
-func (a *API) chooseStart(r *request, change api.GroupChange) error {
+// PutConsumerGroups creates or changes some, and checks all before it changes any.
+func (a *Admin) PutConsumerGroups(edits []Edit[fsm.ConsumerGroup]) error {
+	for _, edit := range edits {
+		trial := fsm.ConsumerGroup{Name: edit.Name}
+		if err := edit.Apply(&trial); err != nil {
+			return fmt.Errorf("group %.127q: %w", edit.Name, err)
+		}
+		if err := core.CheckConsumerGroup(trial); err != nil {
+			return err
+		}
+	}
+	for _, edit := range edits {
+		if err := a.Core.PutConsumerGroup(a.ctx, edit.Name, edit.Apply); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Readable reports whether a consumer group may read a topic, after changing that if change is set.
+func (a *Admin) Readable(name, topic string, change *bool) (bool, error) {
+	err := cmp.Or(core.CheckGroupName(name), core.CheckTopicName(topic))
+	if err == nil && change != nil {
+		err = a.Core.BarTopic(a.ctx, &fsm.BarTopic{ConsumerGroup: name, Topic: topic, Barred: !*change})
+	}
+	metadata, unreached := a.Metadata()
+	consumerGroup, _ := metadata.ConsumerGroup(name)
+	return !consumerGroup.IsBarredFrom(topic), cmp.Or(err, unreached)
+}
+
+func (a *Admin) chooseStart(name string, change api.GroupChange) error {
 	if change.From == nil {
 		if change.Topics != nil {
 			return core.Invalid.Errorf("topics say only where `from` applies; give that too")
 		}
 		return nil
 	}
-	from, err := parseFrom(*change.From, a.core.Clock.Now())
+	from, err := parseFrom(*change.From, a.Core.Clock.Now())
 	if err != nil {
 		return err
 	}
@@ -75,22 +104,22 @@ func (a *API) chooseStart(r *request, change api.GroupChange) error {
 	}
 	topics := change.Topics
 	if len(topics) == 0 {
-		topics = append(a.core.Metadata.Tables().StartedTopics(r.name), fsm.AnyTopic)
+		topics = append(a.Core.Metadata.Tables().StartedTopics(name), fsm.AnyTopic)
 	}
-	for _, begun := range a.begunTopics(r.name) {
+	for _, begun := range a.begunTopics(name) {
 		if len(change.Topics) == 0 || slices.Contains(topics, begun) {
-			return core.Conflict.Errorf("consumer group %q has begun to read %q; move it with a reset, or name only other topics", r.name, begun)
+			return core.Conflict.Errorf("consumer group %q has begun to read %q; move it with a reset, or name only other topics", name, begun)
 		}
 	}
-	return a.core.ChooseStart(r.ctx, r.name, topics, from)
+	return a.Core.ChooseStart(a.ctx, name, topics, from)
 }
 
 // begunTopics returns those on which a consumer group has an offset or a member, its retries aside.
-func (a *API) begunTopics(consumerGroup string) (topics []string) {
-	for topic := range a.core.Metadata.Tables().Consumption(consumerGroup).Subscriptions {
+func (a *Admin) begunTopics(consumerGroup string) (topics []string) {
+	for topic := range a.Core.Metadata.Tables().Consumption(consumerGroup).Subscriptions {
 		topics = append(topics, topic)
 	}
-	for _, g := range a.core.Groups() {
+	for _, g := range a.Core.Groups() {
 		topics = append(topics, g.Tables().TopicsOf(consumerGroup)...)
 	}
 	slices.Sort(topics)
@@ -113,7 +142,7 @@ func parseFrom(text string, now time.Time) (time.Time, error) {
 	}
 }
 
-func applyToGroup(settings api.GroupSettings, consumerGroup *fsm.ConsumerGroup) error {
+func applyToConsumerGroup(settings api.GroupSettings, consumerGroup *fsm.ConsumerGroup) error {
 	consumerGroup.MayConsume = *cmp.Or(settings.Enabled, &consumerGroup.MayConsume)
 	consumerGroup.MayBroadcast = *cmp.Or(settings.MayBroadcast, &consumerGroup.MayBroadcast)
 	consumerGroup.Quiet = !*cmp.Or(settings.Notify, new(!consumerGroup.Quiet))
@@ -147,7 +176,7 @@ func parseDelays(texts []string) (delays []time.Duration, _ error) {
 	return delays, nil
 }
 
-func groupSettings(consumerGroup fsm.ConsumerGroup) *api.GroupSettings {
+func consumerGroupSettings(consumerGroup fsm.ConsumerGroup) *api.GroupSettings {
 	settings := &api.GroupSettings{
 		Enabled: &consumerGroup.MayConsume, MayBroadcast: &consumerGroup.MayBroadcast, Notify: new(!consumerGroup.Quiet),
 		MaxRetries: &consumerGroup.MaxRetries, RetryQueues: &consumerGroup.RetryQueues,
@@ -163,8 +192,8 @@ func groupSettings(consumerGroup fsm.ConsumerGroup) *api.GroupSettings {
 	return settings
 }
 
-func (a *API) startsOf(consumerGroup string) (starts []api.Start) {
-	metadata := a.core.Metadata.Tables()
+func (a *Admin) startsOf(consumerGroup string) (starts []api.Start) {
+	metadata := a.Core.Metadata.Tables()
 	for _, topic := range slices.Sorted(slices.Values(append(metadata.StartedTopics(consumerGroup), fsm.AnyTopic))) {
 		if start, ok := metadata.Start(topic, consumerGroup); ok {
 			listed := api.Start{Topic: topic, Chosen: start.Chosen}

@@ -1,4 +1,4 @@
-package admin
+package web
 
 import (
 	"bytes"
@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
@@ -30,7 +31,7 @@ var queries = map[string]query{
 }
 
 // checkInput refuses whatever in a request its route would not read.
-func (r *request) checkInput(route route) error {
+func (r *request) checkInput(route apiRoute) error {
 	if route.method == http.MethodGet || route.method == http.MethodDelete {
 		var given map[string]any
 		if decodeJSON(r.body, &given) != nil || len(given) > 0 {
@@ -114,4 +115,16 @@ func checkRepeats(decoder *json.Decoder, fold func(string) string) error {
 	}
 	_, err = decoder.Token()
 	return err
+}
+
+func (r *request) number(name string, absent, least, most int64) (int64, error) {
+	text := r.URL.Query().Get(name)
+	if text == "" {
+		return absent, nil
+	}
+	n, err := strconv.ParseInt(text, 10, 64)
+	if err != nil || n < least || n > most {
+		return 0, core.Invalid.Errorf("%s is %.40q; give a whole number from %d to %d", name, text, least, most)
+	}
+	return n, nil
 }

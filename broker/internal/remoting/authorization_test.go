@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/raftmq/raftmq/internal/api"
+
 	"github.com/stretchr/testify/require"
 
 	"github.com/raftmq/raftmq/fsm"
@@ -31,10 +33,8 @@ func as(user string, command *transport.Command) *transport.Command {
 func asAdmin(command *transport.Command) *transport.Command { return as(protocol.ClusterUser, command) }
 
 func (n *testNode) putUser(name string, rules ...fsm.Rule) {
-	require.NoError(n.t, n.Access.PutUser(n.t.Context(), name, func(user *fsm.User) error {
-		user.Password, user.Rules = password, rules
-		return nil
-	}))
+	require.NoError(n.t, n.CreateUser(name, api.User{Password: password}, true))
+	require.NoError(n.t, n.SetRules(name, rules))
 }
 
 func halfRequest(topic string) *transport.Command {
@@ -75,7 +75,7 @@ func TestEveryRequestIsDeniedByDefault(t *testing.T) {
 		}, everyone...),
 	}
 	for c, table := range map[*client]requestTable{n.client(): n.brokerRequests, n.nameServer(): n.nameServerRequests} {
-		for short, handler := range table.handlers {
+		for short, handler := range table {
 			code := int(short)
 			command, forged := anyRequest(code, half), anyRequest(code, half)
 			transport.Sign(forged, protocol.ClusterUser, "a guess")

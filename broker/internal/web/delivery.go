@@ -1,4 +1,4 @@
-package admin
+package web
 
 import (
 	"context"
@@ -7,16 +7,18 @@ import (
 	"sync"
 	"time"
 
+	"github.com/raftmq/raftmq/broker/internal/admin"
+
 	"github.com/raftmq/raftmq/broker/internal/core"
 )
 
 // largeAnswers are the paths whose GET holds messages, or grows with the number of topics or offsets.
 var largeAnswers = []string{"/topics", "/topics/{name}/messages", "/consumer-groups", "/consumer-groups/{name}", "/consumer-groups/{name}/dead-letters"}
 
-// A caller that does not take strideBytes of a large answer within strideTimeout loses its connection.
+// A caller that does not take chunkBytes of a large answer within chunkTimeout loses its connection.
 const (
-	strideBytes   = 256 << 10
-	strideTimeout = 10 * time.Second
+	chunkBytes   = 256 << 10
+	chunkTimeout = 10 * time.Second
 )
 
 // delivery is a ResponseWriter for a large answer. At the write it exchanges the memory for building
@@ -29,15 +31,15 @@ type delivery struct {
 }
 
 // admit waits until the route's answer may be built. The caller writes it to the result, and then calls end.
-func (a *API) admit(ctx context.Context, w http.ResponseWriter, route route) (_ http.ResponseWriter, end func(), _ error) {
+func admit(a *admin.Admin, w http.ResponseWriter, route apiRoute) (_ http.ResponseWriter, end func(), _ error) {
 	if route.method != http.MethodGet || !slices.Contains(largeAnswers, route.path) {
 		return w, func() {}, nil
 	}
-	grant, err := a.core.Admit(ctx, core.Reporting, core.ReportBytes)
+	grant, err := a.Core.Admit(a.Context(), core.Reporting, core.ReportBytes)
 	if err != nil {
 		return w, nil, err
 	}
-	d := &delivery{w, context.WithoutCancel(ctx), a.core, sync.OnceFunc(grant.Release)}
+	d := &delivery{w, context.WithoutCancel(a.Context()), a.Core, sync.OnceFunc(grant.Release)}
 	return d, d.built, nil
 }
 
@@ -47,9 +49,9 @@ func (d *delivery) Write(p []byte) (written int, _ error) {
 		return 0, err
 	}
 	defer grant.Release()
-	for stride := range slices.Chunk(p, strideBytes) {
-		_ = http.NewResponseController(d.ResponseWriter).SetWriteDeadline(time.Now().Add(strideTimeout)) // Remoting has its own
-		n, err := d.ResponseWriter.Write(stride)
+	for chunk := range slices.Chunk(p, chunkBytes) {
+		_ = http.NewResponseController(d.ResponseWriter).SetWriteDeadline(time.Now().Add(chunkTimeout)) // Remoting has its own
+		n, err := d.ResponseWriter.Write(chunk)
 		if written += n; err != nil {
 			return written, err
 		}

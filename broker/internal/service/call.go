@@ -1,0 +1,156 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/raftmq/raftmq/broker/internal/access"
+	"github.com/raftmq/raftmq/broker/internal/admin"
+	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/broker/internal/route"
+	"github.com/raftmq/raftmq/fsm"
+)
+
+// denialLogInterval spaces out the log lines about denied requests.
+const denialLogInterval = 10 * time.Second
+
+// Call is one request of a session. Its methods are the operations. Each checks the caller's rights
+// before all else, and until Begin the caller has none.
+type Call struct {
+	// Malformed is the fault that the front end found in the request. An operation returns it to a
+	// caller who has the rights, and does nothing.
+	Malformed error
+	Arrived   time.Time
+	// Held says that the call has waited for messages, so that its duration is not the node's doing.
+	Held bool
+	// Audited says that the call is an administrative change, whose outcome the front end passes to Audit.
+	Audited bool
+
+	*Set
+	name        string
+	session     *Session
+	ctx         context.Context
+	group       *core.Group
+	credentials access.Credentials
+	caller      access.Caller
+	needs       permission
+}
+
+// NewCall returns a request that has just arrived. The name is for the log.
+func (s *Session) NewCall(name string, credentials access.Credentials) Call {
+	return Call{Arrived: time.Now(), Set: s.set, name: name, session: s, ctx: s.ctx, group: s.Group.group, credentials: credentials}
+}
+
+// Use is what a request needs of this node's replicas.
+type Use int
+
+// The uses.
+const (
+	// Reads needs replicas that are up to date.
+	Reads Use = iota
+	// Forwards only passes messages to the leader.
+	Forwards
+	// Inspects asks about the node, and makes its own checks.
+	Inspects
+)
+
+// ErrTablesBlocked says that not even the caller can be looked up. The front end ends the connection.
+var ErrTablesBlocked = errors.New("the tables wait for the disk")
+
+// Begin identifies the caller, unless this node has stalled and cannot serve the request. It never blocks.
+func (c *Call) Begin(use Use) error {
+	if err := c.checkStalled(use); err != nil {
+		return err
+	}
+	// A signature costs a pass over the body, so it is ignored where it can decide nothing.
+	if c.caller = c.access.Anonymous(c.session.Remote); !c.caller.Unchecked() {
+		c.caller = c.signedIn()
+	}
+	return nil
+}
+
+// checkStalled lets sends pass, since clients keep a route to this node for 30 s. But a full disk may
+// last for days, in which the node hears of no change to users or settings.
+func (c *Call) checkStalled(use Use) error {
+	since, behind := c.core.Disk.Behind()
+	hangs, trouble := c.core.Disk.Hangs(), "has been full, and its replicas are behind"
+	switch {
+	case !hangs && (behind == nil || c.group != nil && c.group.IsLeader()):
+		return nil
+	case hangs && (!c.core.Metadata.Tables().Readable() || c.group != nil && !c.group.Tables().Readable()):
+		return ErrTablesBlocked
+	case use == Inspects, use == Forwards && (behind == nil || time.Since(since) < route.Lifetime):
+		return nil
+	case hangs:
+		trouble = "hangs"
+	}
+	return core.Unchanged(core.Unavailable.Errorf("the disk of node %s %s; ask another node", c.core.NodeName, trouble))
+}
+
+func (c *Call) signedIn() access.Caller { return c.access.SignIn(c.session.Remote, c.credentials) }
+
+// A permission refuses a caller who lacks it. It must not block.
+type permission func(access.Caller) error
+
+func toUse(topic string, right fsm.Rights) permission {
+	return func(caller access.Caller) error { return caller.MayUseTopic(topic, right) }
+}
+
+func toJoin(consumerGroup string) permission {
+	return func(caller access.Caller) error { return caller.MayUseConsumerGroup(consumerGroup) }
+}
+
+func toConsume(consumerGroup, topic string) permission {
+	return func(caller access.Caller) error {
+		return cmp.Or(caller.MayUseConsumerGroup(consumerGroup), caller.MayUseTopic(topic, fsm.Subscribe))
+	}
+}
+
+// authorize is the first step of every operation.
+func (c *Call) authorize(needs permission) error {
+	c.needs = needs
+	return cmp.Or(c.Deny(needs(c.caller)), c.Malformed)
+}
+
+// Authenticate refuses a caller who has proved no name, so that a front end need not decode what strangers send.
+func (c *Call) Authenticate() error { return c.authorize(access.Caller.Known) }
+
+// Reauthorize refuses a call that has waited while access control came on, if it would be refused now.
+func (c *Call) Reauthorize() error {
+	if !c.caller.Unchecked() || !c.access.Enforced() {
+		return nil
+	}
+	c.caller = c.signedIn()
+	return c.Deny(c.needs(c.caller))
+}
+
+// Deny logs a refusal, unless it is nil or another was logged just now, and returns it.
+func (c *Call) Deny(refusal error) error {
+	if refusal == nil {
+		return nil
+	}
+	if before := c.lastDenial.Load(); time.Since(time.Unix(0, before)) >= denialLogInterval && c.lastDenial.CompareAndSwap(before, time.Now().UnixNano()) {
+		c.Logger.Warn("denied a request; more are counted, not logged, for a while", "request", c.name, "from", c.session.Remote, "reason", refusal)
+	}
+	return refusal
+}
+
+// Admin refuses all but administrators. Its operations act on the call's group, where they take one.
+func (c *Call) Admin() (*admin.Admin, error) {
+	if c.caller.Unchecked() { // a name still decides who is trusted
+		c.caller = c.signedIn()
+	}
+	c.needs = access.Caller.MayAdminister
+	a, err := c.admin.For(c.ctx, &c.caller, c.group)
+	return a, c.Deny(err)
+}
+
+// Audit logs the outcome of an administrative change.
+func (c *Call) Audit(action string, err error) { c.access.Audit(c.caller, action, err) }
+
+// AdmitReport waits for the memory of an answer that grows with the number of topics, groups or offsets.
+func (c *Call) AdmitReport() (core.Grant, error) {
+	return c.core.Admit(c.ctx, core.Reporting, core.ReportBytes)
+}

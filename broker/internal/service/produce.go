@@ -1,0 +1,79 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/broker/internal/timer"
+	"github.com/raftmq/raftmq/broker/internal/transaction"
+	"github.com/raftmq/raftmq/fsm"
+)
+
+// Send is core.Group.Send. It waits only to be admitted.
+func (c *Call) Send(send *core.Send, done func(*core.Receipt, error)) {
+	size := len(send.Body)
+	err := c.authorize(toUse(send.Topic, fsm.Publish))
+	if err == nil && send.Batch != nil {
+		err = c.core.CheckBodySize(size)
+	}
+	if err != nil {
+		done(nil, err)
+		return
+	}
+	send.BornHost, send.StoreHost = c.session.Remote, c.session.storeHost
+	c.group.Send(c.ctx, send, func(receipt *core.Receipt, err error) {
+		if err == nil {
+			c.countIn(len(receipt.LogOffsets), size)
+			c.stats.Sent(c.group, send.Topic, len(receipt.LogOffsets), size, time.Since(c.Arrived))
+		}
+		done(receipt, core.Unchanged(err))
+	})
+}
+
+// SendReply returns once the requester has the reply. Unlike RocketMQ, raftmq keeps no copy. So it takes
+// no right: a requester accepts only the correlation id of its request, which it took a right to read.
+func (c *Call) SendReply(send *core.Send) error {
+	if err := c.Authenticate(); err != nil {
+		return err
+	}
+	if send.Batch != nil {
+		return core.IllegalMessage.Errorf("a reply cannot be a batch")
+	}
+	send.BornHost, send.StoreHost = c.session.Remote, c.session.storeHost
+	if err := c.group.CheckImmediate(*send); err != nil {
+		return fmt.Errorf("the reply: %w", err)
+	}
+	return c.replies.Deliver(c.ctx, &send.Message)
+}
+
+// Recall withdraws a delayed message and returns its unique key. It succeeds only if it withdrew one,
+// where RocketMQ does for any well-formed handle.
+func (c *Call) Recall(topic, recallHandle string) (uniqueKey string, _ error) {
+	handle, err := timer.ParseHandle(recallHandle)
+	if err := cmp.Or(c.authorize(toUse(topic, fsm.Publish)), err); err != nil {
+		return "", err
+	}
+	return handle.UniqueKey, timer.Recall(c.ctx, c.group, topic, handle)
+}
+
+// EndTransaction takes a verdict on a half message in the group with that index. Call it in the order of
+// a session's requests, so that the first verdict stands, and then run submit, which may block. A verdict
+// outlives its connection, which a producer may close right after it.
+func (c *Call) EndTransaction(group int, verdict transaction.Verdict, done func(error)) (submit func()) {
+	if err := c.Authenticate(); err != nil {
+		return func() { done(err) }
+	}
+	verdict.MaySend = func(topic string) error { return c.caller.MayUseTopic(topic, fsm.Publish) }
+	previous, submitted := c.session.lastVerdict, make(chan struct{})
+	c.session.lastVerdict = submitted
+	return func() {
+		defer close(submitted)
+		if previous != nil {
+			<-previous
+		}
+		c.transactions.End(context.WithoutCancel(c.ctx), c.core.Groups()[group], verdict, done)
+	}
+}

@@ -1,0 +1,95 @@
+package service
+
+import (
+	"context"
+	"net/netip"
+	"sync/atomic"
+
+	"github.com/raftmq/raftmq/broker/internal/access"
+	"github.com/raftmq/raftmq/broker/internal/admin"
+	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/broker/internal/reply"
+	"github.com/raftmq/raftmq/broker/internal/reset"
+	"github.com/raftmq/raftmq/broker/internal/transaction"
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/record"
+)
+
+// Client is how the services reach the other end of a connection. Only PushReply and Ask may block.
+type Client interface {
+	core.Session
+	transaction.Session
+	reset.Session
+	reply.Receiver
+	admin.Respondent
+	Close()
+}
+
+// Connection is where a client has connected.
+type Connection struct {
+	Remote, Local netip.AddrPort
+	// Listener is an index into Listeners.
+	Listener int
+	// Group is the one whose port it is, if any.
+	Group Group
+}
+
+// Session is a client's connection, whatever its protocol.
+type Session struct {
+	Client
+	Connection
+	set       *Set
+	storeHost netip.AddrPort
+	// ctx ends with the connection.
+	ctx context.Context
+	end context.CancelFunc
+	// registrant made the latest heartbeat, so it is set in every session that has a registration.
+	registrant atomic.Pointer[access.Caller]
+	// lastVerdict closes once the latest verdict on a transaction is submitted.
+	lastVerdict chan struct{}
+}
+
+// Connect begins a session. The front end calls End when the connection has closed.
+func (s *Set) Connect(client Client, connection Connection) *Session {
+	session := &Session{Client: client, Connection: connection, set: s}
+	session.ctx, session.end = context.WithCancel(core.WithBearings(core.WithClient(context.Background())))
+	if g := connection.Group.group; g != nil {
+		session.storeHost = s.routes.StoreHost(g, connection.Listener, connection.Local.Addr())
+		s.routedSessions.Add(1)
+	}
+	s.sessions.Store(session, nil)
+	return session
+}
+
+// End frees what the session holds. If it was this node that ended the connection, the client keeps its registrations.
+func (s *Session) End() {
+	s.set.sessions.Delete(s)
+	if s.end(); s.Group.group != nil {
+		s.set.routedSessions.Add(-1)
+		s.set.core.Disconnected(s, !s.set.cutOff.Load() && !s.set.stopping.Load() && !s.set.stalled())
+	}
+}
+
+// StoreHost returns the address in the ids of the messages that the client sends.
+func (s *Session) StoreHost() netip.AddrPort { return s.storeHost }
+
+// HasHeartbeat reports whether the client has sent one.
+func (s *Session) HasHeartbeat() bool { return s.registrant.Load() != nil }
+
+// CheckTransaction asks only whoever could have sent the message, since anyone may join a producer group.
+func (s *Session) CheckTransaction(check *transaction.Check, half record.Record) error {
+	if err := s.set.access.Again(*s.registrant.Load()).MayUseTopic(half.Topic(), fsm.Publish); err != nil {
+		return err
+	}
+	return s.Client.CheckTransaction(check, half)
+}
+
+// closeUnauthenticated ends the connections of clients that took a registration without proving a name.
+func (s *Set) closeUnauthenticated() {
+	for known := range s.sessions.Range {
+		session := known.(*Session)
+		if caller := session.registrant.Load(); caller != nil && s.access.Again(*caller).Known() != nil {
+			session.Close()
+		}
+	}
+}

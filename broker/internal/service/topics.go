@@ -1,0 +1,154 @@
+package service
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/raftmq/raftmq/broker/internal/access"
+	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/broker/internal/stats"
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/settings"
+	"github.com/raftmq/raftmq/store"
+)
+
+// Broker is a group as clients know it.
+type Broker struct {
+	Name string
+	// Addresses are where the caller can reach it, best first and never none.
+	Addresses []string
+	// Topic has, in a route, the topic's settings there.
+	Topic fsm.Topic
+}
+
+// unlessOpen waives a permission while routes are open, since some clients cannot sign their lookups.
+func (c *Call) unlessOpen(needs permission) permission {
+	return func(caller access.Caller) error {
+		err := needs(caller)
+		if err == nil || c.core.Settings().OpenRoutes {
+			return nil
+		}
+		return fmt.Errorf("%w; if this client cannot sign lookups of routes and topics, open them with `raftmq config set %s true`", err, settings.OpenRoutes.Name)
+	}
+}
+
+// Route is core.Core.Route, with addresses.
+func (c *Call) Route(topic string, foresee bool) (brokers []Broker, _ error) {
+	if err := c.authorize(c.unlessOpen(access.Caller.Known)); err != nil {
+		return nil, err
+	}
+	places, err := c.core.Route(c.ctx, topic, foresee)
+	for _, place := range places {
+		brokers = append(brokers, Broker{place.Group.Name(), c.routes.Addresses(place.Group, c.session.Listener), place.Topic})
+	}
+	return brokers, err
+}
+
+// Brokers returns all of the cluster's.
+func (c *Call) Brokers() (brokers []Broker, _ error) {
+	if err := c.Authenticate(); err != nil {
+		return nil, err
+	}
+	for _, g := range c.core.Groups() {
+		brokers = append(brokers, Broker{Name: g.Name(), Addresses: c.routes.Addresses(g, c.session.Listener)})
+	}
+	return brokers, nil
+}
+
+// MayListTopics refuses a caller whom TopicNames would, so that they need not wait for AdmitReport.
+func (c *Call) MayListTopics() error { return c.authorize(c.unlessOpen(access.Caller.MayAdminister)) }
+
+// TopicNames returns the topics that are wanted in some group, sorted. The template counts as one.
+func (c *Call) TopicNames(wanted func(topic fsm.Topic, system bool) bool) ([]string, error) {
+	if err := c.MayListTopics(); err != nil {
+		return nil, err
+	}
+	err, names := c.core.RefreshAll(c.ctx), []string{}
+	for _, g := range c.core.Groups() {
+		topics := g.Tables().Topics()
+		if template, ok := c.core.Template(); ok {
+			topics = append(topics, template)
+		}
+		for _, topic := range topics {
+			if wanted(topic, g.IsSystemTopic(topic.Name)) {
+				names = append(names, topic.Name)
+			}
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names), err
+}
+
+// toInspect admits either right, or any administrator, to operations that show only settings and offsets.
+func toInspect(topic string) permission {
+	return func(caller access.Caller) error {
+		if caller.User.Admin || caller.MayUseTopic(topic, fsm.Publish) == nil {
+			return nil
+		}
+		return caller.MayUseTopic(topic, fsm.Subscribe)
+	}
+}
+
+// Topic returns the settings of a topic, or of the template.
+func (c *Call) Topic(name string) (fsm.Topic, error) {
+	if err := c.authorize(toInspect(name)); err != nil {
+		return fsm.Topic{}, err
+	}
+	if template, ok := c.core.Template(); ok && name == template.Name {
+		return template, nil
+	}
+	return c.group.CurrentTopic(c.ctx, name)
+}
+
+// TopicStatus returns the status of each of a topic's queues, and how many messages it stores a second.
+func (c *Call) TopicStatus(name string) (queues []core.QueueStatus, rate float64, err error) {
+	if err = c.authorize(toInspect(name)); err == nil {
+		queues, err = c.group.TopicStatus(c.ctx, name)
+	}
+	return queues, c.stats.Rise(c.group, stats.Key{Figure: stats.Stored, Topic: name}, stats.Minute).PerSecond, err
+}
+
+// QueueStart returns a queue's first offset.
+func (c *Call) QueueStart(topic string, queue int32) (store.QueueOffset, error) {
+	bounds, err := c.queueBounds(topic, queue)
+	if err == nil {
+		c.group.NoteSeek(c.ctx, topic, queue)
+	}
+	return bounds.Min, err
+}
+
+// FirstStoreTime returns -1 for an empty queue.
+func (c *Call) FirstStoreTime(topic string, queue int32) (int64, error) {
+	bounds, err := c.queueBounds(topic, queue)
+	if err != nil || bounds.Min == bounds.Max {
+		return -1, err
+	}
+	return c.group.StoreTimeIn(c.ctx, topic, queue, bounds.Min)
+}
+
+func (c *Call) queueBounds(topic string, queue int32) (store.Bounds, error) {
+	if err := c.authorize(toInspect(topic)); err != nil {
+		return store.Bounds{}, err
+	}
+	return c.group.QueueBounds(c.ctx, topic, queue)
+}
+
+// QueueEnd is core.Group.QueueEnd.
+func (c *Call) QueueEnd(topic string, queue int32) (store.QueueOffset, error) {
+	if err := c.authorize(toInspect(topic)); err != nil {
+		return 0, err
+	}
+	return c.group.QueueEnd(c.ctx, topic, queue)
+}
+
+// OffsetAt is core.Group.OffsetAt.
+func (c *Call) OffsetAt(topic string, queue int32, time int64, upper bool) (store.QueueOffset, error) {
+	if err := c.authorize(toInspect(topic)); err != nil {
+		return 0, err
+	}
+	offset, err := c.group.OffsetAt(c.ctx, topic, queue, time, upper)
+	if err == nil {
+		c.group.NoteSeek(c.ctx, topic, queue)
+	}
+	return offset, err
+}
