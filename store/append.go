@@ -65,3 +65,7 @@ func (s *Store) Sync(upTo LogOffset) error {
 	defer s.leave()
 	return s.log.Sync(upTo)
 }
+
+// Roll closes the open segment, so that the next record starts a new one and Trim can pass this one.
+// It is the writer's, and Flush reports any failure.
+func (s *Store) Roll() { s.log.Roll() }

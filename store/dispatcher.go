@@ -34,9 +34,9 @@ type dispatcher struct {
 	quit, done chan struct{}
 }
 
-func startDispatcher(s *Store, marks []mark) *dispatcher {
+func startDispatcher(s *Store, points []resumePoint) *dispatcher {
 	d := &dispatcher{Store: s, live: s.log.Confirmed(), quit: make(chan struct{}), done: make(chan struct{})}
-	d.cursor = cursor{marks: marks, agingSince: time.Now()}
+	d.cursor = cursor{points: points, agingSince: time.Now()}
 	d.rebuild = rebuild{at: d.live, queues: map[*queue]bool{}}
 	s.progress.publish(d.live, false, false)
 	go d.run(s.topics.queues())
@@ -93,7 +93,7 @@ func (d *dispatcher) drain() error {
 			return err
 		}
 	}
-	for d.beginMark(); d.unwritten.mark != nil; {
+	for d.beginResumePoint(); d.unwritten.resumePoint != nil; {
 		if err := d.stepRound(); err != nil {
 			return err
 		}

@@ -80,11 +80,11 @@ func (p printer) cursor(path string) error {
 	if err := cursorFormat.Load(disk.OS{}, path, &c); err != nil {
 		return err
 	}
-	for _, m := range c.marks {
-		p.line("mark: offset=%d", m.offset)
-		for _, topic := range slices.Sorted(maps.Keys(m.counts)) {
-			for _, queue := range slices.Sorted(maps.Keys(m.counts[topic])) {
-				p.line("  topicID=%d queue=%d next=%d", topic, queue, m.counts[topic][queue])
+	for _, point := range c.points {
+		p.line("mark: offset=%d", point.offset)
+		for _, topic := range slices.Sorted(maps.Keys(point.counts)) {
+			for _, queue := range slices.Sorted(maps.Keys(point.counts[topic])) {
+				p.line("  topicID=%d queue=%d next=%d", topic, queue, point.counts[topic][queue])
 			}
 		}
 	}

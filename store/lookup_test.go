@@ -44,14 +44,14 @@ func TestQuery(t *testing.T) {
 	}
 }
 
-func TestSearchFindsParkedRecordsAndTheirCopiesButNoNamesakes(t *testing.T) {
+func TestSearchFindsWaitingRecordsAndTheirCopiesButNoNamesakes(t *testing.T) {
 	n := newNode(t)
-	parked := func(m *record.Message) { m.SysFlag = record.TransactionPrepared }
+	waiting := func(m *record.Message) { m.SysFlag = record.TransactionPrepared }
 	n.CreateTopic("t")
-	n.add(message("t", 0, "namesake's", parked))
+	n.add(message("t", 0, "namesake's", waiting))
 	n.DeleteTopic("t")
 	n.CreateTopic("t")
-	origin := n.add(message("t", 0, "parked", parked)).LogOffset
+	origin := n.add(message("t", 0, "waiting", waiting)).LogOffset
 	n.add(message("t", 0, "copy", func(m *record.Message) { m.PreparedOffset = int64(origin) }))
 	n.commit()
 	for range 2 { // in memory, and then in a run

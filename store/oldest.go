@@ -8,8 +8,8 @@ import (
 // UnknownTime is the time of a record that is damaged or not there. It is later than any cutoff.
 const UnknownTime = math.MaxInt64
 
-// place says where and when a queue's message number at was stored.
-type place struct {
+// location says where and when a queue's message number at was stored.
+type location struct {
 	at     QueueOffset
 	offset LogOffset
 	time   int64
@@ -19,8 +19,8 @@ type place struct {
 
 // locate reads q's message number at, whose entry is e. A damaged one is no younger than the record
 // that opens the next segment, so it takes that time and does not block retention.
-func (s *Reader) locate(q *queue, at QueueOffset, e Entry) (p place, intact bool, err error) {
-	p = place{at: at, offset: e.LogOffset, rewinds: s.rewinds.Load()}
+func (s *Reader) locate(q *queue, at QueueOffset, e Entry) (p location, intact bool, err error) {
+	p = location{at: at, offset: e.LogOffset, rewinds: s.rewinds.Load()}
 	r, err := s.read(nil, q, at, e)
 	if err == nil {
 		p.time = s.TimeOf(r)
@@ -58,17 +58,17 @@ func (s *Reader) SegmentTime(segment LogOffset) (int64, error) {
 
 // oldest returns q's message number first, which is its minimum. It is remembered, so that a look at
 // many idle queues reads no file.
-func (s *Reader) oldest(q *queue, first QueueOffset) (place, error) {
+func (s *Reader) oldest(q *queue, first QueueOffset) (location, error) {
 	if known := q.oldest.Load(); known != nil && known.at == first && known.rewinds == s.rewinds.Load() {
 		return *known, nil
 	}
 	if err := s.enterQueue(q); err != nil {
-		return place{}, err
+		return location{}, err
 	}
 	defer s.leave()
 	e, err := s.entry(q, first)
 	if err != nil {
-		return place{}, err
+		return location{}, err
 	}
 	p, intact, err := s.locate(q, first, e)
 	if intact {

@@ -158,7 +158,7 @@ func (p *planner) planQueue(q *queue, confirmed QueueOffset) error {
 	if first.time < cutoff && own == 0 && p.Unread != nil {
 		unread = p.Unread(q.topic.name, q.id)
 	}
-	kept := func(m place) bool {
+	kept := func(m location) bool {
 		return m.offset >= p.forced && (m.time >= cutoff || m.at >= unread && m.offset >= p.released)
 	}
 	if !kept(first) {
@@ -177,13 +177,13 @@ func (p *planner) planQueue(q *queue, confirmed QueueOffset) error {
 	return nil
 }
 
-// firstKept searches q. If nothing is kept, the place is that of a message yet to come.
-func (p *planner) firstKept(q *queue, b Bounds, kept func(place) bool) (place, error) {
+// firstKept searches q. If nothing is kept, the location is that of a message yet to come.
+func (p *planner) firstKept(q *queue, b Bounds, kept func(location) bool) (location, error) {
 	if err := p.enterQueue(q); err != nil {
-		return place{}, err
+		return location{}, err
 	}
 	defer p.leave()
-	first := place{at: b.Dispatched, offset: NoFloor, time: UnknownTime}
+	first := location{at: b.Dispatched, offset: NoFloor, time: UnknownTime}
 	_, err := p.search(q, b, func(at QueueOffset, e Entry) (bool, error) {
 		m, _, err := p.locate(q, at, e)
 		if err != nil || !kept(m) {

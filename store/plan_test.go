@@ -20,7 +20,7 @@ import (
 type planModel struct {
 	*node
 	messages []modelMessage
-	parked   []store.LogOffset
+	waiting  []store.LogOffset
 }
 
 func (m *planModel) send(t *rapid.T) {
@@ -41,8 +41,8 @@ func (m *planModel) drawRetention(t *rapid.T) store.Retention {
 		Cutoff: cutoffAt(m.now), MaxAge: ages.Draw(t, "age"), TopicAge: rapid.MapOf(rapid.SampledFrom(modelTopics), ages).Draw(t, "topic ages"),
 		MaxBytes: rapid.SampledFrom([]int64{0, 0, 0, 2, 5}).Draw(t, "segments") * segmentBytes, Floor: store.NoFloor,
 	}
-	if len(m.parked) > 0 {
-		r.Floor = m.parked[0]
+	if len(m.waiting) > 0 {
+		r.Floor = m.waiting[0]
 	}
 	if rapid.Bool().Draw(t, "soft") {
 		unread := map[string]store.QueueOffset{}
@@ -113,12 +113,12 @@ func TestPlansAgreeWithAModel(t *testing.T) {
 		m := &planModel{node: openNode(t, dir, store.Checkpoint{}, func(o *store.Options) { o.KeyIndex = false })}
 		t.Repeat(map[string]func(*rapid.T){
 			"": m.check, "send": m.send, "send more": m.send, "trim": m.trim,
-			"park or deliver": func(t *rapid.T) {
-				if len(m.parked) > 0 && rapid.Bool().Draw(t, "deliver") {
-					m.parked = m.parked[1:]
+			"wait or deliver": func(t *rapid.T) {
+				if len(m.waiting) > 0 && rapid.Bool().Draw(t, "deliver") {
+					m.waiting = m.waiting[1:]
 					return
 				}
-				m.parked = append(m.parked, m.add(message("a", 0, "later", withSysFlag(record.TransactionPrepared))).LogOffset)
+				m.waiting = append(m.waiting, m.add(message("a", 0, "later", withSysFlag(record.TransactionPrepared))).LogOffset)
 				m.commit()
 			},
 			"delete": func(t *rapid.T) {

@@ -36,7 +36,11 @@ func (s *Reader) Watch(grew func(topic string, queue int32)) {
 }
 
 // Dispatched returns how far the dispatcher has followed the CommitLog.
-func (s *Reader) Dispatched() LogOffset { return s.progress.scannedOffset() }
+func (s *Reader) Dispatched() LogOffset {
+	s.progress.mu.Lock()
+	defer s.progress.mu.Unlock()
+	return s.progress.scanned
+}
 
 // AwaitDispatched waits until all that was confirmed at the call is in the
 // queues. That includes any rebuild of one, and a Repair that it needs.
@@ -117,12 +121,6 @@ func (p *progress) takeRequests() (taken requests) {
 	defer p.mu.Unlock()
 	taken, p.requests = p.requests, requests{}
 	return taken
-}
-
-func (p *progress) scannedOffset() LogOffset {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.scanned
 }
 
 func (p *progress) currentWatchers() []func(topic string, queue int32) {

@@ -22,7 +22,7 @@ type Query struct {
 }
 
 // Search yields verified copies of the dispatched matches, newest first, as far as the CommitLog has
-// them: also parked ones, and those that their queue no longer Holds. While the index is incomplete
+// them: also waiting ones, and those that their queue no longer Holds. While the index is incomplete
 // it ends with ErrRebuilding.
 func (s *Reader) Search(query Query) iter.Seq2[record.Record, error] {
 	return s.indexed(keyindex.Hash([]byte(query.Topic), []byte(query.Key), query.Unique), query, func(r record.Record) bool {
@@ -108,7 +108,7 @@ func (s *Reader) candidates(hash uint64, bounds Query) iter.Seq2[LogOffset, erro
 		if len(s.rewindList()) > 0 {
 			bounds.Begin, bounds.End = math.MinInt64, math.MaxInt64 // the index knows only uncorrected times
 		}
-		scanned := s.progress.scannedOffset()
+		scanned := s.Dispatched()
 		offsets, covered := index.Find(hash, Range{From: max(bounds.From, s.MinOffset()), To: bounds.Below}, bounds.Begin, bounds.End)
 		if covered < scanned {
 			yield(0, errIndexRebuilding)

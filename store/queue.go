@@ -24,8 +24,8 @@ type queue struct {
 
 	next     QueueOffset // the writer's: counts unconfirmed records too
 	min, max atomic.Int64
-	oldest   atomic.Pointer[place] // of a message that has been the minimum
-	swept    QueueOffset           // the sweeper's: files before it are gone
+	oldest   atomic.Pointer[location] // of a message that has been the minimum
+	swept    QueueOffset              // the sweeper's: files before it are gone
 
 	mu     sync.Mutex // the dispatcher alone changes these, so reads them without it
 	stored QueueOffset
@@ -35,8 +35,6 @@ type queue struct {
 	scanned     QueueOffset // how many of the queue's records precede the live scan
 	dirty, grew bool
 }
-
-func newQueue(t *topic, id int32) *queue { return &queue{topic: t, id: id} }
 
 func (q *queue) dir() string { return filepath.Join(q.topic.dir, strconv.Itoa(int(q.id))) }
 

@@ -52,7 +52,7 @@ func (s *Reader) liveEntries(read entryReader, dst []Entry, q *queue, from Queue
 		return out, err
 	case from < q.first(): // swept meanwhile
 		return dst, ErrOffsetTooSmall
-	case from >= q.bounds().Dispatched || q.topic.deleted.Load(): // rewound or deleted meanwhile
+	case from >= q.bounds().Dispatched || q.topic.deleted.Load(): // being rebuilt, or deleted, meanwhile
 		return dst, nil
 	}
 	return dst, s.rebuildQueue(q, err)
@@ -211,4 +211,14 @@ func (s *Reader) search(q *queue, b Bounds, reached func(QueueOffset, Entry) (bo
 		}
 	}
 	return low, nil
+}
+
+// SizeAt returns how many bytes a read of the record at an offset would allocate, without reading
+// it. Nothing is verified, so for a wrong offset it is any number up to the largest record, or 0.
+func (s *Reader) SizeAt(offset LogOffset) int {
+	if s.enter() != nil {
+		return 0
+	}
+	defer s.leave()
+	return s.log.SizeAt(offset)
 }

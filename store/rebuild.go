@@ -30,11 +30,11 @@ func (d *dispatcher) resume(loaded []*queue) {
 		}
 		after, ok := d.afterLastEntry(q)
 		if !ok {
-			d.logFailure(d.rewind(q, errors.New("its last entry does not match the CommitLog")))
+			d.logFailure(d.rebuildFromStart(q, errors.New("its last entry does not match the CommitLog")))
 			continue
 		}
 		d.rebuild.queues[q] = false
-		d.rebuild.at = min(d.rebuild.at, max(after, d.cursor.resumePoint(q)))
+		d.rebuild.at = min(d.rebuild.at, max(after, d.cursor.resumeOffset(q)))
 	}
 	d.turnToIndex()
 	if d.rebuilding() {
@@ -63,8 +63,8 @@ func (d *dispatcher) afterLastEntry(q *queue) (LogOffset, bool) {
 	return last[0].End(), err == nil && q.owns(r, q.end()-1) && entryFor(record.Record(r)) == last[0]
 }
 
-// rewind empties a damaged queue and has the rebuild scan fill it again.
-func (d *dispatcher) rewind(q *queue, cause error) error {
+// rebuildFromStart empties a damaged queue and has the rebuild scan fill it again.
+func (d *dispatcher) rebuildFromStart(q *queue, cause error) error {
 	d.options.Logger.Warn("rebuilding a queue from the CommitLog", "topic", q.topic.name, "queue", q.id, "cause", cause)
 	d.found.Add(1)
 	d.queueWrites.Lock()
@@ -82,7 +82,7 @@ func (d *dispatcher) takeRequests() (err error) {
 	taken := d.progress.takeRequests()
 	for q, cause := range taken.queues {
 		if !q.topic.deleted.Load() {
-			err = errors.Join(err, d.rewind(q, cause))
+			err = errors.Join(err, d.rebuildFromStart(q, cause))
 		}
 	}
 	if taken.index != nil {
@@ -105,7 +105,7 @@ func (d *dispatcher) stepRebuild() (advanced bool, err error) {
 	}
 	for q, fromNothing := range maps.Clone(d.rebuild.queues) {
 		if !fromNothing {
-			advanced, err = true, errors.Join(err, d.rewind(q, errors.New("its files and the cursor disagree")))
+			advanced, err = true, errors.Join(err, d.rebuildFromStart(q, errors.New("its files and the cursor disagree")))
 			continue
 		}
 		d.options.Logger.Error("the CommitLog lacks messages that the checkpoint counts", "topic", q.topic.name, "queue", q.id, "from", q.end())

@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"strconv"
 
@@ -36,7 +37,7 @@ func (s *Store) load(checkpoint Checkpoint) error {
 	s.unconfirmed = nil
 	s.minOffset.Store(int64(checkpoint.MinOffset))
 	s.rewinds.Store(&checkpoint.Rewinds)
-	marks, err := s.loadCursor(checkpoint.ConfirmOffset)
+	points, err := s.loadCursor(checkpoint.ConfirmOffset)
 	if err != nil {
 		return err
 	}
@@ -49,7 +50,7 @@ func (s *Store) load(checkpoint Checkpoint) error {
 		return err
 	}
 	s.loadScrub(checkpoint.ConfirmOffset)
-	s.dispatcher = startDispatcher(s, marks)
+	s.dispatcher = startDispatcher(s, points)
 	return nil
 }
 
@@ -71,7 +72,7 @@ func (s *Store) loadTopics(checkpoint Checkpoint) error {
 
 func (s *Store) loadQueues(t *topic, states []QueueState) error {
 	for _, state := range states {
-		q := newQueue(t, state.ID)
+		q := &queue{topic: t, id: state.ID}
 		stored, err := s.files.Cut(q.dir(), state.Min, state.Next)
 		if err != nil {
 			return err
@@ -103,14 +104,14 @@ func (s *Store) loadIndex(checkpoint Checkpoint) (err error) {
 	return err
 }
 
-// removeFrom removes what doomed picks in dir, which may be missing.
-func (s *Store) removeFrom(dir string, doomed func(name string) bool) error {
+// removeFrom removes what unwanted picks in dir, which may be missing.
+func (s *Store) removeFrom(dir string, unwanted func(name string) bool) error {
 	entries, err := s.options.FS.ReadDir(dir)
-	if isMissing(err) {
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
 	for _, entry := range entries {
-		if doomed(entry.Name()) {
+		if unwanted(entry.Name()) {
 			s.queueWrites.Lock()
 			err = errors.Join(err, s.options.FS.RemoveAll(filepath.Join(dir, entry.Name())))
 			s.queueWrites.Unlock()

@@ -104,7 +104,7 @@ func TestTrimNeverMovesBackOrPastTheEnd(t *testing.T) {
 
 func TestFilesGoOnlyWhenCheckpointedAndUnpinned(t *testing.T) {
 	n := newNode(t)
-	n.add(message("doomed", 0, "x"))
+	n.add(message("unwanted", 0, "x"))
 	n.add(message("idle", 0, "x"))
 	n.fill(0, 30)
 	n.open(n.stop())
@@ -114,7 +114,7 @@ func TestFilesGoOnlyWhenCheckpointedAndUnpinned(t *testing.T) {
 	all := func() map[string]string { return n.files("commitlog", "consumequeue", "index") }
 	want := all()
 
-	n.DeleteTopic("doomed")
+	n.DeleteTopic("unwanted")
 	n.Trim(n.plan(before(62)).Trim)
 	n.Checkpointed(old)
 	require.Equal(t, want, all())

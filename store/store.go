@@ -56,7 +56,7 @@ var (
 	// ErrRebuilding means that a queue or the index is being rebuilt. It passes:
 	// Watch reports the queue as it grows back.
 	ErrRebuilding = errors.New("being rebuilt from the CommitLog; try again shortly")
-	// ErrNoIndex is the result of Query without Options.KeyIndex.
+	// ErrNoIndex is the result of Search without Options.KeyIndex.
 	ErrNoIndex = errors.New("the key index is switched off")
 )
 
@@ -66,7 +66,7 @@ type Options struct {
 	Dir string
 	// SegmentBytes must be the same on all replicas, for ever. 0 means the default.
 	SegmentBytes int64
-	// KeyIndex enables Query. It may differ from one run to the next.
+	// KeyIndex enables Search. It may differ from one run to the next.
 	KeyIndex bool
 	// OnDamage, if set, is told of each newly found range that needs Repair, also
 	// during Open. It must neither block nor call the Store.

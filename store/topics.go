@@ -81,7 +81,7 @@ func (s *Store) ensureQueue(topicName []byte, id int32) *queue {
 	}
 	q := t.queues[id]
 	if q == nil {
-		q = newQueue(t, id)
+		q = &queue{topic: t, id: id}
 		s.topics.mu.Lock()
 		t.queues[id] = q
 		s.topics.listed.Store(nil)
@@ -135,4 +135,36 @@ func (tt *topicTable) queues() (all []*queue) {
 	}
 	tt.listed.Store(new(slices.Clone(all)))
 	return all
+}
+
+// TopicID returns a topic's id, which no namesake before or after it has.
+func (s *Reader) TopicID(name string) (TopicID, bool) {
+	s.topics.mu.RLock()
+	defer s.topics.mu.RUnlock()
+	if t := s.topics.byName[name]; t != nil {
+		return t.id, true
+	}
+	return 0, false
+}
+
+// Extent sums up every queue that a topic has ever used.
+type Extent struct {
+	// Topic tells a topic from an earlier one of its name.
+	Topic TopicID
+	// Stored counts the messages that it has ever had, and Held those that it still has.
+	Stored, Held int64
+}
+
+// Extent returns zero for a topic that does not exist.
+func (s *Reader) Extent(topic string) (e Extent) {
+	s.topics.mu.RLock()
+	defer s.topics.mu.RUnlock()
+	if t := s.topics.byName[topic]; t != nil {
+		e.Topic = t.id
+		for _, q := range t.queues {
+			bounds := q.bounds()
+			e.Stored, e.Held = e.Stored+int64(bounds.Max), e.Held+int64(bounds.Max-bounds.Min)
+		}
+	}
+	return e
 }

@@ -8,7 +8,7 @@ import (
 
 const (
 	// A queue's tail is written when it has queueTailBytes. All are written, in a
-	// round, when they add up to roundTailBytes, for a mark, and after quietPeriod.
+	// round, when they add up to roundTailBytes, for a resumePoint, and after quietPeriod.
 	queueTailBytes = 1024 * queuefile.EntryBytes
 	roundTailBytes = 4 << 20
 	quietPeriod    = time.Second
@@ -21,10 +21,10 @@ const (
 
 // writeBehind tracks the queues whose newest entries are only in memory.
 type writeBehind struct {
-	dirty     []*queue // longest waiting first
-	owed      int      // how many of dirty the current round has yet to write
-	tailBytes int
-	mark      *mark // to save when the round ends
+	dirty       []*queue // longest waiting first
+	owed        int      // how many of dirty the current round has yet to write
+	tailBytes   int
+	resumePoint *resumePoint // to save when the round ends
 }
 
 func (w *writeBehind) push(q *queue, e Entry) {
@@ -46,8 +46,8 @@ func (w *writeBehind) beginRound() { w.owed = len(w.dirty) }
 // stepRound begins a round if one is due, and makes some of its writes.
 func (d *dispatcher) stepRound() error {
 	w := &d.unwritten
-	if w.mark == nil && d.live-d.cursor.newest() >= markSpacing {
-		d.beginMark()
+	if w.resumePoint == nil && d.live-d.cursor.newest() >= resumeSpacing {
+		d.beginResumePoint()
 	} else if w.owed == 0 && w.tailBytes >= roundTailBytes {
 		w.beginRound()
 	}
@@ -61,7 +61,7 @@ func (d *dispatcher) stepRound() error {
 		w.dirty[0].dirty = false
 		w.dirty[0], w.dirty, w.owed = nil, w.dirty[1:], w.owed-1
 	}
-	return d.saveMark()
+	return d.saveResumePoint()
 }
 
 // writeLongTails writes those among queues that have queueTailBytes.

@@ -20,10 +20,10 @@ type damage struct {
 	scanMu iosync.Mutex // one diagnosis or repair at a time
 
 	mu    sync.Mutex
-	known []wound // in order
+	known []damagedRange // in order
 }
 
-type wound struct {
+type damagedRange struct {
 	Range
 	err error
 }
@@ -33,8 +33,8 @@ func (l *Log) Damaged() []Range {
 	l.damage.mu.Lock()
 	defer l.damage.mu.Unlock()
 	var ranges []Range
-	for _, w := range l.damage.known {
-		ranges = append(ranges, w.Range)
+	for _, bad := range l.damage.known {
+		ranges = append(ranges, bad.Range)
 	}
 	return ranges
 }
@@ -42,9 +42,9 @@ func (l *Log) Damaged() []Range {
 func (d *damage) at(offset Offset) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for _, w := range d.known {
-		if w.From <= offset && offset < w.To {
-			return w.err
+	for _, bad := range d.known {
+		if bad.From <= offset && offset < bad.To {
+			return bad.err
 		}
 	}
 	return nil
@@ -53,32 +53,32 @@ func (d *damage) at(offset Offset) error {
 func (d *damage) dropBefore(first Offset) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.known = slices.DeleteFunc(d.known, func(w wound) bool { return w.To <= first })
+	d.known = slices.DeleteFunc(d.known, func(bad damagedRange) bool { return bad.To <= first })
 }
 
 // heal notes that r is intact again.
 func (d *damage) heal(r Range) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	for i, w := range d.known {
-		if r.From <= w.From && w.From < r.To {
+	for i, bad := range d.known {
+		if r.From <= bad.From && bad.From < r.To {
 			d.known[i].From = r.To
 		}
 	}
-	d.known = slices.DeleteFunc(d.known, func(w wound) bool { return w.From >= w.To })
+	d.known = slices.DeleteFunc(d.known, func(bad damagedRange) bool { return bad.From >= bad.To })
 }
 
-// markDamaged records and reports that the item at from is bad.
-func (l *Log) markDamaged(from Offset, cause error) error {
+// noteDamage records and reports that the item at from is bad.
+func (l *Log) noteDamage(from Offset, cause error) error {
 	start, d := l.SegmentStart(from), &l.damage
-	found := wound{
+	found := damagedRange{
 		Range{from, min(l.SegmentEnd(from), l.Confirmed())},
 		fmt.Errorf("%w: %s at byte %d (offset %d): %v", ErrCorrupt, l.path(from), from-start, from, cause),
 	}
 	d.mu.Lock()
-	d.known = slices.DeleteFunc(d.known, func(w wound) bool { return l.SegmentStart(w.From) == start })
+	d.known = slices.DeleteFunc(d.known, func(bad damagedRange) bool { return l.SegmentStart(bad.From) == start })
 	d.known = append(d.known, found)
-	slices.SortFunc(d.known, func(a, b wound) int { return cmp.Compare(a.From, b.From) })
+	slices.SortFunc(d.known, func(a, b damagedRange) int { return cmp.Compare(a.From, b.From) })
 	d.mu.Unlock()
 	d.report(found.Range, found.err)
 	return found.err
@@ -97,7 +97,7 @@ func (l *Log) diagnose(offset Offset) error {
 		return gone
 	}
 	if errors.Is(err, errInvalid) {
-		return l.markDamaged(end, err)
+		return l.noteDamage(end, err)
 	}
 	return err
 }

@@ -40,9 +40,9 @@ func (l *Log) reportAbsent(files []disk.Numbered) {
 	for start := l.First(); start < l.Confirmed(); start += l.segmentBytes {
 		size, exists := sizes[start]
 		if needed := min(l.segmentBytes, l.Confirmed()-start); !exists {
-			_ = l.markDamaged(start, errors.New("the file is missing"))
+			_ = l.noteDamage(start, errors.New("the file is missing"))
 		} else if size < needed {
-			_ = l.markDamaged(start, fmt.Errorf("the file has %d bytes of %d", size, needed))
+			_ = l.noteDamage(start, fmt.Errorf("the file has %d bytes of %d", size, needed))
 		}
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/raftmq/raftmq/internal/iosync"
 )
 
-// PartSuffix marks a staged segment that is not yet whole and synced.
+// PartSuffix ends the name of a staged segment that is not yet whole and synced.
 const PartSuffix = ".part"
 
 // staging holds history from a peer. Each file is a prefix of a segment, so

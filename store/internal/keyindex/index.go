@@ -90,7 +90,7 @@ func Hash(topic, key []byte, unique bool) uint64 {
 	return (h ^ h>>32) * 0x9E3779B97F4A7C15
 }
 
-// OriginHash finds the copies of the parked record that was first stored at an offset.
+// OriginHash finds the copies of the waiting record that was first stored at an offset.
 func OriginHash(origin commitlog.Offset) uint64 {
 	return Hash(nil, be.AppendUint64(nil, uint64(origin)), false)
 }
@@ -175,7 +175,7 @@ func (x *Index) Seal() error {
 	}
 	run := x.open
 	run.entries++
-	if err := disk.WriteAt(x.fs, path, encodeRun(run, append(x.table, entry{withParked, run.From})), 0); err != nil {
+	if err := disk.WriteAt(x.fs, path, encodeRun(run, append(x.table, entry{withWaiting, run.From})), 0); err != nil {
 		return err
 	}
 	x.mu.Lock()
@@ -197,13 +197,13 @@ func (x *Index) Restart(offset commitlog.Offset) error {
 
 // RemoveBefore unlinks the runs that index nothing at or after first.
 func (x *Index) RemoveBefore(first commitlog.Offset) (err error) {
-	doomed := func(s span) bool { return s.To <= first }
+	unwanted := func(s span) bool { return s.To <= first }
 	x.mu.Lock()
 	runs := x.runs
-	x.runs = slices.DeleteFunc(slices.Clone(runs), doomed)
+	x.runs = slices.DeleteFunc(slices.Clone(runs), unwanted)
 	x.mu.Unlock()
 	for _, s := range runs {
-		if doomed(s) {
+		if unwanted(s) {
 			err = errors.Join(err, x.fs.RemoveAll(x.path(s.From)))
 		}
 	}

@@ -20,9 +20,9 @@ import (
 //
 // A bucket's CRC covers its first two fields and its entries.
 
-// withParked is the hash of one entry in each run that also covers parked records. The first
+// withWaiting is the hash of one entry in each run that also covers waiting records. The first
 // release's runs lack it and are rebuilt, while that release can still read these.
-const withParked = 0
+const withWaiting = 0
 
 // Format is the envelope of a run's header.
 var Format = disk.Envelope{Magic: "raftmq keys", Version: 1}
@@ -114,15 +114,15 @@ func readSpan(f io.ReaderAt) (span, error) {
 	return span{commitlog.Range{From: commitlog.Offset(field(0)), To: commitlog.Offset(field(1))}, field(2), field(3), int(field(4))}, nil
 }
 
-// readCurrentSpan is readSpan that refuses a run without parked records.
+// readCurrentSpan is readSpan that refuses a run without waiting records.
 func readCurrentSpan(f io.ReaderAt) (span, error) {
 	s, err := readSpan(f)
 	if err != nil {
 		return s, err
 	}
-	entries, err := readBucket(f, s, s.bucketOf(withParked))
-	if err == nil && len(matching(entries, withParked)) == 0 {
-		err = errors.New("the run leaves parked records out")
+	entries, err := readBucket(f, s, s.bucketOf(withWaiting))
+	if err == nil && len(matching(entries, withWaiting)) == 0 {
+		err = errors.New("the run leaves waiting records out")
 	}
 	return s, err
 }
