@@ -58,8 +58,7 @@ type Conn struct {
 	conn    net.Conn
 	release func() bool
 	in      *bufio.Reader
-	out     *bufio.Writer
-	head    []byte
+	out     []byte // grows as it is used, since many connections carry one small call
 }
 
 // New takes over conn. Once ctx has ended, nothing more is sent and conn is closed.
@@ -69,8 +68,7 @@ func New(ctx context.Context, conn net.Conn) *Conn {
 		conn:    conn,
 		release: context.AfterFunc(ctx, func() { _ = conn.Close() }),
 		in:      bufio.NewReaderSize(conn, readBufferBytes),
-		out:     bufio.NewWriterSize(conn, writeBufferBytes),
-		head:    make([]byte, headerBytes),
+		out:     make([]byte, headerBytes),
 	}
 }
 
@@ -85,8 +83,8 @@ func (c *Conn) Send(kind Kind, message codec.Value, payload ...[]byte) error {
 	if err := c.ctx.Err(); err != nil {
 		return err
 	}
-	c.head = codec.Append(c.head[:headerBytes], message)
-	head, payloadBytes := c.head, 0
+	c.out = codec.Append(c.out[:headerBytes], message)
+	head, payloadBytes := c.out, 0
 	for _, part := range payload {
 		payloadBytes += len(part)
 	}
@@ -101,11 +99,14 @@ func (c *Conn) Send(kind Kind, message codec.Value, payload ...[]byte) error {
 		sum = crc32.Update(sum, castagnoli, part)
 	}
 	binary.BigEndian.PutUint32(head[checksumAt:], sum)
-	_, _ = c.out.Write(head) // Flush reports any error
-	for _, part := range payload {
-		_, _ = c.out.Write(part)
+	for len(payload) > 0 && len(c.out)+len(payload[0]) <= writeBufferBytes {
+		c.out, payload = append(c.out, payload[0]...), payload[1:]
 	}
-	return c.out.Flush()
+	_, err := c.conn.Write(c.out)
+	for ; err == nil && len(payload) > 0; payload = payload[1:] {
+		_, err = c.conn.Write(payload[0])
+	}
+	return err
 }
 
 func checkSize(n int64) error {

@@ -11,18 +11,9 @@ import (
 // changeTimeout bounds the wait for an earlier change of the membership to commit.
 const changeTimeout = 2 * time.Second
 
-// Server is a member of the group.
-type Server struct {
-	ID    string
-	Voter bool
-}
-
 // Servers returns the latest configuration in the log, which may not be committed yet [LatestConfiguration].
-func (r *Raft) Servers() (servers []Server) {
-	for _, s := range r.current.Load().lib.GetConfiguration().Configuration().Servers {
-		servers = append(servers, Server{ID: string(s.ID), Voter: s.Suffrage == raft.Voter})
-	}
-	return servers
+func (r *Raft) Servers() []raftstore.Server {
+	return serversOf(r.current.Load().lib.GetConfiguration().Configuration())
 }
 
 // AddServer adds a server, or gives one that is there a vote. It returns once the change is committed.
@@ -41,20 +32,26 @@ func (r *Raft) RemoveServer(id string) error {
 	return in.await(in.lib.RemoveServer(raft.ServerID(id), 0, changeTimeout))
 }
 
-// Voters returns the configuration in which those servers vote.
-func Voters[ID ~string](ids ...ID) (c raft.Configuration) {
-	for _, id := range ids {
-		c.Servers = append(c.Servers, raft.Server{Suffrage: raft.Voter, ID: raft.ServerID(id), Address: raft.ServerAddress(id)})
-	}
-	return c
+// EncodeServers returns the data of a configuration entry [EntryFormat].
+func EncodeServers(servers []raftstore.Server) []byte {
+	return raft.EncodeConfiguration(configurationOf(servers))
 }
 
-// ForceVoters ends the log of a stopped replica with a new term in which only those servers vote.
-func ForceVoters[ID ~string](files *raftstore.Store, ids ...ID) error {
-	ballot, _ := files.Votes.Ballot()
-	if err := files.Votes.SetTerm(ballot.Term + 1); err != nil {
-		return err
+// DecodeServers reverses EncodeServers.
+func DecodeServers(data []byte) []raftstore.Server { return serversOf(raft.DecodeConfiguration(data)) }
+
+func serversOf(c raft.Configuration) []raftstore.Server {
+	servers := make([]raftstore.Server, len(c.Servers))
+	for i, s := range c.Servers {
+		servers[i] = raftstore.Server{ID: string(s.ID), Voter: s.Suffrage == raft.Voter}
 	}
-	last, _ := files.Log.Last()
-	return files.Log.StoreLog(&raft.Log{Index: last + 1, Term: ballot.Term + 1, Type: raft.LogConfiguration, Data: raft.EncodeConfiguration(Voters(ids...))})
+	return servers
+}
+
+func configurationOf(servers []raftstore.Server) (c raft.Configuration) {
+	suffrage := map[bool]raft.ServerSuffrage{true: raft.Voter, false: raft.Nonvoter}
+	for _, s := range servers {
+		c.Servers = append(c.Servers, raft.Server{Suffrage: suffrage[s.Voter], ID: raft.ServerID(s.ID), Address: raft.ServerAddress(s.ID)})
+	}
+	return c
 }

@@ -52,7 +52,7 @@ func (m *AppendAnswer) Fields(c *codec.Coder) {
 type VoteRequest struct {
 	Candidate                 string
 	Term, LastIndex, LastTerm uint64
-	// Forced asks for the vote even of a replica that still follows a leader. Campaign sets it.
+	// Forced asks for the vote even of a replica that still follows a leader. Campaign sets it [ForcedVote].
 	Forced bool
 }
 

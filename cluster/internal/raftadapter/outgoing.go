@@ -6,6 +6,8 @@ import (
 	"io"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/raftmq/raftmq/cluster/internal/raftstore"
 )
 
 // appendBytes bounds the data in one AppendRequest, unless a single entry is larger.
@@ -75,7 +77,7 @@ func (in *instance) InstallSnapshot(id raft.ServerID, _ raft.ServerAddress, requ
 // retry keeps failures from the library, which would make a returning follower wait for up to 10 s [Backoff].
 func retry(f Follower, attempt func() error) error {
 	for {
-		if err := attempt(); err == nil || errors.Is(err, raft.ErrLogNotFound) || !f.AwaitRecovery() {
+		if err := attempt(); err == nil || errors.Is(err, raftstore.ErrNotFound) || !f.AwaitRecovery() {
 			return err
 		}
 	}

@@ -21,7 +21,8 @@ const (
 	// timeout is the library's heartbeat, election and lease timeout. It is long, to ride out a stall
 	// of the whole machine: the replica finds a lost leader much sooner, and calls Campaign.
 	timeout = 2 * time.Second
-	// idleAppendInterval only has to bring the commit index to a follower that has restarted.
+	// idleAppendInterval only has to bring the commit index to a follower that has restarted: the
+	// replica itself tells the others of each commit [CommitWaitsForAppend].
 	idleAppendInterval = time.Second
 	// maxAppendEntries is a count of headers. appendBytes bounds the data.
 	maxAppendEntries = 128
@@ -96,14 +97,15 @@ func (r *Raft) Start() (err error) {
 	in := &instance{Raft: r, stopped: make(chan struct{}), rpcs: make(chan raft.RPC)}
 	in.ctx, in.cancel = context.WithCancel(r.ctx)
 	context.AfterFunc(in.ctx, func() { close(in.stopped) })
+	log, votes := &logStore{Log: r.config.Log, r: r}, &voteStore{Votes: r.config.Votes}
 	snapshots := snapshotStore{start: r.config.Machine.Applied(), machine: r.config.Machine}
-	in.lib, err = raft.NewRaft(libraryConfig(r.config.ID, r.config.Logger), in, logStore{r.config.Log, r}, r.config.Votes, snapshots, in)
+	in.lib, err = raft.NewRaft(libraryConfig(r.config.ID, r.config.Logger), in, log, votes, snapshots, in)
 	if err != nil {
 		in.cancel()
 		return err
 	}
 	in.lib.RegisterObserver(raft.NewObserver(nil, false, func(o *raft.Observation) bool {
-		switch o.Data.(type) {
+		switch o.Data.(type) { // [Observer]
 		case raft.LeaderObservation, raft.RaftState, raft.PeerObservation:
 			r.config.OnChange()
 		}
@@ -142,12 +144,13 @@ func (r *Raft) Stop() {
 
 func (in *instance) stop() {
 	in.cancel()
-	in.config.OnChange()          // so that the Transport ends the calls that Shutdown waits for
+	in.config.OnChange()          // so that the Transport ends its calls [ShutdownWaits]
 	_ = in.lib.Shutdown().Error() // always nil
 }
 
 // Restart stops the library, runs step, and starts the library again. It is how a checkpoint is
-// installed, which the library cannot do safely [SnapshotErasesLog]. After an error it stays stopped.
+// installed, which the library cannot do safely [SnapshotErasesLog] [SnapshotKeepsConflict].
+// After an error it stays stopped.
 func (r *Raft) Restart(step func() error) error {
 	r.restarting.Lock()
 	defer r.restarting.Unlock()

@@ -67,5 +67,5 @@ func (r *Raft) Role() (role string, term uint64) {
 // parallel sync: the library's own index counts this replica's copy too early [LeaderCountsItself].
 func (r *Raft) CommitIndex() uint64 { return r.config.Log.Stored(r.current.Load().lib.CommitIndex()) }
 
-// LastContact returns when the library last heard from a leader or gave a vote; zero if not since it started.
+// LastContact returns when the library last heard from a leader or gave a vote [LastContact]; zero if not since it started.
 func (r *Raft) LastContact() time.Time { return r.current.Load().lib.LastContact() }

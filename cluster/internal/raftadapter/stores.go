@@ -2,8 +2,8 @@ package raftadapter
 
 import (
 	"errors"
-	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/hashicorp/raft"
@@ -14,15 +14,88 @@ import (
 // logStore is the log as the library sees it.
 type logStore struct {
 	*raftstore.Log
-	r *Raft
+	r       *Raft
+	entries []raftstore.Entry // StoreLogs' scratch space
 }
 
-func (l logStore) StoreLogs(entries []*raft.Log) error {
-	err := l.Log.StoreLogs(entries)
-	if err == nil {
-		l.r.noteTaken(entries)
+func (l *logStore) FirstIndex() (uint64, error) {
+	first, _ := l.Bounds()
+	return first, nil
+}
+
+func (l *logStore) LastIndex() (uint64, error) {
+	_, last := l.Bounds()
+	return last, nil
+}
+
+// GetLog answers from memory, without a command's data [DataIsOpaque]. So the library's queues hold no
+// bytes [LimitsCountEntries], and its reads cannot fail [FailedReadPanics].
+//
+// It also gives the term of the entry before the first, which a follower compares with its leader's
+// [CompactedEntriesAreRejected]. A leader never sends that entry, since it would need the one before; except entry 1.
+func (l *logStore) GetLog(index uint64, entry *raft.Log) error {
+	e, ok := l.Header(index)
+	if !ok {
+		if e.Index, e.Term = l.Base(); e.Index != index || index <= 1 {
+			return raft.ErrLogNotFound
+		}
 	}
-	return err
+	*entry = raft.Log{Index: e.Index, Term: e.Term, Type: raft.LogType(e.Kind), Data: e.Data}
+	return nil
+}
+
+func (l *logStore) StoreLog(entry *raft.Log) error { return l.StoreLogs([]*raft.Log{entry}) }
+
+// StoreLogs returns before commands are on disk, so that a leader syncs while its followers do; see the
+// three gates. It waits for any other entry, since the library itself acts on the commit of those [OwnEntries].
+func (l *logStore) StoreLogs(logs []*raft.Log) error {
+	l.entries = l.entries[:0]
+	for _, e := range logs {
+		l.entries = append(l.entries, raftstore.Entry{Index: e.Index, Term: e.Term, Kind: raftstore.Kind(e.Type), Data: e.Data})
+	}
+	defer clear(l.entries)
+	if err := l.Append(l.entries...); err != nil {
+		return err
+	}
+	l.r.noteTaken(logs)
+	if slices.ContainsFunc(logs, func(e *raft.Log) bool { return e.Type != raft.LogCommand }) {
+		return l.Sync()
+	}
+	return nil
+}
+
+// voteStore is the term and the vote as the library sees them. It sets a vote's term just before the
+// candidate, and the two are stored together [VoteKeys].
+type voteStore struct {
+	*raftstore.Votes
+	voteTerm uint64
+}
+
+const termKey = "CurrentTerm"
+
+// SetUint64 leaves a failure to the store's own report, which halts the replica [FailedTermPanics].
+func (v *voteStore) SetUint64(key []byte, value uint64) error {
+	if string(key) == termKey {
+		_ = v.SetTerm(value)
+	} else {
+		v.voteTerm = value
+	}
+	return nil
+}
+
+func (v *voteStore) Set(_, candidate []byte) error { return v.SetVote(v.voteTerm, string(candidate)) }
+
+func (v *voteStore) GetUint64(key []byte) (uint64, error) {
+	b, _ := v.Ballot()
+	if string(key) == termKey {
+		return b.Term, nil
+	}
+	return b.VoteTerm, nil
+}
+
+func (v *voteStore) Get([]byte) ([]byte, error) {
+	b, _ := v.Ballot()
+	return []byte(b.Candidate), nil
 }
 
 var errNoSnapshots = errors.New("checkpoints are taken and installed by the replica, not through Raft")
@@ -49,35 +122,6 @@ func (snapshotStore) Create(raft.SnapshotVersion, uint64, uint64, raft.Configura
 func snapshotMeta(at *raftstore.Position) *raft.SnapshotMeta {
 	return &raft.SnapshotMeta{
 		Version: raft.SnapshotVersionMax, Index: at.Index, Term: at.Term,
-		Configuration: at.Configuration, ConfigurationIndex: at.ConfigurationIndex,
+		Configuration: configurationOf(at.Servers), ConfigurationIndex: at.ConfigurationIndex,
 	}
 }
-
-// Apply implements raft.FSM. Once it has skipped an entry it skips all, and the next instance begins there.
-func (in *instance) Apply(entry *raft.Log) any {
-	if in.config.Log.AwaitStored(entry.Index) != nil || in.ctx.Err() != nil { // gate 1 of the parallel sync
-		return nil
-	}
-	data, err := entry.Data, error(nil)
-	if data == nil {
-		data, err = in.config.Log.Data(entry.Index, entry.Term)
-	}
-	if err == nil {
-		err = in.config.Machine.Apply(entry.Index, entry.Term, data)
-	}
-	if err != nil {
-		in.config.Fail(fmt.Errorf("apply Raft entry %d: %w", entry.Index, err)) // [ApplyCannotFail]
-	}
-	return nil
-}
-
-// StoreConfiguration implements raft.ConfigurationStore [OwnEntries].
-func (in *instance) StoreConfiguration(index uint64, c raft.Configuration) {
-	if in.ctx.Err() == nil {
-		in.config.Machine.Configure(raftstore.Position{Index: index, Term: in.config.Log.Term(index), Configuration: c, ConfigurationIndex: index})
-		in.config.OnChange()
-	}
-}
-
-func (*instance) Snapshot() (raft.FSMSnapshot, error) { return nil, errNoSnapshots }
-func (*instance) Restore(io.ReadCloser) error         { return errNoSnapshots }

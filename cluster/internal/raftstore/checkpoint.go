@@ -3,18 +3,35 @@ package raftstore
 import (
 	"path/filepath"
 
-	"github.com/hashicorp/raft"
-
 	"github.com/raftmq/raftmq/internal/codec"
 	"github.com/raftmq/raftmq/internal/disk"
 )
 
 const checkpointFile = "checkpoint"
 
+// Server is a member of the group.
+type Server struct {
+	ID    string
+	Voter bool
+}
+
+// Fields implements codec.Value.
+func (s *Server) Fields(c *codec.Coder) {
+	suffrage, address := 1, s.ID
+	if s.Voter {
+		suffrage = 0
+	}
+	if codec.Int(c, &suffrage); s.Voter != (suffrage == 0) { // encoding must not write to s
+		s.Voter = !s.Voter
+	}
+	codec.String(c, &s.ID)
+	codec.String(c, &address)
+}
+
 // Position is a place in the Raft log, with the membership that was in force there.
 type Position struct {
 	Index, Term        uint64
-	Configuration      raft.Configuration
+	Servers            []Server
 	ConfigurationIndex uint64
 }
 
@@ -23,11 +40,7 @@ func (p *Position) Fields(c *codec.Coder) {
 	codec.Int(c, &p.Index)
 	codec.Int(c, &p.Term)
 	codec.Int(c, &p.ConfigurationIndex)
-	codec.Slice(c, &p.Configuration.Servers, func(c *codec.Coder, s *raft.Server) {
-		codec.Int(c, &s.Suffrage)
-		codec.String(c, &s.ID)
-		codec.String(c, &s.Address)
-	})
+	codec.Slice(c, &p.Servers, codec.Struct)
 }
 
 // Checkpoint is the state machine at a Position. The zero value is the start of the log.

@@ -91,7 +91,7 @@ func TestACrashAtAnyChangeKeepsEveryPromise(t *testing.T) {
 	for crashAt, crashed := 0, true; crashed; crashAt++ {
 		l := life{fsys: faultfs.New(), dir: t.TempDir(), promised: map[uint64]uint64{}}
 		l.fsys.SectorBytes = sectorBytes
-		require.NoError(t, Create(l.fsys, l.dir, server, members))
+		require.NoError(t, Create(l.fsys, l.dir, server, configuration))
 		s := mustOpen(t, l.dir)
 		require.NoError(t, s.Votes.SetTerm(2))
 		require.NoError(t, s.Close())

@@ -22,7 +22,7 @@ func populate(t testing.TB) string {
 	require.NoError(t, s.Log.DeleteRange(4, 4))
 	appendCommands(t, s.Log, 2, 10)
 	require.NoError(t, errors.Join(s.Votes.SetTerm(7), s.Votes.SetVote(7, "n2/other")))
-	require.NoError(t, WriteCheckpoint(disk.OS{}, dir, Checkpoint{Position: Position{Index: 2, Term: 1, Configuration: members}, State: []byte("state")}))
+	require.NoError(t, WriteCheckpoint(disk.OS{}, dir, Checkpoint{Position: Position{Index: 2, Term: 1, Servers: members}, State: []byte("state")}))
 	require.NoError(t, s.Close())
 	return dir
 }
@@ -138,15 +138,15 @@ func TestDamageAtRunTimeIsReported(t *testing.T) {
 	require.Error(t, failure)
 }
 
-func TestAFailedTermIsLatchedNotReturned(t *testing.T) {
+func TestAFailedTermIsLatched(t *testing.T) {
 	t.Parallel()
 	var failure error
 	s, _, err := Open(Options{Volume: disk.OS{}, Dir: create(t), Fail: func(err error) { failure = err }})
 	require.NoError(t, err)
 	require.NoError(t, s.Close())
-	require.NoError(t, s.Votes.SetUint64([]byte(termKey), 9), "Raft would panic")
+	require.Error(t, s.Votes.SetTerm(9))
 	require.Error(t, failure)
-	require.Equal(t, failure, s.Votes.Set([]byte(candidateKey), []byte(server)))
+	require.Equal(t, failure, s.Votes.SetVote(9, server))
 }
 
 // The fuzzer cannot forge checksums, so its sectors are given right ones: as one write, or with trailers of its own choice.

@@ -7,8 +7,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/hashicorp/raft"
-
 	"github.com/raftmq/raftmq/internal/disk"
 )
 
@@ -18,10 +16,10 @@ func Owns(name string) bool {
 }
 
 // Dump prints such a file of a stopped replica, and changes nothing. What precedes any damage is still
-// printed. The functions word the data of a command entry, and the state in a checkpoint.
-func Dump(w io.Writer, path string, describeEntry, describeState func([]byte) string) error {
+// printed. The functions read the data of a command, the state in a checkpoint and the data of a configuration.
+func Dump(w io.Writer, path string, describeEntry, describeState func([]byte) string, servers func([]byte) []Server) error {
 	dir, name := filepath.Dir(path), filepath.Base(path)
-	d := dumper{w: w, describe: describeEntry}
+	d := dumper{w: w, describe: describeEntry, servers: servers}
 	var err error
 	switch name {
 	case votesFile:
@@ -41,6 +39,7 @@ func Dump(w io.Writer, path string, describeEntry, describeState func([]byte) st
 type dumper struct {
 	w        io.Writer
 	describe func([]byte) string
+	servers  func([]byte) []Server
 	err      error
 }
 
@@ -63,7 +62,7 @@ func (d *dumper) votes(dir string) error {
 func (d *dumper) checkpoint(dir string, describeState func([]byte) string) error {
 	k, err := ReadCheckpoint(disk.OS{}, dir)
 	if err == nil {
-		d.line("checkpoint index=%d term=%d received=%t bytes=%d %s", k.Index, k.Term, k.Received, len(k.State), describeServers(k.Configuration))
+		d.line("checkpoint index=%d term=%d received=%t bytes=%d %s", k.Index, k.Term, k.Received, len(k.State), describeServers(k.Servers))
 		d.line("  %s", describeState(k.State))
 	}
 	return err
@@ -103,7 +102,7 @@ func (d *dumper) entry(e Entry) {
 	case Command:
 		what = d.describe(e.Data)
 	case Configuration:
-		what = describeServers(raft.DecodeConfiguration(e.Data))
+		what = describeServers(d.servers(e.Data))
 	case Barrier:
 		what = "barrier"
 	default:
@@ -111,10 +110,10 @@ func (d *dumper) entry(e Entry) {
 	d.line("entry index=%d term=%d bytes=%d %s", e.Index, e.Term, len(e.Data), what)
 }
 
-func describeServers(c raft.Configuration) string {
-	byRole := map[raft.ServerSuffrage][]raft.ServerID{}
-	for _, s := range c.Servers {
-		byRole[s.Suffrage] = append(byRole[s.Suffrage], s.ID)
+func describeServers(servers []Server) string {
+	byVote := map[bool][]string{}
+	for _, s := range servers {
+		byVote[s.Voter] = append(byVote[s.Voter], s.ID)
 	}
-	return fmt.Sprintf("voters=%q nonvoters=%q", byRole[raft.Voter], byRole[raft.Nonvoter])
+	return fmt.Sprintf("voters=%q nonvoters=%q", byVote[true], byVote[false])
 }

@@ -10,8 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hashicorp/raft"
-
 	"github.com/raftmq/raftmq/internal/iosync"
 )
 
@@ -26,7 +24,7 @@ const (
 func Weight(dataBytes int) int64 { return int64(dataBytes) + entryOverhead }
 
 // ErrNotFound means that an entry has been compacted or replaced.
-var ErrNotFound = raft.ErrLogNotFound
+var ErrNotFound = errors.New("the entry is no longer in the Raft log")
 
 // Log is the Raft log. All of it is in memory, but for the data of older commands.
 type Log struct {
@@ -271,8 +269,8 @@ func (l *Log) WeightAfter(index uint64) int64 {
 	return l.headers[len(l.headers)-1].after() - l.headers[n].before
 }
 
-// Back returns the lowest index from which the entries before index weigh at most weight.
-func (l *Log) Back(index uint64, weight int64) uint64 {
+// StartOfTail returns the lowest index from which the entries before index weigh at most weight.
+func (l *Log) StartOfTail(index uint64, weight int64) uint64 {
 	l.mu.RLock()
 	defer l.mu.RUnlock()
 	if index < l.first || index-l.first >= uint64(len(l.headers)) {

@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/hashicorp/raft"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
@@ -17,11 +16,15 @@ import (
 
 const server = "n1/test"
 
-var members = raft.Configuration{Servers: []raft.Server{{ID: server, Address: server}}}
+var (
+	members = []Server{{ID: server, Voter: true}}
+	// configuration is members, as Raft encodes it in an entry.
+	configuration = fmt.Appendf(nil, "\x81\xa7Servers\x91\x83\xa7Address%[1]s%[2]s\xa2ID%[1]s%[2]s\xa8Suffrage\x00", []byte{0xa0 + byte(len(server))}, server)
+)
 
 func create(t testing.TB) string {
 	dir := filepath.Join(t.TempDir(), "raft")
-	require.NoError(t, Create(disk.OS{}, dir, server, members))
+	require.NoError(t, Create(disk.OS{}, dir, server, configuration))
 	return dir
 }
 
@@ -59,7 +62,7 @@ func TestLogAgreesWithASlice(t *testing.T) {
 		steps := rapid.SliceOfN(rapid.IntRange(0, 1<<20), 150, 150).Example(seed)
 		m := &model{t: t, dir: create(t), term: 1}
 		m.store = mustOpen(t, m.dir)
-		m.entries = []Entry{{Index: 1, Term: 1, Kind: Configuration, Data: raft.EncodeConfiguration(members)}}
+		m.entries = []Entry{{Index: 1, Term: 1, Kind: Configuration, Data: configuration}}
 		for i, step := range steps {
 			m.step((step+i)%10, step+i*7919)
 			m.check()
@@ -146,7 +149,7 @@ func TestTheCacheIsBoundedInBytes(t *testing.T) {
 	entry, held := s.Log.Header(13)
 	require.True(t, held)
 	require.Nil(t, entry.Data, "Raft's queues must hold no command data")
-	require.EqualValues(t, 11, s.Log.Back(13, 2*Weight(1<<20)))
+	require.EqualValues(t, 11, s.Log.StartOfTail(13, 2*Weight(1<<20)))
 	s.Log.Uncache(13)
 	require.Zero(t, s.Log.cached)
 }

@@ -33,7 +33,7 @@ var history = []struct {
 	}},
 	{"04-sealed-segment-cut", 1, 15, func(t *testing.T, s *Store, _ string) { require.NoError(t, s.Log.DeleteRange(16, 22)) }},
 	{"05-compacted", 11, 15, func(t *testing.T, s *Store, dir string) {
-		k := Checkpoint{Position: Position{Index: 12, Term: 1, Configuration: members, ConfigurationIndex: 1}, State: []byte("state")}
+		k := Checkpoint{Position: Position{Index: 12, Term: 1, Servers: members, ConfigurationIndex: 1}, State: []byte("state")}
 		require.NoError(t, errors.Join(WriteCheckpoint(disk.OS{}, dir, k), s.Log.DeleteRange(1, 10)))
 	}},
 	{"06-spares-reused", 11, 23, func(t *testing.T, s *Store, _ string) { appendBatches(t, s, 16, 2, 1500, 3, 1, 2, 2) }},

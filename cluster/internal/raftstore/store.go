@@ -6,8 +6,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/hashicorp/raft"
-
 	"github.com/raftmq/raftmq/internal/disk"
 )
 
@@ -34,14 +32,14 @@ type Store struct {
 	options Options
 }
 
-// Create fills the new folder dir with the state of a server. Unless members is empty, the log
-// starts with that configuration. A crash leaves a partial folder, so publish it by a rename.
-func Create(fsys disk.Volume, dir, server string, members raft.Configuration) error {
+// Create fills the new folder dir with the state of a server. Unless configuration is nil, it is the data
+// of the first entry. A crash leaves a partial folder, so publish it by a rename.
+func Create(fsys disk.Volume, dir, server string, configuration []byte) error {
 	if err := fsys.MkdirAll(filepath.Join(dir, logDir)); err != nil {
 		return err
 	}
 	ballot := Ballot{Server: server}
-	if len(members.Servers) > 0 {
+	if configuration != nil {
 		ballot.Term = 1
 	}
 	err := errors.Join(
@@ -49,14 +47,14 @@ func Create(fsys disk.Volume, dir, server string, members raft.Configuration) er
 		envelope.Save(fsys, filepath.Join(dir, logDir, manifestFile), &manifest{}),
 		WriteCheckpoint(fsys, dir, Checkpoint{}),
 	)
-	if err != nil || len(members.Servers) == 0 {
+	if err != nil || configuration == nil {
 		return err
 	}
 	log, err := openLog(Options{Dir: dir, Volume: fsys, SegmentBytes: MinSegmentBytes, Fail: func(error) {}})
 	if err != nil {
 		return err
 	}
-	first := Entry{Index: 1, Term: 1, Kind: Configuration, Data: raft.EncodeConfiguration(members)}
+	first := Entry{Index: 1, Term: 1, Kind: Configuration, Data: configuration}
 	return errors.Join(log.Append(first), log.Sync(), log.close())
 }
 

@@ -39,9 +39,8 @@ type Votes struct {
 	db   disk.KV
 	fail func(error)
 
-	saving   iosync.Mutex // held across the write, so that Ballot never waits for the disk
-	voteTerm uint64       // Raft sets it just before the candidate; the two are stored together
-	err      error
+	saving iosync.Mutex // held across the write, so that Ballot never waits for the disk
+	err    error
 
 	mu      sync.Mutex
 	ballot  Ballot // changes only under both locks

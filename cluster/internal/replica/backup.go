@@ -5,7 +5,6 @@ import (
 	"errors"
 	"log/slog"
 
-	"github.com/raftmq/raftmq/cluster/internal/raftadapter"
 	"github.com/raftmq/raftmq/cluster/internal/raftstore"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/store"
@@ -51,6 +50,6 @@ func Restore(config Config, self ID, state []byte, stage func(*store.Store) erro
 		return err
 	}
 	// The log begins beyond entry 1, so that a new follower is sent the checkpoint.
-	at := raftstore.Position{Index: 2, Term: 1, Configuration: raftadapter.Voters(self), ConfigurationIndex: 1}
+	at := raftstore.Position{Index: 2, Term: 1, Servers: []raftstore.Server{{ID: string(self), Voter: true}}, ConfigurationIndex: 1}
 	return raftstore.WriteCheckpoint(config.Volume, config.raftDir(), raftstore.Checkpoint{Position: at, Received: true, State: state})
 }

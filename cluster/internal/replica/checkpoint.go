@@ -153,11 +153,11 @@ func (r *Replica) compact() error { return r.compactTo(r.config.CheckpointBytes 
 
 func (r *Replica) compactTo(trailingBytes int64) error {
 	checkpoint := r.checkpoint.Load().Index
-	keep := r.log.Back(checkpoint, trailingBytes)
+	keep := r.log.StartOfTail(checkpoint, trailingBytes)
 	if l := r.view.Load().leading; l != nil {
-		limit := r.log.Back(checkpoint, retainBytes)
+		limit := r.log.StartOfTail(checkpoint, retainBytes)
 		if r.config.Disk.Short() {
-			limit = r.log.Back(checkpoint, shortRetainBytes)
+			limit = r.log.StartOfTail(checkpoint, shortRetainBytes)
 		}
 		for _, f := range l.allFollowers() {
 			// After a received checkpoint the log starts just past it, hence the 1.

@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// MaxCommandBytes leaves room for one more batch in a frame, and in an entry of the Raft log.
+	// MaxCommandBytes leaves room for one more batch in a frame, and in the 64 MiB that the first release reads of an entry.
 	MaxCommandBytes = 60 << 20
 
 	// batchBytes bounds a batch and an entry, unless one command is larger.

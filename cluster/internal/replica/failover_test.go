@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -200,4 +201,42 @@ func TestRandomFaults(t *testing.T) {
 		}
 		g.verify(streams...)
 	})
+}
+
+// Raft's own timeouts are 2 to 4 s. The times are simulated, and -v prints them.
+func TestFailoverWaitsForNoTimeoutOfRaft(t *testing.T) {
+	t.Parallel()
+	for name, fault := range map[string]func(g *group, leader *node, followers []*node){
+		"crash":   func(g *group, leader *node, _ []*node) { g.crash(leader) },
+		"silence": func(g *group, leader *node, _ []*node) { g.net.isolate(leader.id) },
+		"failed election": func(g *group, leader *node, _ []*node) {
+			var lost atomic.Bool
+			g.net.watch.Store(new(func(_, to ID, kind link.Kind) {
+				if kind == kindVote && to != leader.id && !lost.Swap(true) {
+					g.net.cut(to)
+				}
+			}))
+			g.crash(leader)
+		},
+		"failed pre-votes": func(g *group, leader *node, followers []*node) {
+			g.crash(followers[1])
+			g.crash(leader)
+			time.Sleep(10*time.Second + rand.N(time.Second))
+			require.Equal(g.t, "candidate", followers[0].Status().Role)
+			g.start(followers[1])
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			simulate(t, func(t *testing.T) {
+				g := newGroup(t, 3, 0)
+				leader, followers := g.roles()
+				time.Sleep(time.Second + rand.N(tick))
+				fault(g, leader, followers)
+				began := time.Now()
+				g.barrier(followers[0])
+				t.Logf("%s: %d ms", name, time.Since(began).Milliseconds())
+				require.Less(t, time.Since(began), 1500*time.Millisecond)
+			})
+		})
+	}
 }

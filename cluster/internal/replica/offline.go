@@ -30,13 +30,25 @@ func Create(volume disk.Volume, dir string, self ID, voters []ID) error {
 	if err := volume.RemoveAll(draft); err != nil {
 		return err
 	}
-	if err := raftstore.Create(volume, filepath.Join(draft, raftDir), string(self), raftadapter.Voters(voters...)); err != nil {
+	if err := raftstore.Create(volume, filepath.Join(draft, raftDir), string(self), encodeVoters(voters...)); err != nil {
 		return err
 	}
 	if err := volume.SyncDir(draft); err != nil {
 		return err
 	}
 	return disk.Rename(volume, draft, dir)
+}
+
+// encodeVoters returns the data of a configuration entry, or nil if there is no voter.
+func encodeVoters(ids ...ID) []byte {
+	if len(ids) == 0 {
+		return nil
+	}
+	servers := make([]raftstore.Server, len(ids))
+	for i, id := range ids {
+		servers[i] = raftstore.Server{ID: string(id), Voter: true}
+	}
+	return raftadapter.EncodeServers(servers)
 }
 
 // Recover makes a stopped replica its group's only voter, and returns what it held before. It keeps
@@ -57,11 +69,15 @@ func Recover(config Config) (held Status, err error) {
 		ID: ID(ballot.Server), Role: roleStopped, Term: ballot.Term, LogBytes: files.Log.Weight(), ConfirmOffset: messages.ConfirmOffset,
 		CommitIndex: checkpoint.Index, AppliedIndex: checkpoint.Index, CheckpointIndex: checkpoint.Index,
 	}
-	held.FirstIndex, _ = files.Log.FirstIndex()
+	held.FirstIndex, _ = files.Log.Bounds()
 	if held.LastIndex, _ = files.Log.Last(); held.LastIndex == 0 {
 		return held, fmt.Errorf("the replica in %s is empty: recover from a node that has the group's data", config.Dir)
 	}
-	return held, raftadapter.ForceVoters(files, held.ID)
+	if err := files.Votes.SetTerm(held.Term + 1); err != nil {
+		return held, err
+	}
+	alone := raftstore.Entry{Index: held.LastIndex + 1, Term: held.Term + 1, Kind: raftstore.Configuration, Data: encodeVoters(held.ID)}
+	return held, errors.Join(files.Log.Append(alone), files.Log.Sync())
 }
 
 // Owns reports whether a name is that of one of Raft's files.
@@ -69,7 +85,7 @@ func Owns(name string) bool { return raftstore.Owns(name) }
 
 // Dump prints such a file of a stopped replica, a line for each item.
 func Dump(w io.Writer, path string) error {
-	return raftstore.Dump(w, path, describeEntry, fsm.DescribeCheckpoint)
+	return raftstore.Dump(w, path, describeEntry, fsm.DescribeCheckpoint, raftadapter.DecodeServers)
 }
 
 func describeEntry(data []byte) string {

@@ -56,7 +56,7 @@ func (r *Replica) Status() Status {
 		SnapshotsInstalled: int(r.receiver.installed.Load()), CatchUp: r.receiver.progress.Load(),
 	}
 	s.Role, s.Term = r.raft.Role()
-	s.FirstIndex, _ = r.log.FirstIndex()
+	s.FirstIndex, _ = r.log.Bounds()
 	s.LastIndex, _ = r.log.Last()
 	s.Leader, _ = r.Leader()
 	if err := r.Err(); err != nil {
