@@ -28,12 +28,13 @@ const (
 
 // node is one machine, with a service manager that keeps raftmq running on it.
 type node struct {
-	world   *world
-	name    string
-	ip      netip.Addr
-	founder bool
-	disk    *simdisk.Disk
-	skew    atomic.Int64 // how far its clock is ahead, as a time.Duration
+	world     *world
+	name      string
+	ip        netip.Addr
+	founder   bool
+	disk      *simdisk.Disk
+	skew      atomic.Int64 // how far its clock is ahead, as a time.Duration
+	lostPower atomic.Bool  // ever
 
 	mu      sync.Mutex
 	holds   int      // the faults that keep it down
@@ -90,33 +91,30 @@ func (n *node) release() {
 	}()
 }
 
-// kill is SIGKILL. The page cache survives it.
-func (n *node) kill() {
-	p := n.hold()
-	if p == nil {
-		return
-	}
-	p.killed.Store(true)
-	p.mount.Kill()
-	p.net.Kill()
-	p.stop()
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.process = nil
-}
+// kill is SIGKILL, which the page cache survives. The node stays down until release.
+func (n *node) kill() { n.end((*simnet.Process).Kill) }
 
+// cutPower is kill, but peers hear nothing, and the disk loses some of what was not synced.
 func (n *node) cutPower() {
-	if p := n.hold(); p != nil {
-		p.killed.Store(true)
-		p.mount.Kill()
-		p.net.CutPower()
-	}
-	n.kill()
-	n.release()
+	n.end((*simnet.Process).CutPower)
+	n.lostPower.Store(true)
 	n.disk.CutPower()
 }
 
-// terminate is SIGTERM. It reports whether the process ended in time.
+func (n *node) end(disconnect func(*simnet.Process)) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.holds++
+	if p := n.process; p != nil {
+		p.killed.Store(true)
+		p.mount.Kill()
+		disconnect(p.net)
+		p.stop()
+	}
+	n.process = nil
+}
+
+// terminate is SIGTERM. It reports whether the process ended in time. The node stays down until release.
 func (n *node) terminate() (inTime bool) {
 	p := n.hold()
 	defer n.release()

@@ -5,6 +5,7 @@ package simulation
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"net"
 	"net/netip"
 	"runtime/pprof"
+	"slices"
 	"strings"
 	"time"
 
@@ -113,18 +115,30 @@ func (w *world) exercise(d dice, seed uint64) *history.Report {
 // clockSlack is how far two nodes' times can differ. Every shift of a clock is large enough to be noticed.
 func (w *world) clockSlack() time.Duration { return 2 * w.shape.Drift }
 
-// verify has the nodes compare their messages, queues and tables, as `raftmq verify` does.
+// verify has the nodes compare their messages, queues and tables, as `raftmq verify` does. Queue files
+// are never synced, so one that a power cut has torn may be found now, and gets the time to be rebuilt.
 func (w *world) verify() {
-	var outcome cluster.Verification
+	var fatal error
 	err := w.retry(recoveryLimit, func(ctx context.Context) error {
-		return w.operate(ctx, w.all()[0], func(admin *cluster.Admin) (err error) {
-			outcome, err = admin.Verify(ctx)
-			return err
+		return w.operate(ctx, w.all()[0], func(admin *cluster.Admin) error {
+			outcome, err := admin.Verify(ctx)
+			for _, g := range outcome.Groups {
+				if slices.ContainsFunc(g.Problems, func(p cluster.Problem) bool { return !w.tornByPowerCut(p) }) {
+					fatal = outcome.Err()
+					return nil
+				}
+			}
+			return errors.Join(err, outcome.Err())
 		})
 	})
-	if err = errors.Join(err, outcome.Err()); err != nil {
+	if err = cmp.Or(fatal, err); err != nil {
 		w.violate(Diverged, err)
 	}
+}
+
+func (w *world) tornByPowerCut(p cluster.Problem) bool {
+	lostPower := func(n *node) bool { return n.name == p.Node && n.lostPower.Load() }
+	return p.Kind == cluster.ProblemDamaged && strings.HasPrefix(p.Detail, "queue ") && slices.ContainsFunc(w.all(), lostPower)
 }
 
 // shutDown stops the nodes one by one, and compares their disks.
