@@ -1,4 +1,4 @@
-// Package access says who is calling and what they may do, and keeps the users.
+// Package access says who is calling and what they may do.
 package access
 
 import (
@@ -7,11 +7,10 @@ import (
 	"net/netip"
 	"strings"
 
-	"github.com/raftmq/raftmq/store"
-
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/store"
 )
 
 // Control is one node's access control. It reads the local replica, and never blocks.

@@ -4,6 +4,7 @@ package admin
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/raftmq/raftmq/broker/internal/access"
 	"github.com/raftmq/raftmq/broker/internal/configure"
@@ -26,11 +27,8 @@ type Services struct {
 	Transactions *transaction.Service
 }
 
-// Serve takes the questions that other nodes pass on to this one's clients, and returns s.
-func Serve(s *Services) *Services {
-	s.Core.Network.Handle(questionService, s.askLocally)
-	return s
-}
+// Serve takes the questions that other nodes pass on to this one's clients.
+func (s *Services) Serve() { s.Core.Network.Handle(questionService, s.askLocally) }
 
 // Admin is one request of an administrator. Its methods are the operations.
 type Admin struct {
@@ -96,4 +94,18 @@ func (a *Admin) Metadata() (fsm.MetadataView, error) {
 type Edit[T any] struct {
 	Name  string
 	Apply func(*T) error
+}
+
+// tryEdits applies each edit to fresh settings, and checks the result.
+func tryEdits[T any](kind string, edits []Edit[T], fresh func(name string) T, check func(T) error) error {
+	for _, edit := range edits {
+		trial := fresh(edit.Name)
+		if err := edit.Apply(&trial); err != nil {
+			return fmt.Errorf("%s %.127q: %w", kind, edit.Name, err)
+		}
+		if err := check(trial); err != nil {
+			return err
+		}
+	}
+	return nil
 }

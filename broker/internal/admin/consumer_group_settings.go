@@ -2,7 +2,6 @@ package admin
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
@@ -52,21 +51,11 @@ func (a *Admin) putConsumerGroup(name string, change api.GroupChange) (api.Consu
 
 // PutConsumerGroups creates or changes some, and checks all before it changes any.
 func (a *Admin) PutConsumerGroups(edits []Edit[fsm.ConsumerGroup]) error {
-	for _, edit := range edits {
-		trial := fsm.ConsumerGroup{Name: edit.Name}
-		if err := edit.Apply(&trial); err != nil {
-			return fmt.Errorf("group %.127q: %w", edit.Name, err)
-		}
-		if err := core.CheckConsumerGroup(trial); err != nil {
-			return err
-		}
+	err := tryEdits("group", edits, core.NewConsumerGroup, core.CheckConsumerGroup)
+	for i := 0; i < len(edits) && err == nil; i++ {
+		err = a.Core.PutConsumerGroup(a.ctx, edits[i].Name, edits[i].Apply)
 	}
-	for _, edit := range edits {
-		if err := a.Core.PutConsumerGroup(a.ctx, edit.Name, edit.Apply); err != nil {
-			return err
-		}
-	}
-	return nil
+	return err
 }
 
 // Readable reports whether a consumer group may read a topic, after changing that if change is set.

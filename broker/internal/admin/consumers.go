@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/raftmq/raftmq/broker/internal/assignment"
-
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/reset"
 	"github.com/raftmq/raftmq/broker/internal/stats"

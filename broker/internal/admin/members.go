@@ -8,14 +8,13 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/raftmq/raftmq/internal/record"
-
 	"github.com/raftmq/raftmq/broker/internal/assignment"
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/filter"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/api"
 	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/internal/record"
 )
 
 // maxNamed bounds the warnings of one kind about a consumer group's members, and what each names.

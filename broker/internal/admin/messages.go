@@ -8,10 +8,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/raftmq/raftmq/fsm"
-
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/lookup"
+	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/api"
 	"github.com/raftmq/raftmq/internal/record"
 	"github.com/raftmq/raftmq/store"

@@ -39,7 +39,8 @@ func (a *Admin) addProgress(to *Progress, consumerGroup, topic string, positions
 		if p.Unsubscribed {
 			break
 		}
-		row := protocol.QueueRow[QueueProgress]{Queue: protocol.Queue{Broker: a.Group.Name(), ID: p.Queue, Topic: topic}, Value: QueueProgress{End: p.Max, Committed: p.Offset, Popped: p.Flights.Next}}
+		row := protocol.QueueRow[QueueProgress]{Queue: protocol.Queue{Broker: a.Group.Name(), ID: p.Queue, Topic: topic}}
+		row.Value = QueueProgress{End: p.Max, Committed: p.Offset, Popped: p.Flights.Next}
 		if p.Min < p.Offset && p.Offset <= p.Dispatched {
 			var err error
 			if row.Value.LastStoreTime, err = a.Group.StoreTimeIn(a.ctx, p.Topic, p.Queue, p.Offset-1); err != nil && !errors.Is(err, store.ErrOffsetTooSmall) {

@@ -3,9 +3,8 @@ package admin
 import (
 	"slices"
 
-	"github.com/raftmq/raftmq/fsm"
-
 	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/api"
 	"github.com/raftmq/raftmq/internal/settings"
 )

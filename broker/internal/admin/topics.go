@@ -195,14 +195,8 @@ func (a *Admin) PutTopicHere(edit Edit[fsm.Topic]) (remark string, _ error) {
 
 // PutTopicsHere checks every topic before it changes any.
 func (a *Admin) PutTopicsHere(edits []Edit[fsm.Topic]) (remarks []string, _ error) {
-	for _, edit := range edits {
-		trial := fsm.Topic{Name: edit.Name}
-		if err := edit.Apply(&trial); err != nil {
-			return nil, fmt.Errorf("topic %.127q: %w", edit.Name, err)
-		}
-		if err := core.CheckTopic(trial); err != nil {
-			return nil, err
-		}
+	if err := tryEdits("topic", edits, func(name string) fsm.Topic { return fsm.Topic{Name: name} }, core.CheckTopic); err != nil {
+		return nil, err
 	}
 	for _, edit := range edits {
 		if remark, err := a.PutTopicHere(edit); err != nil {

@@ -2,15 +2,26 @@ package admin
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 
 	"github.com/raftmq/raftmq/broker/internal/access"
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/api"
+	"github.com/raftmq/raftmq/internal/protocol"
 )
+
+const (
+	// minPasswordBytes is RocketMQ's, so that its accounts can be imported.
+	minPasswordBytes = 7
+	maxPasswordBytes = 256
+)
+
+var userName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._@-]{0,127}$`)
 
 // DescribeUsers gives each user with the rights that are in force.
 func (a *Trusted) DescribeUsers() ([]api.User, error) {
@@ -27,11 +38,14 @@ func (a *Trusted) DescribeUsers() ([]api.User, error) {
 }
 
 // Users returns the users by name, the built-in one aside.
-func (a *Trusted) Users() ([]fsm.User, error) { return a.services.Access.Users(a.ctx) }
+func (a *Trusted) Users() ([]fsm.User, error) {
+	metadata, err := a.Metadata()
+	return slices.SortedFunc(slices.Values(metadata.Users()), func(a, b fsm.User) int { return cmp.Compare(a.Name, b.Name) }), err
+}
 
 // CreateUser refuses a user that exists, unless the request may be a repeat and would change nothing.
 func (a *Trusted) CreateUser(name string, change api.User, mayRepeat bool) error {
-	return a.services.Access.PutUser(a.ctx, name, func(user *fsm.User) error {
+	return a.putUser(name, true, func(user *fsm.User) error {
 		stored := *user
 		err := applyToUser(change, user)
 		same := stored.Password == user.Password && stored.Admin == user.Admin && stored.Disabled == user.Disabled
@@ -44,12 +58,12 @@ func (a *Trusted) CreateUser(name string, change api.User, mayRepeat bool) error
 
 // UpdateUser changes what is given.
 func (a *Trusted) UpdateUser(name string, change api.User) error {
-	return a.editUser(name, func(user *fsm.User) error { return applyToUser(change, user) })
+	return a.putUser(name, false, func(user *fsm.User) error { return applyToUser(change, user) })
 }
 
 // SetRules replaces a user's rules for the same patterns, as access.SetRule does. With none it removes all.
 func (a *Trusted) SetRules(name string, rules []fsm.Rule) error {
-	return a.editUser(name, func(user *fsm.User) (err error) {
+	return a.putUser(name, false, func(user *fsm.User) (err error) {
 		if rules == nil {
 			user.Rules = nil
 		}
@@ -60,17 +74,45 @@ func (a *Trusted) SetRules(name string, rules []fsm.Rule) error {
 	})
 }
 
-func (a *Trusted) editUser(name string, edit func(*fsm.User) error) error {
-	return a.services.Access.PutUser(a.ctx, name, func(user *fsm.User) error {
-		if user.Revision == 0 {
-			return fmt.Errorf("%q: %w", name, fsm.ErrNoUser)
-		}
-		return edit(user)
-	})
+// putUser gives edit the stored user, or else, if it may create one, a user of Revision 0.
+func (a *Trusted) putUser(name string, mayCreate bool, edit func(*fsm.User) error) error {
+	if !userName.MatchString(name) || name == protocol.ClusterUser {
+		return core.Invalid.Errorf("%.127q cannot be a user's name; use up to 128 letters, digits, '.', '_', '@' or '-', and not %q", name, protocol.ClusterUser)
+	}
+	metadata, err := a.Metadata()
+	stored, exists := metadata.User(name)
+	if err != nil || !exists && !mayCreate {
+		return cmp.Or(err, fmt.Errorf("%q: %w", name, fsm.ErrNoUser))
+	}
+	user := stored
+	user.Name, user.Rules = name, slices.Clone(stored.Rules)
+	if err := edit(&user); err != nil {
+		return err
+	}
+	if len(user.Password) < minPasswordBytes || len(user.Password) > maxPasswordBytes {
+		return core.Invalid.Errorf("a password takes %d to %d bytes", minPasswordBytes, maxPasswordBytes)
+	}
+	if err := access.CheckRules(user, stored.Rules); err != nil {
+		return err
+	}
+	user.Revision++
+	return a.changeUser(name, &fsm.PutUser{User: user})
 }
 
 // DeleteUser removes a user.
-func (a *Trusted) DeleteUser(name string) error { return a.services.Access.DeleteUser(a.ctx, name) }
+func (a *Trusted) DeleteUser(name string) error {
+	return a.changeUser(name, &fsm.DeleteUser{Name: name})
+}
+
+// changeUser returns once this node goes by the command. The others follow within milliseconds.
+func (a *Trusted) changeUser(name string, command fsm.Command) error {
+	if err := a.Core.Metadata.Do(command, nil); errors.Is(err, fsm.ErrLevelTooLow) {
+		return core.Conflict.Errorf("the cluster cannot store a strict user yet: %w", fsm.ErrLevelTooLow)
+	} else if err != nil {
+		return fmt.Errorf("%.127q: %w", name, err)
+	}
+	return a.Core.Metadata.Refresh(a.ctx)
+}
 
 func applyToUser(change api.User, user *fsm.User) error {
 	user.Password = cmp.Or(change.Password, user.Password)

@@ -5,11 +5,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/raftmq/raftmq/internal/api"
-
 	"github.com/stretchr/testify/require"
 
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/api"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/internal/record"
 	"github.com/raftmq/raftmq/internal/settings"

@@ -219,10 +219,3 @@ func withJSON(body any, errs ...error) (*transport.Command, error) {
 	data, err := json.Marshal(body)
 	return &transport.Command{Body: data}, cmp.Or(cmp.Or(errs...), err)
 }
-
-// withNumber is a success with one field, unless err is set.
-func withNumber[T ~int64](key string, value T, err error) (*transport.Command, error) {
-	response := &transport.Command{}
-	response.Fields.AddInt(key, int64(value))
-	return response, err
-}

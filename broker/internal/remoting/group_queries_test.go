@@ -4,10 +4,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/raftmq/raftmq/broker/internal/admin"
-
 	"github.com/stretchr/testify/require"
 
+	"github.com/raftmq/raftmq/broker/internal/admin"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/internal/record"
 	"github.com/raftmq/raftmq/transport"

@@ -1,20 +1,8 @@
 package remoting
 
 import (
-	"cmp"
-
-	"github.com/prometheus/client_golang/prometheus"
-
-	"github.com/raftmq/raftmq/broker/internal/access"
-	"github.com/raftmq/raftmq/fsm"
-
-	"github.com/raftmq/raftmq/broker/internal/admin"
-	"github.com/raftmq/raftmq/broker/internal/route"
-	"github.com/raftmq/raftmq/broker/internal/service"
-	"github.com/raftmq/raftmq/broker/internal/web"
-	"github.com/raftmq/raftmq/broker/internal/wiring"
-
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"flag"
@@ -26,10 +14,18 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/raftmq/raftmq/broker/internal/access"
+	"github.com/raftmq/raftmq/broker/internal/admin"
+	"github.com/raftmq/raftmq/broker/internal/route"
+	"github.com/raftmq/raftmq/broker/internal/service"
+	"github.com/raftmq/raftmq/broker/internal/web"
+	"github.com/raftmq/raftmq/broker/internal/wiring"
 	"github.com/raftmq/raftmq/cluster"
+	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/freeport"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/internal/record"

@@ -7,11 +7,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/raftmq/raftmq/broker/internal/route"
-
 	"github.com/stretchr/testify/require"
 
 	"github.com/raftmq/raftmq/broker/internal/filter"
+	"github.com/raftmq/raftmq/broker/internal/route"
 	"github.com/raftmq/raftmq/internal/api"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/internal/record"

@@ -3,6 +3,7 @@ package remoting
 import (
 	"cmp"
 	"errors"
+	"strconv"
 	"strings"
 
 	"github.com/raftmq/raftmq/broker/internal/admin"
@@ -44,18 +45,16 @@ func queryOffset(c *call) {
 			c.Drop()
 			return
 		}
-		c.answer(withNumber("offset", offset, err))
+		c.answer(withOffset(offset, err))
 	})
 }
 
 func minOffset(c *call) (*transport.Command, error) {
-	offset, err := c.QueueStart(c.text("topic"), c.int32("queueId"))
-	return withNumber("offset", offset, err)
+	return withOffset(c.QueueStart(c.text("topic"), c.int32("queueId")))
 }
 
 func maxOffset(c *call) (*transport.Command, error) {
-	offset, err := c.QueueEnd(c.topic(), c.int32("queueId"))
-	return withNumber("offset", offset, err)
+	return withOffset(c.QueueEnd(c.topic(), c.int32("queueId")))
 }
 
 func searchOffset(c *call) (*transport.Command, error) {
@@ -64,13 +63,16 @@ func searchOffset(c *call) (*transport.Command, error) {
 	if boundary != "" && boundary != "LOWER" && boundary != "UPPER" {
 		c.reject("field \"boundaryType\" is %.40q; give LOWER or UPPER", boundary)
 	}
-	offset, err := c.OffsetAt(topic, queue, time, boundary == "UPPER")
-	return withNumber("offset", offset, err)
+	return withOffset(c.OffsetAt(topic, queue, time, boundary == "UPPER"))
 }
 
 func earliestStoreTime(c *call) (*transport.Command, error) {
 	first, err := c.FirstStoreTime(c.text("topic"), c.int32("queueId"))
-	return withNumber("timestamp", first, err)
+	return &transport.Command{Fields: transport.Fields{{Key: "timestamp", Value: strconv.FormatInt(first, 10)}}}, err
+}
+
+func withOffset(offset store.QueueOffset, err error) (*transport.Command, error) {
+	return &transport.Command{Fields: transport.Fields{{Key: "offset", Value: strconv.FormatInt(int64(offset), 10)}}}, err
 }
 
 // noOffset is what clients put in the offset field when the time decides.

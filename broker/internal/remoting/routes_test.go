@@ -5,11 +5,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/raftmq/raftmq/broker/internal/service"
-
 	"github.com/stretchr/testify/require"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/broker/internal/service"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/transport"
 )

@@ -3,10 +3,9 @@ package remoting
 import (
 	"testing"
 
-	"github.com/raftmq/raftmq/broker/internal/admin"
-
 	"github.com/stretchr/testify/require"
 
+	"github.com/raftmq/raftmq/broker/internal/admin"
 	"github.com/raftmq/raftmq/internal/protocol"
 )
 

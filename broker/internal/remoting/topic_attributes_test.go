@@ -4,10 +4,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/raftmq/raftmq/broker/internal/admin"
-
 	"github.com/stretchr/testify/require"
 
+	"github.com/raftmq/raftmq/broker/internal/admin"
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/fsm"
 )

@@ -13,11 +13,10 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/raftmq/raftmq/broker/internal/admin"
-
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/raftmq/raftmq/broker/internal/access"
+	"github.com/raftmq/raftmq/broker/internal/admin"
 	"github.com/raftmq/raftmq/broker/internal/configure"
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/metrics"
@@ -93,9 +92,10 @@ func New(c *core.Core, config Config) *Set {
 	timer.Serve(c)
 	s.replies = reply.New(c)
 	retention.Serve(c, config.Metrics)
-	s.admin = admin.Serve(&admin.Services{
+	s.admin = &admin.Services{
 		Core: c, Access: s.access, Routes: s.routes, Settings: s.settings, Stats: s.stats, Resets: resets, Transactions: s.transactions,
-	})
+	}
+	s.admin.Serve()
 	return s
 }
 

@@ -102,9 +102,10 @@ func (c *Call) Topic(name string) (fsm.Topic, error) {
 
 // TopicStatus returns the status of each of a topic's queues, and how many messages it stores a second.
 func (c *Call) TopicStatus(name string) (queues []core.QueueStatus, rate float64, err error) {
-	if err = c.authorize(toInspect(name)); err == nil {
-		queues, err = c.group.TopicStatus(c.ctx, name)
+	if err := c.authorize(toInspect(name)); err != nil {
+		return nil, 0, err
 	}
+	queues, err = c.group.TopicStatus(c.ctx, name)
 	return queues, c.stats.Rise(c.group, stats.Key{Figure: stats.Stored, Topic: name}, stats.Minute).PerSecond, err
 }
 

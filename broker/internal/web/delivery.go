@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/broker/internal/admin"
-
 	"github.com/raftmq/raftmq/broker/internal/core"
 )
 

@@ -1,0 +1,64 @@
+package service
+
+import (
+	"log/slog"
+	"reflect"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/broker/internal/coretest"
+)
+
+// notOperations take no rights, or only what an operation has returned.
+var notOperations = []string{"Begin", "Reauthorize", "Deny", "Audit", "AdmitReport", "ReadPulled", "ReadPopped", "ReadMatches"}
+
+// A method that is added to Call is tried too, so it cannot forget to authorize.
+func TestEveryOperationRefusesACallerWithoutRights(t *testing.T) {
+	coretest.Run(t, coretest.Config{}, func(t *testing.T, cluster *coretest.Cluster) {
+		session := &Session{set: &Set{core: cluster.Core, Logger: slog.New(slog.DiscardHandler)}, ctx: t.Context()}
+		session.Group = Group{cluster.Core.Groups()[0]}
+		for method := range reflect.TypeFor[*Call]().Methods() {
+			if _, ofSet := reflect.TypeFor[*Set]().MethodByName(method.Name); ofSet && method.Name != "Admin" || slices.Contains(notOperations, method.Name) {
+				continue
+			}
+			call := session.NewCall(method.Name, nil)
+			err := invoke(reflect.ValueOf(&call).Method(method.Index))
+			require.Equal(t, core.Unauthenticated, core.KindOf(err), "%s: %v", method.Name, err)
+		}
+	})
+}
+
+// invoke calls a function with empty arguments. It returns the error that the function returns, passes
+// to a callback, or leaves to a function that it returns.
+func invoke(function reflect.Value) (err error) {
+	var note func([]reflect.Value) []reflect.Value
+	note = func(values []reflect.Value) []reflect.Value {
+		for _, value := range values {
+			if failure, ok := value.Interface().(error); ok {
+				err = failure
+			} else if value.Kind() == reflect.Func {
+				note(value.Call(nil))
+			}
+		}
+		return nil
+	}
+	var arguments []reflect.Value
+	for in := range function.Type().Ins() {
+		if function.Type().IsVariadic() && in.Kind() == reflect.Slice {
+			in = in.Elem()
+		}
+		switch in.Kind() {
+		case reflect.Pointer:
+			arguments = append(arguments, reflect.New(in.Elem()))
+		case reflect.Func:
+			arguments = append(arguments, reflect.MakeFunc(in, note))
+		default:
+			arguments = append(arguments, reflect.Zero(in))
+		}
+	}
+	note(function.Call(arguments))
+	return err
+}
