@@ -147,3 +147,6 @@ func TagHash(tag string) int64 {
 	}
 	return int64(h)
 }
+
+// Transactional reports whether a message is sent in a transaction.
+func (p Properties) Transactional() bool { return strings.EqualFold(p.Get(PropTransaction), "true") }

@@ -50,8 +50,8 @@ type Service struct {
 func Serve(c *core.Core, config Config) *Service {
 	s := &Service{core: c, config: config, flags: config.Flags, wake: make(chan struct{}, 1), settled: make(chan struct{})}
 	s.change(func() {})
-	c.Network.Handle(flagsService, s.tellFlags)
-	c.Network.Handle(tableService, s.hearTable)
+	c.Network.Handle(flagsService, s.serveFlags)
+	c.Network.Handle(tableService, s.receiveTable)
 	c.Metadata.Watch(func(event fsm.Event) {
 		switch event.(type) {
 		case fsm.SettingsChanged, fsm.Restored:
@@ -77,10 +77,10 @@ func (s *Service) isSettled() bool {
 // SetFlags replaces the node's flags, as a restart with others would.
 func (s *Service) SetFlags(flags settings.Texts) {
 	s.change(func() { s.flags = flags })
-	s.stir()
+	s.wakeUp()
 }
 
-func (s *Service) stir() {
+func (s *Service) wakeUp() {
 	select {
 	case s.wake <- struct{}{}:
 	default:
@@ -92,7 +92,7 @@ func (s *Service) adopt(table settings.Table) {
 	s.change(func() {
 		if table.Version > s.table.Version {
 			s.table = table
-			s.stir()
+			s.wakeUp()
 		}
 	})
 }
@@ -112,16 +112,16 @@ func (s *Service) change(edit func()) {
 	next := core.Settings{Values: s.config.Defaults.With(inForce), Version: s.table.Version}
 	if !s.isSettled() {
 		next.Retention, next.RetentionSet, next.RetentionBytes, next.Transactions.MaxChecks, next.ACL = 0, true, 0, math.MaxInt, true
-		s.core.Obey(next)
+		s.core.SetSettings(next)
 		return
 	}
 	next.ACL = next.ACL || s.flags[settings.ACL.Name] == "true" || s.mayBeEnforced()
 	enforced := s.core.Settings().ACL
-	s.core.Obey(next)
+	s.core.SetSettings(next)
 	if next.ACL && !enforced {
 		s.config.OnEnforce()
 	}
-	s.announce(inForce)
+	s.reportChanges(inForce)
 }
 
 // mayBeEnforced reports whether the members that could not be asked may well have access control on.
@@ -130,8 +130,8 @@ func (s *Service) mayBeEnforced() bool {
 	return source == settings.Undecided && s.config.Secured && len(s.core.Metadata.Tables().Users()) > 0
 }
 
-// announce tells the log and Status what is new.
-func (s *Service) announce(inForce settings.Texts) {
+// reportChanges tells the log and Status what is new.
+func (s *Service) reportChanges(inForce settings.Texts) {
 	log := s.core.Logger
 	for _, name := range settings.Names() {
 		if value := settings.Describe(name, inForce[name]); value != settings.Describe(name, s.inForce[name]) {

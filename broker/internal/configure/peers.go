@@ -20,12 +20,12 @@ const (
 
 	// A member of an older release is asked as a client would ask, so seldom; and the client's way may be barred.
 	olderInterval = 30 * time.Second
-	olderPatience = 5 * time.Second
+	olderTimeout  = 5 * time.Second
 )
 
 var errTooFewFlags = errors.New("too few members have told their flags")
 
-func (s *Service) tellFlags(context.Context, string, []byte) ([]byte, error) {
+func (s *Service) serveFlags(context.Context, string, []byte) ([]byte, error) {
 	_, flags := s.known()
 	return json.Marshal(flags)
 }
@@ -78,31 +78,31 @@ func (s *Service) ask(ctx context.Context, member string, level int) (flags sett
 
 // olderMembers remembers what those of an older release have said.
 type olderMembers struct {
-	mu    sync.Mutex
-	heard map[string]hearing
+	mu      sync.Mutex
+	answers map[string]olderAnswer
 }
 
-type hearing struct {
+type olderAnswer struct {
 	flags settings.Texts // nil if it has never answered
 	at    time.Time      // of its answer, or else of the first attempt
 }
 
-func (o *olderMembers) of(member string) hearing {
+func (o *olderMembers) of(member string) olderAnswer {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.heard == nil {
-		o.heard = map[string]hearing{}
+	if o.answers == nil {
+		o.answers = map[string]olderAnswer{}
 	}
-	if _, tried := o.heard[member]; !tried {
-		o.heard[member] = hearing{at: time.Now()}
+	if _, tried := o.answers[member]; !tried {
+		o.answers[member] = olderAnswer{at: time.Now()}
 	}
-	return o.heard[member]
+	return o.answers[member]
 }
 
 func (o *olderMembers) note(member string, flags settings.Texts) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.heard[member] = hearing{flags, time.Now()}
+	o.answers[member] = olderAnswer{flags, time.Now()}
 }
 
 func (s *Service) askOlder(ctx context.Context, member string) (settings.Texts, error) {
@@ -114,14 +114,14 @@ func (s *Service) askOlder(ctx context.Context, member string) (settings.Texts, 
 		s.older.note(answered, flags)
 		err = fmt.Errorf("%.70q answered at its address", answered)
 	}
-	if last := s.older.of(member); last.flags != nil || time.Since(last.at) >= olderPatience {
+	if last := s.older.of(member); last.flags != nil || time.Since(last.at) >= olderTimeout {
 		return last.flags, nil
 	}
 	return nil, err
 }
 
-// tellTable has a committed table in force on the members that answer, however far behind their replicas are.
-func (s *Service) tellTable(ctx context.Context, members []string, table settings.Table) {
+// pushTable has a committed table in force on the members that answer, however far behind their replicas are.
+func (s *Service) pushTable(ctx context.Context, members []string, table settings.Table) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	request := codec.Append(nil, &table)
@@ -132,7 +132,7 @@ func (s *Service) tellTable(ctx context.Context, members []string, table setting
 	calls.Wait()
 }
 
-func (s *Service) hearTable(_ context.Context, _ string, request []byte) ([]byte, error) {
+func (s *Service) receiveTable(_ context.Context, _ string, request []byte) ([]byte, error) {
 	var table settings.Table
 	err := codec.Decode(request, &table)
 	if err == nil {

@@ -38,7 +38,7 @@ func (s *Service) run(ctx context.Context) {
 		}
 	}
 	for {
-		s.tend(ctx)
+		s.maintain(ctx)
 		select {
 		case <-ctx.Done():
 			return
@@ -48,16 +48,16 @@ func (s *Service) run(ctx context.Context) {
 	}
 }
 
-// tend does what is left to do. What fails is tried again at the next tick.
-func (s *Service) tend(ctx context.Context) {
+// maintain does what is left to do. What fails is tried again at the next tick.
+func (s *Service) maintain(ctx context.Context) {
 	m := s.core.Members.Membership()
 	table, flags := s.known()
 	switch {
 	case m.Level < tableLevel:
-		_ = s.listen(ctx, m)
+		_ = s.pollFlags(ctx, m)
 		return
 	case table.Version == 0, // the level has just risen
-		!maps.Equal(table.Nodes[s.core.NodeName], flags), s.highestCopy() > table.Version, hasLeaver(table, m):
+		!maps.Equal(table.Nodes[s.core.NodeName], flags), s.highestGroupVersion() > table.Version, hasFormerMember(table, m):
 		_ = s.reconcile(ctx, nil)
 	default:
 		s.change(func() { s.members = m.Names })
@@ -69,8 +69,8 @@ func (s *Service) tend(ctx context.Context) {
 	}
 }
 
-// hasLeaver reports whether the table has the flags of a former member. A later node of its name would seem to have changed them.
-func hasLeaver(table settings.Table, m nodeinfo.Membership) bool {
+// hasFormerMember reports whether the table has the flags of a former member. A later node of its name would seem to have changed them.
+func hasFormerMember(table settings.Table, m nodeinfo.Membership) bool {
 	for name := range table.Nodes {
 		if !slices.Contains(m.Names, name) {
 			return true
@@ -79,8 +79,8 @@ func hasLeaver(table settings.Table, m nodeinfo.Membership) bool {
 	return false
 }
 
-// highestCopy may exceed the settings' version after a restore or a recovery, which take each group at another moment.
-func (s *Service) highestCopy() (version int64) {
+// highestGroupVersion may exceed the settings' version after a restore or a recovery, which take each group at another moment.
+func (s *Service) highestGroupVersion() (version int64) {
 	for _, g := range s.core.Groups() {
 		version = max(version, g.Tables().SettingsVersion())
 	}
@@ -95,8 +95,8 @@ func copyVersion(g *core.Group, version int64) error {
 	return g.Do(&fsm.NoteSettings{Version: version}, nil)
 }
 
-// listen stands in for the table below tableLevel: what a majority's flags say now is in force.
-func (s *Service) listen(ctx context.Context, m nodeinfo.Membership) error {
+// pollFlags stands in for the table below tableLevel: what a majority's flags say now is in force.
+func (s *Service) pollFlags(ctx context.Context, m nodeinfo.Membership) error {
 	reports, err := s.gather(ctx, m)
 	s.change(func() {
 		if s.table.Version == 0 {
@@ -121,7 +121,7 @@ func (s *Service) reconcile(ctx context.Context, change edit) error {
 
 func (s *Service) reconcileOnce(ctx context.Context, change edit) error {
 	metadata := s.core.Metadata
-	copied := s.highestCopy()
+	copied := s.highestGroupVersion()
 	if err := metadata.Refresh(ctx); err != nil {
 		return err
 	}
@@ -130,7 +130,7 @@ func (s *Service) reconcileOnce(ctx context.Context, change edit) error {
 		if change != nil {
 			return core.Conflict.Errorf("the cluster cannot store settings yet: %w", fsm.ErrLevelTooLow)
 		}
-		return s.listen(ctx, m)
+		return s.pollFlags(ctx, m)
 	}
 	// The flags are read after the table, so the swap fails if a member has reported newer ones.
 	reports, err := s.gather(ctx, m)
@@ -152,7 +152,7 @@ func (s *Service) reconcileOnce(ctx context.Context, change edit) error {
 	s.change(func() { s.members = m.Names })
 	s.adopt(next)
 	if !maps.Equal(next.InForce(m.Names), stored.InForce(m.Names)) {
-		s.tellTable(ctx, slices.Collect(maps.Keys(m.Running)), next)
+		s.pushTable(ctx, slices.Collect(maps.Keys(m.Running)), next)
 	}
 	return nil
 }

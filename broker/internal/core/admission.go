@@ -23,7 +23,7 @@ const (
 	Copying
 	// Reading holds stored records while they are examined or encoded, and waits only for the disk.
 	Reading
-	works
+	workKinds
 )
 
 const (
@@ -39,7 +39,7 @@ const (
 )
 
 // client is where one client's latest claim on each budget ends.
-type client [works][2]int64
+type client [workKinds][2]int64
 
 type clientKey struct{}
 
@@ -50,20 +50,20 @@ func WithClient(ctx context.Context) context.Context {
 }
 
 type admission struct {
-	budgets [works][2]budget // for small work, and for large
+	budgets [workKinds][2]budget // for small work, and for large
 	others  client
 }
 
 func newAdmission() *admission {
 	a := new(admission)
-	for work := range works {
+	for work := range workKinds {
 		limit := budgetBytes
 		if work == Sending || work == Delivering { // which make fewer copies
 			limit *= 2
 		}
 		a.budgets[work][0].limit, a.budgets[work][1].limit = limit, limit
 	}
-	// Every node's large copies queue at one leader, and each must commit within a proposal's patience.
+	// Every node's large copies queue at one leader, and each must commit within a proposal's timeout.
 	a.budgets[Copying][1].limit = budgetBytes / 2
 	return a
 }
@@ -101,7 +101,7 @@ func (c *Core) Admit(ctx context.Context, work Work, bytes int) (Grant, error) {
 
 // AwaitingAdmission returns how many calls of Admit wait.
 func (c *Core) AwaitingAdmission() (count int) {
-	for work := range works {
+	for work := range workKinds {
 		waiting, _ := c.Awaiting(work)
 		count += waiting
 	}
@@ -114,8 +114,8 @@ func (c *Core) Awaiting(work Work) (count int, longest time.Duration) {
 	return small.waiters() + large.waiters(), max(small.longestWait(), large.longestWait())
 }
 
-// keep passes on the result of a read with its Grant, which it releases if the read failed.
-func keep[T any](grant Grant, result T, err error) (T, Grant, error) {
+// withGrant passes on the result of a read with its Grant, which it releases if the read failed.
+func withGrant[T any](grant Grant, result T, err error) (T, Grant, error) {
 	if err != nil {
 		grant.Release()
 		return result, Grant{}, err

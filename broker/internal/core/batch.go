@@ -53,7 +53,7 @@ func (g *Group) planEntry(send *Send, dedup bool) (m fsm.BatchMessage, _ error) 
 	if dedup {
 		m.UniqueKey = dedupKey(&send.Message)
 	}
-	command, err := g.route(send, &Receipt{})
+	command, err := g.prepareMessage(send, &Receipt{})
 	if schedule, delayed := command.(*fsm.Schedule); delayed {
 		m.Record, m.Due = withUniqueKey(schedule.Record), schedule.Due
 	} else if command != nil {
@@ -62,7 +62,7 @@ func (g *Group) planEntry(send *Send, dedup bool) (m fsm.BatchMessage, _ error) 
 	return m, err
 }
 
-// withUniqueKey gives a parked record a unique key if it has none, since lookups find its copies by that.
+// withUniqueKey gives a waiting record a unique key if it has none, since lookups find its copies by that.
 func withUniqueKey(r record.Record) []byte {
 	if len(r.Property(record.PropUniqueKey)) > 0 {
 		return r

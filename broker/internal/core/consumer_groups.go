@@ -3,6 +3,7 @@ package core
 import (
 	"cmp"
 	"context"
+	"strings"
 	"time"
 
 	"github.com/raftmq/raftmq/fsm"
@@ -74,7 +75,7 @@ func (c *Core) PutConsumerGroup(ctx context.Context, name string, edit func(*fsm
 	if err := CheckConsumerGroup(consumerGroup); err != nil {
 		return err
 	}
-	if metadata.Tables().Level() < 2 {
+	if metadata.Tables().Level() < notesLevel {
 		consumerGroup.Notes = fsm.ConsumerGroupNotes{} // mqadmin always sends some, and nothing depends on them
 	}
 	command := &fsm.PutConsumerGroup{ConsumerGroup: consumerGroup}
@@ -145,4 +146,16 @@ func (c *Core) DeleteConsumerGroup(name string, eraseProgress bool) error {
 		return err
 	}
 	return c.EachGroup(func(g *Group) error { return g.Do(&fsm.EraseProgress{Group: name}, nil) })
+}
+
+// AppendReaders appends the consumer groups that have a start on a topic, or an offset on it in any
+// group, and the one whose retries it holds. Some may come twice, and some may have been deleted.
+func (c *Core) AppendReaders(names []string, topic string) []string {
+	if owner, retries := strings.CutPrefix(topic, protocol.RetryTopicPrefix); retries {
+		names = append(names, owner)
+	}
+	for _, g := range c.Groups() {
+		names = g.Tables().AppendReaders(names, topic)
+	}
+	return append(names, c.Metadata.Tables().StartedOn(topic)...)
 }

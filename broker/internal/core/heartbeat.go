@@ -69,7 +69,7 @@ func (c *Core) Heartbeat(ctx context.Context, session Session, beat *Heartbeat) 
 		}
 		return nil
 	})
-	return errors.Join(append(errs, c.registration(ctx, session, via{beat.Connection.Host(), beat.Listener}, joins))...)
+	return errors.Join(append(errs, c.register(ctx, session, origin{beat.Connection.Host(), beat.Listener}, joins))...)
 }
 
 func (b *Heartbeat) check() error {

@@ -4,33 +4,41 @@ import (
 	"context"
 
 	"github.com/raftmq/raftmq/fsm"
-	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/store"
 )
 
-// entering is the command that tells a group which cluster it is in.
-func (c *Core) entering() fsm.EnterCluster {
-	entering := fsm.EnterCluster{ID: c.Metadata.Roster().ClusterID, Restored: c.Metadata.RestoredAt()}
+// A queue offset means a message only within one history. A topic begins a new one when it is created
+// again, and all topics do when the cluster is restored or recovered. Clients keep their offsets through
+// both. This file keeps a pull or a commit with such an old offset from skipping messages.
+
+// noHistory stands for that of a topic that does not exist.
+const noHistory store.TopicID = -1
+
+// enterCluster is the command that tells a group which cluster it is in.
+func (c *Core) enterCluster() fsm.EnterCluster {
+	command := fsm.EnterCluster{ID: c.Metadata.Roster().ClusterID, Restored: c.Metadata.RestoredAt()}
 	// A group that a recovery left empty cannot tell by itself.
-	if id, broken := c.Metadata.Tables().Cluster(); broken || id != "" && id != entering.ID {
-		entering.Successor = true
+	if id, broken := c.Metadata.Tables().Cluster(); broken || id != "" && id != command.ID {
+		command.Successor = true
 	}
-	return entering
+	return command
 }
 
-// enter must be submitted before a command that takes note of a reader.
-func (g *Group) enter() {
+// ensureClusterID must come before a command that takes note of a reader.
+func (g *Group) ensureClusterID() {
 	if id, _ := g.Tables().Cluster(); id != g.Core.Metadata.Roster().ClusterID {
-		g.Submit(new(g.Core.entering()), nil, func(error) {})
+		g.Submit(new(g.Core.enterCluster()), nil, func(error) {})
 	}
 }
 
-// standing is zero for the tools, which read wherever they are told to, and at level 1, which keeps no record.
-func (g *Group) standing(r fsm.Reader) fsm.Standing {
-	if r.ConsumerGroup == ToolsGroup || g.Tables().Level() < 2 {
+func (g *Group) tracksReaders() bool { return g.Tables().Level() >= historiesLevel }
+
+// readerStatus is zero for the tools, which read wherever they are told to.
+func (g *Group) readerStatus(r fsm.Reader) fsm.Standing {
+	if r.ConsumerGroup == ToolsGroup || !g.tracksReaders() {
 		return fsm.Standing{}
 	}
-	return g.Tables().Standing(r, g.Core.entering())
+	return g.Tables().Standing(r, g.Core.enterCluster())
 }
 
 // committed returns a consumer group's offset on a queue. One beyond the end, which only level 1
@@ -51,94 +59,120 @@ func (g *Group) safeOffset(r fsm.Reader) (offset store.QueueOffset) {
 	return max(offset, g.Store().Bounds(r.Topic, r.Queue).Min)
 }
 
-// readerOf returns whose position a connection's pull carries. A broadcasting member is not named
-// until its heartbeat has come on that connection.
-func (g *Group) readerOf(b *bearings, q fsm.ConsumerGroupQueue) (reader fsm.Reader, named bool) {
-	if client, broadcasts := b.broadcaster(q.ConsumerGroup); broadcasts {
-		return fsm.Reader{ConsumerGroupQueue: q, Client: client}, true
+// puller is what the replica knows of whoever's position a pull carries.
+type puller struct {
+	fsm.Reader
+	status fsm.Standing
+	safe   store.QueueOffset
+	// identified is false for a broadcasting member until its heartbeat has come on that connection, and for
+	// all below historiesLevel. mustIdentify says that some such member may hold an old offset.
+	identified, mustIdentify bool
+}
+
+// pullerOf may wait for the disk, so it must not be called under the connection's lock.
+func (g *Group) pullerOf(c *connection, q fsm.ConsumerGroupQueue) puller {
+	p := puller{Reader: fsm.Reader{ConsumerGroupQueue: q}}
+	client, broadcasts := c.broadcaster(q.ConsumerGroup)
+	if broadcasts {
+		p.Client = client
 	}
-	model := g.Core.Metadata.Tables().Consumption(q.ConsumerGroup).Model // none while the group has no member
-	return fsm.Reader{ConsumerGroupQueue: q}, model != protocol.Broadcasting && (model != "" || !g.Tables().OnlyBroadcasters(q))
+	if g.tracksReaders() {
+		members := g.Core.Metadata.Tables().Consumption(q.ConsumerGroup) // which has no Model while there is none
+		groupBroadcasts := members.Broadcasts() || members.Model == "" && g.Tables().OnlyBroadcasters(q)
+		p.identified = broadcasts || !groupBroadcasts
+		p.mustIdentify = !p.identified && g.Tables().AwaitsBroadcasters(q, g.Core.enterCluster())
+	}
+	if p.safe = g.safeOffset(p.Reader); p.identified {
+		p.status = g.readerStatus(p.Reader)
+	}
+	return p
 }
 
 // checkPosition moves a pull back if its offset may be of another history, or lies beyond the end.
 func (g *Group) checkPosition(ctx context.Context, history store.TopicID, pull *Pull, pulled *Pulled) error {
-	b, beyond := bearingsOf(ctx), pulled.Moved && pulled.Next < pull.Offset
-	if !beyond && b.serveIfPlaced(history, pull, pulled) {
+	c, q := connectionOf(ctx), pull.ConsumerGroupQueue
+	beyondEnd := pulled.Moved && pulled.Next < pull.Offset
+	if !beyondEnd && c.serveIfVerified(history, pull, pulled) {
 		return nil
 	}
-	// These may wait for the disk, so they come before the lock, which the connection's read goroutine takes.
-	reader, named := g.readerOf(b, pull.ConsumerGroupQueue)
-	safe := g.safeOffset(reader)
-	var standing fsm.Standing
-	if named {
-		standing = g.standing(reader)
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	at, vouched := b.in(history, pull.ConsumerGroupQueue), b.vouch(history, pull.ConsumerGroupQueue, pull.Offset)
-	switch old := at.stale && at.from <= pull.Offset && pull.Offset <= at.next || standing.Doubted && !vouched; {
-	case old && pull.Offset > safe:
-		at.wary, at.reach = true, max(at.reach, safe)
-		pulled.Selection, pulled.Moved = Selection{Next: safe}, true
-		if !beyond {
+	p := g.pullerOf(c, q)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s := c.state(history, q)
+	skips := pull.Offset > p.safe
+	broughtAlong := !c.couldHaveFound(history, q, pull.Offset)
+	continuesOldPull := s.stale && s.from <= pull.Offset && pull.Offset <= s.next
+	switch {
+	case skips && (continuesOldPull || broughtAlong && p.status.Doubted):
+		s.heldOld, s.maxServed = true, max(s.maxServed, p.safe)
+		if pulled.Selection, pulled.Moved = (Selection{Next: p.safe}), true; !beyondEnd {
 			pulled.Status = OffsetReset
 		}
-	case beyond:
-		pulled.Next = safe
-	case !named && !vouched && pull.Offset > safe && g.Tables().Level() >= 2 && g.Tables().AwaitsBroadcasters(pull.ConsumerGroupQueue, g.Core.entering()):
+	case beyondEnd:
+		pulled.Next = p.safe
+	case skips && broughtAlong && p.mustIdentify:
 		return NoSubscription.Errorf("a member of %q may hold an offset from before a restore, or of a deleted %q; send a heartbeat to say which this is",
-			pull.ConsumerGroup, pull.Topic)
+			q.ConsumerGroup, q.Topic)
 	default:
-		if standing.Unplaced {
-			g.enter()
-			g.Submit(&fsm.PlaceReader{Reader: reader, History: history}, nil, func(error) {}) // else the next connection repeats it
+		if p.status.Unplaced {
+			g.ensureClusterID()
+			g.Submit(&fsm.PlaceReader{Reader: p.Reader, History: history}, nil, func(error) {}) // else the next connection repeats it
 		}
-		b.withdrawPromise(pull.ConsumerGroupQueue)
-		at.placed = named && g.Tables().Level() >= 2
-		at.serve(pull, pulled)
+		c.cancelEndRequest(q)
+		s.verified = p.identified
+		s.serve(pull.Offset, pulled.Next)
 	}
 	return nil
 }
 
-// serveIfPlaced takes note of a pull that needs no check, and reports whether this is one.
-func (b *bearings) serveIfPlaced(history store.TopicID, pull *Pull, pulled *Pulled) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	at := b.in(history, pull.ConsumerGroupQueue)
-	if at.placed {
-		at.serve(pull, pulled)
+// serveIfVerified takes note of a pull that needs no check, and reports whether this is one.
+func (c *connection) serveIfVerified(history store.TopicID, pull *Pull, pulled *Pulled) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s := c.state(history, pull.ConsumerGroupQueue)
+	if s.verified {
+		s.serve(pull.Offset, pulled.Next)
 	}
-	return at.placed
+	return s.verified
 }
 
-func (b *bearing) serve(pull *Pull, pulled *Pulled) {
-	b.served, b.stale, b.from, b.next, b.reach = true, false, pull.Offset, pulled.Next, max(b.reach, pulled.Next)
+// notePullWithoutTopic notes a pull at an offset of a topic that does not exist. Wherever that came from, it is
+// not from the topic that may be created next.
+func (c *connection) notePullWithoutTopic(pull *Pull) {
+	if pull.Offset > 0 {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.state(noHistory, pull.ConsumerGroupQueue).serve(pull.Offset, pull.Offset)
+	}
 }
 
-// commandFor returns what to propose for a commit, unless its offset may be of another history than the local replica's.
-func (g *Group) commandFor(ctx context.Context, commit *fsm.CommitOffset) (fsm.Command, error) {
+// commitCommand returns what to propose for a commit, unless its offset may be of another history than the local replica's.
+func (g *Group) commitCommand(ctx context.Context, commit *fsm.CommitOffset) (fsm.Command, error) {
 	history, exists := g.Store().TopicID(commit.Topic)
-	if !exists {
-		return nil, fsm.ErrNoTopic
-	}
-	b, reader := bearingsOf(ctx), fsm.Reader{ConsumerGroupQueue: commit.ConsumerGroupQueue}
-	b.mu.Lock()
-	old := false
-	if b.byQueue[commit.ConsumerGroupQueue] != nil || g.standing(reader).Doubted {
-		at := b.in(history, commit.ConsumerGroupQueue)
-		old = at.wary || !at.placed && !b.vouch(history, commit.ConsumerGroupQueue, commit.Offset) && g.standing(reader).Doubted
-		old = old && commit.Offset > at.reach
-	}
-	b.mu.Unlock()
+	reader := fsm.Reader{ConsumerGroupQueue: commit.ConsumerGroupQueue}
 	switch {
-	case old && commit.Offset > g.safeOffset(reader):
+	case !exists:
+		return nil, fsm.ErrNoTopic
+	case connectionOf(ctx).mayBeOld(history, commit, g.readerStatus(reader)) && commit.Offset > g.safeOffset(reader):
 		return nil, fsm.ErrOtherHistory
-	case g.Tables().Level() >= 2:
-		g.enter()
+	case g.tracksReaders():
+		g.ensureClusterID()
 		return &fsm.CommitInHistory{CommitOffset: *commit, History: history}, nil
 	case commit.Offset > g.Store().Bounds(commit.Topic, commit.Queue).Max:
 		return nil, fsm.ErrBeyondEnd
 	}
 	return commit, nil
+}
+
+// mayBeOld reports whether the offset of a commit on this connection may be of another history.
+func (c *connection) mayBeOld(history store.TopicID, commit *fsm.CommitOffset, status fsm.Standing) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	q := commit.ConsumerGroupQueue
+	if c.queues[q] == nil && !status.Doubted {
+		return false
+	}
+	s := c.state(history, q)
+	broughtAlong := !s.verified && !c.couldHaveFound(history, q, commit.Offset)
+	return commit.Offset > s.maxServed && (s.heldOld || broughtAlong && status.Doubted)
 }

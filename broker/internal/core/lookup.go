@@ -19,7 +19,7 @@ func (g *Group) Message(ctx context.Context, work Work, offset store.LogOffset) 
 	if errors.Is(err, store.ErrNoRecord) {
 		err = Failed.Errorf("no message starts at offset %d of %s; the id is wrong or the message has expired: %w", offset, g.Name(), err)
 	}
-	return keep(grant, r, err)
+	return withGrant(grant, r, err)
 }
 
 // AdmitSearch admits a search of the local replica, which holds a record and one that it compares with.

@@ -23,12 +23,12 @@ func (g *Group) CommitOffset(ctx context.Context, commit *fsm.CommitOffset, done
 		return
 	}
 	finish := func(err error) { done(g.explainCommit(err, commit)) }
-	again := func() { finish(g.commitAfresh(context.WithoutCancel(ctx), commit)) }
+	again := func() { finish(g.refreshAndCommit(context.WithoutCancel(ctx), commit)) }
 	if _, ok := g.Core.ConsumerGroupNow(commit.ConsumerGroup); !ok {
 		go again()
 		return
 	}
-	command, err := g.commandFor(ctx, commit)
+	command, err := g.commitCommand(ctx, commit)
 	if err != nil {
 		go again()
 		return
@@ -42,14 +42,14 @@ func (g *Group) CommitOffset(ctx context.Context, commit *fsm.CommitOffset, done
 	})
 }
 
-func (g *Group) commitAfresh(ctx context.Context, commit *fsm.CommitOffset) error {
+func (g *Group) refreshAndCommit(ctx context.Context, commit *fsm.CommitOffset) error {
 	if _, err := g.Core.ConsumerGroup(ctx, commit.ConsumerGroup); err != nil {
 		return err
 	}
 	if err := g.Refresh(ctx); err != nil {
 		return err
 	}
-	command, err := g.commandFor(ctx, commit)
+	command, err := g.commitCommand(ctx, commit)
 	if err != nil {
 		return err
 	}
@@ -132,12 +132,17 @@ func (g *Group) RecordIn(ctx context.Context, topic string, queue int32, offset 
 	if err != nil {
 		return nil, Grant{}, err
 	}
-	grant, err := g.Core.Admit(ctx, Reading, int(entry.Size))
+	return g.RecordOf(ctx, topic, queue, Selected{offset, entry})
+}
+
+// RecordOf is RecordIn for a message whose entry is known.
+func (g *Group) RecordOf(ctx context.Context, topic string, queue int32, m Selected) (record.Record, Grant, error) {
+	grant, err := g.Core.Admit(ctx, Reading, int(m.Size))
 	if err != nil {
 		return nil, grant, err
 	}
-	r, err := g.Store().Read(nil, topic, queue, offset, entry)
-	return keep(grant, record.Record(r), err)
+	r, err := g.Store().Read(nil, topic, queue, m.Offset, m.Entry)
+	return withGrant(grant, record.Record(r), err)
 }
 
 // StoreTimeIn returns when the record there was stored.

@@ -67,7 +67,7 @@ func (g *Group) Pull(ctx context.Context, pull *Pull) (*Pulled, error) {
 	history, _ := g.Store().TopicID(pull.Topic)
 	for cursor, waited := pull.Offset, false; ; {
 		arrival := g.Arrival(pull.Topic, pull.Queue)
-		pulled, err := g.look(ctx, pull, cursor, match)
+		pulled, err := g.readOnce(ctx, pull, cursor, match)
 		if now, exists := g.Store().TopicID(pull.Topic); exists && now != history { // created again while the pull waited
 			history, cursor = now, pull.Offset
 			continue
@@ -107,8 +107,8 @@ func (p *Pulled) worthWaiting(waited bool) bool {
 	return !p.Moved && p.Status != Found && p.Next >= p.Bounds.Dispatched && (waited || p.Status != NoMatch || p.Next < p.Bounds.Max)
 }
 
-// look answers a pull from what the replica has now, with all before cursor known not to match.
-func (g *Group) look(ctx context.Context, pull *Pull, cursor store.QueueOffset, match *filter.Filter) (*Pulled, error) {
+// readOnce answers a pull from what the replica has now, with all before cursor known not to match.
+func (g *Group) readOnce(ctx context.Context, pull *Pull, cursor store.QueueOffset, match *filter.Filter) (*Pulled, error) {
 	bounds := g.Store().Bounds(pull.Topic, pull.Queue)
 	pulled := &Pulled{Bounds: bounds, Selection: Selection{Next: cursor}}
 	var err error
@@ -146,7 +146,7 @@ func (g *Group) look(ctx context.Context, pull *Pull, cursor store.QueueOffset, 
 func (g *Group) admitPull(ctx context.Context, pull *Pull) (*filter.Filter, error) {
 	consumerGroup, topic, err := g.AdmitReader(ctx, pull.ConsumerGroup, pull.Topic)
 	if KindOf(err) == NoTopic {
-		notePullWithoutTopic(ctx, pull)
+		connectionOf(ctx).notePullWithoutTopic(pull)
 	}
 	if err != nil {
 		return nil, err

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// registrationSilence is how long a registration lasts without a heartbeat.
-	registrationSilence = 120 * time.Second
+	// heartbeatTimeout is how long a registration lasts without a heartbeat.
+	heartbeatTimeout = 120 * time.Second
 	// registrationGrace is how long a registration outlives its node, or a connection that the node itself ended. The
 	// client heartbeats to another node within 30 s, and its group is spared two rebalances.
 	registrationGrace     = 40 * time.Second
@@ -30,35 +30,35 @@ type Session interface {
 type registrations struct {
 	// mu is held while submitting, so that joins and leaves commit in the order that they happened.
 	mu            sync.Mutex
-	byClientGroup map[fsm.ClientGroup]map[Session]*presence
-	bySession     map[Session]map[fsm.ClientGroup]*presence
-	// vacant has the time since which each registration was seen without a session or a node. Only sweep uses it.
-	vacant map[fsm.Registration]time.Time
+	byClientGroup map[fsm.ClientGroup]map[Session]*attachment
+	bySession     map[Session]map[fsm.ClientGroup]*attachment
+	// orphaned has the time since which each registration was seen without a session or a node. Only sweep uses it.
+	orphaned map[fsm.Registration]time.Time
 }
 
-// presence is one session's claim to a registration.
-type presence struct {
+// attachment is one session's claim to a registration.
+type attachment struct {
 	registration fsm.Registration
 	session      Session
-	via          via
+	origin       origin
 	lastBeat     time.Time
-	// twin is the registration's, unless the feature level has none yet.
-	twin int32
+	// process is the registration's, unless the feature level has none yet.
+	process int32
 }
 
 func (c *Core) trackRegistrations() {
-	c.registrations.byClientGroup = map[fsm.ClientGroup]map[Session]*presence{}
-	c.registrations.bySession = map[Session]map[fsm.ClientGroup]*presence{}
+	c.registrations.byClientGroup = map[fsm.ClientGroup]map[Session]*attachment{}
+	c.registrations.bySession = map[Session]map[fsm.ClientGroup]*attachment{}
 	// Every node applies every change, so each tells its own clients and nothing is relayed.
 	c.Metadata.Watch(func(event fsm.Event) {
 		if changed, ok := event.(fsm.ConsumersChanged); ok {
-			go c.announce(changed.Group)
+			go c.notifyConsumers(changed.Group)
 		}
 	})
 	c.OnStart(func() { c.Every(registrationSweepTime, func(context.Context) { c.sweepRegistrations(time.Now()) }) })
 }
 
-func (c *Core) announce(consumerGroup string) {
+func (c *Core) notifyConsumers(consumerGroup string) {
 	if settings, _ := c.Metadata.Tables().ConsumerGroup(consumerGroup); settings.Quiet {
 		return
 	}
@@ -94,9 +94,9 @@ func (c *Core) Tell(clientGroup fsm.ClientGroup, client string, tell func(Sessio
 	return len(told) > 0
 }
 
-// registration records a session's joins, proposes those that change something, and waits until this node
+// register records a session's joins, proposes those that change something, and waits until this node
 // has applied them, since the client's pulls follow at once.
-func (c *Core) registration(ctx context.Context, session Session, from via, joins []*fsm.Join) error {
+func (c *Core) register(ctx context.Context, session Session, from origin, joins []*fsm.Join) error {
 	metadata := c.Metadata
 	outcomes := make(chan error, len(joins))
 	submitted := 0
@@ -105,20 +105,20 @@ func (c *Core) registration(ctx context.Context, session Session, from via, join
 		joins = nil
 	}
 	for _, join := range joins {
-		twin := c.registrations.twinOf(session, from, join.Registration)
-		if join.Registration.Twin = twin; twin != 0 && !metadata.Tables().Accepts(join) {
+		process := c.registrations.processOf(session, from, join.Registration)
+		if join.Registration.Twin = process; process != 0 && !metadata.Tables().Accepts(join) {
 			join.Registration.Twin = 0
 		}
-		former := c.registrations.renew(&presence{registration: join.Registration, session: session, via: from, lastBeat: time.Now(), twin: twin})
-		// A new presence is always proposed: a leave that this replica has not applied may precede it.
+		former := c.registrations.renew(&attachment{registration: join.Registration, session: session, origin: from, lastBeat: time.Now(), process: process})
+		// A new attachment is always proposed: a leave that this replica has not applied may precede it.
 		if former != join.Registration || metadata.Tables().Changes(join) {
-			c.warnOfTwin(join)
+			c.warnOfSharedID(join)
 			c.warnOfDisagreement(join)
 			metadata.Submit(join, nil, func(err error) { outcomes <- err })
 			submitted++
 		}
 		if former.Client == join.Registration.Client && former.Twin != join.Registration.Twin {
-			c.vacate(former)
+			c.leave(former)
 		}
 	}
 	c.registrations.mu.Unlock()
@@ -143,19 +143,19 @@ func (c *Core) Disconnected(session Session, clientLeft bool) {
 	defer c.registrations.mu.Unlock()
 	for _, p := range c.registrations.bySession[session] {
 		if c.registrations.remove(p); clientLeft {
-			c.vacate(p.registration)
+			c.leave(p.registration)
 		}
 	}
 }
 
-// vacate gives up a registration unless another session holds it. The sweep repeats a leave that fails.
-func (c *Core) vacate(registration fsm.Registration) {
-	if !c.registrations.occupied(registration) {
+// leave gives up a registration unless another session holds it. The sweep repeats a leave that fails.
+func (c *Core) leave(registration fsm.Registration) {
+	if !c.registrations.hasSession(registration) {
 		c.Metadata.Submit(&fsm.Leave{Registration: registration}, nil, func(error) {})
 	}
 }
 
-// sweepRegistrations ends silent presences and the registrations that have been vacant for registrationGrace: this node's
+// sweepRegistrations ends silent attachments and the registrations that have been orphaned for registrationGrace: this node's
 // own, and on the leader those of nodes that are gone.
 func (c *Core) sweepRegistrations(now time.Time) {
 	alive := map[string]bool{}
@@ -170,41 +170,41 @@ func (c *Core) sweepRegistrations(now time.Time) {
 	s := &c.registrations
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	occupied := map[fsm.Registration]bool{}
-	for _, presences := range s.bySession {
-		for _, p := range presences {
-			if now.Sub(p.lastBeat) < registrationSilence {
-				occupied[p.registration] = true
+	attached := map[fsm.Registration]bool{}
+	for _, attachments := range s.bySession {
+		for _, p := range attachments {
+			if now.Sub(p.lastBeat) < heartbeatTimeout {
+				attached[p.registration] = true
 				continue
 			}
 			s.remove(p)
-			c.vacate(p.registration)
+			c.leave(p.registration)
 		}
 	}
-	vacant := map[fsm.Registration]time.Time{}
-	for _, registration := range slices.DeleteFunc(candidates, func(registration fsm.Registration) bool { return occupied[registration] }) {
-		since, known := s.vacant[registration]
+	orphaned := map[fsm.Registration]time.Time{}
+	for _, registration := range slices.DeleteFunc(candidates, func(registration fsm.Registration) bool { return attached[registration] }) {
+		since, known := s.orphaned[registration]
 		if !known {
 			since = now
 		}
-		if vacant[registration] = since; now.Sub(since) >= registrationGrace {
-			c.vacate(registration)
+		if orphaned[registration] = since; now.Sub(since) >= registrationGrace {
+			c.leave(registration)
 		}
 	}
-	s.vacant = vacant
+	s.orphaned = orphaned
 }
 
 // renew notes a heartbeat, and returns the registration that its session had in the client group, if any.
-func (s *registrations) renew(p *presence) (former fsm.Registration) {
+func (s *registrations) renew(p *attachment) (former fsm.Registration) {
 	session, clientGroup := p.session, p.registration.ClientGroup
 	if old := s.bySession[session][clientGroup]; old != nil {
 		former = old.registration
 	}
 	if s.bySession[session] == nil {
-		s.bySession[session] = map[fsm.ClientGroup]*presence{}
+		s.bySession[session] = map[fsm.ClientGroup]*attachment{}
 	}
 	if s.byClientGroup[clientGroup] == nil {
-		s.byClientGroup[clientGroup] = map[Session]*presence{}
+		s.byClientGroup[clientGroup] = map[Session]*attachment{}
 	}
 	s.bySession[session][clientGroup], s.byClientGroup[clientGroup][session] = p, p
 	return former
@@ -220,7 +220,7 @@ func (s *registrations) of(session Session, clientGroup fsm.ClientGroup) fsm.Reg
 	return fsm.Registration{ClientGroup: clientGroup}
 }
 
-func (s *registrations) remove(p *presence) {
+func (s *registrations) remove(p *attachment) {
 	if delete(s.bySession[p.session], p.registration.ClientGroup); len(s.bySession[p.session]) == 0 {
 		delete(s.bySession, p.session)
 	}
@@ -229,7 +229,7 @@ func (s *registrations) remove(p *presence) {
 	}
 }
 
-func (s *registrations) occupied(registration fsm.Registration) bool {
+func (s *registrations) hasSession(registration fsm.Registration) bool {
 	for _, p := range s.byClientGroup[registration.ClientGroup] {
 		if p.registration == registration {
 			return true
@@ -246,7 +246,7 @@ func (c *Core) unregister(session Session, clientGroup fsm.ClientGroup, client s
 	for _, p := range c.registrations.byClientGroup[clientGroup] {
 		if p.registration.Client == client && (!shared || p.session == session) {
 			if c.registrations.remove(p); shared {
-				c.vacate(p.registration)
+				c.leave(p.registration)
 			}
 		}
 	}

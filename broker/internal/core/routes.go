@@ -10,12 +10,12 @@ import (
 )
 
 const (
-	// routePatience bounds the wait for a group that is electing, after which a route uses what this
+	// routeTimeout bounds the wait for a group that is electing, after which a route uses what this
 	// node knows. A client that got no route would keep a worse one for another 30 s.
-	routePatience = 1500 * time.Millisecond
-	// spreadTime is how long after a topic changed in one group the others are expected to follow.
-	spreadTime = time.Second
-	spreadPoll = 5 * time.Millisecond
+	routeTimeout = 1500 * time.Millisecond
+	// propagationTime is how long after a topic changed in one group the others are expected to follow.
+	propagationTime = time.Second
+	propagationPoll = 5 * time.Millisecond
 	// changesKept bounds the topics whose last change is remembered.
 	changesKept = 16_384
 )
@@ -28,7 +28,7 @@ type Placement struct {
 
 // RefreshAll refreshes every group's replica, and gives up sooner than Refresh.
 func (c *Core) RefreshAll(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, routePatience)
+	ctx, cancel := context.WithTimeout(ctx, routeTimeout)
 	defer cancel()
 	return c.EachGroup(func(g *Group) error { return g.Refresh(ctx) })
 }
@@ -36,29 +36,29 @@ func (c *Core) RefreshAll(ctx context.Context) error {
 // Route returns where a topic is. Clients keep the answer for 30 s, so for a topic that is being created
 // or deleted, which no group does at the same instant as another, it waits a little for the rest.
 //
-// A consumer asks for its retry topic before the heartbeat that creates it. With foresee, it is told
+// A consumer asks for its retry topic before the heartbeat that creates it. With expected, it is told
 // where that will be.
-func (c *Core) Route(ctx context.Context, name string, foresee bool) ([]Placement, error) {
+func (c *Core) Route(ctx context.Context, name string, expected bool) ([]Placement, error) {
 	if err := CheckTopicName(name); err != nil {
 		return nil, NoTopic.Errorf("%w", err)
 	}
-	ctx, cancel := context.WithTimeout(ctx, routePatience)
+	ctx, cancel := context.WithTimeout(ctx, routeTimeout)
 	defer cancel()
-	before := len(c.placements(name, nil))
+	before := len(c.groupsWith(name, nil))
 	stale := c.RefreshAll(ctx)
-	places := c.placements(name, nil)
+	places := c.groupsWith(name, nil)
 	if len(places) != before { // a change can be seen just before it is reported
 		c.topicChanges.Add(name, time.Now())
 	}
-	if retries, ok := c.expectedRetryTopic(name, foresee); ok && (foresee || len(places) > 0) {
+	if retries, ok := c.expectedRetryTopic(name, expected); ok && (expected || len(places) > 0) {
 		if len(places) > 0 {
 			c.OfferTopic(retries) // a group may have been without a leader when the others got it
-			c.awaitSpread(ctx, name)
+			c.awaitPropagation(ctx, name)
 		}
-		return c.placements(name, &retries), nil
+		return c.groupsWith(name, &retries), nil
 	}
-	c.awaitSpread(ctx, name)
-	switch places = c.placements(name, nil); {
+	c.awaitPropagation(ctx, name)
+	switch places = c.groupsWith(name, nil); {
 	case len(places) > 0:
 		return places, nil
 	case stale != nil:
@@ -67,8 +67,8 @@ func (c *Core) Route(ctx context.Context, name string, foresee bool) ([]Placemen
 	return nil, NoTopic.Errorf("topic %q does not exist; create it first", name)
 }
 
-// placements reads the local replicas. A group that lacks the topic is listed as having missing, unless that is nil.
-func (c *Core) placements(name string, missing *fsm.Topic) (places []Placement) {
+// groupsWith reads the local replicas. A group that lacks the topic is listed as having missing, unless that is nil.
+func (c *Core) groupsWith(name string, missing *fsm.Topic) (places []Placement) {
 	for _, g := range c.Groups() {
 		if topic, ok := g.RoutedTopic(name); ok {
 			places = append(places, Placement{g, topic})
@@ -87,25 +87,25 @@ func (g *Group) RoutedTopic(name string) (fsm.Topic, bool) {
 	return g.Tables().Topic(name)
 }
 
-// awaitSpread waits while a topic that has just changed is in some groups and not in others. It may be meant so.
-func (c *Core) awaitSpread(ctx context.Context, name string) {
+// awaitPropagation waits while a topic that has just changed is in some groups and not in others. It may be meant so.
+func (c *Core) awaitPropagation(ctx context.Context, name string) {
 	for ctx.Err() == nil {
 		changed, _ := c.topicChanges.Peek(name)
-		if holders := len(c.placements(name, nil)); holders == 0 || holders == len(c.Groups()) || time.Since(changed) > spreadTime {
+		if holders := len(c.groupsWith(name, nil)); holders == 0 || holders == len(c.Groups()) || time.Since(changed) > propagationTime {
 			return
 		}
-		time.Sleep(spreadPoll)
+		time.Sleep(propagationPoll)
 	}
 }
 
-// expectedRetryTopic returns the retry topic of that name if its consumer group exists, or with foresee may come to.
-func (c *Core) expectedRetryTopic(name string, foresee bool) (fsm.Topic, bool) {
+// expectedRetryTopic returns the retry topic of that name if its consumer group exists, or with expected may come to.
+func (c *Core) expectedRetryTopic(name string, expected bool) (fsm.Topic, bool) {
 	owner, ok := strings.CutPrefix(name, protocol.RetryTopicPrefix)
 	if !ok {
 		return fsm.Topic{}, false
 	}
 	consumerGroup, exists := c.Metadata.Tables().ConsumerGroup(owner)
-	if !exists && foresee && c.Settings().AutoCreateGroups && CheckGroupName(owner) == nil {
+	if !exists && expected && c.Settings().AutoCreateGroups && CheckGroupName(owner) == nil {
 		consumerGroup = NewConsumerGroup(owner)
 	}
 	return NewTopic(name, consumerGroup.RetryQueues), consumerGroup.RetryQueues > 0

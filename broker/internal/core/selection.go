@@ -23,12 +23,32 @@ type Selected struct {
 	store.Entry
 }
 
+// SelectedList has messages of one queue.
+type SelectedList []Selected
+
+// Bytes returns the size of their records.
+func (l SelectedList) Bytes() (size int) {
+	for _, m := range l {
+		size += int(m.Size)
+	}
+	return size
+}
+
+// add appends a message if the list, whose records take size bytes, has room for it.
+func (l *SelectedList) add(m Selected, size *int) bool {
+	if *size += int(m.Size); len(*l) > 0 && *size > maxSelectedBytes {
+		return false
+	}
+	*l = append(*l, m)
+	return true
+}
+
 // Selection is a run of a queue after filtering. It holds no bodies, so it is cheap to keep while
 // a slow client is not ready for them.
 type Selection struct {
-	Messages []Selected
-	// Strays are the messages that only the filter's rivals accept. Whoever moves a consumer group past them must keep them.
-	Strays []Selected
+	Messages SelectedList
+	// Skipped are the messages that only other members' filters accept. Whoever moves a consumer group past them must keep them.
+	Skipped SelectedList
 	// Next is one past the last entry examined.
 	Next store.QueueOffset
 
@@ -36,8 +56,6 @@ type Selection struct {
 	store *store.Reader
 	topic string
 	queue int32
-	// bytes and strayBytes are the sizes of Messages and Strays.
-	bytes, strayBytes int
 }
 
 // Select scans a queue from an offset for up to limit messages that match.
@@ -46,19 +64,20 @@ func (g *Group) Select(ctx context.Context, topic string, queue int32, from stor
 	limit = min(limit, maxSelectedMessages)
 	var entries []store.Entry
 	var scratch []byte
+	var matchedBytes, skippedBytes int
 	for chunk := limit; s.Next-from < maxScannedEntries; chunk = maxScannedEntries - int(s.Next-from) {
 		var err error
 		if entries, err = s.store.Entries(entries[:0], topic, queue, s.Next, chunk); err != nil || len(entries) == 0 {
 			return s, err
 		}
 		for _, entry := range entries {
-			matches, strays := match.MatchTagHash(entry.TagHash), false
+			matches, skipped := match.MatchTagHash(entry.TagHash), false
 			if matches && match.NeedsProperties() {
-				if matches, strays, err = s.matchProperties(ctx, &scratch, entry, match); err != nil {
+				if matches, skipped, err = s.matchProperties(ctx, &scratch, entry, match); err != nil {
 					return s, err
 				}
 			}
-			if matches && !s.add(&s.Messages, &s.bytes, entry) || strays && !s.add(&s.Strays, &s.strayBytes, entry) {
+			if m := (Selected{s.Next, entry}); matches && !s.Messages.add(m, &matchedBytes) || skipped && !s.Skipped.add(m, &skippedBytes) {
 				return s, nil
 			}
 			if s.Next++; len(s.Messages) == limit {
@@ -69,29 +88,19 @@ func (g *Group) Select(ctx context.Context, topic string, queue int32, from stor
 	return s, nil
 }
 
-// add puts the entry at Next on a list, if there is room.
-func (s *Selection) add(list *[]Selected, bytes *int, entry store.Entry) bool {
-	if len(*list) > 0 && *bytes+int(entry.Size) > maxSelectedBytes {
-		return false
-	}
-	*list, *bytes = append(*list, Selected{s.Next, entry}), *bytes+int(entry.Size)
-	return true
-}
-
 // shrink leaves to the next read the last messages, all but the first, until the rest fit in size bytes.
 func (s *Selection) shrink(size int) {
-	for last := len(s.Messages) - 1; last > 0 && s.bytes > size; last-- {
-		left := s.Messages[last]
-		s.Messages, s.Next, s.bytes = s.Messages[:last], left.Offset, s.bytes-int(left.Size)
+	for last := len(s.Messages) - 1; last > 0 && s.Bytes() > size; last-- {
+		s.Messages, s.Next = s.Messages[:last], s.Messages[last].Offset
 	}
-	s.Strays = slices.DeleteFunc(s.Strays, func(stray Selected) bool { return stray.Offset >= s.Next })
+	s.Skipped = slices.DeleteFunc(s.Skipped, func(m Selected) bool { return m.Offset >= s.Next })
 }
 
 // maxScratchBytes is what a selection may keep between two reads, and so while it waits for memory.
 const maxScratchBytes = 8 << 10
 
 // matchProperties reads the record at Next.
-func (s *Selection) matchProperties(ctx context.Context, scratch *[]byte, entry store.Entry, match *filter.Filter) (matches, strays bool, err error) {
+func (s *Selection) matchProperties(ctx context.Context, scratch *[]byte, entry store.Entry, match *filter.Filter) (matches, skipped bool, err error) {
 	grant, err := s.core.Admit(ctx, Reading, int(entry.Size))
 	if err != nil {
 		return false, false, err
@@ -106,17 +115,17 @@ func (s *Selection) matchProperties(ctx context.Context, scratch *[]byte, entry 
 	}
 	properties := record.Record(r).Properties()
 	matches = match.Match(properties)
-	return matches, !matches && match.MatchRival(properties), nil
+	return matches, !matches && match.MatchOthers(properties), nil
 }
 
 // Bytes returns the size of the selected records.
-func (s *Selection) Bytes() int { return s.bytes }
+func (s *Selection) Bytes() int { return s.Messages.Bytes() }
 
 var selectionBuffers = sync.Pool{New: func() any { return new([maxSelectedBytes]byte) }}
 
 // Read calls use with the selected records, back to back. It must not keep them.
 func (s *Selection) Read(ctx context.Context, work Work, use func(records []byte) error) error {
-	grant, err := s.core.Admit(ctx, work, s.bytes)
+	grant, err := s.core.Admit(ctx, work, s.Bytes())
 	if err != nil {
 		return err
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	mathrand "math/rand/v2"
-	"strings"
 	"sync"
 
 	"github.com/raftmq/raftmq/fsm"
@@ -54,11 +53,6 @@ type SendRule func(g *Group, send *Send, receipt *Receipt) (fsm.Command, error)
 // AddSendRule adds a rule, which runs after those added before.
 func (c *Core) AddSendRule(rule SendRule) { c.sendRules = append(c.sendRules, rule) }
 
-// Transactional reports whether the message is to wait for a verdict.
-func (s *Send) Transactional() bool {
-	return strings.EqualFold(s.Properties.Get(record.PropTransaction), "true")
-}
-
 // recordOverhead is about what a record has beside its topic, body and the producer's properties.
 const recordOverhead = 256
 
@@ -86,7 +80,7 @@ func (g *Group) Send(ctx context.Context, send *Send, done func(*Receipt, error)
 	topic, exists := g.Tables().Topic(send.Topic)
 	create := false
 	if !exists {
-		topic, create = g.inherited(send)
+		topic, create = g.fromTemplate(send)
 	}
 	if send.QueueID < 0 {
 		send.QueueID = mathrand.Int32N(max(topic.WriteQueues, 1))
@@ -145,7 +139,7 @@ func (g *Group) plan(send *Send, receipt *Receipt, dedup bool) (command fsm.Comm
 	if dedup {
 		key = dedupKey(&send.Message)
 	}
-	if command, err = g.route(send, receipt); err != nil {
+	if command, err = g.prepareMessage(send, receipt); err != nil {
 		return nil, nil, err
 	} else if command == nil {
 		command = &fsm.Append{Message: &send.Message}
@@ -157,13 +151,13 @@ func (g *Group) plan(send *Send, receipt *Receipt, dedup bool) (command fsm.Comm
 	return command, result, nil
 }
 
-// route gives one message the broker's properties, and checks it. It returns the command of the rule
+// prepareMessage gives one message the broker's properties, and checks it. It returns the command of the rule
 // that takes it over, or nil if it is simply to be queued.
-func (g *Group) route(send *Send, receipt *Receipt) (fsm.Command, error) {
+func (g *Group) prepareMessage(send *Send, receipt *Receipt) (fsm.Command, error) {
 	if err := g.Core.CheckBodySize(len(send.Body)); err != nil {
 		return nil, err
 	}
-	send.dropLeftovers()
+	send.dropStaleProperties()
 	send.Properties = send.Properties.With(record.PropCluster, g.Core.Metadata.Roster().ClusterName).With(record.PropRegion, Region)
 	if err := checkProperties(&send.Message); err != nil {
 		return nil, IllegalMessage.Errorf("%w", err)
@@ -187,7 +181,7 @@ func (g *Group) applyRules(send *Send, receipt *Receipt) (fsm.Command, error) {
 // CheckImmediate refuses a send whose properties ask for anything but plain delivery at once.
 func (g *Group) CheckImmediate(send Send) error {
 	send.Topic, send.Body = "", nil
-	send.dropLeftovers()
+	send.dropStaleProperties()
 	command, err := g.applyRules(&send, &Receipt{})
 	if command != nil {
 		return IllegalMessage.Errorf("it takes no delay and no transaction; set those on an ordinary message")

@@ -12,5 +12,5 @@ type Settings struct {
 // Settings returns the settings in force. Read them at each use, since they change while a node runs.
 func (c *Core) Settings() *Settings { return c.settings.Load() }
 
-// Obey puts settings in force on this node.
-func (c *Core) Obey(s Settings) { c.settings.Store(&s) }
+// SetSettings puts settings in force on this node.
+func (c *Core) SetSettings(s Settings) { c.settings.Store(&s) }

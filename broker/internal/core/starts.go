@@ -17,23 +17,23 @@ const (
 	// youngQueueBytes is how far from the CommitLog's end a queue's first message may lie for a new
 	// group to start there. RocketMQ uses 40% of the RAM, which would differ between replicas.
 	youngQueueBytes = 4 << 30
-	// clockPatience is how long a subscription waits for a group's clock. Without it, it allows for
+	// clockTimeout is how long a subscription waits for a group's clock. Without it, it allows for
 	// a next leader whose clock is behind by clockAllowance.
-	clockPatience, clockAllowance = 500 * time.Millisecond, 5 * time.Second
+	clockTimeout, clockAllowance = 500 * time.Millisecond, 5 * time.Second
 )
 
-// present returns a store time that no message sent from now on is below, in any group.
-func (c *Core) present(ctx context.Context) int64 {
+// storeTimeNow returns a store time that no message sent from now on is below, in any group.
+func (c *Core) storeTimeNow(ctx context.Context) int64 {
 	time.Sleep(time.Millisecond) // so that what was sent before is below it
-	ctx, cancel := context.WithTimeout(ctx, clockPatience)
+	ctx, cancel := context.WithTimeout(ctx, clockTimeout)
 	defer cancel()
 	now := c.Clock.Now()
 	_ = c.EachGroup(func(g *Group) error { return g.Refresh(ctx) }) // a barrier sets the log's clock
-	present := now.UnixMilli()
+	storeTime := now.UnixMilli()
 	for _, g := range c.Groups() {
-		present = min(present, max(g.Tables().Now(), now.Add(-clockAllowance).UnixMilli()))
+		storeTime = min(storeTime, max(g.Tables().Now(), now.Add(-clockAllowance).UnixMilli()))
 	}
-	return present
+	return storeTime
 }
 
 // noteSubscriptions records when a heartbeat's consumers first subscribed to each of their topics.
@@ -45,30 +45,30 @@ func (c *Core) noteSubscriptions(ctx context.Context, client string, joins []*fs
 			consumers[join.Registration.ClientGroup.Name] = join.Consumption
 		}
 	}
-	present := sync.OnceValue(func() int64 { return c.present(ctx) })
-	bearingsOf(ctx).hear(client, consumers, present)
+	storeTime := sync.OnceValue(func() int64 { return c.storeTimeNow(ctx) })
+	connectionOf(ctx).noteHeartbeat(client, consumers, storeTime)
 	var errs []error
 	for consumerGroup, consumption := range consumers {
-		errs = append(errs, c.putStarts(consumerGroup, consumption, present))
+		errs = append(errs, c.putStarts(consumerGroup, consumption, storeTime))
 	}
 	return errors.Join(errs...)
 }
 
-func (c *Core) putStarts(consumerGroup string, consumption fsm.Consumption, present func() int64) error {
-	command := &fsm.PutStarts{ConsumerGroup: consumerGroup, Topics: c.unstarted(consumerGroup, consumption)}
+func (c *Core) putStarts(consumerGroup string, consumption fsm.Consumption, storeTime func() int64) error {
+	command := &fsm.PutStarts{ConsumerGroup: consumerGroup, Topics: c.topicsWithoutStart(consumerGroup, consumption)}
 	if len(command.Topics) == 0 {
 		return nil
 	}
 	if consumption.From != protocol.FromFirst {
-		command.Start.Since = present()
+		command.Start.Since = storeTime()
 	}
 	return c.Metadata.Do(command, nil)
 }
 
-// unstarted returns the topics of a subscription that need a Start.
-func (c *Core) unstarted(consumerGroup string, consumption fsm.Consumption) (topics []string) {
+// topicsWithoutStart returns the topics of a subscription that need a Start.
+func (c *Core) topicsWithoutStart(consumerGroup string, consumption fsm.Consumption) (topics []string) {
 	metadata := c.Metadata.Tables()
-	if consumption.Model == protocol.Broadcasting || consumerGroup == ToolsGroup || metadata.Level() < 2 {
+	if consumption.Broadcasts() || consumerGroup == ToolsGroup || metadata.Level() < startsLevel {
 		return nil
 	}
 	for topic := range consumption.Subscriptions {
@@ -81,23 +81,23 @@ func (c *Core) unstarted(consumerGroup string, consumption fsm.Consumption) (top
 }
 
 // ChooseStart has a consumer group begin some topics, or fsm.AnyTopic, at the first message stored
-// at or after a time. The zero time is the present.
+// at or after a time. The zero time is now.
 func (c *Core) ChooseStart(ctx context.Context, consumerGroup string, topics []string, from time.Time) error {
-	since := c.present(ctx)
+	since := c.storeTimeNow(ctx)
 	if !from.IsZero() {
 		since = min(since, max(from.UnixMilli(), 0))
 	}
 	return c.Metadata.Do(&fsm.PutStarts{ConsumerGroup: consumerGroup, Topics: topics, Start: fsm.Start{Since: since, Chosen: true}}, nil)
 }
 
-// startOf returns where a consumer group begins a queue on which it has no offset, if that is settled.
+// startOf returns the start that is on record for a consumer group in a queue, if any is.
 func (g *Group) startOf(q fsm.ConsumerGroupQueue) (fsm.Start, bool) {
 	metadata := g.Core.Metadata.Tables()
 	start, ok := metadata.Start(q.Topic, q.ConsumerGroup)
 	if !ok {
 		start, ok = metadata.Start(fsm.AnyTopic, q.ConsumerGroup)
 	}
-	if q.Topic == protocol.RetryTopicPrefix+q.ConsumerGroup || !start.Chosen && g.standing(fsm.Reader{ConsumerGroupQueue: q}).Recreated {
+	if q.Topic == protocol.RetryTopicPrefix+q.ConsumerGroup || !start.Chosen && g.readerStatus(fsm.Reader{ConsumerGroupQueue: q}).Recreated {
 		return fsm.Start{Chosen: true}, true // all of it was sent for this group
 	}
 	return start, ok
@@ -111,8 +111,8 @@ func (g *Group) offsetOf(ctx context.Context, q fsm.ConsumerGroupQueue, start fs
 	return g.FirstSince(ctx, q.Topic, q.Queue, start.Since)
 }
 
-// young reports whether a new consumer group should read a queue from its start, whatever its client asks for.
-func (g *Group) young(topic string, queue int32) bool {
+// isYoung reports whether a new consumer group should read a queue from its start, whatever its client asks for.
+func (g *Group) isYoung(topic string, queue int32) bool {
 	if g.Store().Bounds(topic, queue).Min > 0 {
 		return false
 	}
@@ -120,17 +120,46 @@ func (g *Group) young(topic string, queue int32) bool {
 	return err != nil || len(first) == 0 || g.Tables().ConfirmOffset()-first[0].LogOffset <= youngQueueBytes
 }
 
+// beginning is where a consumer group begins a queue on which it has no offset.
+type beginning struct {
+	fsm.Start
+	// recorded says that the group has subscribed, or was given a start.
+	recorded bool
+	// unknown says that only its client knows, and byDefault that its client may choose another place than Start.
+	unknown, byDefault bool
+}
+
+// beginningOf alone decides that, for members who consume as how says. A young queue is read from
+// its first message, unless replay is off. docs/messaging.md has the same table.
+func (g *Group) beginningOf(q fsm.ConsumerGroupQueue, how fsm.Consumption, replay bool) (b beginning) {
+	if b.Start, b.recorded = g.startOf(q); b.Chosen {
+		return b
+	}
+	switch young := g.isYoung(q.Topic, q.Queue); {
+	case young && replay:
+		b.Since = 0
+	case !b.recorded || how.From == protocol.FromTimestamp: // a heartbeat does not carry the time
+		b.unknown = true
+	case how.From == protocol.FromFirst:
+		b.Since = 0
+	case how.Type == protocol.Polling && !young: // its heartbeat says "from the end" whatever it was told
+		b.byDefault = true
+	}
+	return b
+}
+
 // Position returns the next offset that a consumer group reads in a queue of the local replica, within
-// its bounds. It is not known for a group that has neither an offset there nor a start.
+// its bounds. If that is not known, as for a group that has never subscribed, it is the minimum.
 func (g *Group) Position(ctx context.Context, q fsm.ConsumerGroupQueue) (offset store.QueueOffset, known bool, err error) {
+	first := g.Store().Bounds(q.Topic, q.Queue).Min
 	if offset, ok := g.committed(q); ok {
-		return max(offset, g.Store().Bounds(q.Topic, q.Queue).Min), true, nil
+		return max(offset, first), true, nil
 	}
-	start, known := g.startOf(q)
-	if !known || !start.Chosen && g.young(q.Topic, q.Queue) {
-		return g.Store().Bounds(q.Topic, q.Queue).Min, known, nil
+	b := g.beginningOf(q, g.Core.Metadata.Tables().Consumption(q.ConsumerGroup), true)
+	if b.unknown || !b.recorded {
+		return first, false, nil
 	}
-	offset, err = g.offsetOf(ctx, q, start)
+	offset, err = g.offsetOf(ctx, q, b.Start)
 	return offset, true, err
 }
 
@@ -141,18 +170,16 @@ func (g *Group) FirstPop(ctx context.Context, q fsm.ConsumerGroupQueue, fromEnd 
 	if !fromEnd {
 		consumption.From = protocol.FromFirst
 	}
-	if len(c.unstarted(q.ConsumerGroup, consumption)) > 0 {
-		if err := cmp.Or(c.putStarts(q.ConsumerGroup, consumption, func() int64 { return c.present(ctx) }), c.Metadata.Refresh(ctx)); err != nil {
+	if len(c.topicsWithoutStart(q.ConsumerGroup, consumption)) > 0 {
+		if err := cmp.Or(c.putStarts(q.ConsumerGroup, consumption, func() int64 { return c.storeTimeNow(ctx) }), c.Metadata.Refresh(ctx)); err != nil {
 			return 0, err
 		}
 	}
-	switch start, known := g.startOf(q); {
-	case !start.Chosen && (!fromEnd || g.young(q.Topic, q.Queue)):
-		return g.Store().Bounds(q.Topic, q.Queue).Min, nil
-	case known:
-		return g.offsetOf(ctx, q, start)
+	b := g.beginningOf(q, consumption, true)
+	if b.unknown && fromEnd {
+		return g.Store().Bounds(q.Topic, q.Queue).Max, nil
 	}
-	return g.Store().Bounds(q.Topic, q.Queue).Max, nil
+	return g.offsetOf(ctx, q, b.Start)
 }
 
 // ResumeOffset answers a consumer that asks where its group is in a queue. NotFound leaves the choice
@@ -164,36 +191,21 @@ func (g *Group) ResumeOffset(ctx context.Context, q fsm.ConsumerGroupQueue, repl
 	if err := g.Refresh(ctx); err != nil {
 		return 0, err
 	}
-	g.restart(ctx, q)
+	// A client asks when it has no position, so whatever it held before is gone.
+	g.updateState(ctx, q, func(s *queueState) { *s = queueState{history: s.history, lookedUp: true} })
 	if offset, ok := g.committed(q); ok {
 		return offset, nil
 	}
 	if _, exists := g.Tables().Topic(q.Topic); exists {
-		if offset, ok, err := g.firstOffset(ctx, q, replay); ok || err != nil {
-			return offset, err
+		behind := g.Core.Metadata.Refresh(ctx) // without it, only "no start" may be wrong in a way that loses messages
+		switch b := g.beginningOf(q, g.Core.Metadata.Tables().Consumption(q.ConsumerGroup), replay); {
+		case b.byDefault:
+			g.expectEndRequest(ctx, q, b.Start)
+		case !b.unknown:
+			return g.offsetOf(ctx, q, b.Start)
+		case behind != nil:
+			return 0, behind
 		}
 	}
 	return 0, NotFound.Errorf("group %q has committed no offset on queue %d of %q", q.ConsumerGroup, q.Queue, q.Topic)
-}
-
-// firstOffset returns where a group with no offset begins, unless that is for its client to say.
-func (g *Group) firstOffset(ctx context.Context, q fsm.ConsumerGroupQueue, replay bool) (offset store.QueueOffset, ok bool, err error) {
-	behind := g.Core.Metadata.Refresh(ctx) // without it, only "no start" may be wrong in a way that loses messages
-	start, known := g.startOf(q)
-	members, young := g.Core.Metadata.Tables().Consumption(q.ConsumerGroup), g.young(q.Topic, q.Queue)
-	switch {
-	case start.Chosen:
-	case young && replay:
-		return 0, true, nil
-	case !known || members.From == protocol.FromTimestamp:
-		return 0, false, behind
-	case members.From == protocol.FromFirst:
-		start.Since = 0
-	case members.Type == protocol.Polling && !young:
-		// Its heartbeat says "from the end" whatever it was told. If it means that, it asks for the end next.
-		g.promiseEnd(ctx, q, start)
-		return 0, false, nil
-	}
-	offset, err = g.offsetOf(ctx, q, start)
-	return offset, err == nil, err
 }

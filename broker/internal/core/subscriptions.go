@@ -35,19 +35,19 @@ func (c *Core) Filter(subscription fsm.Subscription) (*filter.Filter, error) {
 }
 
 // MemberFilter compiles the filter that a request carries. If it comes from a member, the filter has
-// the other members' as its rivals.
+// the other members' with it.
 func (c *Core) MemberFilter(session Session, q fsm.ConsumerGroupQueue, own fsm.Subscription) (*filter.Filter, error) {
-	return c.contest(c.subscribers(session, q.ConsumerGroup), q, own)
+	return c.withOtherFilters(c.subscribers(session, q.ConsumerGroup), q, own)
 }
 
 func (c *Core) subscribers(session Session, consumerGroup string) fsm.Subscribers {
 	return c.Metadata.Tables().Subscribers(c.registrations.of(session, fsm.ClientGroup{Name: consumerGroup}))
 }
 
-func (c *Core) contest(members fsm.Subscribers, q fsm.ConsumerGroupQueue, own fsm.Subscription) (*filter.Filter, error) {
+func (c *Core) withOtherFilters(members fsm.Subscribers, q fsm.ConsumerGroupQueue, own fsm.Subscription) (*filter.Filter, error) {
 	match, err := c.Filter(own)
 	registered := members.Own != nil
-	returning := !registered && c.justDissolved(members)
+	returning := !registered && c.filterJustLeft(members)
 	if err != nil || len(members.Ways) < 2 && !returning || registered && members.Own.Broadcasts() || q.Topic == protocol.DeadLetterPrefix+q.ConsumerGroup {
 		return match, err
 	}
@@ -57,31 +57,31 @@ func (c *Core) contest(members fsm.Subscribers, q fsm.ConsumerGroupQueue, own fs
 		declared = cmp.Or(c.filterOn(*members.Own, q.Topic), match)
 	}
 	filters := c.Filters(members.Ways, q.Topic)
-	rivals := slices.DeleteFunc(slices.Clone(filters), declared.Same)
-	if !registered && !returning && len(rivals) == len(filters) { // a tool that looks in
+	others := slices.DeleteFunc(slices.Clone(filters), declared.Same)
+	if !registered && !returning && len(others) == len(filters) { // a tool that looks in
 		return match, nil
 	}
-	return match.Against(rivals), nil
+	return match.WithOthers(others), nil
 }
 
-// justDissolved reports whether a way has ended so lately that a session without a registration may be its
+// filterJustLeft reports whether a set of subscriptions has ended so lately that a session without a registration may be its
 // member, who lost a connection and has yet to heartbeat on the new one.
-func (c *Core) justDissolved(members fsm.Subscribers) bool {
+func (c *Core) filterJustLeft(members fsm.Subscribers) bool {
 	return c.Clock.Now().Sub(time.UnixMilli(members.Dissolved)).Abs() < registrationGrace
 }
 
 // filterOn returns nil for a topic that is not subscribed to. A heartbeat's filters are known to compile.
-func (c *Core) filterOn(way fsm.Consumption, topic string) (match *filter.Filter) {
-	if subscription, ok := way.Subscriptions[topic]; ok {
+func (c *Core) filterOn(how fsm.Consumption, topic string) (match *filter.Filter) {
+	if subscription, ok := how.Subscriptions[topic]; ok {
 		match, _ = c.Filter(subscription)
 	}
 	return match
 }
 
 // Filters returns each different filter on a topic among the members that share its queues.
-func (c *Core) Filters(ways []fsm.Consumption, topic string) (filters []*filter.Filter) {
-	for _, way := range ways {
-		if match := c.filterOn(way, topic); match != nil && !way.Broadcasts() && !slices.ContainsFunc(filters, match.Same) {
+func (c *Core) Filters(distinct []fsm.Consumption, topic string) (filters []*filter.Filter) {
+	for _, how := range distinct {
+		if match := c.filterOn(how, topic); match != nil && !how.Broadcasts() && !slices.ContainsFunc(filters, match.Same) {
 			filters = append(filters, match)
 		}
 	}
@@ -96,7 +96,7 @@ func (c *Core) awaitFilter(ctx context.Context, consumerGroup fsm.ConsumerGroup,
 		subscription, err := c.subscription(consumerGroup, members, pull)
 		switch kind := KindOf(err); {
 		case err == nil:
-			return c.contest(members, pull.ConsumerGroupQueue, subscription)
+			return c.withOtherFilters(members, pull.ConsumerGroupQueue, subscription)
 		case !refreshed:
 			err = c.Metadata.Refresh(ctx)
 		case (kind == NoSubscription || kind == StaleSubscription) && !pull.Hold.Over():
@@ -111,7 +111,7 @@ func (c *Core) awaitFilter(ctx context.Context, consumerGroup fsm.ConsumerGroup,
 func (c *Core) subscription(consumerGroup fsm.ConsumerGroup, members fsm.Subscribers, pull *Pull) (fsm.Subscription, error) {
 	own := members.Own
 	if own == nil {
-		own = c.onlyWay(members, pull)
+		own = c.commonConsumption(members, pull)
 	}
 	subscription, ok := own.Subscriptions[pull.Topic]
 	switch {
@@ -125,20 +125,20 @@ func (c *Core) subscription(consumerGroup fsm.ConsumerGroup, members fsm.Subscri
 	return subscription, nil
 }
 
-// onlyWay returns how a member consumes a topic, if they all do so alike. A client that has just
+// commonConsumption returns how a member consumes a topic, if they all do so alike. A client that has just
 // reconnected pulls for up to 30 s before it heartbeats, and a pull does not say whose it is.
-func (c *Core) onlyWay(members fsm.Subscribers, pull *Pull) *fsm.Consumption {
+func (c *Core) commonConsumption(members fsm.Subscribers, pull *Pull) *fsm.Consumption {
 	only, topic := &fsm.Consumption{}, pull.Topic
-	if stranger := 0 < pull.SubscriptionVersion && pull.SubscriptionVersion < members.Earliest; stranger || c.justDissolved(members) {
+	if formerMember := 0 < pull.SubscriptionVersion && pull.SubscriptionVersion < members.Earliest; formerMember || c.filterJustLeft(members) {
 		return only
 	}
 	var first *filter.Filter
-	for i, way := range members.Ways {
-		switch match := c.filterOn(way, topic); {
+	for i, how := range members.Ways {
+		switch match := c.filterOn(how, topic); {
 		case match == nil:
 		case first != nil && !first.Same(match):
 			return &fsm.Consumption{}
-		case first == nil || way.Subscriptions[topic].Version > only.Subscriptions[topic].Version:
+		case first == nil || how.Subscriptions[topic].Version > only.Subscriptions[topic].Version:
 			first, only = match, &members.Ways[i]
 		}
 	}
@@ -148,8 +148,8 @@ func (c *Core) onlyWay(members fsm.Subscribers, pull *Pull) *fsm.Consumption {
 // warnOfDisagreement tells the operator of a member that joins with other topics or filters than the rest.
 func (c *Core) warnOfDisagreement(join *fsm.Join) {
 	members := c.Metadata.Tables().Subscribers(join.Registration)
-	for i, way := range members.Ways {
-		if topic, differs := c.differingTopic(way, join.Consumption); differs && &members.Ways[i] != members.Own && !way.Broadcasts() {
+	for i, how := range members.Ways {
+		if topic, differs := c.differingTopic(how, join.Consumption); differs && &members.Ways[i] != members.Own && !how.Broadcasts() {
 			c.Logger.Warn("members of a consumer group subscribe differently; `raftmq group describe` says what follows from that",
 				"consumer_group", join.Registration.ClientGroup.Name, "topic", topic, "client", join.Registration.Client)
 			return

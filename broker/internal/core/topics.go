@@ -16,7 +16,7 @@ import (
 // maxQueues bounds a topic's queues in one group.
 const maxQueues = 16_384
 
-// messageTypes are those that a topic may be marked with. The first two say no more than no mark. As in
+// messageTypes are those that a topic may have. The first two say no more than none. As in
 // RocketMQ's broker, a send over Remoting may be of any type.
 var messageTypes = []string{"UNSPECIFIED", "NORMAL", "FIFO", "DELAY", "TRANSACTION", "MIXED"}
 
@@ -57,7 +57,7 @@ func (g *Group) PutTopic(ctx context.Context, name string, edit func(*fsm.Topic)
 	topic, exists := g.Tables().Topic(name)
 	topic = topic.Asked()
 	if topic.Name = name; !exists {
-		topic = g.Core.keptAsElsewhere(topic)
+		topic = g.Core.withLongestRetention(topic)
 	}
 	if err := edit(&topic); err != nil {
 		return err
@@ -65,7 +65,7 @@ func (g *Group) PutTopic(ctx context.Context, name string, edit func(*fsm.Topic)
 	if err := cmp.Or(CheckTopic(topic), g.Core.checkRetention(topic)); err != nil {
 		return err
 	}
-	if g.Tables().Level() < 2 {
+	if g.Tables().Level() < topicSettingsLevel {
 		topic = g.atLevelOne(topic)
 	}
 	if err := g.Do(&fsm.PutTopic{Topic: topic}, nil); err != nil {
@@ -74,7 +74,7 @@ func (g *Group) PutTopic(ctx context.Context, name string, edit func(*fsm.Topic)
 	return g.Refresh(ctx) // sends read the settings from the local replica
 }
 
-// atLevelOne keeps the queues that hold messages, which a later FSM does itself, and drops the marks
+// atLevelOne keeps the queues that hold messages, which a later FSM does itself, and drops the settings
 // that only spell out a default.
 func (g *Group) atLevelOne(topic fsm.Topic) fsm.Topic {
 	topic.ReadQueues, topic.Named = max(topic.ReadQueues, g.Tables().QueuesInUse(topic.Name)), 0
@@ -89,7 +89,7 @@ func (g *Group) EnsureTopic(topic fsm.Topic) error {
 	if _, exists := g.Tables().Topic(topic.Name); exists {
 		return nil
 	}
-	topic = g.Core.keptAsElsewhere(topic)
+	topic = g.Core.withLongestRetention(topic)
 	if err := g.Core.checkRetention(topic); err != nil {
 		return err
 	}
@@ -101,7 +101,7 @@ func (g *Group) EnsureTopic(topic fsm.Topic) error {
 func (c *Core) OfferTopic(topic fsm.Topic) {
 	for _, g := range c.Groups() {
 		if _, exists := g.Tables().Topic(topic.Name); !exists {
-			g.Submit(&fsm.PutTopic{Topic: c.keptAsElsewhere(topic), IfAbsent: true}, nil, func(error) {})
+			g.Submit(&fsm.PutTopic{Topic: c.withLongestRetention(topic), IfAbsent: true}, nil, func(error) {})
 		}
 	}
 }
@@ -180,13 +180,13 @@ func (c *Core) Template() (fsm.Topic, bool) {
 	return template, c.Settings().AutoCreateTopics
 }
 
-// inherited returns the topic that a send may create from the template that it names.
-func (g *Group) inherited(send *Send) (fsm.Topic, bool) {
+// fromTemplate returns the topic that a send may create from the template that it names.
+func (g *Group) fromTemplate(send *Send) (fsm.Topic, bool) {
 	template, ok := g.Tables().Topic(send.Template)
 	if send.Template == protocol.AutoCreateTopic {
 		template, ok = g.Core.Template()
 	}
 	topic := NewTopic(send.Topic, min(send.TemplateQueues, template.WriteQueues))
 	topic.Perm = template.Perm &^ protocol.PermInherit
-	return g.Core.keptAsElsewhere(topic), ok && template.Perm&protocol.PermInherit != 0 && topic.Queues() > 0
+	return g.Core.withLongestRetention(topic), ok && template.Perm&protocol.PermInherit != 0 && topic.Queues() > 0
 }

@@ -98,7 +98,7 @@ func start(t *testing.T, config Config) *Cluster {
 		node := core.New(c.MetadataLog.metadataOn(n), h, core.Environment{
 			NodeName: n.name, Clock: h, Network: h, Members: h, Disk: h, Capacity: h, Health: h,
 		}, slog.New(slog.NewTextHandler(t.Output(), nil)).With("node", n.name))
-		if node.Obey(core.Settings{Values: values}); config.Serve != nil {
+		if node.SetSettings(core.Settings{Values: values}); config.Serve != nil {
 			config.Serve(node)
 		}
 		node.Start()

@@ -27,7 +27,7 @@ type Filter struct {
 	sql  *selector
 	// canonical is the same for expressions that differ only in the order or spacing of their tags.
 	canonical string
-	rivals    []*Filter
+	others    []*Filter
 }
 
 // Compile parses an expression. An empty kind means KindTag.
@@ -61,28 +61,28 @@ func (f *Filter) Same(other *Filter) bool {
 	return (f.sql == nil) == (other.sql == nil) && f.canonical == other.canonical
 }
 
-// Against returns f with the filters of other consumers, who would never see what f passes over.
-func (f *Filter) Against(rivals []*Filter) *Filter {
-	if len(rivals) == 0 || f.tags == nil && f.sql == nil {
+// WithOthers returns f with the filters of other consumers, who would never see what f passes over.
+func (f *Filter) WithOthers(others []*Filter) *Filter {
+	if len(others) == 0 || f.tags == nil && f.sql == nil {
 		return f
 	}
-	contested := *f
-	contested.rivals = rivals
-	return &contested
+	combined := *f
+	combined.others = others
+	return &combined
 }
 
-// MatchTagHash reports whether a message with this ConsumeQueue tag code may match, or match a rival.
+// MatchTagHash reports whether a message with this ConsumeQueue tag code may match, or match one of the others.
 func (f *Filter) MatchTagHash(hash int64) bool {
-	return f.tags == nil || f.tags.hasHash(hash) || slices.ContainsFunc(f.rivals, func(rival *Filter) bool { return rival.MatchTagHash(hash) })
+	return f.tags == nil || f.tags.hasHash(hash) || slices.ContainsFunc(f.others, func(other *Filter) bool { return other.MatchTagHash(hash) })
 }
 
 // NeedsProperties reports whether a message that passes MatchTagHash must also
-// pass Match. A tag filter without rivals need not, since clients compare the tag itself.
-func (f *Filter) NeedsProperties() bool { return f.sql != nil || f.rivals != nil }
+// pass Match. A tag filter without others need not, since clients compare the tag itself.
+func (f *Filter) NeedsProperties() bool { return f.sql != nil || f.others != nil }
 
-// MatchRival reports whether a message with these properties matches a rival.
-func (f *Filter) MatchRival(properties record.Properties) bool {
-	return slices.ContainsFunc(f.rivals, func(rival *Filter) bool { return rival.Match(properties) })
+// MatchOthers reports whether a message with these properties matches one of the filters given to WithOthers.
+func (f *Filter) MatchOthers(properties record.Properties) bool {
+	return slices.ContainsFunc(f.others, func(other *Filter) bool { return other.Match(properties) })
 }
 
 // Match reports whether a message with these properties matches.

@@ -13,7 +13,7 @@ import (
 )
 
 // ByOffset returns the message that was stored at a CommitLog offset which a client gave. One that was
-// parked there may be elsewhere by now. If there is none, the error wraps store.ErrNoRecord.
+// stored there to wait may be elsewhere by now. If there is none, the error wraps store.ErrNoRecord.
 func ByOffset(ctx context.Context, g *core.Group, offset store.LogOffset) (Found, error) {
 	r, grant, notQueued := g.Message(ctx, core.Reading, offset)
 	if notQueued == nil {
@@ -23,32 +23,32 @@ func ByOffset(ctx context.Context, g *core.Group, offset store.LogOffset) (Found
 	if !errors.Is(notQueued, store.ErrNoRecord) || offset < 0 {
 		return Found{}, notQueued
 	}
-	found, err := parkedAt(ctx, g, offset)
+	found, err := unqueuedAt(ctx, g, offset)
 	if errors.Is(err, store.ErrNoRecord) {
 		err = notQueued
 	}
 	return found, err
 }
 
-func parkedAt(ctx context.Context, g *core.Group, offset store.LogOffset) (Found, error) {
+func unqueuedAt(ctx context.Context, g *core.Group, offset store.LogOffset) (Found, error) {
 	grant, err := g.AdmitSearch(ctx)
 	if err != nil {
 		return Found{}, err
 	}
 	defer grant.Release()
 	if offset < g.Store().MinOffset() {
-		return survivor(ctx, g, offset)
+		return copiedForward(ctx, g, offset)
 	}
 	r, err := g.Store().Probe(offset)
 	if err != nil || r.Queued() {
 		return Found{}, cmp.Or(err, store.ErrNoRecord)
 	}
-	return follow(ctx, g, r)
+	return currentState(ctx, g, r)
 }
 
-// survivor finds a message that has outlived the record in which it was first parked.
-func survivor(ctx context.Context, g *core.Group, origin store.LogOffset) (Found, error) {
-	if row, waits := waiting(g, origin, 0); waits {
+// copiedForward finds a message that has outlived the record in which it was first stored to wait.
+func copiedForward(ctx context.Context, g *core.Group, origin store.LogOffset) (Found, error) {
+	if row, waits := findWaiting(g, origin, 0); waits {
 		return describeWaiting(g, row)
 	}
 	if err := g.AwaitIndex(ctx); err != nil {
@@ -61,7 +61,7 @@ func survivor(ctx context.Context, g *core.Group, origin store.LogOffset) (Found
 			return Found{}, err
 		}
 		if _, retried := core.OwningGroup(r.Topic()); !retried {
-			return follow(ctx, g, r)
+			return currentState(ctx, g, r)
 		}
 	}
 	return Found{}, store.ErrNoRecord

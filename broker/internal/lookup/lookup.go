@@ -89,7 +89,7 @@ func ByKey(ctx context.Context, g *core.Group, query store.Query, unqueued bool,
 		if !unqueued && !r.Queued() {
 			continue
 		}
-		found, err := follow(ctx, g, r)
+		found, err := currentState(ctx, g, r)
 		if errors.Is(err, store.ErrNoRecord) {
 			continue
 		} else if err != nil {

@@ -25,7 +25,7 @@ type Batch struct {
 
 // collect waits until the local replica can read what was popped: a message that returns may have
 // been popped first on a node that is ahead.
-func (p *poll) collect(ctx context.Context, popped *fsm.Popped, found *survey) (*Batch, error) {
+func (p *poll) collect(ctx context.Context, popped *fsm.Popped, found *candidates) (*Batch, error) {
 	unreadable := func(d fsm.Delivery) bool { return d.Offset >= p.group.Store().Bounds(p.Topic, d.Queue).Dispatched }
 	if slices.ContainsFunc(popped.Deliveries, unreadable) {
 		if err := p.group.RefreshQueues(ctx); err != nil {
@@ -53,7 +53,7 @@ func (p *poll) collect(ctx context.Context, popped *fsm.Popped, found *survey) (
 			i += copy(b.entries[i:], entries)
 		}
 	}
-	return b, p.keepReturnedStrays(ctx, b, found.match)
+	return b, p.deadLetterRedeliveries(ctx, b, found.match)
 }
 
 // adjacent returns how many deliveries, from the first on, follow each other in one queue. Their entries take one read.

@@ -18,9 +18,9 @@ const (
 	maxMessages     = 32
 	maxInvisible    = 12 * time.Hour
 	maxAttemptBytes = 255
-	// minEffort is how long a request may work through rejected or contested messages, even if it
+	// minScanTime is how long a request may work through rejected or contested messages, even if it
 	// may not wait for new ones.
-	minEffort = time.Second
+	minScanTime = time.Second
 )
 
 // Request asks for messages from one queue, or from core.AnyQueue.
@@ -78,8 +78,8 @@ type poll struct {
 	// skew is the log's clock less this node's, once it was measured.
 	skew              int64
 	waited, refreshed bool
-	// withheld is the limit that kept new messages from the latest survey, if any did.
-	withheld *fsm.Excess
+	// excess is the limit that kept new messages from the latest scan, if any did.
+	excess *fsm.Excess
 }
 
 // Pop takes messages, and waits for one while the hold lasts. It returns nil if there is none, and
@@ -90,17 +90,17 @@ func (s *Service) Pop(ctx context.Context, g *core.Group, request *Request) (*Ba
 	}
 	p := &poll{Request: request, service: s, group: g}
 	batch, err := p.run(ctx)
-	if p.withheld != nil && err == nil {
-		if g.NoteExcess(p.withheld); batch == nil {
-			return nil, p.withheld
+	if p.excess != nil && err == nil {
+		if g.NoteExcess(p.excess); batch == nil {
+			return nil, p.excess
 		}
 	}
 	return batch, err
 }
 
 func (p *poll) run(ctx context.Context) (*Batch, error) {
-	for effortEnds := time.Now().Add(minEffort); !p.Hold.Over() || time.Now().Before(effortEnds); {
-		found, err := p.survey(ctx)
+	for scanEnds := time.Now().Add(minScanTime); !p.Hold.Over() || time.Now().Before(scanEnds); {
+		found, err := p.findCandidates(ctx)
 		var batch *Batch
 		switch {
 		case err != nil:
@@ -121,13 +121,13 @@ func (p *poll) run(ctx context.Context) (*Batch, error) {
 	return nil, nil
 }
 
-// take proposes a survey's offers. If they yield nothing it brings the replica up to date.
-func (p *poll) take(ctx context.Context, found *survey) (*Batch, error) {
+// take proposes the candidates' offers. If they yield nothing it brings the replica up to date.
+func (p *poll) take(ctx context.Context, found *candidates) (*Batch, error) {
 	if p.waited {
 		// One message wakes every waiting request. They go one at a time, so that most see it gone.
 		key, turn := turnKey{p.group, p.ConsumerGroupQueue}, make(chan struct{})
 		if other, taken := p.service.turns.LoadOrStore(key, turn); taken {
-			return nil, p.group.Core.Wait(ctx, p.ConsumerGroup, core.HoldFor(minEffort, nil), other.(chan struct{}))
+			return nil, p.group.Core.Wait(ctx, p.ConsumerGroup, core.HoldFor(minScanTime, nil), other.(chan struct{}))
 		}
 		defer close(turn)
 		defer p.service.turns.Delete(key)

@@ -37,15 +37,15 @@ func (n *Notice) Fields(c *codec.Coder) {
 // Session is a core.Session that can pass a Notice on, without blocking. Clients do not confirm one.
 type Session interface{ ResetOffsets(*Notice) error }
 
-// tell sends a notice to each member, once.
-func (s *Service) tell(ctx context.Context, consumption fsm.Consumption, members []fsm.Member, notice Notice) error {
+// notify sends a notice to each member, once.
+func (s *Service) notify(ctx context.Context, consumption fsm.Consumption, members []fsm.Member, notice Notice) error {
 	if consumption.Type == protocol.Polling { // such consumers discard a Notice
 		return core.IllegalOperation.Errorf("the members of %q broadcast and poll, so only they can move their offsets; call seek in each", notice.ConsumerGroup)
 	}
 	errs := make([]error, len(members))
 	var telling sync.WaitGroup
 	for i, member := range members {
-		telling.Go(func() { errs[i] = s.tellMember(ctx, member, notice) })
+		telling.Go(func() { errs[i] = s.notifyMember(ctx, member, notice) })
 	}
 	telling.Wait()
 	if err := errors.Join(errs...); err != nil {
@@ -54,7 +54,7 @@ func (s *Service) tell(ctx context.Context, consumption fsm.Consumption, members
 	return nil
 }
 
-func (s *Service) tellMember(ctx context.Context, member fsm.Member, notice Notice) (err error) {
+func (s *Service) notifyMember(ctx context.Context, member fsm.Member, notice Notice) (err error) {
 	notice.Client = member.Client
 	for _, node := range member.Nodes {
 		ctx, cancel := context.WithTimeout(ctx, relayTimeout)

@@ -13,7 +13,6 @@ import (
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/fsm"
-	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/store"
 )
 
@@ -73,8 +72,8 @@ func (s *Service) Reset(ctx context.Context, g *core.Group, request *Request) ([
 		return stays, err
 	}
 	command := fsm.ResetOffsets{Topic: request.Topic, ConsumerGroup: request.ConsumerGroup, Targets: moves}
-	if consumption := s.core.Metadata.Tables().Consumption(request.ConsumerGroup); consumption.Model == protocol.Broadcasting {
-		err = s.tell(ctx, consumption, members, Notice{ResetOffsets: command, Broker: g.Name(), Time: request.Time})
+	if consumption := s.core.Metadata.Tables().Consumption(request.ConsumerGroup); consumption.Broadcasts() {
+		err = s.notify(ctx, consumption, members, Notice{ResetOffsets: command, Broker: g.Name(), Time: request.Time})
 	} else {
 		err = g.Do(&command, nil)
 	}
@@ -131,7 +130,7 @@ func target(ctx context.Context, g *core.Group, request *Request, queue int32) (
 // the reset it records how far it gets, so that its commits count.
 func redirect(_ context.Context, g *core.Group, pull *core.Pull, pulled *core.Pulled) error {
 	command := &fsm.ServePull{ConsumerGroupQueue: pull.ConsumerGroupQueue, From: pull.Offset, Next: pulled.Next}
-	if !g.Tables().NeedsVerdict(command) || g.Core.Metadata.Tables().Consumption(pull.ConsumerGroup).Model == protocol.Broadcasting {
+	if !g.Tables().NeedsVerdict(command) || g.Core.Metadata.Tables().Consumption(pull.ConsumerGroup).Broadcasts() {
 		return nil
 	}
 	var verdict fsm.PullVerdict

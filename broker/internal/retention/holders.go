@@ -17,24 +17,24 @@ import (
 // maxHolders bounds those that status names in a group.
 const maxHolders = 5
 
-// survey shares one look at a group's holders among all who ask.
-type survey struct {
+// holderCache shares one look at a group's holders among all who ask.
+type holderCache struct {
 	running singleflight.Group
-	last    atomic.Pointer[surveyed]
+	last    atomic.Pointer[cachedHolders]
 }
 
-type surveyed struct {
+type cachedHolders struct {
 	space *nodeinfo.Space
 	until time.Time
 }
 
 // Space implements nodeinfo.Retention. If ctx ends first it gives the answer before, and the next call has this one.
-func (k *keeper) Space(ctx context.Context) *nodeinfo.Space {
-	if last := k.survey.last.Load(); last == nil || time.Now().After(last.until) {
-		done := k.survey.running.DoChan("", func() (any, error) {
+func (c *cleaner) Space(ctx context.Context) *nodeinfo.Space {
+	if last := c.holders.last.Load(); last == nil || time.Now().After(last.until) {
+		done := c.holders.running.DoChan("", func() (any, error) {
 			began := time.Now()
-			space := k.findHolders()
-			k.survey.last.Store(&surveyed{space, time.Now().Add(min(restFactor*time.Since(began), 10*time.Second))})
+			space := c.findHolders()
+			c.holders.last.Store(&cachedHolders{space, time.Now().Add(min(pauseFactor*time.Since(began), 10*time.Second))})
 			return nil, nil
 		})
 		select {
@@ -42,11 +42,11 @@ func (k *keeper) Space(ctx context.Context) *nodeinfo.Space {
 		case <-ctx.Done():
 		}
 	}
-	return cmp.Or(k.survey.last.Load(), &surveyed{}).space
+	return cmp.Or(c.holders.last.Load(), &cachedHolders{}).space
 }
 
-func (k *keeper) findHolders() *nodeinfo.Space {
-	f := k.group.Tables()
+func (c *cleaner) findHolders() *nodeinfo.Space {
+	f := c.group.Tables()
 	messages, holdings := f.Messages(), f.Messages().Holdings()
 	if floor := f.Floor(); floor != store.NoFloor {
 		holdings = append(holdings, store.Holding{Offset: floor, Messages: int64(f.TimerCount() + f.HalfCount())})
@@ -61,7 +61,7 @@ func (k *keeper) findHolders() *nodeinfo.Space {
 	for _, h := range holdings[:min(len(holdings), maxHolders)] {
 		holder := nodeinfo.Holder{Topic: h.Topic, Messages: h.Messages, Bytes: int64(end - max(first, messages.SegmentStart(h.Offset)))}
 		if h.Topic != "" {
-			k.explain(&holder, h)
+			c.explain(&holder, h)
 		}
 		space.Holders = append(space.Holders, holder)
 	}
@@ -69,19 +69,19 @@ func (k *keeper) findHolders() *nodeinfo.Space {
 }
 
 // explain says why a topic's oldest message is still there.
-func (k *keeper) explain(holder *nodeinfo.Holder, h store.Holding) {
-	rules, _ := k.rulesOf(k.group)
+func (c *cleaner) explain(holder *nodeinfo.Holder, h store.Holding) {
+	rules, _ := c.rulesOf(c.group)
 	own := rules.ages.byTopic[h.Topic]
 	age := cmp.Or(own, rules.age, store.Forever)
 	holder.Retention = notation.FormatRetention(age, notation.FormatDuration)
 	if h.Time != store.UnknownTime {
 		holder.Oldest = time.UnixMilli(h.Time).UTC()
 	}
-	if own != 0 || age == store.Forever || !rules.sparesUnread {
+	if own != 0 || age == store.Forever || !rules.keepsUnread {
 		return
 	}
-	if name, unread := (&readers{group: k.group}).slowest(h.Topic, h.Queue); unread <= h.At {
-		holder.Unread, holder.Overdue = true, h.Time < k.cutoff(age)
+	if name, unread := (&readers{group: c.group}).slowest(h.Topic, h.Queue); unread <= h.At {
+		holder.Unread, holder.Overdue = true, h.Time < c.cutoff(age)
 		if !isCursor(name) {
 			holder.ConsumerGroup = name
 		}

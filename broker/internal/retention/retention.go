@@ -14,8 +14,8 @@ import (
 
 const (
 	tick = 400 * time.Millisecond
-	// restFactor keeps work whose cost grows with the queues to a fiftieth of the time.
-	restFactor = 50
+	// pauseFactor keeps work whose cost grows with the queues to a fiftieth of the time.
+	pauseFactor = 50
 )
 
 // service is what the groups of one node share.
@@ -23,7 +23,7 @@ type service struct {
 	core    *core.Core
 	started time.Time
 	ages    sync.Map // *core.Group to *topicAges
-	disk    disk
+	disk    unlinkHistory
 
 	overdueBytes *prometheus.GaugeVec
 	lostMessages *prometheus.CounterVec
@@ -42,9 +42,9 @@ func Serve(c *core.Core, registry prometheus.Registerer) {
 		}, []string{"group", "cause"}),
 	}
 	c.OnGroup(func(g *core.Group) {
-		s.ages.Store(g, watchAges(g))
-		k := newKeeper(s, g)
-		g.SetRetention(k)
-		c.Every(tick, k.tend)
+		s.ages.Store(g, newRetentionCache(g))
+		cleaner := newCleaner(s, g)
+		g.SetRetention(cleaner)
+		c.Every(tick, cleaner.run)
 	})
 }

@@ -3,7 +3,6 @@ package retention
 import (
 	"math"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -14,23 +13,23 @@ import (
 	"github.com/raftmq/raftmq/store"
 )
 
-// ownAges are the retentions that topics have asked for. They never change.
-type ownAges struct {
+// topicRetentions are the retentions that topics have asked for. They never change.
+type topicRetentions struct {
 	byTopic  map[string]time.Duration
 	shortest time.Duration
 	version  int64
 }
 
-// topicAges reads a group's ownAges again only after a topic has changed.
-type topicAges struct {
+// retentionCache reads a group's topicRetentions again only after a topic has changed.
+type retentionCache struct {
 	group *core.Group
 	stale atomic.Bool
 	mu    sync.Mutex
-	last  *ownAges
+	last  *topicRetentions
 }
 
-func watchAges(g *core.Group) *topicAges {
-	t := &topicAges{group: g}
+func newRetentionCache(g *core.Group) *retentionCache {
+	t := &retentionCache{group: g}
 	g.Watch(func(event fsm.Event) {
 		switch event.(type) {
 		case fsm.TopicChanged, fsm.Restored:
@@ -40,11 +39,11 @@ func watchAges(g *core.Group) *topicAges {
 	return t
 }
 
-func (t *topicAges) current() *ownAges {
+func (t *retentionCache) current() *topicRetentions {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.stale.Swap(false) {
-		t.last = &ownAges{shortest: store.Forever}
+		t.last = &topicRetentions{shortest: store.Forever}
 		t.last.byTopic, t.last.version = t.group.Tables().TopicRetentions()
 		for _, age := range t.last.byTopic {
 			t.last.shortest = min(t.last.shortest, age)
@@ -57,10 +56,10 @@ func (t *topicAges) current() *ownAges {
 type rules struct {
 	age   time.Duration
 	bytes int64
-	// sparesUnread says that age is only the default, which waits for consumers.
-	sparesUnread bool
-	version      int64 // of the settings
-	ages         *ownAges
+	// keepsUnread says that age is only the default, which waits for consumers.
+	keepsUnread bool
+	version     int64 // of the settings
+	ages        *topicRetentions
 }
 
 // rulesOf fails for a group that this node is only just taking up.
@@ -68,7 +67,7 @@ func (s *service) rulesOf(g *core.Group) (r rules, ok bool) {
 	ages, ok := s.ages.Load(g)
 	if ok {
 		now := s.core.Settings()
-		r = rules{now.Retention, now.RetentionBytes, !now.RetentionSet, now.Version, ages.(*topicAges).current()}
+		r = rules{now.Retention, now.RetentionBytes, !now.RetentionSet, now.Version, ages.(*retentionCache).current()}
 	}
 	return r, ok
 }
@@ -77,7 +76,7 @@ func (s *service) limits(g *core.Group, r rules) store.Retention {
 	limits := store.Retention{
 		Cutoff: s.cutoff, MaxAge: r.age, TopicAge: r.ages.byTopic, MaxBytes: r.bytes, Floor: g.Tables().Floor(),
 	}
-	if r.sparesUnread {
+	if r.keepsUnread {
 		limits.Unread = (&readers{group: g}).unread
 	}
 	return limits
@@ -127,16 +126,9 @@ func (r *readers) unread(topic string, queue int32) store.QueueOffset {
 	return offset
 }
 
-// consumersOf returns, in order, the consumer groups that have subscribed to a topic or have an offset on it
-// in any group, and the one whose retries it holds. Those that were deleted do not count, nor do RocketMQ's tools.
-func consumersOf(c *core.Core, topic string) (names []string) {
-	if owner, retries := strings.CutPrefix(topic, protocol.RetryTopicPrefix); retries {
-		names = append(names, owner)
-	}
-	names = append(names, c.Metadata.Tables().StartedOn(topic)...)
-	for _, g := range c.Groups() {
-		names = append(names, g.Tables().ConsumerGroupsOn(topic)...)
-	}
+// consumersOf returns a topic's readers in order. Those that were deleted do not count, nor do RocketMQ's tools.
+func consumersOf(c *core.Core, topic string) []string {
+	names := c.AppendReaders(nil, topic)
 	slices.Sort(names)
 	return slices.DeleteFunc(slices.Compact(names), func(name string) bool {
 		_, exists := c.Metadata.Tables().ConsumerGroup(name)

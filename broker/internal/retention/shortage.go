@@ -16,13 +16,13 @@ const (
 	diskInterval = time.Second
 	// unlinkLag is how much later than this node another may unlink an expired segment.
 	unlinkLag = 3 * time.Second
-	// spareTimeout bounds the wait for a group whose queues are being rebuilt.
-	spareTimeout = 30 * time.Second
+	// planTimeout bounds the wait for a group whose queues are being rebuilt.
+	planTimeout = 30 * time.Second
 )
 
-// disk remembers how much this node had unlinked a moment ago. What has expired since may still count
+// unlinkHistory remembers how much this node had unlinked a moment ago. What has expired since may still count
 // as used, here or on other nodes, and must not be freed twice.
-type disk struct {
+type unlinkHistory struct {
 	mu      sync.Mutex
 	samples []sample // oldest first; only the first is older than unlinkLag
 }
@@ -32,7 +32,7 @@ type sample struct {
 	unlinked store.LogOffset // summed over the groups
 }
 
-func (d *disk) observe(groups []*core.Group) {
+func (d *unlinkHistory) observe(groups []*core.Group) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	now := sample{at: time.Now()}
@@ -48,52 +48,54 @@ func (d *disk) observe(groups []*core.Group) {
 	}
 }
 
-// settled returns what had been unlinked unlinkLag ago, if the node ran then.
-func (d *disk) settled() (unlinked store.LogOffset, ok bool) {
+// lagged returns what had been unlinked unlinkLag ago, if the node ran then.
+func (d *unlinkHistory) lagged() (unlinked store.LogOffset, ok bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.samples[0].unlinked, time.Since(d.samples[0].at) >= unlinkLag
 }
 
-// pinned reports whether copying waiting messages forward would free the oldest segment.
-func (k *keeper) pinned() bool { return k.last.Unqueued > k.last.Trim.MinOffset && !k.resting() }
+// heldByWaiting reports whether copying waiting messages forward would free the oldest segment.
+func (c *cleaner) heldByWaiting() bool {
+	return c.last.Unqueued > c.last.Trim.MinOffset && !c.copyingPaused()
+}
 
-// relieveDisk frees what costs no message, and then gives up this group's share of the overdue ones
+// freeDiskSpace frees what costs no message, and then gives up this group's share of the overdue ones
 // that must go for the disks' sake. Each leader works out all shares from its own replicas.
-func (k *keeper) relieveDisk(ctx context.Context) error {
-	unlinked, ok := k.disk.settled()
-	if !ok || k.last.Overdue >= k.last.end && !k.pinned() || time.Now().Before(k.diskCheck) {
+func (c *cleaner) freeDiskSpace(ctx context.Context) error {
+	unlinked, ok := c.disk.lagged()
+	if !ok || c.last.Overdue >= c.last.end && !c.heldByWaiting() || time.Now().Before(c.diskCheck) {
 		return nil
 	}
-	k.diskCheck = time.Now().Add(diskInterval - tick/2)
-	short := store.LogOffset(k.core.Capacity.Shortfall(ctx))
+	c.diskCheck = time.Now().Add(diskInterval - tick/2)
+	short := store.LogOffset(c.core.Capacity.Shortfall(ctx))
 	if short == 0 {
 		return nil
 	}
-	if err := k.expire(ctx); err != nil {
+	if err := c.expire(ctx); err != nil {
 		return err
 	}
-	if k.pinned() {
-		return k.unpin(ctx, k.last.Trim.MinOffset)
+	if c.heldByWaiting() {
+		return c.copyForward(ctx, c.last.Trim.MinOffset)
 	}
 	began := time.Now()
-	groups := k.core.Groups()
-	spares := make([]spare, len(groups))
+	groups := c.core.Groups()
+	ranges := make([]reclaimable, len(groups))
 	for i, g := range groups {
-		spares[i] = k.spareOf(ctx, g)
+		ranges[i] = c.reclaimableOf(ctx, g)
 	}
 	for i, g := range groups {
-		spares[i].from = max(spares[i].from, g.Store().MinOffset())
-		short -= spares[i].from
+		ranges[i].from = max(ranges[i].from, g.Store().MinOffset())
+		short -= ranges[i].from
 	}
-	own := &spares[k.group.Index()]
+	own := &ranges[c.group.Index()]
 	first := own.from
-	err := giveOldest(spares, short+unlinked)
+	err := releaseOldest(ranges, short+unlinked)
 	if err == nil && own.from > first {
-		return k.trim(ctx, own.from)
+		return c.trim(ctx, own.from)
 	}
 	// A disk may stay short for long with nothing to give.
-	k.diskCheck = k.diskCheck.Add(min(restFactor*time.Since(began), longestInterval))
+	c.diskCheck = c.diskCheck.Add(min(pauseFactor*time.Since(began), longestInterval))
 	return err
 }
 
@@ -103,31 +105,31 @@ type segments interface {
 	SegmentTime(store.LogOffset) (int64, error)
 }
 
-// spare is the part of a group's CommitLog, [from, to), that only overdue messages keep. What lies
+// reclaimable is the part of a group's CommitLog, [from, to), that only overdue messages keep. What lies
 // before it goes anyway.
-type spare struct {
+type reclaimable struct {
 	segments
 	from, to store.LogOffset
 }
 
-// spareOf gives an empty one for a group that cannot tell.
-func (s *service) spareOf(ctx context.Context, g *core.Group) spare {
-	ctx, cancel := context.WithTimeout(ctx, spareTimeout)
+// reclaimableOf gives an empty one for a group that cannot tell.
+func (s *service) reclaimableOf(ctx context.Context, g *core.Group) reclaimable {
+	ctx, cancel := context.WithTimeout(ctx, planTimeout)
 	defer cancel()
 	messages := g.Store()
 	rules, ok := s.rulesOf(g)
 	if !ok {
-		return spare{}
+		return reclaimable{}
 	}
 	limits := s.limits(g, rules)
-	sparing, err := messages.PlanTrim(ctx, limits)
+	lenient, err := messages.PlanTrim(ctx, limits)
 	if err != nil {
-		return spare{}
+		return reclaimable{}
 	}
 	limits.Unread = nil
 	strict, err := messages.PlanTrim(ctx, limits)
 	if err != nil {
-		return spare{}
+		return reclaimable{}
 	}
 	reach := func(plan store.Plan, closed store.LogOffset) store.LogOffset {
 		if plan.Needed == messages.ConfirmOffset() && g.Tables().WorthRolling() { // the open segment goes too
@@ -135,21 +137,21 @@ func (s *service) spareOf(ctx context.Context, g *core.Group) spare {
 		}
 		return closed
 	}
-	return spare{messages, reach(sparing, sparing.Trim.MinOffset), reach(strict, max(strict.Trim.MinOffset, strict.Unfloored))}
+	return reclaimable{messages, reach(lenient, lenient.Trim.MinOffset), reach(strict, max(strict.Trim.MinOffset, strict.Unfloored))}
 }
 
-// giveOldest advances the spares' starts, the oldest segment first, until they have given enough bytes or all.
-func giveOldest(spares []spare, bytes store.LogOffset) error {
-	times := make([]int64, len(spares))
+// releaseOldest advances the ranges' starts, the oldest segment first, until they have given enough bytes or all.
+func releaseOldest(ranges []reclaimable, bytes store.LogOffset) error {
+	times := make([]int64, len(ranges))
 	var open []int
 	enter := func(i int) (err error) {
-		if s := spares[i]; s.from < s.to {
+		if s := ranges[i]; s.from < s.to {
 			times[i], err = s.SegmentTime(s.from)
 			open = append(open, i)
 		}
 		return err
 	}
-	for i := range spares {
+	for i := range ranges {
 		if err := enter(i); err != nil {
 			return err
 		}
@@ -157,8 +159,8 @@ func giveOldest(spares []spare, bytes store.LogOffset) error {
 	for bytes > 0 && len(open) > 0 {
 		slices.SortFunc(open, func(a, b int) int { return cmp.Or(cmp.Compare(times[a], times[b]), cmp.Compare(a, b)) })
 		i := open[0]
-		next := min(spares[i].SegmentEnd(spares[i].from), spares[i].to)
-		open, bytes, spares[i].from = open[1:], bytes-(next-spares[i].from), next
+		next := min(ranges[i].SegmentEnd(ranges[i].from), ranges[i].to)
+		open, bytes, ranges[i].from = open[1:], bytes-(next-ranges[i].from), next
 		if err := enter(i); err != nil {
 			return err
 		}

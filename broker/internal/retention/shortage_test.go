@@ -27,13 +27,13 @@ func TestTheOldestSegmentsOfAllGroupsAreGivenAndNoMore(t *testing.T) {
 			group int
 		}
 		var all []segment
-		spares := make([]spare, rapid.IntRange(1, 4).Draw(t, "groups"))
+		spares := make([]reclaimable, rapid.IntRange(1, 4).Draw(t, "groups"))
 		want := make([]store.LogOffset, len(spares))
 		for i := range spares {
 			times := slices.Sorted(slices.Values(rapid.SliceOfN(rapid.Int64Range(0, 20), 0, 8).Draw(t, "times")))
 			gone := rapid.IntRange(0, len(times)).Draw(t, "gone")
 			want[i] = store.LogOffset(gone * segmentBytes)
-			spares[i] = spare{begun(times), want[i], store.LogOffset(len(times) * segmentBytes)}
+			spares[i] = reclaimable{begun(times), want[i], store.LogOffset(len(times) * segmentBytes)}
 			for _, time := range times[gone:] {
 				all = append(all, segment{time, i})
 			}
@@ -44,7 +44,7 @@ func TestTheOldestSegmentsOfAllGroupsAreGivenAndNoMore(t *testing.T) {
 			want[all[i].group] += segmentBytes
 		}
 
-		require.NoError(t, giveOldest(spares, store.LogOffset(short)))
+		require.NoError(t, releaseOldest(spares, store.LogOffset(short)))
 		for i, s := range spares {
 			require.Equal(t, want[i], s.from)
 		}

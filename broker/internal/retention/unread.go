@@ -48,18 +48,18 @@ func newLosses(g *core.Group, lost *prometheus.CounterVec) *losses {
 }
 
 // find counts what a plan would take from each consumer group. Call it before the plan is applied.
-func (l *losses) find(plan search, release store.LogOffset) loss {
+func (l *losses) find(plan scan, release store.LogOffset) loss {
 	f, lost, waiting := l.group.Tables(), loss{byReader: map[reader]int64{}}, readers{group: l.group}
 	for _, move := range plan.Trim.Queues {
 		topic := plan.Topics[move.Topic]
 		first := f.Messages().Bounds(topic, move.Queue).Min
 		from := func(offset store.QueueOffset) int64 { return int64(max(move.Min-max(offset, first), 0)) }
-		spared := plan.rules.sparesUnread && plan.rules.ages.byTopic[topic] == 0
+		kept := plan.rules.keepsUnread && plan.rules.ages.byTopic[topic] == 0
 		slowest, unread := waiting.slowest(topic, move.Queue)
-		if from(unread) == 0 || slowest == "" && !spared {
+		if from(unread) == 0 || slowest == "" && !kept {
 			continue
 		}
-		forDisk := spared && release > 0
+		forDisk := kept && release > 0
 		if forDisk {
 			lost.forDisk += from(unread)
 		} else {
@@ -90,7 +90,7 @@ func (l *losses) add(lost loss) {
 	before := cmp.Or(l.dropped.Load(), &nodeinfo.Dropped{})
 	now := l.group.Core.Clock.Now()
 	if now.Sub(before.Last) >= warningPeriod {
-		l.logged = time.Time{} // news like this does not wait its turn
+		l.logged = time.Time{} // a loss like this does not wait its turn
 	}
 	l.dropped.Store(&nodeinfo.Dropped{Messages: before.Messages + lost.forDisk, Last: now})
 }

@@ -40,11 +40,16 @@ func consumedAs(r record.Record) string {
 	return r.Topic()
 }
 
-// DeadLetter addresses a message to a consumer group's dead-letter topic, and returns the command
-// that stores it. It submits that topic to the groups that lack it, without blocking.
-func DeadLetter(c *core.Core, consumerGroup string, m *record.Message) fsm.Command {
-	m.Topic, m.QueueID = protocol.DeadLetterPrefix+consumerGroup, 0
-	c.OfferTopic(core.NewTopic(m.Topic, 1))
+// offerDeadLetterTopic submits a consumer group's to the groups that lack it, and returns its name.
+func offerDeadLetterTopic(c *core.Core, consumerGroup string) string {
+	topic := core.NewTopic(protocol.DeadLetterPrefix+consumerGroup, 1)
+	c.OfferTopic(topic)
+	return topic.Name
+}
+
+// deadLetter addresses a message to a consumer group's dead-letter topic, and returns the command that stores it.
+func deadLetter(c *core.Core, consumerGroup string, m *record.Message) fsm.Command {
+	m.Topic, m.QueueID = offerDeadLetterTopic(c, consumerGroup), 0
 	return timer.Command(*m, 0)
 }
 
@@ -84,7 +89,7 @@ func SendBack(ctx context.Context, g *core.Group, failure Failure) error {
 	}
 	m := Copy(r)
 	if failure.Level < 0 || exhausted(m.ReconsumeTimes, failure.MaxRetries, consumerGroup) {
-		return g.Do(DeadLetter(g.Core, consumerGroup.Name, &m), nil)
+		return g.Do(deadLetter(g.Core, consumerGroup.Name, &m), nil)
 	}
 	m.Topic = protocol.RetryTopicPrefix + consumerGroup.Name
 	g.Core.OfferTopic(core.NewTopic(m.Topic, consumerGroup.RetryQueues))
@@ -139,7 +144,7 @@ func resend(g *core.Group, send *core.Send, _ *core.Receipt) (fsm.Command, error
 	if !ok {
 		return nil, nil
 	}
-	if send.Transactional() && send.ReconsumeTimes == 0 { // an old client leaves the mark on what it retries
+	if send.Properties.Transactional() && send.ReconsumeTimes == 0 { // an old client leaves TRAN_MSG on what it retries
 		return nil, core.IllegalMessage.Errorf("a retry topic takes no transaction; send the message plainly")
 	}
 	consumerGroup, ok := g.Core.ConsumerGroupNow(name)
@@ -163,7 +168,7 @@ func resend(g *core.Group, send *core.Send, _ *core.Receipt) (fsm.Command, error
 	// Its locks may be in another group than the one that it picked for this send.
 	orderly := slices.ContainsFunc(g.Core.Groups(), func(g *core.Group) bool { return g.Tables().HoldsLock(name) })
 	if orderly || exhausted(send.ReconsumeTimes, maxRetries, consumerGroup) {
-		return DeadLetter(g.Core, name, &send.Message), nil
+		return deadLetter(g.Core, name, &send.Message), nil
 	}
 	return timer.Command(send.Message, due), nil
 }

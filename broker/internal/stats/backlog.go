@@ -17,9 +17,9 @@ const (
 	maxTriedTags    = 4096
 	maxTriedRecords = 1024
 	sampleRuns      = 16
-	// surveyBytes bounds what one Survey reads for that. Beyond it, every message counts.
-	surveyBytes = 32 << 20
-	entryBytes  = 20
+	// scanBytes bounds what one Survey reads for that. Beyond it, every message counts.
+	scanBytes  = 32 << 20
+	entryBytes = 20
 	// Patience is the time that a sample or a scrape gives its Survey. Once its context has ended, every message counts too.
 	Patience = 3 * time.Second
 )
@@ -56,14 +56,14 @@ func (s *Survey) Lag(positions []Position) (lag int64) {
 	return lag
 }
 
-// filterOf returns a member's filter with the others' as its rivals. It is nil if the group takes
+// filterOf returns a member's filter together with the others'. It is nil if the group takes
 // every message, or has no member online to say otherwise.
 func (s *Survey) filterOf(p Position) *filter.Filter {
-	filters := s.core.Filters(s.groups[p.ConsumerGroup].ways, p.Topic)
+	filters := s.core.Filters(s.groups[p.ConsumerGroup].distinct, p.Topic)
 	if len(filters) == 0 || slices.ContainsFunc(filters, new(filter.Filter).Same) {
 		return nil
 	}
-	return filters[0].Against(filters[1:])
+	return filters[0].WithOthers(filters[1:])
 }
 
 // filtered narrows the unread messages to those that match. It leaves all if it cannot read them.
@@ -79,7 +79,7 @@ func (s *Survey) filtered(p Position, all Backlog, match *filter.Filter) Backlog
 	found := Backlog{First: all.First + store.QueueOffset(length)}
 	for run := range runs {
 		from := all.First + store.QueueOffset((all.Unread-length)*run/max(runs-1, 1))
-		if !s.try(p, from, int(length), match, &found) {
+		if !s.countMatches(p, from, int(length), match, &found) {
 			return all
 		}
 	}
@@ -89,9 +89,9 @@ func (s *Survey) filtered(p Position, all Backlog, match *filter.Filter) Backlog
 	return found
 }
 
-// try adds those of a run of messages that match, and reports whether it could read them. Those
+// countMatches adds those of a run of messages that match, and reports whether it could read them. Those
 // that have yet to be dispatched count as matches.
-func (s *Survey) try(p Position, from store.QueueOffset, length int, match *filter.Filter, found *Backlog) bool {
+func (s *Survey) countMatches(p Position, from store.QueueOffset, length int, match *filter.Filter, found *Backlog) bool {
 	if !s.spend(length * entryBytes) {
 		return false
 	}
@@ -105,11 +105,11 @@ func (s *Survey) try(p Position, from store.QueueOffset, length int, match *filt
 			if !s.spend(int(s.entries[i].Size)) {
 				return false
 			}
-			r, grant, err := p.In.RecordIn(s.ctx, p.Topic, p.Queue, offset)
+			r, grant, err := p.In.RecordOf(s.ctx, p.Topic, p.Queue, core.Selected{Offset: offset, Entry: s.entries[i]})
 			if err != nil {
 				return false
 			}
-			matches = match.Match(r.Properties()) || match.MatchRival(r.Properties())
+			matches = match.Match(r.Properties()) || match.MatchOthers(r.Properties())
 			grant.Release()
 		}
 		if matches {
@@ -119,7 +119,7 @@ func (s *Survey) try(p Position, from store.QueueOffset, length int, match *filt
 	return true
 }
 
-// spend reports whether the survey may read that many more bytes.
+// spend reports whether the scan may read that many more bytes.
 func (s *Survey) spend(bytes int) bool {
 	s.budget -= bytes
 	return s.budget >= 0 && s.ctx.Err() == nil

@@ -20,7 +20,7 @@ const (
 )
 
 const (
-	marksPerWindow = 13
+	boundariesPerWindow = 13
 	// maxKeys bounds the figures of topics and consumer groups that a meter keeps, which are those
 	// that rose in the last day. Further ones count only in the sums.
 	maxKeys = 250_000
@@ -28,13 +28,13 @@ const (
 
 var spans = [windows]time.Duration{10 * time.Second, time.Minute, 10 * time.Minute, time.Hour, 24 * time.Hour}
 
-// mark is a sample at which a window may begin. Samples are numbered from 1.
-type mark struct {
+// boundary is a sample at which a window may begin. Samples are numbered from 1.
+type boundary struct {
 	sample int64
 	time   time.Time
 }
 
-// step is how far a count rose between two marks, and the latest sample in which it did.
+// step is how far a count rose between two boundaries, and the latest sample in which it did.
 type step struct{ sample, rise int64 }
 
 // Total is how far a sum has risen since this node started: now, and at the start of today and of yesterday.
@@ -42,15 +42,15 @@ type Total struct{ Now, Today, Yesterday int64 }
 
 // meter follows the figures of one group. A sample is an add for each that has risen, and an end.
 type meter struct {
-	// steps has only those that have risen, so that a figure at rest costs nothing. They are oldest first.
+	// steps has only those that have risen, so that a figure that stands still costs nothing. They are oldest first.
 	steps  map[Key][]step
 	totals [figures]Total
 
-	sample  int64 // the one under way
-	risen   counts
-	sampled time.Time
-	marked  [windows][]mark // oldest first
-	marks   []int64         // the samples of all those, sorted
+	sample     int64 // the one under way
+	risen      counts
+	sampled    time.Time
+	byWindow   [windows][]boundary // oldest first
+	boundaries []int64             // the samples of all those, sorted
 }
 
 func newMeter() *meter { return &meter{steps: map[Key][]step{}, sample: 1} }
@@ -72,13 +72,13 @@ func (m *meter) forget(gone func(Key) bool) {
 }
 
 // withStep adds a rise in this sample. It drops the steps that no window has, and joins those that
-// no mark divides, so there are never more steps than marks.
+// no boundary divides, so there are never more steps than boundaries.
 func (m *meter) withStep(steps []step, rise int64) []step {
 	steps = append(steps, step{m.sample, rise})
 	kept, passed := steps[:0], 0
 	for _, s := range steps {
 		before := passed
-		for passed < len(m.marks) && m.marks[passed] < s.sample {
+		for passed < len(m.boundaries) && m.boundaries[passed] < s.sample {
 			passed++
 		}
 		if passed > before {
@@ -101,9 +101,11 @@ func (m *meter) end(now time.Time) (stored, delivered float64) {
 			m.steps[sum] = m.withStep(m.steps[sum], rise)
 		}
 	}
-	m.mark(now)
+	m.addBoundaries(now)
 	if now.Hour() != m.sampled.Hour() {
-		maps.DeleteFunc(m.steps, func(_ Key, steps []step) bool { return len(steps) == 0 || steps[len(steps)-1].sample <= m.marks[0] })
+		maps.DeleteFunc(m.steps, func(_ Key, steps []step) bool {
+			return len(steps) == 0 || steps[len(steps)-1].sample <= m.boundaries[0]
+		})
 	}
 	seconds := max(now.Sub(m.sampled), time.Second).Seconds()
 	stored, delivered = float64(m.risen[Stored])/seconds, float64(m.risen[Delivered])/seconds
@@ -111,19 +113,19 @@ func (m *meter) end(now time.Time) (stored, delivered float64) {
 	return stored, delivered
 }
 
-// mark lets those windows begin at this sample whose last mark is old enough.
-func (m *meter) mark(now time.Time) {
-	m.marks = m.marks[:0]
-	for w, marked := range m.marked {
-		parts := min(marksPerWindow-1, int(spans[w]/interval))
-		if len(marked) == 0 || now.Sub(marked[len(marked)-1].time) >= spans[w]/time.Duration(parts)-interval/2 {
-			m.marked[w] = append(marked[max(0, len(marked)-parts):], mark{m.sample, now})
+// addBoundaries lets those windows begin at this sample whose last boundary is old enough.
+func (m *meter) addBoundaries(now time.Time) {
+	m.boundaries = m.boundaries[:0]
+	for w, window := range m.byWindow {
+		parts := min(boundariesPerWindow-1, int(spans[w]/interval))
+		if len(window) == 0 || now.Sub(window[len(window)-1].time) >= spans[w]/time.Duration(parts)-interval/2 {
+			m.byWindow[w] = append(window[max(0, len(window)-parts):], boundary{m.sample, now})
 		}
-		for _, k := range m.marked[w] {
-			m.marks = append(m.marks, k.sample)
+		for _, k := range m.byWindow[w] {
+			m.boundaries = append(m.boundaries, k.sample)
 		}
 	}
-	slices.Sort(m.marks)
+	slices.Sort(m.boundaries)
 }
 
 // Rise is how far a figure rose in a window, or in the part of it for which this node has run.
@@ -133,10 +135,10 @@ type Rise struct {
 }
 
 func (m *meter) rise(key Key, w Window) Rise {
-	if len(m.marked[w]) == 0 {
+	if len(m.byWindow[w]) == 0 {
 		return Rise{}
 	}
-	start, sum := m.marked[w][0], int64(0)
+	start, sum := m.byWindow[w][0], int64(0)
 	for _, s := range m.steps[key] {
 		if s.sample > start.sample {
 			sum += s.rise

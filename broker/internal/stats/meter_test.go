@@ -60,11 +60,11 @@ func TestSparseRisesAddUpAsIfEverySampleWereKept(t *testing.T) {
 			m.end(now)
 			now, history = now.Add(interval), append(history, count)
 			for w := range windows {
-				if want, got := count-history[m.marked[w][0].sample], m.rise(key, w).Sum; got != want {
+				if want, got := count-history[m.byWindow[w][0].sample], m.rise(key, w).Sum; got != want {
 					t.Fatalf("seed %d, sample %d, window %d: the rise is %d, not %d", seed, m.sample, w, got, want)
 				}
 			}
-			if steps := len(m.steps[key]); steps > int(windows)*marksPerWindow {
+			if steps := len(m.steps[key]); steps > int(windows)*boundariesPerWindow {
 				t.Fatalf("seed %d: %d steps are kept", seed, steps)
 			}
 		}

@@ -5,7 +5,6 @@ import (
 	"iter"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/fsm"
@@ -26,33 +25,33 @@ type Position struct {
 	Unsubscribed bool
 }
 
-// reader is what a consumer group's members say of it. It is zero while none is online.
-type reader struct {
+// members is what a consumer group's members say of it. It is zero while none is online.
+type members struct {
 	subscriptions map[string]fsm.Subscription // of all members together
-	ways          []fsm.Consumption
+	distinct      []fsm.Consumption
 	broadcasting  bool
 	// namesTopics is false for consumers that pick their own queues, whose heartbeats name no topic.
 	namesTopics bool
 }
 
-func readerOf(c *core.Core, consumerGroup string) reader {
+func membersOf(c *core.Core, consumerGroup string) members {
 	consumption := c.Metadata.Tables().Consumption(consumerGroup)
-	r := reader{subscriptions: consumption.Subscriptions, broadcasting: consumption.Broadcasts()}
-	r.ways = c.Metadata.Tables().Subscribers(fsm.Registration{ClientGroup: fsm.ClientGroup{Name: consumerGroup}}).Ways
+	r := members{subscriptions: consumption.Subscriptions, broadcasting: consumption.Broadcasts()}
+	r.distinct = c.Metadata.Tables().Subscribers(fsm.Registration{ClientGroup: fsm.ClientGroup{Name: consumerGroup}}).Ways
 	for topic := range r.subscriptions {
 		r.namesTopics = r.namesTopics || !core.IsRetryTopic(topic)
 	}
 	return r
 }
 
-func (r reader) equal(other reader) bool {
-	return slices.EqualFunc(r.ways, other.ways, func(a, b fsm.Consumption) bool {
+func (r members) equal(other members) bool {
+	return slices.EqualFunc(r.distinct, other.distinct, func(a, b fsm.Consumption) bool {
 		return a.Model == b.Model && maps.Equal(a.Subscriptions, b.Subscriptions)
 	})
 }
 
 // dropped reports whether the members have given a topic up. Retries wait for their group in any case.
-func (r reader) dropped(topic string) bool {
+func (r members) dropped(topic string) bool {
 	_, subscribed := r.subscriptions[topic]
 	return r.namesTopics && !subscribed && !core.IsRetryTopic(topic)
 }
@@ -63,7 +62,7 @@ type Survey struct {
 	ctx  context.Context
 	core *core.Core
 	// groups has the consumer groups that are covered, and subscribers the same by topic.
-	groups      map[string]reader
+	groups      map[string]members
 	subscribers map[string][]string
 	// budget is how many more bytes it may read to try filters on.
 	budget int
@@ -77,12 +76,12 @@ type Survey struct {
 
 // NewSurvey covers some consumer groups.
 func NewSurvey(ctx context.Context, c *core.Core, consumerGroups ...fsm.ConsumerGroup) *Survey {
-	s := &Survey{ctx: ctx, core: c, groups: make(map[string]reader, len(consumerGroups)), subscribers: map[string][]string{}, budget: surveyBytes}
+	s := &Survey{ctx: ctx, core: c, groups: make(map[string]members, len(consumerGroups)), subscribers: map[string][]string{}, budget: scanBytes}
 	for _, consumerGroup := range consumerGroups {
 		if consumerGroup.Name == core.ToolsGroup {
 			continue
 		}
-		s.groups[consumerGroup.Name] = readerOf(c, consumerGroup.Name)
+		s.groups[consumerGroup.Name] = membersOf(c, consumerGroup.Name)
 		for topic := range s.groups[consumerGroup.Name].subscriptions {
 			s.subscribers[topic] = append(s.subscribers[topic], consumerGroup.Name)
 		}
@@ -95,7 +94,7 @@ func SurveyAll(ctx context.Context, c *core.Core) *Survey {
 	return NewSurvey(ctx, c, c.Metadata.Tables().ConsumerGroups()...)
 }
 
-// Covers reports whether a consumer group is among the survey's.
+// Covers reports whether a consumer group is among the scan's.
 func (s *Survey) Covers(consumerGroup string) bool {
 	_, covered := s.groups[consumerGroup]
 	return covered
@@ -104,13 +103,7 @@ func (s *Survey) Covers(consumerGroup string) bool {
 // readersOf returns, in order, the covered groups that subscribe to a topic, have a start or an offset on it
 // anywhere, or own it as their retry topic. The result is valid until the next call.
 func (s *Survey) readersOf(topic string) []string {
-	s.readers = append(append(s.readers[:0], s.subscribers[topic]...), s.core.Metadata.Tables().StartedOn(topic)...)
-	if owner, retries := strings.CutPrefix(topic, protocol.RetryTopicPrefix); retries {
-		s.readers = append(s.readers, owner)
-	}
-	for _, g := range s.core.Groups() {
-		s.readers = g.Tables().AppendReaders(s.readers, topic)
-	}
+	s.readers = s.core.AppendReaders(append(s.readers[:0], s.subscribers[topic]...), topic)
 	s.readers = slices.DeleteFunc(s.readers, func(consumerGroup string) bool { return !s.Covers(consumerGroup) })
 	slices.Sort(s.readers)
 	return slices.Compact(s.readers)
@@ -140,7 +133,7 @@ func (s *Survey) Topic(name string, in ...*core.Group) iter.Seq2[string, []Posit
 			s.findQueues(name, in)
 		}
 		for _, consumerGroup := range readers {
-			if positions := s.place(consumerGroup); len(positions) > 0 && !yield(consumerGroup, positions) {
+			if positions := s.positionsOf(consumerGroup); len(positions) > 0 && !yield(consumerGroup, positions) {
 				return
 			}
 		}
@@ -150,7 +143,7 @@ func (s *Survey) Topic(name string, in ...*core.Group) iter.Seq2[string, []Posit
 // Of returns a consumer group's positions on a topic, whether or not it has ever read it. They are valid until the next call.
 func (s *Survey) Of(consumerGroup, topic string, in *core.Group) []Position {
 	s.findQueues(topic, []*core.Group{in})
-	return s.place(consumerGroup)
+	return s.positionsOf(consumerGroup)
 }
 
 func (s *Survey) findQueues(name string, in []*core.Group) {
@@ -163,21 +156,21 @@ func (s *Survey) findQueues(name string, in []*core.Group) {
 	}
 }
 
-// place returns a consumer group's positions in the queues. Broadcasting members keep their own, so they have none here.
-func (s *Survey) place(consumerGroup string) []Position {
+// positionsOf returns a consumer group's positions in the queues. Broadcasting members keep their own, so they have none here.
+func (s *Survey) positionsOf(consumerGroup string) []Position {
 	r := s.groups[consumerGroup]
 	if r.broadcasting {
 		return nil
 	}
 	s.positions = s.positions[:0]
 	var offsets []fsm.Position
-	var flights map[int32]fsm.Inflight
+	var inflight map[int32]fsm.Inflight
 	for _, p := range s.queues {
 		if p.Queue == 0 {
 			s.offsets = p.In.Tables().AppendOffsets(s.offsets[:0], p.Topic, consumerGroup)
-			offsets, flights = s.offsets, p.In.Tables().Inflight(p.Topic, consumerGroup)
+			offsets, inflight = s.offsets, p.In.Tables().Inflight(p.Topic, consumerGroup)
 		}
-		p.ConsumerGroup, p.Flights, p.Unsubscribed = consumerGroup, flights[p.Queue], r.dropped(p.Topic)
+		p.ConsumerGroup, p.Flights, p.Unsubscribed = consumerGroup, inflight[p.Queue], r.dropped(p.Topic)
 		committed := len(offsets) > 0 && offsets[0].Queue == p.Queue
 		if committed {
 			p.Offset, offsets = offsets[0].Offset, offsets[1:]

@@ -14,9 +14,9 @@ type sampler struct {
 	core *core.Core
 	// mu guards groups and their meters. It is not held while positions are read, which may wait for memory or the disk.
 	mu     sync.Mutex
-	groups []*follower
+	groups []*tracker
 	// These are of the last sample.
-	readers map[string]reader
+	members map[string]members
 	starts  uint64
 	lags    map[string]int64 // by topic, unless 0
 }
@@ -24,33 +24,33 @@ type sampler struct {
 func newSampler(c *core.Core) *sampler { return &sampler{core: c, lags: map[string]int64{}} }
 
 // sample takes the replicas as they are, and the rows that the nodes have counted since the last one.
-func (s *sampler) sample(now time.Time, survey *Survey, rows []row) api.Sample {
+func (s *sampler) sample(now time.Time, scan *Survey, rows []row) api.Sample {
 	changed := map[string]bool{}
-	sample := s.measure(now, survey, rows, changed)
-	sample.Lag = s.lag(survey, changed)
+	sample := s.measure(now, scan, rows, changed)
+	sample.Lag = s.lag(scan, changed)
 	return sample
 }
 
 // measure feeds the meters, and adds the topics whose positions may have changed.
-func (s *sampler) measure(now time.Time, survey *Survey, rows []row, changed map[string]bool) api.Sample {
+func (s *sampler) measure(now time.Time, scan *Survey, rows []row, changed map[string]bool) api.Sample {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, g := range s.core.Groups()[len(s.groups):] {
-		s.groups = append(s.groups, newFollower(g))
+		s.groups = append(s.groups, newTracker(g))
 	}
 	starts := s.core.Metadata.Tables().StartsRevision()
-	otherReaders := starts != s.starts || !maps.EqualFunc(survey.groups, s.readers, reader.equal)
-	s.readers, s.starts = survey.groups, starts
+	otherReaders := starts != s.starts || !maps.EqualFunc(scan.groups, s.members, members.equal)
+	s.members, s.starts = scan.groups, starts
 	for _, f := range s.groups {
-		if f.follow(changed); otherReaders {
-			f.meter.forget(func(key Key) bool { return key.ConsumerGroup != "" && !survey.Covers(key.ConsumerGroup) })
+		if f.update(changed); otherReaders {
+			f.meter.forget(func(key Key) bool { return key.ConsumerGroup != "" && !scan.Covers(key.ConsumerGroup) })
 			for name := range f.topics {
 				changed[name] = true
 			}
 		}
 	}
 	for _, r := range rows {
-		s.count(r, survey)
+		s.count(r, scan)
 	}
 	sample := api.Sample{Time: now}
 	for _, f := range s.groups {
@@ -70,13 +70,13 @@ func (s *sampler) with(g *core.Group, use func(*meter)) {
 }
 
 // count adds a row to its meter. Of a topic or consumer group that has gone, only the sums tell.
-func (s *sampler) count(r row, survey *Survey) {
+func (s *sampler) count(r row, scan *Survey) {
 	of := r.Subject
 	if of.Index < 0 || of.Index >= len(s.groups) || r.Counts == nil {
 		return
 	}
 	f := s.groups[of.Index]
-	if _, exists := f.topics[of.Topic]; !exists || of.ConsumerGroup != "" && !survey.Covers(of.ConsumerGroup) {
+	if _, exists := f.topics[of.Topic]; !exists || of.ConsumerGroup != "" && !scan.Covers(of.ConsumerGroup) {
 		of = subject{}
 	}
 	for figure, rise := range r.Counts {
@@ -84,11 +84,11 @@ func (s *sampler) count(r row, survey *Survey) {
 	}
 }
 
-func (s *sampler) lag(survey *Survey, changed map[string]bool) (sum int64) {
+func (s *sampler) lag(scan *Survey, changed map[string]bool) (sum int64) {
 	for name := range changed {
 		delete(s.lags, name)
-		for _, positions := range survey.Topic(name, s.core.Groups()...) {
-			if lag := survey.Lag(positions); lag > 0 {
+		for _, positions := range scan.Topic(name, s.core.Groups()...) {
+			if lag := scan.Lag(positions); lag > 0 {
 				s.lags[name] += lag
 			}
 		}

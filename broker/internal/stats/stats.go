@@ -19,19 +19,19 @@ const (
 	interval       = 5 * time.Second
 	historySamples = int(15 * time.Minute / interval)
 
-	ledgerService = "traffic/1"
-	// ledgerTimeout bounds the wait for a peer's counts. Those that come too late are in the next sample.
-	ledgerTimeout = time.Second
+	trafficService = "traffic/1"
+	// trafficTimeout bounds the wait for a peer's counts. Those that come too late are in the next sample.
+	trafficTimeout = time.Second
 )
 
-// Service samples a node's replicas, and every node's Ledger.
+// Service samples a node's replicas, and every node's Traffic.
 type Service struct {
-	*Ledger
+	*Traffic
 	core    *core.Core
 	sampler *sampler
 
 	sampling iosync.Mutex
-	read     map[string]int64 // the last page of each node's ledger that is in a sample
+	read     map[string]int64 // the last page of each node's Traffic that is in a sample
 
 	mu      sync.Mutex
 	history []api.Sample
@@ -39,13 +39,13 @@ type Service struct {
 
 // New returns a Service that reports nothing until Start.
 func New(c *core.Core) *Service {
-	s := &Service{Ledger: newLedger(), core: c, read: map[string]int64{}, sampler: newSampler(c)}
-	c.Network.Handle(ledgerService, func(_ context.Context, _ string, request []byte) ([]byte, error) {
+	s := &Service{Traffic: newTraffic(), core: c, read: map[string]int64{}, sampler: newSampler(c)}
+	c.Network.Handle(trafficService, func(_ context.Context, _ string, request []byte) ([]byte, error) {
 		var after int64
 		if err := json.Unmarshal(request, &after); err != nil {
 			return nil, err
 		}
-		return json.Marshal(s.Ledger.read(after, time.Now()))
+		return json.Marshal(s.Traffic.read(after, time.Now()))
 	})
 	return s
 }
@@ -61,7 +61,7 @@ func (s *Service) Sample(ctx context.Context) {
 	s.sampling.Lock()
 	defer s.sampling.Unlock()
 	now := time.Now()
-	rows := s.readLedgers(ctx)
+	rows := s.readTraffic(ctx)
 	if len(s.history) == 0 { // only Sample writes it
 		rows = nil
 	}
@@ -73,9 +73,9 @@ func (s *Service) Sample(ctx context.Context) {
 	s.history = append(s.history[max(0, len(s.history)+1-historySamples):], sample)
 }
 
-// readLedgers returns what the nodes have counted since the last call.
-func (s *Service) readLedgers(ctx context.Context) []row {
-	ctx, cancel := context.WithTimeout(ctx, ledgerTimeout)
+// readTraffic returns what the nodes have counted since the last call.
+func (s *Service) readTraffic(ctx context.Context) []row {
+	ctx, cancel := context.WithTimeout(ctx, trafficTimeout)
 	defer cancel()
 	peers, self := s.core.Members.Peers(), s.core.NodeName
 	readings := make([]reading, len(peers))
@@ -85,7 +85,7 @@ func (s *Service) readLedgers(ctx context.Context) []row {
 			asking.Go(func() { readings[i] = s.readPeer(ctx, peer.Name) })
 		}
 	}
-	own := s.Ledger.read(s.read[self], time.Now())
+	own := s.Traffic.read(s.read[self], time.Now())
 	asking.Wait()
 	s.read[self] = own.Last
 	for i, r := range readings {
@@ -99,7 +99,7 @@ func (s *Service) readLedgers(ctx context.Context) []row {
 // readPeer returns the zero reading if the node does not answer.
 func (s *Service) readPeer(ctx context.Context, node string) (r reading) {
 	request, _ := json.Marshal(s.read[node]) // a number always can be
-	if answer, err := s.core.Network.Call(ctx, node, ledgerService, request); err != nil || json.Unmarshal(answer, &r) != nil {
+	if answer, err := s.core.Network.Call(ctx, node, trafficService, request); err != nil || json.Unmarshal(answer, &r) != nil {
 		return reading{}
 	}
 	return r

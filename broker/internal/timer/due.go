@@ -103,7 +103,7 @@ func number(name, value string) (int64, error) {
 }
 
 // Encode returns the record of a message that is stored in a state of record.TransactionMask, or
-// parked if due is not 0.
+// that waits if due is not 0.
 func Encode(m record.Message, state int32, due int64) []byte {
 	if due != 0 {
 		state = record.TransactionPrepared
@@ -134,7 +134,7 @@ func Serve(c *core.Core) {
 		return Command(send.Message, due), nil
 	})
 	c.OnGroup(func(g *core.Group) {
-		c.Go(newClock(g).run)
+		c.Go(newScheduler(g).run)
 		c.Every(time.Second, func(ctx context.Context) { rewind(ctx, g) })
 	})
 }

@@ -69,7 +69,7 @@ func Recall(ctx context.Context, g *core.Group, topic string, h Handle) error {
 	if err != nil {
 		return err
 	}
-	_, grant, err := g.AdmitParked(ctx, core.Copying, timer)
+	_, grant, err := g.AdmitWaiting(ctx, core.Copying, timer)
 	if err != nil {
 		return err
 	}
@@ -77,7 +77,7 @@ func Recall(ctx context.Context, g *core.Group, topic string, h Handle) error {
 	if timer, err = h.find(g); err != nil { // retention may have moved it during the wait
 		return err
 	}
-	m, err := g.Unpark(timer)
+	m, err := g.ReadWaiting(timer)
 	if err != nil {
 		return err
 	}

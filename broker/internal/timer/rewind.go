@@ -50,7 +50,7 @@ func moveTimers(ctx context.Context, g *core.Group) error {
 			if err != nil {
 				return err
 			}
-			// The producer's clock is a witness that the record's time is wrong, and not the present one.
+			// The producer's clock shows that the record's time is wrong, and not the present one.
 			horizon := now.Add(stampLag).UnixMilli()
 			if delay, counted := levels.delayOf(r, t.Due); counted && r.StoreTime() > horizon && r.Message().BornTime <= horizon {
 				command.Moves = append(command.Moves, fsm.TimerMove{Timer: t, Due: roundUp(now.Add(delay))})
@@ -65,7 +65,7 @@ func moveTimers(ctx context.Context, g *core.Group) error {
 	return ctx.Err()
 }
 
-// delayOf returns the delay that a parked record asked for, if due was counted from its store time.
+// delayOf returns the delay that a waiting record asked for, if due was counted from its store time.
 func (l Levels) delayOf(r record.Record, due int64) (time.Duration, bool) {
 	stored := time.UnixMilli(r.StoreTime())
 	properties := r.Message().Properties

@@ -84,18 +84,18 @@ func (s *Service) checkBack(ctx context.Context, g *core.Group, plan *schedule) 
 
 // check asks about one half, or gives it up, and reports whether a producer was asked.
 func (s *Service) check(ctx context.Context, g *core.Group, half fsm.Half, maxChecks int, reachable map[string]bool) (bool, error) {
-	_, grant, err := g.AdmitParked(ctx, core.Copying, half.Parked)
+	_, grant, err := g.AdmitWaiting(ctx, core.Copying, half.Parked)
 	if err != nil {
 		return false, err
 	}
 	defer grant.Release()
-	m, err := g.Unpark(half.Parked)
+	m, err := g.ReadWaiting(half.Parked)
 	switch {
 	case err != nil || ctx.Err() != nil || !g.IsLeader():
 		return false, err
 	case half.Checks < maxChecks && s.ask(ctx, g, half, m, reachable):
 		return true, nil
-	case hopeless(atFirstCheck(half, m.Properties), maxChecks, s.core.Clock.Cutoff(maxWait).UnixMilli()):
+	case shouldGiveUp(atFirstCheck(half, m.Properties), maxChecks, s.core.Clock.Cutoff(maxWait).UnixMilli()):
 		return false, s.giveUp(g, half, m)
 	}
 	return false, nil
@@ -108,12 +108,12 @@ func atFirstCheck(half fsm.Half, properties record.Properties) *fsm.Half {
 	return &half
 }
 
-// hopeless reports whether a half is given up unless a producer can be asked now.
-func hopeless(half *fsm.Half, maxChecks int, cutoff int64) bool {
+// shouldGiveUp reports whether a half is given up unless a producer can be asked now.
+func shouldGiveUp(half *fsm.Half, maxChecks int, cutoff int64) bool {
 	return half.Checks >= maxChecks || half.CheckAt < cutoff
 }
 
-// ask reports whether the question reached one of the group's producers, on any node. It marks the
+// ask reports whether the question reached one of the group's producers, on any node. It notes the
 // nodes that fail as unreachable, so that each costs a round one time-out at most.
 func (s *Service) ask(ctx context.Context, g *core.Group, half fsm.Half, m record.Message, reachable map[string]bool) bool {
 	members := s.core.Metadata.Tables().Members(fsm.ClientGroup{Name: half.Producer, Producer: true})

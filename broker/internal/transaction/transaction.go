@@ -30,7 +30,7 @@ type Service struct {
 	resuming iosync.Mutex
 }
 
-// Serve makes c park transactional sends, and check back in the groups that it leads.
+// Serve makes c store transactional sends as half messages, and check back in the groups that it leads.
 func Serve(c *core.Core) *Service {
 	s := &Service{core: c}
 	c.AddSendRule(s.prepare)
@@ -43,7 +43,7 @@ func Serve(c *core.Core) *Service {
 }
 
 func (s *Service) prepare(_ *core.Group, send *core.Send, _ *core.Receipt) (fsm.Command, error) {
-	if !send.Transactional() {
+	if !send.Properties.Transactional() {
 		return nil, nil
 	}
 	if err := core.CheckProducerGroupName(send.Properties.Get(record.PropProducerGroup)); err != nil {
@@ -124,7 +124,7 @@ func admit(ctx context.Context, g *core.Group, verdict Verdict) (grant core.Gran
 		return grant, fsm.ErrNoHalf
 	}
 	if err = verdict.MaySend(half.Topic); err == nil && verdict.Commit {
-		_, grant, err = g.AdmitParked(ctx, core.Copying, half.Parked)
+		_, grant, err = g.AdmitWaiting(ctx, core.Copying, half.Parked)
 	}
 	return grant, err
 }
@@ -137,7 +137,7 @@ func (s *Service) decision(g *core.Group, verdict Verdict) (*fsm.Decide, error) 
 	if !verdict.Commit {
 		return &fsm.Decide{Half: half.ID}, nil
 	}
-	m, err := g.Unpark(half.Parked)
+	m, err := g.ReadWaiting(half.Parked)
 	if err != nil {
 		return nil, err
 	}

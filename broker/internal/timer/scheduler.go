@@ -19,9 +19,9 @@ const (
 	warningPeriod = time.Minute
 )
 
-// clock fires a group's timers while this node leads it. It goes by the cluster's time, since the
+// scheduler fires a group's timers while this node leads it. It goes by the cluster's time, since the
 // log's stands still between entries.
-type clock struct {
+type scheduler struct {
 	group *core.Group
 	wake  chan struct{}
 	// current says that the replica was refreshed since this node took the lead, so it knows every
@@ -30,8 +30,8 @@ type clock struct {
 	warned  time.Time
 }
 
-func newClock(g *core.Group) *clock {
-	c := &clock{group: g, wake: make(chan struct{}, 1)}
+func newScheduler(g *core.Group) *scheduler {
+	c := &scheduler{group: g, wake: make(chan struct{}, 1)}
 	g.Watch(func(event fsm.Event) {
 		if added, ok := event.(fsm.TimerScheduled); ok && added.Due <= roundUp(g.Core.Clock.Now().Add(maxSleep)) {
 			select {
@@ -43,7 +43,7 @@ func newClock(g *core.Group) *clock {
 	return c
 }
 
-func (c *clock) run(ctx context.Context) {
+func (c *scheduler) run(ctx context.Context) {
 	for {
 		changed := c.group.Core.Directory.Changed()
 		sleep, err := c.tick(ctx)
@@ -63,7 +63,7 @@ func (c *clock) run(ctx context.Context) {
 
 // tick fires what is due, in order, and returns the time until more is. It has one command in
 // flight, so that live sends take turns with any number of timers.
-func (c *clock) tick(ctx context.Context) (time.Duration, error) {
+func (c *scheduler) tick(ctx context.Context) (time.Duration, error) {
 	var from fsm.Parked
 	for c.group.IsLeader() && c.group.Core.Capacity.HasSpaceToDeliver() && ctx.Err() == nil {
 		if !c.current && c.group.Tables().TimerCount() > 0 {
@@ -93,8 +93,8 @@ func (c *clock) tick(ctx context.Context) (time.Duration, error) {
 
 // fire delivers the leading timers that fit in a command, and says where to go on. It passes over a
 // damaged record, which must not hold up the others; a later tick tries it again.
-func (c *clock) fire(ctx context.Context, due []fsm.Parked) (next fsm.Parked, _ error) {
-	due, grant, err := c.group.AdmitParked(ctx, core.Copying, due...)
+func (c *scheduler) fire(ctx context.Context, due []fsm.Parked) (next fsm.Parked, _ error) {
+	due, grant, err := c.group.AdmitWaiting(ctx, core.Copying, due...)
 	if err != nil {
 		return next, err
 	}
@@ -102,7 +102,7 @@ func (c *clock) fire(ctx context.Context, due []fsm.Parked) (next fsm.Parked, _ 
 	var copies []fsm.Copy
 	for _, t := range due {
 		next = fsm.Parked{Due: t.Due, ID: t.ID + 1}
-		m, err := c.group.Unpark(t)
+		m, err := c.group.ReadWaiting(t)
 		if err != nil {
 			c.warn(err)
 			continue
@@ -116,7 +116,7 @@ func (c *clock) fire(ctx context.Context, due []fsm.Parked) (next fsm.Parked, _ 
 	return next, c.group.Do(&fsm.FireTimers{Copies: copies}, nil)
 }
 
-func (c *clock) warn(err error) {
+func (c *scheduler) warn(err error) {
 	if time.Since(c.warned) >= warningPeriod {
 		c.warned = time.Now()
 		c.group.Core.Logger.Warn("a delayed message is late until it can be read", "group", c.group.Name(), "error", err)

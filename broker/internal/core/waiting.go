@@ -10,7 +10,7 @@ import (
 	"github.com/raftmq/raftmq/store"
 )
 
-// Limits of one command that copies parked records. A duty has one such command in flight, so these
+// Limits of one command that copies waiting records. A duty has one such command in flight, so these
 // are the most that a live send waits behind. The last record may exceed the bytes.
 const (
 	MaxCopies     = 1024
@@ -23,18 +23,18 @@ func Encode(m record.Message, state int32) []byte {
 	return record.Append(nil, &m)
 }
 
-// AdmitParked admits as many of some parked records, from the first on, as one command takes.
-func (g *Group) AdmitParked(ctx context.Context, work Work, parked ...fsm.Parked) (admitted []fsm.Parked, _ Grant, _ error) {
+// AdmitWaiting admits as many of some waiting records, from the first on, as one command takes.
+func (g *Group) AdmitWaiting(ctx context.Context, work Work, waiting ...fsm.Parked) (admitted []fsm.Parked, _ Grant, _ error) {
 	count, size := 0, 0
-	for ; count < len(parked) && size < maxCopiedSize; count++ {
-		size += g.Store().SizeAt(parked[count].At)
+	for ; count < len(waiting) && size < maxCopiedSize; count++ {
+		size += g.Store().SizeAt(waiting[count].At)
 	}
 	grant, err := g.Core.Admit(ctx, work, size)
-	return parked[:count], grant, err
+	return waiting[:count], grant, err
 }
 
-// Unpark reads a parked message for delivery, after AdmitParked. If its queue is gone or draining it gets another.
-func (g *Group) Unpark(p fsm.Parked) (record.Message, error) {
+// ReadWaiting reads a waiting message for delivery, after AdmitWaiting. If its queue is gone or draining it gets another.
+func (g *Group) ReadWaiting(p fsm.Parked) (record.Message, error) {
 	r, err := g.Store().RecordAt(p.At)
 	if err != nil {
 		return record.Message{}, fmt.Errorf("read the waiting message at offset %d of %s: %w", p.At, g.Name(), err)
@@ -56,11 +56,11 @@ func (g *Group) Relocate(ctx context.Context, below store.LogOffset) (copied int
 		if err := g.Refresh(ctx); err != nil {
 			return copied, err
 		}
-		parked, now := g.Tables().ParkedBelow(below, MaxCopies), g.Core.Clock.Now().UnixMilli()
-		if slices.ContainsFunc(parked, func(p fsm.Parked) bool { return p.Due != 0 && p.Due <= now }) {
+		waiting, now := g.Tables().ParkedBelow(below, MaxCopies), g.Core.Clock.Now().UnixMilli()
+		if slices.ContainsFunc(waiting, func(p fsm.Parked) bool { return p.Due != 0 && p.Due <= now }) {
 			return copied, nil
 		}
-		size, err := g.repark(ctx, parked)
+		size, err := g.copyForward(ctx, waiting)
 		if err != nil || size == 0 {
 			return copied, err
 		}
@@ -68,15 +68,15 @@ func (g *Group) Relocate(ctx context.Context, below store.LogOffset) (copied int
 	}
 }
 
-// repark appends again as many of some parked records as one command takes, and returns their size.
-func (g *Group) repark(ctx context.Context, parked []fsm.Parked) (size int, _ error) {
-	parked, grant, err := g.AdmitParked(ctx, Copying, parked...)
+// copyForward appends again as many of some waiting records as one command takes, and returns their size.
+func (g *Group) copyForward(ctx context.Context, waiting []fsm.Parked) (size int, _ error) {
+	waiting, grant, err := g.AdmitWaiting(ctx, Copying, waiting...)
 	defer grant.Release()
-	if err != nil || len(parked) == 0 {
+	if err != nil || len(waiting) == 0 {
 		return 0, err
 	}
 	var command fsm.Repark
-	for _, p := range parked {
+	for _, p := range waiting {
 		r, err := g.Store().RecordAt(p.At)
 		if err != nil {
 			return 0, fmt.Errorf("read the waiting message at offset %d of %s: %w", p.At, g.Name(), err)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"strconv"
-	"strings"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/fsm"
@@ -14,11 +13,11 @@ import (
 	"github.com/raftmq/raftmq/store"
 )
 
-// follow returns what has become of a stored record, or store.ErrNoRecord if that has expired.
+// currentState returns what has become of a stored record, or store.ErrNoRecord if that has expired.
 //
-// The FSM forgets a parked record when it ends, so its fate is read from the CommitLog: it has a later
+// The FSM forgets a waiting record when it ends, so what became of it is read from the CommitLog: it has a later
 // copy, or else it was withdrawn.
-func follow(ctx context.Context, g *core.Group, r record.Record) (Found, error) {
+func currentState(ctx context.Context, g *core.Group, r record.Record) (Found, error) {
 	if r.Queued() {
 		if !g.Store().Holds(r) {
 			return Found{}, store.ErrNoRecord
@@ -26,7 +25,7 @@ func follow(ctx context.Context, g *core.Group, r record.Record) (Found, error) 
 		return describe(g, r, Queued), nil
 	}
 	offset := store.LogOffset(r.LogOffset())
-	if row, waits := waiting(g, offset, dueOf(r)); waits {
+	if row, waits := findWaiting(g, offset, dueOf(r)); waits {
 		return describeWaiting(g, row)
 	}
 	if err := g.AwaitIndex(ctx); err != nil { // it may have ended just now
@@ -37,10 +36,10 @@ func follow(ctx context.Context, g *core.Group, r record.Record) (Found, error) 
 	case err != nil:
 		return Found{}, explain(g, err)
 	case last.LogOffset() != r.LogOffset():
-		return follow(ctx, g, last)
+		return currentState(ctx, g, last)
 	}
 	if dueOf(r) != noDue {
-		if row, waits := waiting(g, offset, 0); waits { // a repair of the clock has changed its time
+		if row, waits := findWaiting(g, offset, 0); waits { // a repair of the clock has changed its time
 			return describeWaiting(g, row)
 		}
 	}
@@ -49,7 +48,7 @@ func follow(ctx context.Context, g *core.Group, r record.Record) (Found, error) 
 
 // withdrawn describes the last record of a message that will never be delivered.
 func withdrawn(g *core.Group, r record.Record) (Found, error) {
-	if !isTransaction(r) {
+	if !r.Properties().Transactional() {
 		return describe(g, r, Recalled), nil
 	}
 	_, err := lastCopy(g, r, protocol.GivenUpTopic)
@@ -59,8 +58,8 @@ func withdrawn(g *core.Group, r record.Record) (Found, error) {
 	return describe(g, r, GivenUp), err
 }
 
-// waiting finds the row of the parked record that lies, or first lay, at an offset. A due of 0 is unknown.
-func waiting(g *core.Group, offset store.LogOffset, due int64) (fsm.Parked, bool) {
+// waiting finds the row of the waiting record that lies, or first lay, at an offset. A due of 0 is unknown.
+func findWaiting(g *core.Group, offset store.LogOffset, due int64) (fsm.Parked, bool) {
 	if row, undecided := g.Tables().HalfAt(offset); undecided {
 		return row, true
 	}
@@ -87,25 +86,21 @@ func dueOf(r record.Record) int64 {
 	return max(due, noDue)
 }
 
-func isTransaction(r record.Record) bool {
-	return strings.EqualFold(string(r.Property(record.PropTransaction)), "true")
-}
-
-// lastCopy returns the newest record in a topic that is a parked record or was made from it. It gives
+// lastCopy returns the newest record in a topic that is a waiting record or was made from it. It gives
 // store.ErrNoRecord if the index has none, as for a body that imitates a record.
-func lastCopy(g *core.Group, parked record.Record, topic string) (record.Record, error) {
-	query := store.Query{Topic: topic, Key: string(parked.Property(record.PropUniqueKey)), Unique: true, From: store.LogOffset(parked.LogOffset())}
+func lastCopy(g *core.Group, original record.Record, topic string) (record.Record, error) {
+	query := store.Query{Topic: topic, Key: string(original.Property(record.PropUniqueKey)), Unique: true, From: store.LogOffset(original.LogOffset())}
 	for later, err := range g.Store().Search(query) {
-		if err != nil || isCopy(parked, later) {
+		if err != nil || isCopy(original, later) {
 			return later, err
 		}
 	}
 	return nil, store.ErrNoRecord
 }
 
-// isCopy tells a parked record's copies from other sends with its key. Not every copy names its origin.
-func isCopy(parked, later record.Record) bool {
-	a, b := parked.Message(), later.Message()
+// isCopy tells a waiting record's copies from other sends with its key. Not every copy names its origin.
+func isCopy(original, later record.Record) bool {
+	a, b := original.Message(), later.Message()
 	return a.BornTime == b.BornTime && a.BornHost == b.BornHost && a.ReconsumeTimes == b.ReconsumeTimes &&
-		b.PreparedOffset <= parked.LogOffset() && bytes.Equal(a.Body, b.Body) && (isTransaction(parked) || dueOf(parked) == dueOf(later))
+		b.PreparedOffset <= original.LogOffset() && bytes.Equal(a.Body, b.Body) && (a.Properties.Transactional() || dueOf(original) == dueOf(later))
 }

@@ -8,25 +8,24 @@ import (
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/filter"
-	"github.com/raftmq/raftmq/broker/internal/retry"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/store"
 )
 
-// Limits of one survey. A request makes as many as it needs.
+// Limits of one scan. A request makes as many as it needs.
 const (
 	maxOffers = 1024
 	// maxScanned is shared by the queues, each of which still gets one read.
 	maxScanned = 32_768
-	// surplus is how many times the wanted messages are offered, so that a pop still gets some when
+	// offerFactor is how many times the wanted messages are offered, so that a pop still gets some when
 	// others that saw the same queue commit first.
-	surplus = 4
-	// maxStrayBytes ends a survey, since its strays are copied into the command.
-	maxStrayBytes = 256 << 10
+	offerFactor = 4
+	// maxSkippedBytes ends a scan, since its skipped messages are copied into the command.
+	maxSkippedBytes = 256 << 10
 )
 
-// survey is what the local replica has for a request.
-type survey struct {
+// candidates is what the local replica has for a request.
+type candidates struct {
 	command *fsm.Pop
 	// backlog counts the messages that the group has not popped, matching or not.
 	backlog int64
@@ -36,23 +35,23 @@ type survey struct {
 
 	match           *filter.Filter
 	wanted, scanned int
-	// strays are by queue.
-	strays     map[int32][]core.Selected
-	strayBytes int
+	// skipped are by queue.
+	skipped      map[int32]core.SelectedList
+	skippedBytes int
 }
 
-func (p *poll) survey(ctx context.Context) (*survey, error) {
+func (p *poll) findCandidates(ctx context.Context) (*candidates, error) {
 	first, count, err := p.queues(ctx)
 	if err != nil {
 		return nil, err
 	}
-	p.withheld = nil
-	s := &survey{arrival: p.group.Arrival(p.Topic, p.Queue), redelivery: math.MaxInt64, wanted: p.MaxMessages, strays: map[int32][]core.Selected{}}
+	p.excess = nil
+	s := &candidates{arrival: p.group.Arrival(p.Topic, p.Queue), redelivery: math.MaxInt64, wanted: p.MaxMessages, skipped: map[int32]core.SelectedList{}}
 	if s.match, err = p.group.Core.MemberFilter(p.Session, p.ConsumerGroupQueue, p.Subscription); err != nil {
 		return nil, err
 	}
-	if !s.match.NeedsProperties() { // then a surplus costs no reads
-		s.wanted *= surplus
+	if !s.match.NeedsProperties() { // then further offers cost no reads
+		s.wanted *= offerFactor
 	}
 	s.command = &fsm.Pop{
 		Topic: p.Topic, ConsumerGroup: p.ConsumerGroup, Epoch: p.group.Tables().PopEpoch(),
@@ -60,7 +59,7 @@ func (p *poll) survey(ctx context.Context) (*survey, error) {
 	}
 	// A random start is fair to the queues, and keeps concurrent pops apart.
 	for i, start := int32(0), rand.Int32N(count); i < count && len(s.command.Offers) < maxOffers; i++ {
-		if err := p.surveyQueue(ctx, s, first+(start+i)%count); err != nil {
+		if err := p.scanQueue(ctx, s, first+(start+i)%count); err != nil {
 			return nil, err
 		}
 	}
@@ -88,8 +87,8 @@ func (p *poll) queues(ctx context.Context) (first, count int32, err error) {
 	}
 }
 
-// surveyQueue adds an offer if a pop would change anything in the queue.
-func (p *poll) surveyQueue(ctx context.Context, s *survey, queue int32) error {
+// scanQueue adds an offer if a pop would change anything in the queue.
+func (p *poll) scanQueue(ctx context.Context, s *candidates, queue int32) error {
 	view, bounds := p.group.Tables().PopView(s.command, queue), p.group.Store().Bounds(p.Topic, queue)
 	from := max(view.Next, bounds.Min)
 	if !view.Started {
@@ -105,7 +104,7 @@ func (p *poll) surveyQueue(ctx context.Context, s *survey, queue int32) error {
 	s.backlog += int64(bounds.Max - from)
 	s.redelivery = min(s.redelivery, view.Redelivery)
 	if view.Excess != nil && from < bounds.Max {
-		p.withheld = view.Excess
+		p.excess = view.Excess
 	}
 
 	offer := fsm.Offer{Queue: queue, Min: bounds.Min, From: from, To: from}
@@ -124,9 +123,9 @@ func (p *poll) surveyQueue(ctx context.Context, s *survey, queue int32) error {
 	return nil
 }
 
-// scan extends an offer towards end, until the survey has enough.
-func (p *poll) scan(ctx context.Context, s *survey, offer *fsm.Offer, end store.QueueOffset) error {
-	for s.wanted > 0 && s.strayBytes < maxStrayBytes && offer.To < end && (s.scanned < maxScanned || offer.To == offer.From) {
+// scan extends an offer towards end, until there are enough candidates.
+func (p *poll) scan(ctx context.Context, s *candidates, offer *fsm.Offer, end store.QueueOffset) error {
+	for s.wanted > 0 && s.skippedBytes < maxSkippedBytes && offer.To < end && (s.scanned < maxScanned || offer.To == offer.From) {
 		selection, err := p.group.Select(ctx, p.Topic, offer.Queue, offer.To, s.wanted, s.match)
 		// Retention has moved on, or the queue is growing back; either way the other queues go ahead.
 		if errors.Is(err, store.ErrOffsetTooSmall) || errors.Is(err, store.ErrRebuilding) {
@@ -138,9 +137,9 @@ func (p *poll) scan(ctx context.Context, s *survey, offer *fsm.Offer, end store.
 		for _, message := range selection.Messages {
 			offer.Matches = append(offer.Matches, fsm.Match{Offset: message.Offset, Size: message.Size})
 		}
-		if len(selection.Strays) > 0 {
-			s.strays[offer.Queue] = append(s.strays[offer.Queue], selection.Strays...)
-			s.strayBytes += retry.StrayBytes(selection.Strays)
+		if len(selection.Skipped) > 0 {
+			s.skipped[offer.Queue] = append(s.skipped[offer.Queue], selection.Skipped...)
+			s.skippedBytes += selection.Skipped.Bytes()
 		}
 		s.wanted -= len(selection.Messages)
 		s.scanned += int(selection.Next - offer.To)

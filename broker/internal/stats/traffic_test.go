@@ -17,7 +17,7 @@ func delivered(r reading) (sum int64) {
 }
 
 func TestEachReaderGetsEveryCountOnceThoughAnswersAreLost(t *testing.T) {
-	l, random, now := newLedger(), rand.New(rand.NewPCG(1, 2)), time.Now()
+	l, random, now := newTraffic(), rand.New(rand.NewPCG(1, 2)), time.Now()
 	var counted int64
 	var places, sums, missed [3]int64
 	for range 500 {
@@ -38,14 +38,14 @@ func TestEachReaderGetsEveryCountOnceThoughAnswersAreLost(t *testing.T) {
 	}
 
 	for _, place := range []int64{places[0], time.Now().Add(time.Hour).UnixNano()} { // the second is from a clock that was ahead
-		restarted := newLedger()
+		restarted := newTraffic()
 		restarted.countsOf(subject{})[Delivered]++
 		require.EqualValues(t, 1, delivered(restarted.read(place, now)))
 	}
 }
 
 func TestSubjectsBeyondTheLimitStillCountInTheSums(t *testing.T) {
-	l := newLedger()
+	l := newTraffic()
 	for i := range 2 * maxPageRows {
 		l.countsOf(subject{Topic: "t", ConsumerGroup: fmt.Sprint(i)})[Delivered]++
 	}

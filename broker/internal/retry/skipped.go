@@ -1,0 +1,58 @@
+package retry
+
+import (
+	"context"
+
+	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/record"
+)
+
+const skippedReason = "members disagree: one subscribes to this message, and another with a different filter read its queue"
+
+// DeadLetters makes dead letters of a queue's skipped messages, for a command that is submitted next. The
+// caller has admitted their Bytes.
+func DeadLetters(g *core.Group, q fsm.ConsumerGroupQueue, skipped core.SelectedList) ([]fsm.Stray, error) {
+	if len(skipped) == 0 {
+		return nil, nil
+	}
+	if err := g.Core.CheckSpace(); err != nil {
+		return nil, err
+	}
+	topic := offerDeadLetterTopic(g.Core, q.ConsumerGroup)
+	letters := make([]fsm.Stray, len(skipped))
+	for i, message := range skipped {
+		r, err := g.Store().Read(nil, q.Topic, q.Queue, message.Offset, message.Entry)
+		if err != nil {
+			return nil, err
+		}
+		m := Copy(r)
+		m.Topic, m.QueueID, m.ReconsumeTimes = topic, 0, 0
+		m.Properties = m.Properties.With(record.PropDeadLetterReason, skippedReason)
+		letters[i] = fsm.Stray{Offset: message.Offset, Letter: core.Encode(m, record.TransactionNone)}
+	}
+	return letters, nil
+}
+
+// SetAside is a core.PullRule. It stores a pull's skipped messages before the consumer can move past them.
+func SetAside(ctx context.Context, g *core.Group, pull *core.Pull, pulled *core.Pulled) error {
+	return DeadLetterSkipped(ctx, g, pull.ConsumerGroupQueue, pulled.Skipped)
+}
+
+// DeadLetterSkipped makes dead letters of those of a queue's skipped messages that have none yet.
+func DeadLetterSkipped(ctx context.Context, g *core.Group, q fsm.ConsumerGroupQueue, skipped core.SelectedList) error {
+	if len(skipped) == 0 {
+		return nil
+	}
+	grant, err := g.Core.Admit(ctx, core.Copying, skipped.Bytes())
+	if err != nil {
+		return err
+	}
+	defer grant.Release()
+	history, _ := g.Store().TopicID(q.Topic)
+	letters, err := DeadLetters(g, q, skipped)
+	if err != nil {
+		return err
+	}
+	return g.Do(&fsm.SetAside{ConsumerGroupQueue: q, History: history, Strays: letters}, nil)
+}
