@@ -38,7 +38,7 @@ var layers = [][]string{
 var importers = map[string][]string{
 	"cluster":                         {"server", "server/config", "tools/chaos", "broker", "broker/internal/wiring"},
 	"transport":                       {"server", "tools/bench", "tools/check", "tools/client", "broker/internal/remoting"},
-	"github.com/hashicorp/raft":       {"cluster/internal/raftadapter", "cluster/internal/raftstore"},
+	"github.com/hashicorp/raft":       {"cluster/internal/raftadapter"},
 	"github.com/hashicorp/memberlist": {"cluster", "cluster/internal/gossip", "cluster/internal/mesh"},
 }
 

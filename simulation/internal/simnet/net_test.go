@@ -102,3 +102,15 @@ func TestResetLosesWhatIsOnItsWay(t *testing.T) {
 		require.ErrorIs(t, readWithin(p.near, time.Second), syscall.ECONNRESET)
 	})
 }
+
+func TestPowerCutLeavesNoHoleInAStream(t *testing.T) {
+	simulate(t, func(t *testing.T, p pair) {
+		heal := p.Disturb(Fault{Hits: everywhere, Loss: 1})
+		_, _ = p.far.Write([]byte("late"))
+		heal()
+		_, _ = p.far.Write([]byte("prompt"))
+		time.Sleep(time.Second)
+		p.server.CutPower()
+		require.ErrorIs(t, readWithin(p.near, time.Minute), os.ErrDeadlineExceeded)
+	})
+}

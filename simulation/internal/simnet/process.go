@@ -39,14 +39,17 @@ func (p *Process) Kill() {
 
 // CutPower is Kill that tells no peer. The host is silent until the next Start.
 func (p *Process) CutPower() {
-	p.end(func(c *conn) { c.peer.holdBack(); c.peer.forgetHeld() })
+	p.end(func(c *conn) { c.peer.loseUndelivered() })
 	p.net.mu.Lock()
 	defer p.net.mu.Unlock()
 	p.net.off[p.host] = true
 }
 
-func (c *conn) forgetHeld() {
-	c.incoming = slices.DeleteFunc(c.incoming, func(s segment) bool { return s.due.Equal(never) })
+// loseUndelivered drops the first segment that has not arrived, and all behind it.
+func (c *conn) loseUndelivered() {
+	if at := slices.IndexFunc(c.incoming, func(s segment) bool { return !passed(s.due) }); at >= 0 {
+		c.incoming = c.incoming[:at]
+	}
 }
 
 func (p *Process) end(farewell func(*conn)) {
