@@ -1,15 +1,18 @@
 package service
 
 import (
+	"errors"
 	"log/slog"
 	"reflect"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/coretest"
+	"github.com/raftmq/raftmq/broker/internal/route"
 )
 
 // notOperations take no rights, or only what an operation has returned.
@@ -61,4 +64,46 @@ func invoke(function reflect.Value) (err error) {
 	}
 	note(function.Call(arguments))
 	return err
+}
+
+// troubledDisk hangs, or has been full since a time, or both.
+type troubledDisk struct {
+	core.Disk
+	hangs bool
+	since time.Time
+}
+
+func (d troubledDisk) Hangs() bool { return d.hangs }
+
+func (d troubledDisk) Behind() (time.Time, error) {
+	if d.since.IsZero() {
+		return d.since, nil
+	}
+	return d.since, errors.New("the disk is full")
+}
+
+func TestAStalledNodeForwardsSendsWhileRoutesNameItAndRefusesReads(t *testing.T) {
+	coretest.Run(t, coretest.Config{}, func(t *testing.T, cluster *coretest.Cluster) {
+		led, longAgo := cluster.Core.Groups()[0], time.Now().Add(-route.Lifetime)
+		for _, c := range []struct {
+			disk   troubledDisk
+			group  *core.Group
+			served []Use
+		}{
+			{troubledDisk{}, nil, []Use{Reads, Forwards, Inspects}},
+			{troubledDisk{hangs: true}, led, []Use{Forwards, Inspects}},
+			{troubledDisk{since: time.Now()}, nil, []Use{Forwards, Inspects}},
+			{troubledDisk{since: longAgo}, nil, []Use{Inspects}},
+			{troubledDisk{since: longAgo}, led, []Use{Reads, Forwards, Inspects}},
+			{troubledDisk{hangs: true, since: longAgo}, led, []Use{Inspects}},
+		} {
+			node := &core.Core{Environment: core.Environment{Disk: c.disk}, Metadata: cluster.Core.Metadata}
+			call := Call{Set: &Set{core: node}, group: c.group}
+			for _, use := range []Use{Reads, Forwards, Inspects} {
+				err := call.checkStalled(use)
+				require.Equal(t, slices.Contains(c.served, use), err == nil, "%+v, use %d", c.disk, use)
+				require.Equal(t, err != nil, core.IsUnchanged(err))
+			}
+		}
+	})
 }
