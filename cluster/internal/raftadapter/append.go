@@ -28,14 +28,12 @@ func (r *Raft) Append(ctx context.Context, data []byte) error {
 // offer returns when the library has taken or refused the entry, or ctx has ended.
 func (in *instance) offer(ctx context.Context, data []byte) {
 	future, overdue := in.lib.Apply(data, 0), time.After(overdueAfter)
-	var resolved chan error
+	resolved := make(chan error, 1)
 	for in.offered.Load() != nil {
 		select {
 		case <-in.taken:
 		case <-overdue:
-			result := make(chan error, 1)
-			go func() { result <- in.await(future) }()
-			resolved = result
+			go func() { resolved <- in.await(future) }()
 		case err := <-resolved:
 			if err != nil {
 				in.config.Logger.Debug("Raft has refused an entry", "error", err)

@@ -110,6 +110,7 @@ func (r *Replica) reclaim(seen *commitLogExtent) {
 	})
 }
 
+// writeCheckpoint does nothing if the stored one is current.
 func (r *Replica) writeCheckpoint() error {
 	if r.machine.applied.Load() == r.checkpoint.Load().Index {
 		return nil

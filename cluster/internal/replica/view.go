@@ -80,15 +80,15 @@ func (r *Replica) IsLeader() bool {
 // watch follows Raft's changes and keeps time for the other parts.
 func (r *Replica) watch() {
 	defer r.config.OnChange()
-	beat := metronome.Next(tick)
+	next := metronome.Next(tick)
 	seen, members := r.view.Load(), r.Servers()
 	for {
 		select {
 		case <-r.ctx.Done():
 			return
 		case <-r.changed:
-		case now := <-beat:
-			beat = metronome.Next(tick)
+		case now := <-next:
+			next = metronome.Next(tick)
 			r.proposer.expire(now)
 			r.elector.tick()
 			r.watchDisk(now)
