@@ -155,3 +155,46 @@ func FuzzAppendRequest(f *testing.F) {
 		}
 	})
 }
+
+// emptyFollower has no log at first, and passes on the parts that it accepts.
+type emptyFollower struct {
+	refusingPeers
+	ctx   context.Context
+	last  uint64
+	parts chan AppendRequest
+}
+
+func (f *emptyFollower) Follower(string, uint64) Follower      { return f }
+func (f *emptyFollower) SendCheckpoint() (uint64, bool, error) { return 0, false, errTest }
+func (f *emptyFollower) AwaitRecovery() bool                   { return false }
+
+func (f *emptyFollower) AwaitHeartbeat(*AppendAnswer) error {
+	<-f.ctx.Done()
+	return errTest
+}
+
+func (f *emptyFollower) Append(m *AppendRequest, _ [][]byte, answer *AppendAnswer) error {
+	*answer = AppendAnswer{Term: m.Term, LastLog: f.last, Success: m.PrevIndex == f.last, NoRetryBackoff: true}
+	if answer.Success {
+		f.last = m.LastIndex()
+		f.parts <- *m
+	}
+	return nil
+}
+
+func TestALongRequestGoesInPartsThatCommitNoMoreThanTheyHold(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := &emptyFollower{ctx: t.Context(), parts: make(chan AppendRequest, 10)}
+		r, _ := start(t, threeVoters[:1], f)
+		require.NoError(t, r.Campaign())
+		for range 3 {
+			require.NoError(t, r.Append(t.Context(), make([]byte, appendBytes*2/3)))
+		}
+		synctest.Wait()
+		require.NoError(t, r.AddServer("b", false))
+		for _, last := range []uint64{3, 4} { // the commands are entries 3 to 5
+			part := <-f.parts
+			require.Equal(t, []uint64{last, last}, []uint64{part.LastIndex(), part.Commit})
+		}
+	})
+}
