@@ -12,6 +12,9 @@ import (
 const (
 	pipelineDepth = 6
 	pipelinePause = 200 * time.Millisecond
+	// pipelineTimeouts is how many of the client's time-outs a pipeline waits. A request that was overtaken
+	// may be answered only after the next election, and the order of one that timed out is not judged.
+	pipelineTimeouts = 5
 )
 
 // pipeline makes rounds of sends and offset commits. After each it reads the offset, which nobody else commits.
@@ -45,7 +48,7 @@ func (w *worker) round(first history.Message, q history.Queue, address string, o
 		began, await := w.Now(), w.client.Start(conn, address, request)
 		answers.Go(func() {
 			*call = w.timed(kind, q.Broker, address, began, func() error {
-				response, err := await()
+				response, err := await(pipelineTimeouts * w.options.Client.Timeout)
 				if err == nil && offset != nil {
 					*offset, err = client.SentOffset(response)
 				}

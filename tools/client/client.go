@@ -168,17 +168,17 @@ func (c *Client) call(ctx context.Context, address string, request *transport.Co
 }
 
 // Start sends a request on the connection to address, and does not wait, so that several can follow each
-// other in order. Its result waits for the answer as Call does.
-func (c *Client) Start(conn *transport.Conn, address string, request *transport.Command) (await func() (*transport.Command, error)) {
+// other in order. Its result waits for the answer, for up to timeout.
+func (c *Client) Start(conn *transport.Conn, address string, request *transport.Command) (await func(timeout time.Duration) (*transport.Command, error)) {
 	var response *transport.Command
 	ended := make(chan error, 1)
 	conn.Go(c.Signed(request), func(r *transport.Command, err error) { response = r; ended <- err })
-	return func() (*transport.Command, error) {
+	return func(timeout time.Duration) (*transport.Command, error) {
 		select {
 		case err := <-ended:
 			return outcome(address, response, err)
-		case <-time.After(c.options.Timeout):
-			return outcome(address, nil, fmt.Errorf("waited %s", c.options.Timeout))
+		case <-time.After(timeout):
+			return outcome(address, nil, fmt.Errorf("waited %s", timeout))
 		}
 	}
 }
