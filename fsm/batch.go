@@ -80,7 +80,7 @@ func (b *StoreBatch) check(s *state) (topic string, _ error) {
 }
 
 func (m BatchMessage) store(s *state, topic string) (*Appended, error) {
-	command := queueOrSchedule(m.Record, m.Due)
+	command := QueueOrSchedule(m.Record, m.Due)
 	if m.UniqueKey == "" {
 		return applyOne(s, command)
 	}
@@ -92,8 +92,8 @@ func (m BatchMessage) store(s *state, topic string) (*Appended, error) {
 	return &first.Appended, nil
 }
 
-// queueOrSchedule returns the command that queues a record, or schedules it if due is not 0.
-func queueOrSchedule(data []byte, due int64) Command {
+// QueueOrSchedule returns the command that queues a record, or schedules it if due is not 0.
+func QueueOrSchedule(data []byte, due int64) Command {
 	if due == 0 {
 		return &Append{Records: data}
 	}

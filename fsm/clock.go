@@ -92,7 +92,7 @@ type MoveTimers struct{ Moves []TimerMove }
 
 // TimerMove is a pending timer, and when it is to be due instead.
 type TimerMove struct {
-	Timer Parked
+	Timer Waiting
 	Due   int64
 }
 

@@ -2,8 +2,6 @@ package fsm
 
 import (
 	"cmp"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/raftmq/raftmq/internal/codec"
@@ -89,11 +87,4 @@ func (v GroupView) TopicRetentions() (ages map[string]time.Duration, version int
 		}
 	}
 	return ages, v.state.retention.version
-}
-
-// ConsumerGroupsOn returns the consumer groups that have an offset on a topic, in no order.
-func (v GroupView) ConsumerGroupsOn(topic string) []string {
-	v.mu.RLock()
-	defer v.mu.RUnlock()
-	return slices.Collect(maps.Keys(v.state.offsets.rows[topic]))
 }

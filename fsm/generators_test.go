@@ -102,7 +102,7 @@ func init() {
 	generate(&RewindClock{}, func(*rapid.T, *replica) Command { return &RewindClock{} })
 	generate(&MoveTimers{}, func(t *rapid.T, r *replica) Command {
 		var command MoveTimers
-		for _, timer := range r.Timers(Parked{}, math.MaxInt64, 2) {
+		for _, timer := range r.Timers(Waiting{}, math.MaxInt64, 2) {
 			command.Moves = append(command.Moves, TimerMove{timer, r.clock + rapid.Int64Range(0, 5000).Draw(t, "delay")})
 		}
 		return &command
@@ -119,7 +119,7 @@ func init() {
 		}
 		half := rapid.SampledFrom(halves).Draw(t, "half")
 		return rapid.SampledFrom([]*Decide{
-			{Half: half.ID, Record: r.deliverable(half.Parked)},
+			{Half: half.ID, Record: r.deliverable(half.Waiting)},
 			{Half: half.ID},
 			{Half: half.ID, Record: scheduleOf(half.Topic, 0, "later").Record, Due: r.clock},
 		}).Draw(t, "verdict")
@@ -132,7 +132,7 @@ func init() {
 		missed := rapid.IntRange(0, len(ids)).Draw(t, "missed")
 		return &NoteChecks{Asked: ids[missed:], Missed: ids[:missed], Next: r.clock + 1000}
 	})
-	generate(&Repark{}, func(t *rapid.T, r *replica) Command {
+	generate(&CopyForward{}, func(t *rapid.T, r *replica) Command {
 		below := store.LogOffset(rapid.Int64Range(0, int64(r.ConfirmOffset())).Draw(t, "distance"))
 		return r.copyForward(r.ConfirmOffset() - below)
 	})
@@ -141,7 +141,7 @@ func init() {
 	})
 	generate(&FireTimers{}, func(t *rapid.T, r *replica) Command { return r.fire(rapid.IntRange(1, 3).Draw(t, "timers")) })
 	generate(&CancelTimer{}, func(t *rapid.T, r *replica) Command {
-		return &CancelTimer{rapid.SampledFrom(append(r.Timers(Parked{}, math.MaxInt64, 10), Parked{})).Draw(t, "timer")}
+		return &CancelTimer{rapid.SampledFrom(append(r.Timers(Waiting{}, math.MaxInt64, 10), Waiting{})).Draw(t, "timer")}
 	})
 }
 
@@ -150,8 +150,8 @@ func init() {
 	generate(&CommitInHistory{}, func(t *rapid.T, r *replica) Command {
 		return r.commitIn(drawGroupQueue(t), store.QueueOffset(rapid.IntRange(0, 3).Draw(t, "offset")))
 	})
-	generate(&PlaceReader{}, func(t *rapid.T, r *replica) Command {
-		return r.placing(Reader{drawGroupQueue(t), rapid.SampledFrom([]string{"", "c1"}).Draw(t, "client")})
+	generate(&NoteReader{}, func(t *rapid.T, r *replica) Command {
+		return r.noteOf(Reader{drawGroupQueue(t), rapid.SampledFrom([]string{"", "c1"}).Draw(t, "client")})
 	})
 	generate(&EnterCluster{}, func(t *rapid.T, _ *replica) Command {
 		return &EnterCluster{ID: rapid.SampledFrom([]string{"one", "another"}).Draw(t, "cluster"), Successor: rapid.Bool().Draw(t, "successor")}
@@ -171,7 +171,7 @@ func init() {
 			next := r.PopView(pop, queue).Next
 			offer := offerOf(queue, next, next+store.QueueOffset(rapid.IntRange(0, 3).Draw(t, "offered")))
 			if rapid.Bool().Draw(t, "skipped") {
-				offer.To, offer.Strays = offer.To+1, skippedAt(testTopics[0], offer.To)
+				offer.To, offer.Skipped = offer.To+1, skippedAt(testTopics[0], offer.To)
 			}
 			pop.Offers = append(pop.Offers, offer)
 		}
@@ -196,10 +196,10 @@ func init() {
 		topics := []string{drawTopic(t), rapid.SampledFrom([]string{AnyTopic, testTopics[0]}).Draw(t, "second topic")}
 		return &PutStarts{drawGroup(t), topics, Start{r.clock, rapid.Bool().Draw(t, "chosen")}}
 	})
-	generate(&SetAside{}, func(t *rapid.T, r *replica) Command {
+	generate(&DeadLetterSkipped{}, func(t *rapid.T, r *replica) Command {
 		q := ConsumerGroupQueue{drawTopic(t), drawGroup(t), drawQueue(t)}
 		history, _ := r.Store().TopicID(q.Topic)
-		return &SetAside{q, history, skippedAt(drawTopic(t), store.QueueOffset(rapid.IntRange(0, 5).Draw(t, "offset")))}
+		return &DeadLetterSkipped{q, history, skippedAt(drawTopic(t), store.QueueOffset(rapid.IntRange(0, 5).Draw(t, "offset")))}
 	})
 }
 
@@ -275,9 +275,9 @@ func (r *replica) commitIn(q ConsumerGroupQueue, offset store.QueueOffset) *Comm
 	return &CommitInHistory{CommitOffset{q, offset}, history}
 }
 
-func (r *replica) placing(reader Reader) *PlaceReader {
+func (r *replica) noteOf(reader Reader) *NoteReader {
 	history, _ := r.Store().TopicID(reader.Topic)
-	return &PlaceReader{reader, history}
+	return &NoteReader{reader, history}
 }
 
 func subscribed(topic, expression string, version int64) Consumption {
@@ -290,7 +290,7 @@ func preparedRecord(m record.Message) []byte {
 }
 
 // deliverable returns the record that delivers a waiting one.
-func (r *replica) deliverable(p Parked) []byte {
+func (r *replica) deliverable(p Waiting) []byte {
 	stored, err := r.Store().RecordAt(p.At)
 	require.NoError(r.t, err)
 	m := stored.Message()
@@ -298,9 +298,9 @@ func (r *replica) deliverable(p Parked) []byte {
 	return record.Append(nil, &m)
 }
 
-func (r *replica) copyForward(below store.LogOffset) *Repark {
-	command := &Repark{}
-	for _, p := range r.ParkedBelow(below, 1000) {
+func (r *replica) copyForward(below store.LogOffset) *CopyForward {
+	command := &CopyForward{}
+	for _, p := range r.WaitingBelow(below, 1000) {
 		stored, err := r.Store().RecordAt(p.At)
 		require.NoError(r.t, err)
 		command.Copies = append(command.Copies, Copy{p, stored})
@@ -335,9 +335,9 @@ func offerOf(queue int32, from, to store.QueueOffset) Offer {
 }
 
 // skippedAt returns skipped messages whose dead letters go to a topic, with their offsets as bodies.
-func skippedAt(topic string, offsets ...store.QueueOffset) (skipped []Stray) {
+func skippedAt(topic string, offsets ...store.QueueOffset) (skipped []Skipped) {
 	for _, offset := range offsets {
-		skipped = append(skipped, Stray{offset, appendOf(topic, 0, fmt.Sprint(offset)).Records})
+		skipped = append(skipped, Skipped{offset, appendOf(topic, 0, fmt.Sprint(offset)).Records})
 	}
 	return skipped
 }
@@ -349,7 +349,7 @@ func scheduleOf(topic string, due int64, body string) *Schedule {
 // fire returns the command that delivers the first timers, due or not.
 func (r *replica) fire(limit int) *FireTimers {
 	command := &FireTimers{}
-	for _, p := range r.Timers(Parked{}, math.MaxInt64, limit) {
+	for _, p := range r.Timers(Waiting{}, math.MaxInt64, limit) {
 		command.Copies = append(command.Copies, Copy{p, r.deliverable(p)})
 	}
 	return command

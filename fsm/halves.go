@@ -30,7 +30,7 @@ var (
 
 // Half is the message of an undecided transaction.
 type Half struct {
-	Parked
+	Waiting
 	Topic, Producer string
 	// Since is when it was stored, and CheckAt when its producer is next asked, in Unix ms.
 	Since, CheckAt int64
@@ -40,7 +40,7 @@ type Half struct {
 
 // Fields implements codec.Value.
 func (h *Half) Fields(c *codec.Coder) {
-	h.Parked.Fields(c)
+	h.Waiting.Fields(c)
 	codec.String(c, &h.Topic)
 	codec.String(c, &h.Producer)
 	codec.Int(c, &h.Since)
@@ -121,18 +121,18 @@ func (t *halfTable) floor() store.LogOffset {
 	return store.NoFloor
 }
 
-func (t *halfTable) waitingBelow(dst []Parked, below store.LogOffset, limit int) []Parked {
+func (t *halfTable) waitingBelow(dst []Waiting, below store.LogOffset, limit int) []Waiting {
 	for h := range t.byAt.from(&Half{}) {
 		if h.At >= below || len(dst) >= limit {
 			break
 		}
-		dst = append(dst, h.Parked)
+		dst = append(dst, h.Waiting)
 	}
 	return dst
 }
 
-func (t *halfTable) move(p Parked, storeAgain func() store.LogOffset) {
-	if h := t.byID[p.ID]; h != nil && h.Parked == p {
+func (t *halfTable) move(p Waiting, storeAgain func() store.LogOffset) {
+	if h := t.byID[p.ID]; h != nil && h.Waiting == p {
 		t.byAt.tree.Delete(h)
 		h.At = storeAgain()
 		t.byAt.insert(h, storedBefore)
@@ -173,7 +173,7 @@ func (p *Prepare) apply(s *state) (codec.Value, error) {
 	}
 	result := s.appendAll(r)
 	at := result.LogOffsets[0]
-	s.halves.add(&Half{Parked: Parked{ID: at, At: at}, Topic: r.Topic(), Producer: producer, Since: s.now, CheckAt: p.CheckAt})
+	s.halves.add(&Half{Waiting: Waiting{ID: at, At: at}, Topic: r.Topic(), Producer: producer, Since: s.now, CheckAt: p.CheckAt})
 	return result, nil
 }
 
@@ -198,7 +198,7 @@ func (d *Decide) apply(s *state) (codec.Value, error) {
 		return nil, ErrNoHalf
 	}
 	if len(d.Record) > 0 {
-		if _, err := queueOrSchedule(d.Record, d.Due).apply(s); err != nil {
+		if _, err := QueueOrSchedule(d.Record, d.Due).apply(s); err != nil {
 			return nil, err
 		}
 	}
@@ -288,14 +288,14 @@ func (v GroupView) HalfCount() int {
 }
 
 // HalfAt returns the undecided transaction whose record lies at an offset, or first lay there.
-func (v GroupView) HalfAt(offset store.LogOffset) (Parked, bool) {
+func (v GroupView) HalfAt(offset store.LogOffset) (Waiting, bool) {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	if h := v.state.halves.byID[offset]; h != nil {
-		return h.Parked, true
+		return h.Waiting, true
 	}
-	for h := range v.state.halves.byAt.from(&Half{Parked: Parked{At: offset}}) {
-		return h.Parked, h.At == offset
+	for h := range v.state.halves.byAt.from(&Half{Waiting: Waiting{At: offset}}) {
+		return h.Waiting, h.At == offset
 	}
-	return Parked{}, false
+	return Waiting{}, false
 }

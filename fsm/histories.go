@@ -201,28 +201,28 @@ func (v *view) Cluster() (id string, restored bool) {
 	return v.state.histories.cluster, v.state.histories.restoredAt != 0
 }
 
-// Standing is what a group knows of a Reader.
-type Standing struct {
+// ReaderStatus is what a group knows of a Reader.
+type ReaderStatus struct {
 	// Doubted says that it may hold a position of another history.
 	Doubted bool
-	// Unplaced says that a PlaceReader would change something.
-	Unplaced bool
+	// NeedsNote says that a NoteReader would change something.
+	NeedsNote bool
 	// Recreated says that it read a topic of this name that was deleted.
 	Recreated bool
 }
 
-// Standing returns a reader's standing as it is once an EnterCluster has been applied.
-func (v GroupView) Standing(r Reader, entering EnterCluster) Standing {
+// ReaderStatus returns a reader's status as it is once an EnterCluster has been applied.
+func (v GroupView) ReaderStatus(r Reader, entering EnterCluster) ReaderStatus {
 	v.tables.RLock()
 	defer v.tables.RUnlock()
 	t, now := &v.state.histories, v.state.now
 	row, begins := t.rows[r.Topic][r.ConsumerGroup][r.Client], entering.beginsHistory(t)
 	if row == nil {
 		doubted := begins || t.expectsUnknownReaders(now)
-		return Standing{Doubted: doubted, Unplaced: doubted || !v.state.hasOffsets(r)}
+		return ReaderStatus{Doubted: doubted, NeedsNote: doubted || !v.state.hasOffsets(r)}
 	}
 	_, served := row.doubtEnds[r.Queue]
-	return Standing{Doubted: begins || row.doubtedOn(r.Queue, now), Unplaced: begins || row.doubted && !served, Recreated: row.recreated}
+	return ReaderStatus{Doubted: begins || row.doubtedOn(r.Queue, now), NeedsNote: begins || row.doubted && !served, Recreated: row.recreated}
 }
 
 // OnlyBroadcasters reports whether a consumer group has read a queue's topic, and only by broadcasting.

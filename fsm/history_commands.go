@@ -7,7 +7,7 @@ import (
 
 func init() {
 	defineCommand[CommitInHistory](231, level2)
-	defineCommand[PlaceReader](232, level2)
+	defineCommand[NoteReader](232, level2)
 	defineCommand[EnterCluster](233, level2)
 }
 
@@ -59,20 +59,20 @@ func (o *CommitInHistory) apply(s *state) (codec.Value, error) {
 	return nil, nil
 }
 
-// PlaceReader says that a reader was served from a position of this history.
-type PlaceReader struct {
+// NoteReader says that a reader was served from a position of this history.
+type NoteReader struct {
 	Reader
 	History store.TopicID
 }
 
 // Fields implements codec.Value.
-func (p *PlaceReader) Fields(c *codec.Coder) {
+func (p *NoteReader) Fields(c *codec.Coder) {
 	p.ConsumerGroupQueue.Fields(c)
 	codec.String(c, &p.Client)
 	codec.Int(c, &p.History)
 }
 
-func (p *PlaceReader) apply(s *state) (codec.Value, error) {
+func (p *NoteReader) apply(s *state) (codec.Value, error) {
 	if err := s.checkHistory(p.ConsumerGroupQueue, p.History); err != nil {
 		return nil, err
 	}

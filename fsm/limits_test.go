@@ -67,7 +67,7 @@ func TestDifferentSubscriptionsAreLimited(t *testing.T) {
 			for i := range c.room {
 				r.do(join(i, i))
 			}
-			require.ErrorIs(t, r.try(join(-1, -1), nil), ErrTooManyVariants)
+			require.ErrorIs(t, r.try(join(-1, -1), nil), errTooManySets)
 			require.Equal(t, c.room, r.state.members.registrationCount())
 			r.do(join(-1, 0))
 		})

@@ -14,8 +14,8 @@ const (
 	maxSubscriptionBytes = 8 << 20
 )
 
-// ErrTooManyVariants refuses a Join beyond those limits.
-var ErrTooManyVariants = refusal(41, "the members of the consumer group have 256 different sets of subscriptions, or 8 MiB of them; "+
+// errTooManySets refuses a Join beyond those limits.
+var errTooManySets = refusal(41, "the members of the consumer group have 256 different sets of subscriptions, or 8 MiB of them; "+
 	"give them the same topics and filters, or separate groups")
 
 // memberList is a client group with at least one registration.
@@ -124,7 +124,7 @@ func (list *memberList) setFor(s *state, latest Consumption) (*subscriptionSet, 
 		bytes += set.bytes()
 	}
 	if len(list.sets) >= maxSubscriptionSets || len(list.sets) > 0 && bytes > maxSubscriptionBytes {
-		return nil, ErrTooManyVariants
+		return nil, errTooManySets
 	}
 	if len(list.sets) == 0 && s.at(level2) {
 		list.earliest = latest.version()

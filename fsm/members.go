@@ -37,8 +37,8 @@ func (g *ClientGroup) Fields(c *codec.Coder) {
 type Registration struct {
 	ClientGroup  ClientGroup
 	Client, Node string
-	// Twin tells apart processes that reach one node under one client id. The first is 0.
-	Twin int32
+	// ProcessNumber tells apart processes that reach one node under one client id. The first is 0.
+	ProcessNumber int32
 }
 
 // Fields implements codec.Value.
@@ -46,12 +46,12 @@ func (r *Registration) Fields(c *codec.Coder) {
 	r.ClientGroup.Fields(c)
 	codec.String(c, &r.Client)
 	codec.String(c, &r.Node)
-	if c.Added(level2, r.Twin != 0) {
-		codec.Int(c, &r.Twin)
+	if c.Added(level2, r.ProcessNumber != 0) {
+		codec.Int(c, &r.ProcessNumber)
 	}
 }
 
-func (r *Registration) key() registrationKey { return registrationKey{r.Node, r.Twin} }
+func (r *Registration) key() registrationKey { return registrationKey{r.Node, r.ProcessNumber} }
 
 // Connection describes a registered client to operators.
 type Connection struct {
@@ -125,7 +125,7 @@ func (t *memberTable) of(clientGroup ClientGroup) *memberList {
 }
 
 // ConsumersChanged says that a consumer group's members or topics changed, so it must rebalance.
-type ConsumersChanged struct{ Group string }
+type ConsumersChanged struct{ ConsumerGroup string }
 
 // Join registers a client, and for a consumer records how it consumes.
 type Join struct {

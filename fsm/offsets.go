@@ -122,13 +122,13 @@ func (o *CommitOffset) apply(s *state) (codec.Value, error) {
 }
 
 // EraseProgress removes a consumer group's offsets, and every other row about what it has read.
-type EraseProgress struct{ Group string }
+type EraseProgress struct{ ConsumerGroup string }
 
 // Fields implements codec.Value.
-func (e *EraseProgress) Fields(c *codec.Coder) { codec.String(c, &e.Group) }
+func (e *EraseProgress) Fields(c *codec.Coder) { codec.String(c, &e.ConsumerGroup) }
 
 func (e *EraseProgress) apply(s *state) (codec.Value, error) {
-	eachTable(s, func(table consumerGroupOwner) { table.dropConsumerGroup(e.Group) })
+	eachTable(s, func(table consumerGroupOwner) { table.dropConsumerGroup(e.ConsumerGroup) })
 	return nil, nil
 }
 

@@ -57,10 +57,11 @@ type Offer struct {
 	Queue         int32
 	Min, From, To store.QueueOffset
 	Matches       []Match
-	// Stranded, unless 0, is an offset beyond the queue's end. A consumer group that is still there moves back to From.
-	Stranded store.QueueOffset
-	// Strays become dead letters if this pop is the one that moves the consumer group past them.
-	Strays []Stray
+	// BeyondEnd, unless 0, is an offset past the queue's end. A consumer group that is still there moves
+	// back to From.
+	BeyondEnd store.QueueOffset
+	// Skipped messages become dead letters if this pop is the one that moves the consumer group past them.
+	Skipped []Skipped
 }
 
 // Fields implements codec.Value.
@@ -70,9 +71,9 @@ func (o *Offer) Fields(c *codec.Coder) {
 	codec.Int(c, &o.From)
 	codec.Int(c, &o.To)
 	codec.Slice(c, &o.Matches, codec.Struct)
-	codec.Int(c, &o.Stranded)
-	if c.Added(level2, len(o.Strays) > 0) {
-		codec.Slice(c, &o.Strays, codec.Struct)
+	codec.Int(c, &o.BeyondEnd)
+	if c.Added(level2, len(o.Skipped) > 0) {
+		codec.Slice(c, &o.Skipped, codec.Struct)
 	}
 }
 
@@ -90,15 +91,15 @@ func (m *Match) Fields(c *codec.Coder) {
 
 // Popped is what a Pop took.
 type Popped struct {
-	// Stamp is the pop time that the receipts carry.
-	Stamp int64
+	// PopTime is the one that the receipts carry.
+	PopTime int64
 	// Deliveries of one queue are adjacent, and in order of offset.
 	Deliveries []Delivery
 }
 
 // Fields implements codec.Value.
 func (p *Popped) Fields(c *codec.Coder) {
-	codec.Int(c, &p.Stamp)
+	codec.Int(c, &p.PopTime)
 	codec.Slice(c, &p.Deliveries, codec.Struct)
 }
 
@@ -123,7 +124,7 @@ func (p *Pop) apply(s *state) (codec.Value, error) {
 	queues := make([]int32, len(p.Offers))
 	for i, offer := range p.Offers {
 		queues[i] = offer.Queue
-		if err := s.admitSkipped(offer.Strays); err != nil {
+		if err := s.admitSkipped(offer.Skipped); err != nil {
 			return nil, err
 		}
 	}
@@ -136,7 +137,7 @@ func (p *Pop) apply(s *state) (codec.Value, error) {
 		q, started := s.popQueue(at)
 		if !started {
 			q.next = offer.From
-		} else if offer.Stranded != 0 && offer.Stranded == q.next && len(q.inflight) == 0 {
+		} else if offer.BeyondEnd != 0 && offer.BeyondEnd == q.next && len(q.inflight) == 0 {
 			q.next = offer.From
 			s.pops.beginEpoch() // or a like offer could move it back a second time
 		}
@@ -146,17 +147,17 @@ func (p *Pop) apply(s *state) (codec.Value, error) {
 		s.pops.skipTo(p.ConsumerGroup, q, offer.Min)
 		from := q.next
 		run.takeFrom(q, offer)
-		for _, skipped := range offer.Strays {
+		for _, skipped := range offer.Skipped {
 			if from <= skipped.Offset && skipped.Offset < q.next {
-				s.append(record.Record(skipped.Letter))
+				s.append(record.Record(skipped.DeadLetter))
 			}
 		}
 		s.putPopQueue(at, q)
 		s.resets.remove(at)
 	}
-	run.result.Stamp = s.pops.popTimeAfter(run.previousPopTime, s.now)
+	run.result.PopTime = s.pops.popTimeAfter(run.previousPopTime, s.now)
 	for _, m := range run.taken {
-		m.popTime, m.visibleAt = run.result.Stamp, s.now+p.Invisible
+		m.popTime, m.visibleAt = run.result.PopTime, s.now+p.Invisible
 	}
 	return &run.result, nil
 }

@@ -22,7 +22,9 @@ func (r *replica) pop(command *Pop) (result Popped) {
 	return result
 }
 
-func (p Popped) receipt(i int) PopReceipt { return PopReceipt{popped, p.Deliveries[i].Offset, p.Stamp} }
+func (p Popped) receipt(i int) PopReceipt {
+	return PopReceipt{popped, p.Deliveries[i].Offset, p.PopTime}
+}
 
 func (r *replica) committed() store.QueueOffset {
 	offset, _ := r.Offset(popped)
@@ -60,13 +62,13 @@ func TestPopAgreesWithAModel(t *testing.T) {
 			for i, d := range got.Deliveries {
 				require.False(t, done[d.Offset])
 				require.GreaterOrEqual(t, r.clock, hiddenUntil[d.Offset])
-				hiddenUntil[d.Offset], valid[d.Offset] = r.clock+command.Invisible, got.Stamp
+				hiddenUntil[d.Offset], valid[d.Offset] = r.clock+command.Invisible, got.PopTime
 				receipts = append(receipts, got.receipt(i))
 			}
 			return got
 		}
 		acknowledge := func(receipt PopReceipt) {
-			wanted := valid[receipt.Offset] == receipt.Stamp && !done[receipt.Offset]
+			wanted := valid[receipt.Offset] == receipt.PopTime && !done[receipt.Offset]
 			require.Equal(t, wanted, r.try(&Acknowledge{receipt}, nil) == nil)
 			done[receipt.Offset] = done[receipt.Offset] || wanted
 		}

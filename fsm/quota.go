@@ -173,23 +173,23 @@ func (e *Excess) Error() string {
 	return fmt.Sprintf("%s, and its limit is %s; %s", has, count(q.limit), q.fix)
 }
 
-// Holding is what one tenant has of a resource.
-type Holding struct {
+// Usage is what one tenant has of a resource.
+type Usage struct {
 	Resource    Resource
 	Tenant      string
 	Held, Limit int
 }
 
-// LargeHoldings returns those of a tenth of the limit or more, in no order. A resource has at most 40.
-func (v *view) LargeHoldings() []Holding {
+// HighUsage returns each that is a tenth of the limit or more, in no order. A resource has at most 40.
+func (v *view) HighUsage() []Usage {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	var large []Holding
+	var large []Usage
 	for r, q := range quotas {
 		if t := v.state.tally(Resource(r)); t != nil && t.total >= q.limit/10 {
 			for tenant, held := range t.byTenant {
 				if held >= q.limit/10 {
-					large = append(large, Holding{Resource(r), tenant, held, q.limit})
+					large = append(large, Usage{Resource(r), tenant, held, q.limit})
 				}
 			}
 		}

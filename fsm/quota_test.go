@@ -56,7 +56,7 @@ func TestOnlyTheTenantAtItsLimitIsRefused(t *testing.T) {
 			require.ErrorContains(t, err, `"greedy" has`)
 			require.ErrorContains(t, err, quotas[resource].fix)
 			require.Equal(t, before, r.image())
-			require.Equal(t, []Holding{{resource, "greedy", limit, limit}}, r.LargeHoldings())
+			require.Equal(t, []Usage{{resource, "greedy", limit, limit}}, r.HighUsage())
 
 			r.state.tally(resource).add("other", limit-1)
 			r.do(topicWith("third", 1), claim("other", 0), claim("third", 0))

@@ -21,15 +21,15 @@ type QueueReopened struct{ TopicQueue }
 // PopReceipt names one delivery of a message.
 type PopReceipt struct {
 	ConsumerGroupQueue
-	Offset store.QueueOffset
-	Stamp  int64
+	Offset  store.QueueOffset
+	PopTime int64
 }
 
 // Fields implements codec.Value.
 func (r *PopReceipt) Fields(c *codec.Coder) {
 	r.ConsumerGroupQueue.Fields(c)
 	codec.Int(c, &r.Offset)
-	codec.Int(c, &r.Stamp)
+	codec.Int(c, &r.PopTime)
 }
 
 // findPopped returns the position of the message in flight that a receipt is valid for. A receipt outlasts its
@@ -39,7 +39,7 @@ func (s *state) findPopped(r PopReceipt) (*popQueue, int, error) {
 		return nil, 0, err
 	}
 	if q, ok := s.pops.get(r.ConsumerGroupQueue); ok {
-		if i, found := q.search(r.Offset); found && q.inflight[i].popTime == r.Stamp {
+		if i, found := q.search(r.Offset); found && q.inflight[i].popTime == r.PopTime {
 			return q, i, nil
 		}
 	}
@@ -65,7 +65,7 @@ func (a *Acknowledge) apply(s *state) (codec.Value, error) {
 }
 
 // ChangeInvisibility hides a popped message for a time from now, under a new receipt. Its result
-// is a Popped that holds only the new pop time.
+// is a Popped that holds only the new PopTime.
 type ChangeInvisibility struct {
 	PopReceipt
 	// Invisible is in milliseconds.
@@ -88,5 +88,5 @@ func (v *ChangeInvisibility) apply(s *state) (codec.Value, error) {
 		s.emit(QueueReopened{TopicQueue{v.Topic, v.Queue}})
 	}
 	m.popTime, m.visibleAt = s.pops.popTimeAfter(m.popTime, s.now), s.now+v.Invisible
-	return &Popped{Stamp: m.popTime}, nil
+	return &Popped{PopTime: m.popTime}, nil
 }

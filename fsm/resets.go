@@ -114,7 +114,7 @@ func (r *ResetOffsets) apply(s *state) (codec.Value, error) {
 	return nil, nil
 }
 
-// ServePull asks whether a pull may be answered with [From, Next) after a reset. Its result is a PullVerdict.
+// ServePull asks whether a pull may be answered with [From, Next) after a reset. Its result is a PullDecision.
 type ServePull struct {
 	ConsumerGroupQueue
 	From, Next store.QueueOffset
@@ -127,16 +127,16 @@ func (p *ServePull) Fields(c *codec.Coder) {
 	codec.Int(c, &p.Next)
 }
 
-// PullVerdict says whether the consumer must move instead, and where to.
-type PullVerdict struct {
+// PullDecision says whether the consumer must move instead, and where to.
+type PullDecision struct {
 	Moved bool
 	To    store.QueueOffset
 }
 
 // Fields implements codec.Value.
-func (v *PullVerdict) Fields(c *codec.Coder) {
-	codec.Bool(c, &v.Moved)
-	codec.Int(c, &v.To)
+func (d *PullDecision) Fields(c *codec.Coder) {
+	codec.Bool(c, &d.Moved)
+	codec.Int(c, &d.To)
 }
 
 func (p *ServePull) apply(s *state) (codec.Value, error) {
@@ -152,13 +152,13 @@ func (p *ServePull) apply(s *state) (codec.Value, error) {
 		s.resets.remove(p.ConsumerGroupQueue)
 	default:
 		offset, _ := s.offsets.get(p.ConsumerGroupQueue)
-		return &PullVerdict{Moved: true, To: offset}, nil
+		return &PullDecision{Moved: true, To: offset}, nil
 	}
-	return &PullVerdict{}, nil
+	return &PullDecision{}, nil
 }
 
-// NeedsVerdict reports whether p would change or refuse anything on this replica.
-func (v GroupView) NeedsVerdict(p *ServePull) bool {
+// NeedsDecision reports whether p would change or refuse anything on this replica.
+func (v GroupView) NeedsDecision(p *ServePull) bool {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	r, guarded := v.state.resets.get(p.ConsumerGroupQueue)

@@ -27,13 +27,13 @@ var ErrRollTooCostly = errors.New("delayed or undecided messages keep the Commit
 // the waiting records again, and moves the CommitLog's minimum to them.
 type Roll struct {
 	End store.LogOffset // of the CommitLog, when its queues were found empty
-	Repark
+	CopyForward
 }
 
 // Fields implements codec.Value.
 func (r *Roll) Fields(c *codec.Coder) {
 	codec.Int(c, &r.End)
-	r.Repark.Fields(c)
+	r.CopyForward.Fields(c)
 }
 
 func (r *Roll) apply(s *state) (codec.Value, error) {
@@ -69,7 +69,7 @@ func (v GroupView) PlanRoll() (*Roll, error) {
 	if !v.worthRolling(freed) || !v.store.Unneeded() {
 		return nil, nil
 	}
-	waiting := v.ParkedBelow(roll.End, maxRollCopies+1)
+	waiting := v.WaitingBelow(roll.End, maxRollCopies+1)
 	if len(waiting) > maxRollCopies {
 		return nil, ErrRollTooCostly
 	}

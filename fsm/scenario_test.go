@@ -56,7 +56,7 @@ type scenario struct {
 	now              int64
 	unsaved          []logEntry // since steady's checkpoint
 	events           map[*replica][]Event
-	pretended        []Holding
+	pretended        []Usage
 }
 
 type logEntry struct {
@@ -111,8 +111,8 @@ func (s *scenario) adopt(r *replica) *replica {
 	return r
 }
 
-func pretend(r *replica, holdings ...Holding) {
-	for _, h := range holdings {
+func pretend(r *replica, usages ...Usage) {
+	for _, h := range usages {
 		r.state.tally(h.Resource).add(h.Tenant, h.Held)
 	}
 }
@@ -140,7 +140,7 @@ func (s *scenario) run(step scenarioStep) []string {
 		s.restore()
 	case "pretend":
 		resource := slices.IndexFunc(quotas[:], func(q quota) bool { return q.name == word(0) })
-		h := Holding{Resource: Resource(resource), Tenant: word(1), Held: int(s.number(word(2), false))}
+		h := Usage{Resource: Resource(resource), Tenant: word(1), Held: int(s.number(word(2), false))}
 		s.pretended = append(s.pretended, h)
 		pretend(s.steady, h)
 		pretend(s.restless, h)
@@ -296,7 +296,7 @@ func describeQueues(r *replica) (rows []string) {
 // rowsOf returns a table that is a map, or else its first map or slice, which holds the rows.
 func rowsOf(r *replica, name string) reflect.Value {
 	if name == "timers" { // which are packed
-		return reflect.ValueOf(slices.Collect(r.state.timers.from(Parked{})))
+		return reflect.ValueOf(slices.Collect(r.state.timers.from(Waiting{})))
 	}
 	tables := r.state.tables()
 	at := slices.IndexFunc(tables, func(named namedTable) bool { return named.name == name })

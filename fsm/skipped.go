@@ -8,27 +8,27 @@ import (
 	"github.com/raftmq/raftmq/store"
 )
 
-func init() { defineCommand[SetAside](220, level2) }
+func init() { defineCommand[DeadLetterSkipped](220, level2) }
 
 // maxRememberedSkipped applies to one consumer group on one queue. One that is forgotten may become a dead letter twice.
 const maxRememberedSkipped = 10_000
 
-// Stray is a message that one member's filter passes over and another member wants.
-type Stray struct {
+// Skipped is a message that one member's filter passes over and another member wants.
+type Skipped struct {
 	Offset store.QueueOffset
-	// Letter is its copy for the consumer group's dead letters.
-	Letter []byte
+	// DeadLetter is its copy for the consumer group's dead letters.
+	DeadLetter []byte
 }
 
 // Fields implements codec.Value.
-func (m *Stray) Fields(c *codec.Coder) {
+func (m *Skipped) Fields(c *codec.Coder) {
 	codec.Int(c, &m.Offset)
-	codec.Bytes(c, &m.Letter)
+	codec.Bytes(c, &m.DeadLetter)
 }
 
-func (s *state) admitSkipped(messages []Stray) error {
+func (s *state) admitSkipped(messages []Skipped) error {
 	for _, m := range messages {
-		if _, err := s.admitOne(m.Letter, true); err != nil {
+		if _, err := s.admitOne(m.DeadLetter, true); err != nil {
 			return err
 		}
 	}
@@ -63,33 +63,33 @@ func (t *skippedTable) keep(s *state, q ConsumerGroupQueue, offsets []store.Queu
 	}
 }
 
-// SetAside stores the dead letters of the messages that a pull skips, but for those that have one.
-type SetAside struct {
+// DeadLetterSkipped stores the dead letters of the messages that a pull skips, but for those that have one.
+type DeadLetterSkipped struct {
 	ConsumerGroupQueue
 	// History is the id of the topic that they were read from.
 	History store.TopicID
-	Strays  []Stray
+	Skipped []Skipped
 }
 
 // Fields implements codec.Value.
-func (a *SetAside) Fields(c *codec.Coder) {
+func (a *DeadLetterSkipped) Fields(c *codec.Coder) {
 	a.ConsumerGroupQueue.Fields(c)
 	codec.Int(c, &a.History)
-	codec.Slice(c, &a.Strays, codec.Struct)
+	codec.Slice(c, &a.Skipped, codec.Struct)
 }
 
-func (a *SetAside) apply(s *state) (codec.Value, error) {
+func (a *DeadLetterSkipped) apply(s *state) (codec.Value, error) {
 	if err := s.checkHistory(a.ConsumerGroupQueue, a.History); err != nil {
 		return nil, err
 	}
-	if err := s.admitSkipped(a.Strays); err != nil {
+	if err := s.admitSkipped(a.Skipped); err != nil {
 		return nil, err
 	}
 	offsets, _ := s.skipped.get(a.ConsumerGroupQueue)
-	for _, skipped := range a.Strays {
+	for _, skipped := range a.Skipped {
 		if at, known := slices.BinarySearch(offsets, skipped.Offset); !known {
 			offsets = slices.Insert(offsets, at, skipped.Offset)
-			s.append(record.Record(skipped.Letter))
+			s.append(record.Record(skipped.DeadLetter))
 		}
 	}
 	s.skipped.keep(s, a.ConsumerGroupQueue, offsets)

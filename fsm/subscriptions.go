@@ -105,14 +105,14 @@ func (v MetadataView) Consumption(consumerGroup string) Consumption {
 
 // Subscribers says how a consumer group's members consume, from one registration's point of view.
 type Subscribers struct {
-	// Ways has each different Consumption once. Readers may keep it, and must not change it.
-	Ways []Consumption
+	// Distinct has each different Consumption once. Readers may keep it, and must not change it.
+	Distinct []Consumption
 	// Own is the registration's, or nil if there is no such registration.
 	Own *Consumption
 	// Version is the highest in the registration's own subscriptions, or 0 if that is not known.
 	Version int64
-	// Dissolved is the log's time when one of those last ended.
-	Dissolved int64
+	// SetEnded is the log's time when one of those last ended.
+	SetEnded int64
 	// Earliest is at most the version of every subscription that a member has had, since the group last had none.
 	Earliest int64
 }
@@ -122,7 +122,7 @@ func (v MetadataView) Subscribers(registration Registration) Subscribers {
 	v.tables.RLock()
 	defer v.tables.RUnlock()
 	list := v.state.members.of(registration.ClientGroup)
-	s := Subscribers{Ways: list.distinct, Dissolved: list.setEnded, Earliest: list.earliest}
+	s := Subscribers{Distinct: list.distinct, SetEnded: list.setEnded, Earliest: list.earliest}
 	if p := list.registrations[registration.Client][registration.key()]; p != nil {
 		s.Own, s.Version = &list.distinct[slices.Index(list.sets, p.set)], p.version
 	}

@@ -16,12 +16,12 @@ const blockTimers = 96
 
 // timer is a pending timer, with the number that timerTable gave its topic.
 type timer struct {
-	Parked
+	Waiting
 	topic int64
 }
 
 // compareTimers is the order of delivery.
-func compareTimers(a, b Parked) int {
+func compareTimers(a, b Waiting) int {
 	return cmp.Or(cmp.Compare(a.Due, b.Due), cmp.Compare(a.ID, b.ID))
 }
 
@@ -36,7 +36,7 @@ type timerList struct {
 // ID, and the topic. Its other fields follow from those bytes.
 type timerBlock struct {
 	packed []byte
-	last   Parked
+	last   Waiting
 	floor  store.LogOffset
 }
 
@@ -48,7 +48,7 @@ func packTimers(timers []timer) *timerBlock {
 		packed = binary.AppendVarint(packed, int64(t.ID-block.last.ID))
 		packed = binary.AppendVarint(packed, int64(t.At-t.ID))
 		packed = binary.AppendVarint(packed, t.topic)
-		block.last, block.floor = t.Parked, min(block.floor, t.At)
+		block.last, block.floor = t.Waiting, min(block.floor, t.At)
 	}
 	block.packed = slices.Clone(packed)
 	return block
@@ -96,12 +96,12 @@ func (l *timerList) Fields(c *codec.Coder) {
 }
 
 // blockOf returns the first block that does not end before p, or len(l.blocks).
-func (l *timerList) blockOf(p Parked) int {
+func (l *timerList) blockOf(p Waiting) int {
 	return sort.Search(len(l.blocks), func(i int) bool { return compareTimers(l.blocks[i].last, p) >= 0 })
 }
 
-func searchTimers(timers []timer, p Parked) (int, bool) {
-	return slices.BinarySearchFunc(timers, p, func(t timer, p Parked) int { return compareTimers(t.Parked, p) })
+func searchTimers(timers []timer, p Waiting) (int, bool) {
+	return slices.BinarySearchFunc(timers, p, func(t timer, p Waiting) int { return compareTimers(t.Waiting, p) })
 }
 
 func (l *timerList) insert(t timer) {
@@ -110,9 +110,9 @@ func (l *timerList) insert(t timer) {
 		l.blocks = append(l.blocks, packTimers([]timer{t}))
 		return
 	}
-	b := min(l.blockOf(t.Parked), len(l.blocks)-1)
+	b := min(l.blockOf(t.Waiting), len(l.blocks)-1)
 	timers := l.blocks[b].unpack(make([]timer, 0, blockTimers+1))
-	i, _ := searchTimers(timers, t.Parked)
+	i, _ := searchTimers(timers, t.Waiting)
 	if timers = slices.Insert(timers, i, t); len(timers) > blockTimers {
 		l.blocks = slices.Insert(l.blocks, b+1, packTimers(timers[blockTimers/2:]))
 		timers = timers[:blockTimers/2]
@@ -122,7 +122,7 @@ func (l *timerList) insert(t timer) {
 
 // edit calls change on the timer with p's Due and ID, and removes it unless change keeps it. It
 // reports whether there was such a timer.
-func (l *timerList) edit(p Parked, change func(timer) (changed timer, keep bool)) bool {
+func (l *timerList) edit(p Waiting, change func(timer) (changed timer, keep bool)) bool {
 	b := l.blockOf(p)
 	if b == len(l.blocks) {
 		return false
@@ -146,7 +146,7 @@ func (l *timerList) edit(p Parked, change func(timer) (changed timer, keep bool)
 }
 
 // remove returns the number of the timer's topic, and whether there was such a timer.
-func (l *timerList) remove(p Parked) (topic int64, found bool) {
+func (l *timerList) remove(p Waiting) (topic int64, found bool) {
 	found = l.edit(p, func(t timer) (timer, bool) {
 		topic = t.topic
 		return t, false
@@ -179,12 +179,12 @@ func (l *timerList) removeTopic(topic int64) {
 }
 
 // from yields the timers that do not come before p.
-func (l *timerList) from(p Parked) iter.Seq[Parked] {
-	return func(yield func(Parked) bool) {
+func (l *timerList) from(p Waiting) iter.Seq[Waiting] {
+	return func(yield func(Waiting) bool) {
 		timers := make([]timer, 0, blockTimers)
 		for _, block := range l.blocks[l.blockOf(p):] {
 			for _, t := range block.unpack(timers) {
-				if compareTimers(t.Parked, p) >= 0 && !yield(t.Parked) {
+				if compareTimers(t.Waiting, p) >= 0 && !yield(t.Waiting) {
 					return
 				}
 			}
@@ -200,7 +200,7 @@ func (l *timerList) floor() store.LogOffset {
 	return floor
 }
 
-func (l *timerList) waitingBelow(dst []Parked, below store.LogOffset, limit int) []Parked {
+func (l *timerList) waitingBelow(dst []Waiting, below store.LogOffset, limit int) []Waiting {
 	timers := make([]timer, 0, blockTimers)
 	for _, block := range l.blocks {
 		if block.floor >= below {
@@ -211,14 +211,14 @@ func (l *timerList) waitingBelow(dst []Parked, below store.LogOffset, limit int)
 				return dst
 			}
 			if t.At < below {
-				dst = append(dst, t.Parked)
+				dst = append(dst, t.Waiting)
 			}
 		}
 	}
 	return dst
 }
 
-func (l *timerList) move(p Parked, storeAgain func() store.LogOffset) {
+func (l *timerList) move(p Waiting, storeAgain func() store.LogOffset) {
 	l.edit(p, func(t timer) (timer, bool) {
 		if t.At == p.At {
 			t.At = storeAgain()

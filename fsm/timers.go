@@ -47,7 +47,7 @@ func (t *timerTable) Fields(c *codec.Coder) {
 	}
 }
 
-func (t *timerTable) add(p Parked, topic string) {
+func (t *timerTable) add(p Waiting, topic string) {
 	if t.topics[topic] == 0 {
 		t.lastTopic++
 		put(&t.topics, topic, t.lastTopic)
@@ -58,7 +58,7 @@ func (t *timerTable) add(p Parked, topic string) {
 }
 
 // end removes a timer, and returns its topic if it was pending.
-func (t *timerTable) end(p Parked) (topic string, pending bool) {
+func (t *timerTable) end(p Waiting) (topic string, pending bool) {
 	number, pending := t.remove(p)
 	if pending {
 		topic = t.names[number]
@@ -102,7 +102,7 @@ func (p *Schedule) apply(s *state) (codec.Value, error) {
 	}
 	result := s.appendAll(r)
 	at := result.LogOffsets[0]
-	s.timers.add(Parked{Due: p.Due, ID: at, At: at}, topic)
+	s.timers.add(Waiting{Due: p.Due, ID: at, At: at}, topic)
 	s.emit(TimerScheduled{p.Due})
 	return result, nil
 }
@@ -126,7 +126,7 @@ func (f *FireTimers) apply(s *state) (codec.Value, error) {
 }
 
 // CancelTimer ends a pending timer without delivering it.
-type CancelTimer struct{ Timer Parked }
+type CancelTimer struct{ Timer Waiting }
 
 // Fields implements codec.Value.
 func (p *CancelTimer) Fields(c *codec.Coder) { p.Timer.Fields(c) }
@@ -142,10 +142,10 @@ func (p *CancelTimer) apply(s *state) (codec.Value, error) {
 
 // Timers returns pending timers in the order of delivery, which is by Due and then ID, from the
 // first that does not come before from. It stops at limit, or after the first that is due later than until.
-func (v GroupView) Timers(from Parked, until int64, limit int) []Parked {
+func (v GroupView) Timers(from Waiting, until int64, limit int) []Waiting {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	var timers []Parked
+	var timers []Waiting
 	for t := range v.state.timers.from(from) {
 		if timers = append(timers, t); len(timers) >= limit || t.Due > until {
 			break
@@ -163,8 +163,8 @@ func (v GroupView) TimerCount() int {
 
 // TimerAt returns the pending timer whose record lies at an offset, or first lay there. It looks among
 // those that are due at one time, or with 0 through all of them, and does not hold up Apply meanwhile.
-func (v GroupView) TimerAt(offset store.LogOffset, due int64) (Parked, bool) {
-	first, last := Parked{Due: due}, Parked{Due: due, ID: offset}
+func (v GroupView) TimerAt(offset store.LogOffset, due int64) (Waiting, bool) {
+	first, last := Waiting{Due: due}, Waiting{Due: due, ID: offset}
 	if due == 0 {
 		last.Due = math.MaxInt64
 	}
@@ -176,11 +176,11 @@ func (v GroupView) TimerAt(offset store.LogOffset, due int64) (Parked, bool) {
 	for _, block := range slices.Backward(blocks) {
 		for _, t := range block.unpack(timers) {
 			if t.ID == offset || t.At == offset {
-				return t.Parked, true
+				return t.Waiting, true
 			}
 		}
 	}
-	return Parked{}, false
+	return Waiting{}, false
 }
 
 // TimersOn returns how many timers are pending for a topic.

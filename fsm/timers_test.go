@@ -22,21 +22,21 @@ func TestTimerListMatchesASortedSlice(t *testing.T) {
 		for offset := range store.LogOffset(1500) {
 			switch action := random.IntN(1000); {
 			case action < 700 || len(model) == 0:
-				added := timer{Parked{random.Int64N(spread), offset, offset}, random.Int64N(3)}
+				added := timer{Waiting{random.Int64N(spread), offset, offset}, random.Int64N(3)}
 				list.insert(added)
-				at, _ := searchTimers(model, added.Parked)
+				at, _ := searchTimers(model, added.Waiting)
 				model = slices.Insert(model, at, added)
 			case action < 900:
 				at := random.IntN(len(model)) * random.IntN(2)
-				topic, found := list.remove(model[at].Parked)
+				topic, found := list.remove(model[at].Waiting)
 				require.True(t, found)
 				require.Equal(t, model[at].topic, topic)
-				_, found = list.remove(model[at].Parked)
+				_, found = list.remove(model[at].Waiting)
 				require.False(t, found)
 				model = slices.Delete(model, at, at+1)
 			case action < 990:
 				moved := &model[random.IntN(len(model))]
-				list.move(moved.Parked, func() store.LogOffset { return offset })
+				list.move(moved.Waiting, func() store.LogOffset { return offset })
 				moved.At = offset
 			case action < 992:
 				list.removeTopic(1)
@@ -47,14 +47,14 @@ func TestTimerListMatchesASortedSlice(t *testing.T) {
 				list = restored
 			}
 		}
-		var all, low []Parked
+		var all, low []Waiting
 		floor := store.NoFloor
 		for _, want := range model {
-			if all, floor = append(all, want.Parked), min(floor, want.At); want.At < 700 {
-				low = append(low, want.Parked)
+			if all, floor = append(all, want.Waiting), min(floor, want.At); want.At < 700 {
+				low = append(low, want.Waiting)
 			}
 		}
-		require.Equal(t, all, slices.Collect(list.from(Parked{})))
+		require.Equal(t, all, slices.Collect(list.from(Waiting{})))
 		require.Equal(t, all[len(all)/2:], slices.Collect(list.from(all[len(all)/2])))
 		require.Equal(t, low, list.waitingBelow(nil, 700, len(all)))
 		require.Equal(t, floor, list.floor())
@@ -64,7 +64,7 @@ func TestTimerListMatchesASortedSlice(t *testing.T) {
 
 func FuzzTimerList(f *testing.F) {
 	var list timerList
-	list.insert(timer{Parked{5, 100, 200}, 1})
+	list.insert(timer{Waiting{5, 100, 200}, 1})
 	f.Add(codec.Append(nil, &list))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var list, again timerList
@@ -89,7 +89,7 @@ func BenchmarkCheckpointOfAMillionTimers(b *testing.B) {
 	before := heap()
 	random := rand.New(rand.NewPCG(1, 1))
 	for i := range store.LogOffset(1_000_000) {
-		f.state.timers.insert(timer{Parked{random.Int64N(365 * 86_400_000), i << 10, i << 10}, 1})
+		f.state.timers.insert(timer{Waiting{random.Int64N(365 * 86_400_000), i << 10, i << 10}, 1})
 	}
 	held := heap() - before
 	b.ReportAllocs()

@@ -6,11 +6,11 @@ import (
 	"github.com/raftmq/raftmq/store"
 )
 
-func init() { defineCommand[Repark](100, level1) }
+func init() { defineCommand[CopyForward](100, level1) }
 
-// Parked is a record that waits in the CommitLog for a time or a verdict. It has its real topic and
+// Waiting is a record that waits in the CommitLog for a time or a verdict. It has its real topic and
 // queue, and the prepared flag, so the dispatcher skips it. Delivering it appends a copy.
-type Parked struct {
+type Waiting struct {
 	// Due is when a timer fires, in Unix ms, and 0 for a half message.
 	Due int64
 	// ID is where the record was first stored, which is how clients know it. At is where it is now.
@@ -18,7 +18,7 @@ type Parked struct {
 }
 
 // Fields implements codec.Value.
-func (p *Parked) Fields(c *codec.Coder) {
+func (p *Waiting) Fields(c *codec.Coder) {
 	codec.Int(c, &p.Due)
 	codec.Int(c, &p.ID)
 	codec.Int(c, &p.At)
@@ -26,7 +26,7 @@ func (p *Parked) Fields(c *codec.Coder) {
 
 // Copy is a record that a proposer made from a waiting one, since Apply does not read.
 type Copy struct {
-	Of     Parked
+	Of     Waiting
 	Record []byte
 }
 
@@ -41,9 +41,9 @@ type waitingTable interface {
 	// floor returns the lowest At, or store.NoFloor.
 	floor() store.LogOffset
 	// waitingBelow appends rows that lie below an offset, until dst has limit of them.
-	waitingBelow(dst []Parked, below store.LogOffset, limit int) []Parked
+	waitingBelow(dst []Waiting, below store.LogOffset, limit int) []Waiting
 	// move gives a row the offset that storeAgain returns, if the row is still as p has it.
-	move(p Parked, storeAgain func() store.LogOffset)
+	move(p Waiting, storeAgain func() store.LogOffset)
 }
 
 // floor is the offset of the oldest waiting record that is still needed, or store.NoFloor.
@@ -62,14 +62,14 @@ func (s *state) admitOne(data []byte, queued bool) (record.Record, error) {
 	return r, err
 }
 
-// Repark appends waiting records again, so that retention can pass the old copies. Their IDs stay.
+// CopyForward appends waiting records again, so that retention can pass the old copies. Their IDs stay.
 // It ignores those that were delivered or moved meanwhile.
-type Repark struct{ Copies []Copy }
+type CopyForward struct{ Copies []Copy }
 
 // Fields implements codec.Value.
-func (r *Repark) Fields(c *codec.Coder) { codec.Slice(c, &r.Copies, codec.Struct) }
+func (r *CopyForward) Fields(c *codec.Coder) { codec.Slice(c, &r.Copies, codec.Struct) }
 
-func (r *Repark) apply(s *state) (codec.Value, error) {
+func (r *CopyForward) apply(s *state) (codec.Value, error) {
 	err := r.check(s)
 	if err == nil {
 		r.store(s)
@@ -77,7 +77,7 @@ func (r *Repark) apply(s *state) (codec.Value, error) {
 	return nil, err
 }
 
-func (r *Repark) check(s *state) error {
+func (r *CopyForward) check(s *state) error {
 	for _, again := range r.Copies {
 		// Not admit: the record's queue may have gone, which only its delivery has to mind.
 		stored, rest, err := record.Cut(again.Record)
@@ -88,7 +88,7 @@ func (r *Repark) check(s *state) error {
 	return nil
 }
 
-func (r *Repark) store(s *state) {
+func (r *CopyForward) store(s *state) {
 	for _, again := range r.Copies {
 		eachTable(s, func(table waitingTable) {
 			table.move(again.Of, func() store.LogOffset { return s.store.Append(again.Record, s.now).LogOffset })
@@ -103,11 +103,11 @@ func (v GroupView) Floor() store.LogOffset {
 	return v.state.floor()
 }
 
-// ParkedBelow returns up to limit of the waiting records that lie below an offset, in no order.
-func (v GroupView) ParkedBelow(below store.LogOffset, limit int) []Parked {
+// WaitingBelow returns up to limit of the waiting records that lie below an offset, in no order.
+func (v GroupView) WaitingBelow(below store.LogOffset, limit int) []Waiting {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
-	var waiting []Parked
+	var waiting []Waiting
 	eachTable(v.state, func(table waitingTable) { waiting = table.waitingBelow(waiting, below, limit) })
 	return waiting
 }

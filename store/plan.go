@@ -34,11 +34,11 @@ type Plan struct {
 	Trim Trim
 	// Moves says whether Trim changes anything.
 	Moves bool
-	// Unfloored is how far the limits would take Trim.MinOffset but for the floor: append the
+	// WithoutFloor is how far the limits would take Trim.MinOffset but for the floor: append the
 	// records before it again to free their segments.
-	Unfloored LogOffset
-	// Unqueued is the first segment that a queue needs. Only the floor keeps those before it.
-	Unqueued LogOffset
+	WithoutFloor LogOffset
+	// QueuesFrom is the first segment that a queue needs. Only the floor keeps those before it.
+	QueuesFrom LogOffset
 	// Needed is the oldest record that a queue or the floor keeps, or else the CommitLog's end.
 	Needed LogOffset
 	// Overdue is the oldest record that is kept only because it is unread, or NoFloor.
@@ -98,11 +98,11 @@ func (s *Reader) PlanTrim(ctx context.Context, r Retention) (Plan, error) {
 	slices.SortFunc(plan.Trim.Queues, func(a, b QueueTrim) int {
 		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Queue, b.Queue))
 	})
-	plan.Unqueued = s.log.SegmentStart(plan.Needed)
-	plan.Needed, plan.Trim.MinOffset = min(plan.Needed, r.Floor), max(current, min(plan.Unqueued, floor))
+	plan.QueuesFrom = s.log.SegmentStart(plan.Needed)
+	plan.Needed, plan.Trim.MinOffset = min(plan.Needed, r.Floor), max(current, min(plan.QueuesFrom, floor))
 	plan.Moves = plan.Trim.MinOffset > current || len(plan.Trim.Queues) > 0
-	aged, err := p.agedUpTo(plan.Trim.MinOffset, plan.Unqueued)
-	plan.Unfloored = max(aged, oversize, s.log.SegmentStart(r.Release))
+	aged, err := p.agedUpTo(plan.Trim.MinOffset, plan.QueuesFrom)
+	plan.WithoutFloor = max(aged, oversize, s.log.SegmentStart(r.Release))
 	return plan, err
 }
 

@@ -67,7 +67,7 @@ func TestRetention(t *testing.T) {
 			n.fill(0, 110)
 			plan := n.plan(c.retention)
 			require.Equal(t, c.firstKept > 0, plan.Moves)
-			require.Equal(t, c.unfloored*segmentBytes, plan.Unfloored)
+			require.Equal(t, c.unfloored*segmentBytes, plan.WithoutFloor)
 			n.Trim(plan.Trim)
 			require.Equal(t, c.segments*segmentBytes, n.MinOffset())
 			n.requireFilled(c.firstKept, 110)

@@ -100,7 +100,7 @@ func (a *Admin) DeleteConsumerGroup(name string) error {
 	// The group itself goes last, so that the request can be repeated after a failure.
 	err := a.Core.EachGroup(func(g *core.Group) error {
 		return errors.Join(g.DeleteTopic(protocol.RetryTopicPrefix+name), g.DeleteTopic(protocol.DeadLetterPrefix+name),
-			g.Do(&fsm.EraseProgress{Group: name}, nil))
+			g.Do(&fsm.EraseProgress{ConsumerGroup: name}, nil))
 	})
 	if err != nil {
 		return err

@@ -39,7 +39,7 @@ func (a *Admin) memberWarnings(consumerGroup string, members []fsm.Member) []str
 		}
 	}
 	metadata := a.Core.Metadata.Tables()
-	ways := metadata.Subscribers(fsm.Registration{ClientGroup: fsm.ClientGroup{Name: consumerGroup}}).Ways
+	ways := metadata.Subscribers(fsm.Registration{ClientGroup: fsm.ClientGroup{Name: consumerGroup}}).Distinct
 	if len(ways) < 2 || len(members) == 0 {
 		return shared
 	}
@@ -78,7 +78,7 @@ func some[T any](all []T, name func(T) string) string {
 // Subscriptions says for each topic what some live member of a consumer group wants of it.
 func (a *Admin) Subscriptions(consumerGroup string) map[string]Subscription {
 	byTopic := map[string][]fsm.Subscription{}
-	for _, way := range a.Core.Metadata.Tables().Subscribers(fsm.Registration{ClientGroup: fsm.ClientGroup{Name: consumerGroup}}).Ways {
+	for _, way := range a.Core.Metadata.Tables().Subscribers(fsm.Registration{ClientGroup: fsm.ClientGroup{Name: consumerGroup}}).Distinct {
 		for topic, s := range way.Subscriptions {
 			byTopic[topic] = append(byTopic[topic], s)
 		}

@@ -145,7 +145,7 @@ func (c *Core) DeleteConsumerGroup(name string, eraseProgress bool) error {
 	if err := c.Metadata.Do(&fsm.DeleteConsumerGroup{Name: name}, nil); err != nil || !eraseProgress {
 		return err
 	}
-	return c.EachGroup(func(g *Group) error { return g.Do(&fsm.EraseProgress{Group: name}, nil) })
+	return c.EachGroup(func(g *Group) error { return g.Do(&fsm.EraseProgress{ConsumerGroup: name}, nil) })
 }
 
 // AppendReaders appends the consumer groups that have a start on a topic, or an offset on it in any

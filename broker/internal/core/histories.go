@@ -34,11 +34,11 @@ func (g *Group) ensureClusterID() {
 func (g *Group) tracksReaders() bool { return g.Tables().Level() >= historiesLevel }
 
 // readerStatus is zero for the tools, which read wherever they are told to.
-func (g *Group) readerStatus(r fsm.Reader) fsm.Standing {
+func (g *Group) readerStatus(r fsm.Reader) fsm.ReaderStatus {
 	if r.ConsumerGroup == ToolsGroup || !g.tracksReaders() {
-		return fsm.Standing{}
+		return fsm.ReaderStatus{}
 	}
-	return g.Tables().Standing(r, g.Core.enterCluster())
+	return g.Tables().ReaderStatus(r, g.Core.enterCluster())
 }
 
 // committed returns a consumer group's offset on a queue. One beyond the end, which only level 1
@@ -62,7 +62,7 @@ func (g *Group) safeOffset(r fsm.Reader) (offset store.QueueOffset) {
 // puller is what the replica knows of whoever's position a pull carries.
 type puller struct {
 	fsm.Reader
-	status fsm.Standing
+	status fsm.ReaderStatus
 	safe   store.QueueOffset
 	// identified is false for a broadcasting member until its heartbeat has come on that connection, and for
 	// all below historiesLevel. mustIdentify says that some such member may hold an old offset.
@@ -114,9 +114,9 @@ func (g *Group) checkPosition(ctx context.Context, history store.TopicID, pull *
 		return NoSubscription.Errorf("a member of %q may hold an offset from before a restore, or of a deleted %q; send a heartbeat to say which this is",
 			q.ConsumerGroup, q.Topic)
 	default:
-		if p.status.Unplaced {
+		if p.status.NeedsNote {
 			g.ensureClusterID()
-			g.Submit(&fsm.PlaceReader{Reader: p.Reader, History: history}, nil, func(error) {}) // else the next connection repeats it
+			g.Submit(&fsm.NoteReader{Reader: p.Reader, History: history}, nil, func(error) {}) // else the next connection repeats it
 		}
 		c.cancelEndRequest(q)
 		s.verified = p.identified
@@ -165,7 +165,7 @@ func (g *Group) commitCommand(ctx context.Context, commit *fsm.CommitOffset) (fs
 }
 
 // mayBeOld reports whether the offset of a commit on this connection may be of another history.
-func (c *connection) mayBeOld(history store.TopicID, commit *fsm.CommitOffset, status fsm.Standing) bool {
+func (c *connection) mayBeOld(history store.TopicID, commit *fsm.CommitOffset, status fsm.ReaderStatus) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	q := commit.ConsumerGroupQueue

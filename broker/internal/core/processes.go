@@ -52,7 +52,7 @@ func (s *registrations) oneProcess(of *attachment) bool {
 }
 
 func (c *Core) warnOfSharedID(join *fsm.Join) {
-	if clientGroup := join.Registration.ClientGroup; join.Registration.Twin != 0 && !clientGroup.Producer && c.Metadata.Tables().Subscribers(join.Registration).Own == nil {
+	if clientGroup := join.Registration.ClientGroup; join.Registration.ProcessNumber != 0 && !clientGroup.Producer && c.Metadata.Tables().Subscribers(join.Registration).Own == nil {
 		c.Logger.Warn("several processes use one client id, so they read the same queues; give each its own instance name",
 			"consumer_group", clientGroup.Name, "client", join.Registration.Client, "address", join.Connection.Address)
 	}

@@ -52,7 +52,7 @@ func (c *Core) trackRegistrations() {
 	// Every node applies every change, so each tells its own clients and nothing is relayed.
 	c.Metadata.Watch(func(event fsm.Event) {
 		if changed, ok := event.(fsm.ConsumersChanged); ok {
-			go c.notifyConsumers(changed.Group)
+			go c.notifyConsumers(changed.ConsumerGroup)
 		}
 	})
 	c.OnStart(func() { c.Every(registrationSweepTime, func(context.Context) { c.sweepRegistrations(time.Now()) }) })
@@ -106,8 +106,8 @@ func (c *Core) register(ctx context.Context, session Session, from origin, joins
 	}
 	for _, join := range joins {
 		process := c.registrations.processOf(session, from, join.Registration)
-		if join.Registration.Twin = process; process != 0 && !metadata.Tables().Accepts(join) {
-			join.Registration.Twin = 0
+		if join.Registration.ProcessNumber = process; process != 0 && !metadata.Tables().Accepts(join) {
+			join.Registration.ProcessNumber = 0
 		}
 		former := c.registrations.renew(&attachment{registration: join.Registration, session: session, origin: from, lastBeat: time.Now(), process: process})
 		// A new attachment is always proposed: a leave that this replica has not applied may precede it.
@@ -117,7 +117,7 @@ func (c *Core) register(ctx context.Context, session Session, from origin, joins
 			metadata.Submit(join, nil, func(err error) { outcomes <- err })
 			submitted++
 		}
-		if former.Client == join.Registration.Client && former.Twin != join.Registration.Twin {
+		if former.Client == join.Registration.Client && former.ProcessNumber != join.Registration.ProcessNumber {
 			c.leave(former)
 		}
 	}

@@ -48,7 +48,7 @@ func (c *Core) withOtherFilters(members fsm.Subscribers, q fsm.ConsumerGroupQueu
 	match, err := c.Filter(own)
 	registered := members.Own != nil
 	returning := !registered && c.filterJustLeft(members)
-	if err != nil || len(members.Ways) < 2 && !returning || registered && members.Own.Broadcasts() || q.Topic == protocol.DeadLetterPrefix+q.ConsumerGroup {
+	if err != nil || len(members.Distinct) < 2 && !returning || registered && members.Own.Broadcasts() || q.Topic == protocol.DeadLetterPrefix+q.ConsumerGroup {
 		return match, err
 	}
 	// A pull consumer heartbeats "*", whatever it then asks for.
@@ -56,7 +56,7 @@ func (c *Core) withOtherFilters(members fsm.Subscribers, q fsm.ConsumerGroupQueu
 	if registered {
 		declared = cmp.Or(c.filterOn(*members.Own, q.Topic), match)
 	}
-	filters := c.Filters(members.Ways, q.Topic)
+	filters := c.Filters(members.Distinct, q.Topic)
 	others := slices.DeleteFunc(slices.Clone(filters), declared.Same)
 	if !registered && !returning && len(others) == len(filters) { // a tool that looks in
 		return match, nil
@@ -67,7 +67,7 @@ func (c *Core) withOtherFilters(members fsm.Subscribers, q fsm.ConsumerGroupQueu
 // filterJustLeft reports whether a set of subscriptions has ended so lately that a session without a registration may be its
 // member, who lost a connection and has yet to heartbeat on the new one.
 func (c *Core) filterJustLeft(members fsm.Subscribers) bool {
-	return c.Clock.Now().Sub(time.UnixMilli(members.Dissolved)).Abs() < registrationGrace
+	return c.Clock.Now().Sub(time.UnixMilli(members.SetEnded)).Abs() < registrationGrace
 }
 
 // filterOn returns nil for a topic that is not subscribed to. A heartbeat's filters are known to compile.
@@ -133,13 +133,13 @@ func (c *Core) commonConsumption(members fsm.Subscribers, pull *Pull) *fsm.Consu
 		return only
 	}
 	var first *filter.Filter
-	for i, how := range members.Ways {
+	for i, how := range members.Distinct {
 		switch match := c.filterOn(how, topic); {
 		case match == nil:
 		case first != nil && !first.Same(match):
 			return &fsm.Consumption{}
 		case first == nil || how.Subscriptions[topic].Version > only.Subscriptions[topic].Version:
-			first, only = match, &members.Ways[i]
+			first, only = match, &members.Distinct[i]
 		}
 	}
 	return only
@@ -148,8 +148,8 @@ func (c *Core) commonConsumption(members fsm.Subscribers, pull *Pull) *fsm.Consu
 // warnOfDisagreement tells the operator of a member that joins with other topics or filters than the rest.
 func (c *Core) warnOfDisagreement(join *fsm.Join) {
 	members := c.Metadata.Tables().Subscribers(join.Registration)
-	for i, how := range members.Ways {
-		if topic, differs := c.differingTopic(how, join.Consumption); differs && &members.Ways[i] != members.Own && !how.Broadcasts() {
+	for i, how := range members.Distinct {
+		if topic, differs := c.differingTopic(how, join.Consumption); differs && &members.Distinct[i] != members.Own && !how.Broadcasts() {
 			c.Logger.Warn("members of a consumer group subscribe differently; `raftmq group describe` says what follows from that",
 				"consumer_group", join.Registration.ClientGroup.Name, "topic", topic, "client", join.Registration.Client)
 			return

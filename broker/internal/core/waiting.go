@@ -24,7 +24,7 @@ func Encode(m record.Message, state int32) []byte {
 }
 
 // AdmitWaiting admits as many of some waiting records, from the first on, as one command takes.
-func (g *Group) AdmitWaiting(ctx context.Context, work Work, waiting ...fsm.Parked) (admitted []fsm.Parked, _ Grant, _ error) {
+func (g *Group) AdmitWaiting(ctx context.Context, work Work, waiting ...fsm.Waiting) (admitted []fsm.Waiting, _ Grant, _ error) {
 	count, size := 0, 0
 	for ; count < len(waiting) && size < maxCopiedSize; count++ {
 		size += g.Store().SizeAt(waiting[count].At)
@@ -34,7 +34,7 @@ func (g *Group) AdmitWaiting(ctx context.Context, work Work, waiting ...fsm.Park
 }
 
 // ReadWaiting reads a waiting message for delivery, after AdmitWaiting. If its queue is gone or draining it gets another.
-func (g *Group) ReadWaiting(p fsm.Parked) (record.Message, error) {
+func (g *Group) ReadWaiting(p fsm.Waiting) (record.Message, error) {
 	r, err := g.Store().RecordAt(p.At)
 	if err != nil {
 		return record.Message{}, fmt.Errorf("read the waiting message at offset %d of %s: %w", p.At, g.Name(), err)
@@ -56,8 +56,8 @@ func (g *Group) Relocate(ctx context.Context, below store.LogOffset) (copied int
 		if err := g.Refresh(ctx); err != nil {
 			return copied, err
 		}
-		waiting, now := g.Tables().ParkedBelow(below, MaxCopies), g.Core.Clock.Now().UnixMilli()
-		if slices.ContainsFunc(waiting, func(p fsm.Parked) bool { return p.Due != 0 && p.Due <= now }) {
+		waiting, now := g.Tables().WaitingBelow(below, MaxCopies), g.Core.Clock.Now().UnixMilli()
+		if slices.ContainsFunc(waiting, func(p fsm.Waiting) bool { return p.Due != 0 && p.Due <= now }) {
 			return copied, nil
 		}
 		size, err := g.copyForward(ctx, waiting)
@@ -69,13 +69,13 @@ func (g *Group) Relocate(ctx context.Context, below store.LogOffset) (copied int
 }
 
 // copyForward appends again as many of some waiting records as one command takes, and returns their size.
-func (g *Group) copyForward(ctx context.Context, waiting []fsm.Parked) (size int, _ error) {
+func (g *Group) copyForward(ctx context.Context, waiting []fsm.Waiting) (size int, _ error) {
 	waiting, grant, err := g.AdmitWaiting(ctx, Copying, waiting...)
 	defer grant.Release()
 	if err != nil || len(waiting) == 0 {
 		return 0, err
 	}
-	var command fsm.Repark
+	var command fsm.CopyForward
 	for _, p := range waiting {
 		r, err := g.Store().RecordAt(p.At)
 		if err != nil {

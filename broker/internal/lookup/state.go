@@ -59,14 +59,14 @@ func withdrawn(g *core.Group, r record.Record) (Found, error) {
 }
 
 // waiting finds the row of the waiting record that lies, or first lay, at an offset. A due of 0 is unknown.
-func findWaiting(g *core.Group, offset store.LogOffset, due int64) (fsm.Parked, bool) {
+func findWaiting(g *core.Group, offset store.LogOffset, due int64) (fsm.Waiting, bool) {
 	if row, undecided := g.Tables().HalfAt(offset); undecided {
 		return row, true
 	}
 	return g.Tables().TimerAt(offset, due)
 }
 
-func describeWaiting(g *core.Group, row fsm.Parked) (Found, error) {
+func describeWaiting(g *core.Group, row fsm.Waiting) (Found, error) {
 	r, err := g.Store().Probe(row.At)
 	if err != nil {
 		return Found{}, err

@@ -5,7 +5,7 @@ import "github.com/raftmq/raftmq/broker/internal/core"
 // addTenants names those that are near a limit in a group, or have met one.
 func (o output) addTenants(c *core.Core) {
 	for _, g := range c.Groups() {
-		for _, h := range g.Tables().LargeHoldings() {
+		for _, h := range g.Tables().HighUsage() {
 			o.add("raftmq_tenant_usage_percent", "How much of its limit a tenant holds, from 10 up.", int64(h.Held*100/h.Limit),
 				"group", g.Name(), "resource", h.Resource.String(), "tenant", h.Tenant)
 		}

@@ -46,7 +46,7 @@ func ChangeInvisibility(g *core.Group, receipt fsm.PopReceipt, millis int64) (in
 	}
 	var renewed fsm.Popped
 	err := g.Do(&fsm.ChangeInvisibility{PopReceipt: receipt, Invisible: millis}, &renewed)
-	return renewed.Stamp, explain(receipt, err)
+	return renewed.PopTime, explain(receipt, err)
 }
 
 func explain(receipt fsm.PopReceipt, err error) error {

@@ -109,7 +109,7 @@ func (p *poll) scanQueue(ctx context.Context, s *candidates, queue int32) error 
 
 	offer := fsm.Offer{Queue: queue, Min: bounds.Min, From: from, To: from}
 	if view.Next > bounds.Max { // level 1 has let someone commit it, and the messages up to there would be skipped
-		offer.Stranded = view.Next
+		offer.BeyondEnd = view.Next
 	}
 	due := s.wanted > 0 && view.Redelivery <= p.now()
 	if view.Open {
@@ -117,7 +117,7 @@ func (p *poll) scanQueue(ctx context.Context, s *candidates, queue int32) error 
 			return err
 		}
 	}
-	if due || offer.To > offer.From || !view.Started || view.Committed < bounds.Min || offer.Stranded != 0 {
+	if due || offer.To > offer.From || !view.Started || view.Committed < bounds.Min || offer.BeyondEnd != 0 {
 		s.command.Offers = append(s.command.Offers, offer)
 	}
 	return nil

@@ -22,7 +22,7 @@ func (p *poll) propose(ctx context.Context, s *candidates, popped *fsm.Popped) e
 		defer grant.Release()
 		for i := range s.command.Offers {
 			offer := &s.command.Offers[i]
-			if offer.Strays, err = retry.DeadLetters(p.group, fsm.ConsumerGroupQueue{Topic: p.Topic, ConsumerGroup: p.ConsumerGroup, Queue: offer.Queue}, s.skipped[offer.Queue]); err != nil {
+			if offer.Skipped, err = retry.DeadLetters(p.group, fsm.ConsumerGroupQueue{Topic: p.Topic, ConsumerGroup: p.ConsumerGroup, Queue: offer.Queue}, s.skipped[offer.Queue]); err != nil {
 				return err
 			}
 		}

@@ -108,7 +108,7 @@ func TestEveryIdAndKeyOfAReceiptFindsTheMessageAndItsState(t *testing.T) {
 	c.must(verdictRequest(later.offset(), record.TransactionCommit))
 	states[recalled], states[committed], states[rolledBack], states[later] = "recalled", "queued", "rolled-back", "delayed"
 	check()
-	require.NoError(t, g.Do(&fsm.MoveTimers{Moves: []fsm.TimerMove{{Timer: g.Tables().Timers(fsm.Parked{}, math.MaxInt64, 1)[0], Due: time.Now().Add(3 * time.Hour).UnixMilli()}}}, nil))
+	require.NoError(t, g.Do(&fsm.MoveTimers{Moves: []fsm.TimerMove{{Timer: g.Tables().Timers(fsm.Waiting{}, math.MaxInt64, 1)[0], Due: time.Now().Add(3 * time.Hour).UnixMilli()}}}, nil))
 	move()
 
 	c.joinAsProducer()
@@ -161,7 +161,7 @@ func TestAnOffsetIdOutlivesTheRecordThatItNames(t *testing.T) {
 	_, retentions := g.Tables().TopicRetentions()
 	expiry := &fsm.Expire{Trim: store.Trim{MinOffset: second}, Settings: g.Tables().SettingsVersion(), Retentions: retentions}
 	require.NoError(t, g.Do(expiry, nil))
-	require.NoError(t, g.Do(&fsm.MoveTimers{Moves: []fsm.TimerMove{{Timer: g.Tables().Timers(fsm.Parked{}, math.MaxInt64, 1)[0], Due: 1}}}, nil))
+	require.NoError(t, g.Do(&fsm.MoveTimers{Moves: []fsm.TimerMove{{Timer: g.Tables().Timers(fsm.Waiting{}, math.MaxInt64, 1)[0], Due: 1}}}, nil))
 	c.awaitRecords("T", 1, 1)
 
 	n.requireState("delayed", waits)

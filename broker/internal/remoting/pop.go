@@ -77,7 +77,7 @@ func popResponse(request *pop.Request, batch *pop.Batch, body []byte) *transport
 	if len(body) == 0 {
 		return noPop(protocol.PollingTimeout, "the messages have expired")
 	}
-	response := withReceipt(batch.Stamp, request.InvisibleMillis, request.Ordered)
+	response := withReceipt(batch.PopTime, request.InvisibleMillis, request.Ordered)
 	response.Body = body
 	response.Fields.AddInt("restNum", batch.Backlog)
 

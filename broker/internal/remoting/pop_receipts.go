@@ -55,7 +55,7 @@ func decodeReceipt(c *call) (receipt fsm.PopReceipt, ordered bool) {
 		err = core.NoMessage.Errorf("the receipt %.200q is for another message than the request names on %s", text, c.port.group.Name())
 	}
 	c.Malformed = cmp.Or(c.Malformed, err)
-	return fsm.PopReceipt{ConsumerGroupQueue: queue, Offset: offset, Stamp: given.stamp}, given.ordered
+	return fsm.PopReceipt{ConsumerGroupQueue: queue, Offset: offset, PopTime: given.stamp}, given.ordered
 }
 
 func acknowledge(c *call) (*transport.Command, error) {
@@ -122,7 +122,7 @@ func batchReceipts(acks []batchAck) (receipts []fsm.PopReceipt, err error) {
 					return nil, core.Invalid.Errorf("a batch acknowledges at most %d messages; split it", maxBatchReceipts)
 				}
 				offset := ack.Start + store.QueueOffset(8*i+bits.TrailingZeros8(set))
-				receipts = append(receipts, fsm.PopReceipt{ConsumerGroupQueue: queue, Offset: offset, Stamp: ack.Stamp})
+				receipts = append(receipts, fsm.PopReceipt{ConsumerGroupQueue: queue, Offset: offset, PopTime: ack.Stamp})
 			}
 		}
 	}

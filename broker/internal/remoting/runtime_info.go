@@ -90,7 +90,7 @@ func (t runtimeTable) addDisk(a *admin.Admin) error {
 
 func (t runtimeTable) addTimers(a *admin.Admin) {
 	f, late := a.Group.Tables(), int64(0)
-	if first := f.Timers(fsm.Parked{}, 0, 1); len(first) > 0 {
+	if first := f.Timers(fsm.Waiting{}, 0, 1); len(first) > 0 {
 		late = max(0, a.Core.Clock.Now().UnixMilli()-first[0].Due)
 	}
 	t.set(map[string]any{

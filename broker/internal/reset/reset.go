@@ -130,15 +130,15 @@ func target(ctx context.Context, g *core.Group, request *Request, queue int32) (
 // the reset it records how far it gets, so that its commits count.
 func redirect(_ context.Context, g *core.Group, pull *core.Pull, pulled *core.Pulled) error {
 	command := &fsm.ServePull{ConsumerGroupQueue: pull.ConsumerGroupQueue, From: pull.Offset, Next: pulled.Next}
-	if !g.Tables().NeedsVerdict(command) || g.Core.Metadata.Tables().Consumption(pull.ConsumerGroup).Broadcasts() {
+	if !g.Tables().NeedsDecision(command) || g.Core.Metadata.Tables().Consumption(pull.ConsumerGroup).Broadcasts() {
 		return nil
 	}
-	var verdict fsm.PullVerdict
-	if err := g.Do(command, &verdict); err != nil {
+	var decision fsm.PullDecision
+	if err := g.Do(command, &decision); err != nil {
 		return err
 	}
-	if verdict.Moved {
-		pulled.Selection, pulled.Status, pulled.Moved = core.Selection{Next: verdict.To}, core.OffsetReset, true
+	if decision.Moved {
+		pulled.Selection, pulled.Status, pulled.Moved = core.Selection{Next: decision.To}, core.OffsetReset, true
 	}
 	return nil
 }

@@ -44,7 +44,7 @@ type scan struct {
 }
 
 // idle reports whether the scan found nothing to do.
-func (s *scan) idle() bool { return !s.Moves && s.Unfloored <= s.Trim.MinOffset }
+func (s *scan) idle() bool { return !s.Moves && s.WithoutFloor <= s.Trim.MinOffset }
 
 func newCleaner(s *service, g *core.Group) *cleaner {
 	return &cleaner{service: s, group: g, losses: newLosses(g, s.lostMessages), overdue: s.overdueBytes.WithLabelValues(g.Name())}
@@ -134,7 +134,7 @@ func (c *cleaner) trim(ctx context.Context, release store.LogOffset) error {
 		c.add(lost)
 		c.warn()
 	}
-	if plan.Unfloored > plan.Trim.MinOffset && (!c.copyingPaused() || release > plan.Trim.MinOffset) {
+	if plan.WithoutFloor > plan.Trim.MinOffset && (!c.copyingPaused() || release > plan.Trim.MinOffset) {
 		return c.copyForward(ctx, plan.Trim.MinOffset)
 	}
 	return nil

@@ -57,7 +57,7 @@ func (d *unlinkHistory) lagged() (unlinked store.LogOffset, ok bool) {
 
 // heldByWaiting reports whether copying waiting messages forward would free the oldest segment.
 func (c *cleaner) heldByWaiting() bool {
-	return c.last.Unqueued > c.last.Trim.MinOffset && !c.copyingPaused()
+	return c.last.QueuesFrom > c.last.Trim.MinOffset && !c.copyingPaused()
 }
 
 // freeDiskSpace frees what costs no message, and then gives up this group's share of the overdue ones
@@ -137,7 +137,7 @@ func (s *service) reclaimableOf(ctx context.Context, g *core.Group) reclaimable 
 		}
 		return closed
 	}
-	return reclaimable{messages, reach(lenient, lenient.Trim.MinOffset), reach(strict, max(strict.Trim.MinOffset, strict.Unfloored))}
+	return reclaimable{messages, reach(lenient, lenient.Trim.MinOffset), reach(strict, max(strict.Trim.MinOffset, strict.WithoutFloor))}
 }
 
 // releaseOldest advances the ranges' starts, the oldest segment first, until they have given enough bytes or all.

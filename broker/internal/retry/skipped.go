@@ -12,7 +12,7 @@ const skippedReason = "members disagree: one subscribes to this message, and ano
 
 // DeadLetters makes dead letters of a queue's skipped messages, for a command that is submitted next. The
 // caller has admitted their Bytes.
-func DeadLetters(g *core.Group, q fsm.ConsumerGroupQueue, skipped core.SelectedList) ([]fsm.Stray, error) {
+func DeadLetters(g *core.Group, q fsm.ConsumerGroupQueue, skipped core.SelectedList) ([]fsm.Skipped, error) {
 	if len(skipped) == 0 {
 		return nil, nil
 	}
@@ -20,7 +20,7 @@ func DeadLetters(g *core.Group, q fsm.ConsumerGroupQueue, skipped core.SelectedL
 		return nil, err
 	}
 	topic := offerDeadLetterTopic(g.Core, q.ConsumerGroup)
-	letters := make([]fsm.Stray, len(skipped))
+	letters := make([]fsm.Skipped, len(skipped))
 	for i, message := range skipped {
 		r, err := g.Store().Read(nil, q.Topic, q.Queue, message.Offset, message.Entry)
 		if err != nil {
@@ -29,13 +29,13 @@ func DeadLetters(g *core.Group, q fsm.ConsumerGroupQueue, skipped core.SelectedL
 		m := Copy(r)
 		m.Topic, m.QueueID, m.ReconsumeTimes = topic, 0, 0
 		m.Properties = m.Properties.With(record.PropDeadLetterReason, skippedReason)
-		letters[i] = fsm.Stray{Offset: message.Offset, Letter: core.Encode(m, record.TransactionNone)}
+		letters[i] = fsm.Skipped{Offset: message.Offset, DeadLetter: core.Encode(m, record.TransactionNone)}
 	}
 	return letters, nil
 }
 
-// SetAside is a core.PullRule. It stores a pull's skipped messages before the consumer can move past them.
-func SetAside(ctx context.Context, g *core.Group, pull *core.Pull, pulled *core.Pulled) error {
+// PullRule is the core.PullRule that stores a pull's skipped messages before the consumer can move past them.
+func PullRule(ctx context.Context, g *core.Group, pull *core.Pull, pulled *core.Pulled) error {
 	return DeadLetterSkipped(ctx, g, pull.ConsumerGroupQueue, pulled.Skipped)
 }
 
@@ -54,5 +54,5 @@ func DeadLetterSkipped(ctx context.Context, g *core.Group, q fsm.ConsumerGroupQu
 	if err != nil {
 		return err
 	}
-	return g.Do(&fsm.SetAside{ConsumerGroupQueue: q, History: history, Strays: letters}, nil)
+	return g.Do(&fsm.DeadLetterSkipped{ConsumerGroupQueue: q, History: history, Skipped: letters}, nil)
 }

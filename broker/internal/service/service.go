@@ -87,7 +87,7 @@ func New(c *core.Core, config Config) *Set {
 	})
 	resets := reset.New(c)
 	retry.Serve(c)
-	c.AddPullRule(retry.SetAside)
+	c.AddPullRule(retry.PullRule)
 	s.transactions = transaction.Serve(c)
 	timer.Serve(c)
 	s.replies = reply.New(c)

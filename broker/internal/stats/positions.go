@@ -37,7 +37,7 @@ type members struct {
 func membersOf(c *core.Core, consumerGroup string) members {
 	consumption := c.Metadata.Tables().Consumption(consumerGroup)
 	r := members{subscriptions: consumption.Subscriptions, broadcasting: consumption.Broadcasts()}
-	r.distinct = c.Metadata.Tables().Subscribers(fsm.Registration{ClientGroup: fsm.ClientGroup{Name: consumerGroup}}).Ways
+	r.distinct = c.Metadata.Tables().Subscribers(fsm.Registration{ClientGroup: fsm.ClientGroup{Name: consumerGroup}}).Distinct
 	for topic := range r.subscriptions {
 		r.namesTopics = r.namesTopics || !core.IsRetryTopic(topic)
 	}

@@ -33,7 +33,7 @@ func randomCommand(random *rand.Rand) fsm.Command {
 	case n < 10:
 		return &fsm.DeleteConsumerGroup{Name: q.ConsumerGroup}
 	case n < 11:
-		return &fsm.EraseProgress{Group: q.ConsumerGroup}
+		return &fsm.EraseProgress{ConsumerGroup: q.ConsumerGroup}
 	case n < 12:
 		return &fsm.Leave{Registration: registration}
 	case n < 15:

@@ -114,11 +114,7 @@ func Encode(m record.Message, state int32, due int64) []byte {
 
 // Command returns the command that delivers a message at due, or at once for 0. Its result is fsm.Appended.
 func Command(m record.Message, due int64) fsm.Command {
-	data := Encode(m, record.TransactionNone, due)
-	if due == 0 {
-		return &fsm.Append{Records: data}
-	}
-	return &fsm.Schedule{Due: due, Record: data}
+	return fsm.QueueOrSchedule(Encode(m, record.TransactionNone, due), due)
 }
 
 // Serve makes c delay the sends that ask for it, and deliver timers in the groups that it leads.

@@ -87,10 +87,10 @@ func Recall(ctx context.Context, g *core.Group, topic string, h Handle) error {
 	return g.Do(&fsm.CancelTimer{Timer: timer}, nil)
 }
 
-func (h Handle) find(g *core.Group) (fsm.Parked, error) {
-	found := g.Tables().Timers(fsm.Parked{Due: h.Due, ID: h.ID}, h.Due, 1)
+func (h Handle) find(g *core.Group) (fsm.Waiting, error) {
+	found := g.Tables().Timers(fsm.Waiting{Due: h.Due, ID: h.ID}, h.Due, 1)
 	if len(found) == 0 || found[0].Due != h.Due || found[0].ID != h.ID {
-		return fsm.Parked{}, fsm.ErrNoTimer
+		return fsm.Waiting{}, fsm.ErrNoTimer
 	}
 	return found[0], nil
 }

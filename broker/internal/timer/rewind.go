@@ -37,7 +37,7 @@ func rewind(ctx context.Context, g *core.Group) {
 // long as they have waited, and never early.
 func moveTimers(ctx context.Context, g *core.Group) error {
 	levels := LevelsOf(g.Core)
-	for from := (fsm.Parked{Due: g.Core.Clock.Now().UnixMilli()}); ctx.Err() == nil; {
+	for from := (fsm.Waiting{Due: g.Core.Clock.Now().UnixMilli()}); ctx.Err() == nil; {
 		timers := g.Tables().Timers(from, math.MaxInt64, core.MaxCopies)
 		if len(timers) == 0 {
 			return nil
@@ -45,7 +45,7 @@ func moveTimers(ctx context.Context, g *core.Group) error {
 		var command fsm.MoveTimers
 		now := g.Core.Clock.Now()
 		for _, t := range timers {
-			from = fsm.Parked{Due: t.Due, ID: t.ID + 1}
+			from = fsm.Waiting{Due: t.Due, ID: t.ID + 1}
 			r, err := g.Store().RecordAt(t.At)
 			if err != nil {
 				return err

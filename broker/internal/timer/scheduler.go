@@ -64,7 +64,7 @@ func (c *scheduler) run(ctx context.Context) {
 // tick fires what is due, in order, and returns the time until more is. It has one command in
 // flight, so that live sends take turns with any number of timers.
 func (c *scheduler) tick(ctx context.Context) (time.Duration, error) {
-	var from fsm.Parked
+	var from fsm.Waiting
 	for c.group.IsLeader() && c.group.Core.Capacity.HasSpaceToDeliver() && ctx.Err() == nil {
 		if !c.current && c.group.Tables().TimerCount() > 0 {
 			if err := c.group.Refresh(ctx); err != nil {
@@ -80,7 +80,7 @@ func (c *scheduler) tick(ctx context.Context) (time.Duration, error) {
 		if timers[0].Due > now {
 			return min(time.UnixMilli(timers[0].Due).Sub(c.group.Core.Clock.Now()), maxSleep), nil
 		}
-		if later := slices.IndexFunc(timers, func(t fsm.Parked) bool { return t.Due > now }); later >= 0 {
+		if later := slices.IndexFunc(timers, func(t fsm.Waiting) bool { return t.Due > now }); later >= 0 {
 			timers = timers[:later]
 		}
 		var err error
@@ -93,7 +93,7 @@ func (c *scheduler) tick(ctx context.Context) (time.Duration, error) {
 
 // fire delivers the leading timers that fit in a command, and says where to go on. It passes over a
 // damaged record, which must not hold up the others; a later tick tries it again.
-func (c *scheduler) fire(ctx context.Context, due []fsm.Parked) (next fsm.Parked, _ error) {
+func (c *scheduler) fire(ctx context.Context, due []fsm.Waiting) (next fsm.Waiting, _ error) {
 	due, grant, err := c.group.AdmitWaiting(ctx, core.Copying, due...)
 	if err != nil {
 		return next, err
@@ -101,7 +101,7 @@ func (c *scheduler) fire(ctx context.Context, due []fsm.Parked) (next fsm.Parked
 	defer grant.Release()
 	var copies []fsm.Copy
 	for _, t := range due {
-		next = fsm.Parked{Due: t.Due, ID: t.ID + 1}
+		next = fsm.Waiting{Due: t.Due, ID: t.ID + 1}
 		m, err := c.group.ReadWaiting(t)
 		if err != nil {
 			c.warn(err)

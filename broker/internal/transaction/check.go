@@ -84,12 +84,12 @@ func (s *Service) checkBack(ctx context.Context, g *core.Group, plan *schedule) 
 
 // check asks about one half, or gives it up, and reports whether a producer was asked.
 func (s *Service) check(ctx context.Context, g *core.Group, half fsm.Half, maxChecks int, reachable map[string]bool) (bool, error) {
-	_, grant, err := g.AdmitWaiting(ctx, core.Copying, half.Parked)
+	_, grant, err := g.AdmitWaiting(ctx, core.Copying, half.Waiting)
 	if err != nil {
 		return false, err
 	}
 	defer grant.Release()
-	m, err := g.ReadWaiting(half.Parked)
+	m, err := g.ReadWaiting(half.Waiting)
 	switch {
 	case err != nil || ctx.Err() != nil || !g.IsLeader():
 		return false, err

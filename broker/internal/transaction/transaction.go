@@ -124,7 +124,7 @@ func admit(ctx context.Context, g *core.Group, verdict Verdict) (grant core.Gran
 		return grant, fsm.ErrNoHalf
 	}
 	if err = verdict.MaySend(half.Topic); err == nil && verdict.Commit {
-		_, grant, err = g.AdmitWaiting(ctx, core.Copying, half.Parked)
+		_, grant, err = g.AdmitWaiting(ctx, core.Copying, half.Waiting)
 	}
 	return grant, err
 }
@@ -137,7 +137,7 @@ func (s *Service) decision(g *core.Group, verdict Verdict) (*fsm.Decide, error) 
 	if !verdict.Commit {
 		return &fsm.Decide{Half: half.ID}, nil
 	}
-	m, err := g.ReadWaiting(half.Parked)
+	m, err := g.ReadWaiting(half.Waiting)
 	if err != nil {
 		return nil, err
 	}
