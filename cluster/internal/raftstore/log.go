@@ -249,14 +249,7 @@ func (l *Log) setBase(index, term uint64) {
 }
 
 // Weight returns the weight of all entries.
-func (l *Log) Weight() int64 {
-	l.mu.RLock()
-	defer l.mu.RUnlock()
-	if len(l.headers) == 0 {
-		return 0
-	}
-	return l.headers[len(l.headers)-1].after() - l.headers[0].before
-}
+func (l *Log) Weight() int64 { return l.WeightAfter(0) }
 
 // WeightAfter returns the weight of the entries that follow index.
 func (l *Log) WeightAfter(index uint64) int64 {
