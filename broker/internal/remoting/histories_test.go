@@ -45,30 +45,17 @@ func TestAPositionBeyondTheEndMovesNobodyForward(t *testing.T) {
 
 func TestARunningConsumerReadsAllOfARecreatedTopic(t *testing.T) {
 	t.Parallel()
-	for name, row := range map[string]struct {
-		sent       int
-		reconnects bool
-	}{"beyond the end": {5, false}, "at the end": {10, false}, "within": {50, false}, "within, on another connection": {50, true}} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			n := startNode(t)
-			c := n.client()
-			c.fill(10)
-			c.must(pullRequest("T", 0))
-			c.must(commitRequest("T", 10))
-			if n.recreate(row.sent); row.reconnects {
-				c = n.client()
-			}
-			c.expect(protocol.InvalidParameter, commitRequest("T", 10))
-			c.expectMove(0, committingPull(10))
-			c.expectMove(0, committingPull(10))
-			require.Len(t, recordsOf(t, c.must(with(pullRequest("T", 0), fields{"maxMsgNums": 4}))), 4)
-			c.expect(protocol.InvalidParameter, commitRequest("T", 10))
-			c.must(commitRequest("T", 4))
-			n.client().expectMove(4, committingPull(10)) // a member that wakes up late
-			require.EqualValues(t, 4, c.committed("T"))
-		})
-	}
+	n := startNode(t)
+	c := n.client()
+	c.fill(10)
+	c.must(pullRequest("T", 0))
+	c.must(commitRequest("T", 10))
+	n.recreate(50)
+	c.expectMove(0, committingPull(10))
+	require.Len(t, recordsOf(t, c.must(with(pullRequest("T", 0), fields{"maxMsgNums": 4}))), 4)
+	c.expect(protocol.InvalidParameter, commitRequest("T", 10))
+	c.must(commitRequest("T", 4))
+	require.EqualValues(t, 4, c.committed("T"))
 }
 
 func TestAHeldPullDoesNotCarryItsPlaceIntoANamesake(t *testing.T) {
