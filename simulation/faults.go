@@ -166,12 +166,17 @@ func shiftClock(w *world, d dice, _ *node) (string, func()) {
 	return fmt.Sprintf("shift the clock of %s by %v", n.name, by), func() { n.skew.Add(-int64(by)) }
 }
 
-// transfer moves a leadership about a few times in quick succession. Any of the moves may be refused.
-func transfer(w *world, d dice, _ *node) (string, func()) {
-	group, moves := brokerName(d.IntN(w.shape.Groups)), 1+d.IntN(6)
-	return fmt.Sprintf("transfer %s %d times", group, moves), w.inBackground(func(ctx context.Context) {
-		for range moves {
-			to := pick(d, w.all()...)
+// transfer moves a leadership several times in quick succession, among two nodes or more, each time with
+// requests on their way. Half of the time the links between those nodes lose packets. Any move may be refused.
+func transfer(w *world, d dice, n *node) (string, func()) {
+	group, moves, others := brokerName(d.IntN(w.shape.Groups)), 1+d.IntN(8), w.others(d, n)
+	among, percent := append(others[:pick(d, 1, len(others))], n), pick(d, 0, 0, 5, 15)
+	heal := w.net.Disturb(simnet.Fault{Hits: between(among, among), Loss: float64(percent) / 100})
+	return fmt.Sprintf("transfer %s %d times among %v, losing %d%%", group, moves, among, percent), w.inBackground(func(ctx context.Context) {
+		defer heal()
+		for move := 0; move < moves && ctx.Err() == nil; move++ {
+			w.load.Burst()
+			to := among[move%len(among)]
 			err := w.operate(ctx, pick(d, w.all()...), func(admin *cluster.Admin) error {
 				_, err := admin.TransferLeader(ctx, group, to.name)
 				return err

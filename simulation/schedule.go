@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/cluster"
+	"github.com/raftmq/raftmq/tools/check/history"
 	"github.com/raftmq/raftmq/tools/client"
 )
 
@@ -24,6 +25,12 @@ func (w *world) dealFaults(d dice) {
 			w.changeMembers(d.fork(), func() { w.storm(d.fork(), deck) })
 		default:
 			w.storm(d.fork(), deck)
+			// The next election might hide what this storm has wedged.
+			if d.oneIn(2) {
+				for _, n := range w.all() {
+					w.probe(Stuck, recoveryLimit, n)
+				}
+			}
 		}
 		time.Sleep(d.span(10*time.Millisecond, 2*time.Second))
 	}
@@ -76,18 +83,22 @@ func (w *world) dealAlone(d dice, f fault) {
 	victim := w.victim(d)
 	w.deal(d, f, victim, func() {
 		time.Sleep(d.span(100*time.Millisecond, 5*time.Second))
-		others := w.others(d, victim)
-		for group := range w.shape.Groups {
-			err := w.retry(stallLimit, func(ctx context.Context) error {
-				others = append(others[1:], others[0])
-				_, err := w.client.Send(ctx, client.Queue{Topic: probeTopic, Address: others[0].address(brokerPort + 10*group)}, "", []byte("probe"))
-				return err
-			})
-			if err != nil {
-				w.violate(Stalled, fmt.Errorf("%s of %s: %s took no send for %v: %w", f.name, victim.name, brokerName(group), stallLimit, err))
-			}
-		}
+		w.probe(Stalled, stallLimit, w.others(d, victim)...)
 	})
+}
+
+// probe requires that every group takes a send through one of the nodes.
+func (w *world) probe(rule history.Rule, limit time.Duration, via ...*node) {
+	for group := range w.shape.Groups {
+		err := w.retry(limit, func(ctx context.Context) error {
+			via = append(via[1:], via[0])
+			_, err := w.client.Send(ctx, client.Queue{Topic: probeTopic, Address: via[0].address(brokerPort + 10*group)}, "", []byte("probe"))
+			return err
+		})
+		if err != nil {
+			w.violate(rule, fmt.Errorf("%s took no send through %v for %v: %w", brokerName(group), via, limit, err))
+		}
+	}
 }
 
 // changeMembers begins a change to a healthy cluster, and sees it through after the storm. There is
