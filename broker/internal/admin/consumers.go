@@ -69,7 +69,7 @@ func (a *Admin) ConsumerGroup(name string) (api.ConsumerGroup, error) {
 func (a *Admin) describe(settings fsm.ConsumerGroup, t tally) api.ConsumerGroup {
 	metadata := a.Core.Metadata.Tables()
 	consumption := metadata.Consumption(settings.Name)
-	consumerGroup := api.ConsumerGroup{Name: settings.Name, Broadcasting: consumption.Model == protocol.Broadcasting, Lag: t.lag, Positions: t.positions}
+	consumerGroup := api.ConsumerGroup{Name: settings.Name, Broadcasting: consumption.Broadcasts(), Lag: t.lag, Positions: t.positions}
 	members := metadata.Members(fsm.ClientGroup{Name: settings.Name})
 	consumerGroup.MemberList = listMembers(members)
 	topics := slices.AppendSeq(t.topics, maps.Keys(consumption.Subscriptions))
@@ -129,7 +129,7 @@ func (a *Admin) Reset(name string, body api.Reset) ([]api.Position, error) {
 		for _, p := range moved {
 			positions = append(positions, lags.describe(stats.Position{
 				In: g, ConsumerGroupQueue: fsm.ConsumerGroupQueue{Topic: body.Topic, ConsumerGroup: name, Queue: p.Queue},
-				Bounds: g.Store().Bounds(body.Topic, p.Queue), Offset: p.Offset, Flights: fsm.Inflight{Next: p.Offset},
+				Bounds: g.Store().Bounds(body.Topic, p.Queue), Offset: p.Offset, Inflight: fsm.Inflight{Next: p.Offset},
 			}))
 		}
 	}

@@ -44,7 +44,7 @@ func (t *tally) add(p api.Position, now time.Time) {
 func (a *Admin) tally(ctx context.Context, consumerGroups []fsm.ConsumerGroup, keepPositions bool) map[string]tally {
 	tallies, l := map[string]tally{}, a.newLagReader(ctx, consumerGroups...)
 	for _, topic := range stats.TopicNames(a.Core) {
-		for consumerGroup, positions := range l.survey.Topic(topic, a.Core.Groups()...) {
+		for consumerGroup, positions := range l.scan.Topic(topic, a.Core.Groups()...) {
 			t := tallies[consumerGroup]
 			if !positions[0].Unsubscribed {
 				t.topics = append(t.topics, topic)
@@ -63,19 +63,19 @@ func (a *Admin) tally(ctx context.Context, consumerGroups []fsm.ConsumerGroup, k
 
 // lagReader describes positions for one answer.
 type lagReader struct {
-	ctx    context.Context
-	survey *stats.Survey
-	now    time.Time
-	reads  int
+	ctx   context.Context
+	scan  *stats.Scan
+	now   time.Time
+	reads int
 }
 
 func (a *Admin) newLagReader(ctx context.Context, consumerGroups ...fsm.ConsumerGroup) *lagReader {
-	return &lagReader{ctx: ctx, survey: stats.NewSurvey(ctx, a.Core, consumerGroups...), now: a.Core.Clock.Now()}
+	return &lagReader{ctx: ctx, scan: stats.NewScan(ctx, a.Core, consumerGroups...), now: a.Core.Clock.Now()}
 }
 
 // describe counts a popped message as waiting only from when it became visible again.
 func (l *lagReader) describe(p stats.Position) api.Position {
-	backlog := l.survey.Backlog(p)
+	backlog := l.scan.Backlog(p)
 	position := api.Position{
 		Topic: p.Topic, Queue: queueOf(p.In, p.Queue, p.Bounds), Offset: int64(p.Offset),
 		Lag: backlog.Lag, InFlight: backlog.Lag - backlog.Unread, Unsubscribed: p.Unsubscribed,
@@ -86,8 +86,8 @@ func (l *lagReader) describe(p stats.Position) api.Position {
 			position.WaitingOffset, position.WaitingSince = new(int64(backlog.First)), time.UnixMilli(stored)
 		}
 	}
-	if visible := time.UnixMilli(p.Flights.Visible); position.InFlight > 0 && visible.Before(cmp.Or(position.WaitingSince, l.now)) {
-		position.WaitingOffset, position.WaitingSince = new(int64(p.Flights.Soonest)), visible
+	if visible := time.UnixMilli(p.Inflight.Visible); position.InFlight > 0 && visible.Before(cmp.Or(position.WaitingSince, l.now)) {
+		position.WaitingOffset, position.WaitingSince = new(int64(p.Inflight.Soonest)), visible
 	}
 	return position
 }

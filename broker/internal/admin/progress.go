@@ -40,7 +40,7 @@ func (a *Admin) addProgress(to *Progress, consumerGroup, topic string, positions
 			break
 		}
 		row := protocol.QueueRow[QueueProgress]{Queue: protocol.Queue{Broker: a.Group.Name(), ID: p.Queue, Topic: topic}}
-		row.Value = QueueProgress{End: p.Max, Committed: p.Offset, Popped: p.Flights.Next}
+		row.Value = QueueProgress{End: p.Max, Committed: p.Offset, Popped: p.Inflight.Next}
 		if p.Min < p.Offset && p.Offset <= p.Dispatched {
 			var err error
 			if row.Value.LastStoreTime, err = a.Group.StoreTimeIn(a.ctx, p.Topic, p.Queue, p.Offset-1); err != nil && !errors.Is(err, store.ErrOffsetTooSmall) {
@@ -57,13 +57,13 @@ func (a *Admin) Progress(consumerGroup string, topics []string) (*Progress, erro
 	if err := cmp.Or(core.CheckGroupName(consumerGroup), a.refreshPositions()); err != nil {
 		return nil, err
 	}
-	survey := stats.NewSurvey(a.ctx, a.Core, fsm.ConsumerGroup{Name: consumerGroup})
+	scan := stats.NewScan(a.ctx, a.Core, fsm.ConsumerGroup{Name: consumerGroup})
 	if len(topics) == 0 {
-		topics = survey.TopicsOf(consumerGroup)
+		topics = scan.TopicsOf(consumerGroup)
 	}
 	all := &Progress{}
 	for _, topic := range slices.Compact(slices.Sorted(slices.Values(topics))) {
-		if err := a.addProgress(all, consumerGroup, topic, survey.Of(consumerGroup, topic, a.Group)); err != nil {
+		if err := a.addProgress(all, consumerGroup, topic, scan.Of(consumerGroup, topic, a.Group)); err != nil {
 			return nil, err
 		}
 	}
@@ -85,12 +85,12 @@ func (a *Admin) AllProgress(onlyOrdered bool) (map[string]*Progress, error) {
 	}
 	topics := a.Group.Tables().Topics()
 	slices.SortFunc(topics, func(a, b fsm.Topic) int { return cmp.Compare(a.Name, b.Name) })
-	survey, all, rows := stats.SurveyAll(a.ctx, a.Core), map[string]*Progress{}, 0
+	scan, all, rows := stats.ScanAll(a.ctx, a.Core), map[string]*Progress{}, 0
 	for _, topic := range topics {
 		if onlyOrdered && !topic.Ordered {
 			continue
 		}
-		for consumerGroup, positions := range survey.Topic(topic.Name, a.Group) {
+		for consumerGroup, positions := range scan.Topic(topic.Name, a.Group) {
 			if rows += len(positions); rows > maxProgressRows {
 				return nil, core.Failed.Errorf("%s has over %d offsets, too many for one answer; ask for one consumer group at a time", a.Group.Name(), maxProgressRows)
 			}
@@ -108,7 +108,7 @@ func (a *Admin) TopicConsumers(topic string) ([]string, error) {
 	if err := cmp.Or(core.CheckTopicName(topic), a.Core.RefreshAll(a.ctx)); err != nil {
 		return nil, err
 	}
-	return stats.SurveyAll(a.ctx, a.Core).Consumers(topic), nil
+	return stats.ScanAll(a.ctx, a.Core).Consumers(topic), nil
 }
 
 // ConsumedTopics returns those in which a consumer group has an offset in Group, sorted.

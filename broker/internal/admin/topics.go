@@ -86,7 +86,7 @@ func (a *Admin) Topic(name string) (api.Topic, error) {
 			described.QueueList = append(described.QueueList, listed)
 		}
 	}
-	described.ConsumerGroups = stats.SurveyAll(a.ctx, a.Core).Consumers(name)
+	described.ConsumerGroups = stats.ScanAll(a.ctx, a.Core).Consumers(name)
 	return described, nil
 }
 

@@ -38,20 +38,12 @@ const (
 	searchBytes = 4 << 20
 )
 
-// client is where one client's latest claim on each budget ends.
-type client [workKinds][2]int64
-
-type clientKey struct{}
-
-// WithClient returns the context for the requests of a new client, such as a connection. Clients
-// that wait for memory take turns. All work in other contexts counts as one more client's.
-func WithClient(ctx context.Context) context.Context {
-	return context.WithValue(ctx, clientKey{}, new(client))
-}
+// claimEnds is where one connection's latest claim on each budget ends.
+type claimEnds [workKinds][2]int64
 
 type admission struct {
 	budgets [workKinds][2]budget // for small work, and for large
-	others  client
+	others  claimEnds
 }
 
 func newAdmission() *admission {
@@ -84,9 +76,9 @@ func (g Grant) Release() {
 // Admit waits until the node has memory for that many bytes of some work. It fails only if ctx ends.
 // Whatever reads, copies or proposes messages passes here first, whichever protocol asked for it.
 func (c *Core) Admit(ctx context.Context, work Work, bytes int) (Grant, error) {
-	asker, known := ctx.Value(clientKey{}).(*client)
-	if !known {
-		asker = &c.admission.others
+	asker := &c.admission.others
+	if conn, known := ctx.Value(connectionKey{}).(*connection); known {
+		asker = &conn.claims
 	}
 	size := 0
 	if bytes > smallWorkBytes {

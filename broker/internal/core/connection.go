@@ -15,6 +15,8 @@ const maxQueueStates = 20_000
 // connection has what one connection of a client has been told about queues. Requests name no history,
 // so only this tells an offset that the client found here from one that it brought along.
 type connection struct {
+	claims claimEnds // the budgets guard these
+
 	mu sync.Mutex
 	// queues has, under the consumer group "", what was asked about the queue itself.
 	queues map[fsm.ConsumerGroupQueue]*queueState
@@ -45,8 +47,9 @@ type queueState struct {
 
 type connectionKey struct{}
 
-// WithBearings returns the context for the requests of a new connection.
-func WithBearings(ctx context.Context) context.Context {
+// WithClient returns the context for the requests of a client's new connection. Connections that wait
+// for memory take turns. All work in other contexts counts as one more connection's.
+func WithClient(ctx context.Context) context.Context {
 	return context.WithValue(ctx, connectionKey{}, new(connection))
 }
 

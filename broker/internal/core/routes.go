@@ -20,8 +20,8 @@ const (
 	changesKept = 16_384
 )
 
-// Placement is a topic's settings in one group.
-type Placement struct {
+// TopicInGroup is a topic's settings in one group.
+type TopicInGroup struct {
 	Group *Group
 	Topic fsm.Topic
 }
@@ -38,7 +38,7 @@ func (c *Core) RefreshAll(ctx context.Context) error {
 //
 // A consumer asks for its retry topic before the heartbeat that creates it. With expected, it is told
 // where that will be.
-func (c *Core) Route(ctx context.Context, name string, expected bool) ([]Placement, error) {
+func (c *Core) Route(ctx context.Context, name string, expected bool) ([]TopicInGroup, error) {
 	if err := CheckTopicName(name); err != nil {
 		return nil, NoTopic.Errorf("%w", err)
 	}
@@ -68,12 +68,12 @@ func (c *Core) Route(ctx context.Context, name string, expected bool) ([]Placeme
 }
 
 // groupsWith reads the local replicas. A group that lacks the topic is listed as having missing, unless that is nil.
-func (c *Core) groupsWith(name string, missing *fsm.Topic) (places []Placement) {
+func (c *Core) groupsWith(name string, missing *fsm.Topic) (places []TopicInGroup) {
 	for _, g := range c.Groups() {
 		if topic, ok := g.RoutedTopic(name); ok {
-			places = append(places, Placement{g, topic})
+			places = append(places, TopicInGroup{g, topic})
 		} else if missing != nil {
-			places = append(places, Placement{g, *missing})
+			places = append(places, TopicInGroup{g, *missing})
 		}
 	}
 	return places

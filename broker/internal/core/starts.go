@@ -81,7 +81,7 @@ func (c *Core) topicsWithoutStart(consumerGroup string, consumption fsm.Consumpt
 }
 
 // ChooseStart has a consumer group begin some topics, or fsm.AnyTopic, at the first message stored
-// at or after a time. The zero time is now.
+// at or after a time. The zero time stands for now.
 func (c *Core) ChooseStart(ctx context.Context, consumerGroup string, topics []string, from time.Time) error {
 	since := c.storeTimeNow(ctx)
 	if !from.IsZero() {

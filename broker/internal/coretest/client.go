@@ -118,7 +118,7 @@ type Client struct {
 func (n *Node) Connect(id string) *Client {
 	c := &Client{ID: id, node: n}
 	c.Session = c
-	c.Context, c.end = context.WithCancel(core.WithBearings(core.WithClient(n.t.Context())))
+	c.Context, c.end = context.WithCancel(core.WithClient(n.t.Context()))
 	return c
 }
 

@@ -67,12 +67,12 @@ func copiedForward(ctx context.Context, g *core.Group, origin store.LogOffset) (
 	return Found{}, store.ErrNoRecord
 }
 
-// Directory returns the groups that some node serves at an address.
-type Directory func(netip.AddrPort) []*core.Group
+// GroupsAt returns the groups that some node serves at an address.
+type GroupsAt func(netip.AddrPort) []*core.Group
 
 // ByOffsetID returns the message of a topic that an offset id names, if it is one and is of this group.
 // The id may have the address of any node, also of one that has gone. Without unqueued the message must be Queued.
-func ByOffsetID(ctx context.Context, g *core.Group, servedAt Directory, topic, id string, unqueued bool) ([]Found, error) {
+func ByOffsetID(ctx context.Context, g *core.Group, servedAt GroupsAt, topic, id string, unqueued bool) ([]Found, error) {
 	host, offset, malformed := record.ParseOffsetID(id)
 	if malformed != nil {
 		return nil, nil //nolint:nilerr // it is a unique key

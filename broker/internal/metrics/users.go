@@ -17,20 +17,20 @@ const maxSeries = 1000
 // addUsers goes topic by topic, so that it never holds every series.
 func (o output) addUsers(c *core.Core) {
 	var stored, lag, dead, retries largest
-	ctx, cancel := context.WithTimeout(context.Background(), stats.Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), stats.ScanTimeout)
 	defer cancel()
-	survey := stats.SurveyAll(ctx, c)
+	scan := stats.ScanAll(ctx, c)
 	for _, name := range stats.TopicNames(c) {
-		for consumerGroup, positions := range survey.Topic(name, c.Groups()...) {
+		for consumerGroup, positions := range scan.Topic(name, c.Groups()...) {
 			if !positions[0].Unsubscribed {
-				lag.offer(series{stats.Key{Topic: name, ConsumerGroup: consumerGroup}, survey.Lag(positions)})
+				lag.offer(series{stats.Key{Topic: name, ConsumerGroup: consumerGroup}, scan.Lag(positions)})
 			}
 		}
-		if owner, is := strings.CutPrefix(name, protocol.RetryTopicPrefix); is && survey.Covers(owner) {
+		if owner, is := strings.CutPrefix(name, protocol.RetryTopicPrefix); is && scan.Covers(owner) {
 			retries.offer(series{stats.Key{ConsumerGroup: owner}, stats.WaitingRetries(c, owner)})
 		}
 		owner, isDead := strings.CutPrefix(name, protocol.DeadLetterPrefix)
-		if isDead && survey.Covers(owner) {
+		if isDead && scan.Covers(owner) {
 			dead.offer(series{stats.Key{ConsumerGroup: owner}, stats.DeadLetters(c, owner)})
 		} else if count := everStored(c, name); !isDead && count > 0 {
 			stored.offer(series{stats.Key{Topic: name}, count})

@@ -69,11 +69,11 @@ func pullResponse(pulled *core.Pulled, records []byte) *transport.Command {
 // success and moves past the message, while after a time-out every client tries again.
 func sendBack(c *call) {
 	failure := retry.Failure{
-		Group:      c.text("group"),
-		Topic:      c.Fields.Get("originTopic"),
-		Offset:     store.LogOffset(c.int64("offset")),
-		Level:      c.int32("delayLevel"),
-		MaxRetries: c.int32Or("maxReconsumeTimes", -1),
+		ConsumerGroup: c.text("group"),
+		Topic:         c.Fields.Get("originTopic"),
+		Offset:        store.LogOffset(c.int64("offset")),
+		Level:         c.int32("delayLevel"),
+		MaxRetries:    c.int32Or("maxReconsumeTimes", -1),
 	}
 	c.detach(func() {
 		err := c.SendBack(failure)
@@ -83,7 +83,7 @@ func sendBack(c *call) {
 			return
 		}
 		if kind != core.Unavailable {
-			c.Logger.Warn("a failed message stays with its consumer", "consumer_group", failure.Group, "error", err)
+			c.Logger.Warn("a failed message stays with its consumer", "consumer_group", failure.ConsumerGroup, "error", err)
 		}
 		c.Drop()
 	})

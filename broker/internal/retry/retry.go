@@ -58,7 +58,7 @@ func Serve(c *core.Core) { c.AddSendRule(resend) }
 
 // Failure is a consumer's report of a message that it could not process.
 type Failure struct {
-	Group string
+	ConsumerGroup string
 	// Topic is the one that the consumer saw, if it says.
 	Topic  string
 	Offset store.LogOffset
@@ -72,7 +72,7 @@ type Failure struct {
 
 // SendBack schedules a failed message for its group's retry topic, or makes it a dead letter.
 func SendBack(ctx context.Context, g *core.Group, failure Failure) error {
-	consumerGroup, err := g.Core.ConsumerGroup(ctx, failure.Group)
+	consumerGroup, err := g.Core.ConsumerGroup(ctx, failure.ConsumerGroup)
 	if err != nil {
 		return err
 	}
@@ -120,11 +120,11 @@ func failedRecord(ctx context.Context, g *core.Group, offset store.LogOffset) (r
 // check requires the message to be in the topic that the consumer names or in one that its group
 // subscribes to. A wrong offset must not hand the group another topic's message.
 func (failure Failure) check(g *core.Group, r record.Record) error {
-	_, subscribed := g.Core.Metadata.Tables().Consumption(failure.Group).Subscriptions[r.Topic()]
-	ownRetry := r.Topic() == protocol.RetryTopicPrefix+failure.Group
+	_, subscribed := g.Core.Metadata.Tables().Consumption(failure.ConsumerGroup).Subscriptions[r.Topic()]
+	ownRetry := r.Topic() == protocol.RetryTopicPrefix+failure.ConsumerGroup
 	if !subscribed && !ownRetry && r.Topic() != failure.Topic {
 		return core.Forbidden.Errorf("the message at offset %d of %s is in no topic that group %q consumes; check the offset",
-			failure.Offset, g.Name(), failure.Group)
+			failure.Offset, g.Name(), failure.ConsumerGroup)
 	}
 	return failure.MayRead(r.Topic())
 }

@@ -43,7 +43,7 @@ func (t *Table) Addresses(g *core.Group, listener int) []string {
 	return slices.Compact(addresses) // behind a load balancer they are all one
 }
 
-// ServedAt is a lookup.Directory. A node that advertises a name may have any address.
+// ServedAt is a lookup.GroupsAt. A node that advertises a name may have any address.
 func (t *Table) ServedAt(host netip.AddrPort) []*core.Group {
 	var endpoints []Endpoint
 	for _, peer := range t.Core.Members.Peers() {

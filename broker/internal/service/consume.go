@@ -98,12 +98,12 @@ func (c *Call) ChangeInvisibility(receipt fsm.PopReceipt, millis int64) (stamp i
 // SendBack is retry.SendBack.
 func (c *Call) SendBack(failure retry.Failure) error {
 	failure.MayRead = func(topic string) error { return c.caller.MayUseTopic(topic, fsm.Subscribe) }
-	err := c.authorize(toJoin(failure.Group))
+	err := c.authorize(toJoin(failure.ConsumerGroup))
 	if err == nil {
 		err = retry.SendBack(c.ctx, c.group, failure)
 	}
 	if err == nil {
-		c.stats.SentBack(c.group, failure.Topic, failure.Group)
+		c.stats.SentBack(c.group, failure.Topic, failure.ConsumerGroup)
 	}
 	return err
 }

@@ -52,7 +52,7 @@ type Session struct {
 // Connect begins a session. The front end calls End when the connection has closed.
 func (s *Set) Connect(client Client, connection Connection) *Session {
 	session := &Session{Client: client, Connection: connection, set: s}
-	session.ctx, session.end = context.WithCancel(core.WithBearings(core.WithClient(context.Background())))
+	session.ctx, session.end = context.WithCancel(core.WithClient(context.Background()))
 	if g := connection.Group.group; g != nil {
 		session.storeHost = s.routes.StoreHost(g, connection.Listener, connection.Local.Addr())
 		s.routedSessions.Add(1)

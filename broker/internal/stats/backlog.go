@@ -17,11 +17,11 @@ const (
 	maxTriedTags    = 4096
 	maxTriedRecords = 1024
 	sampleRuns      = 16
-	// scanBytes bounds what one Survey reads for that. Beyond it, every message counts.
+	// scanBytes bounds what one Scan reads for that. Beyond it, every message counts.
 	scanBytes  = 32 << 20
 	entryBytes = 20
-	// Patience is the time that a sample or a scrape gives its Survey. Once its context has ended, every message counts too.
-	Patience = 3 * time.Second
+	// ScanTimeout is the time that a sample or a scrape gives its Scan. Once its context has ended, every message counts too.
+	ScanTimeout = 3 * time.Second
 )
 
 // Backlog is what a consumer group has yet to do in a queue.
@@ -34,22 +34,22 @@ type Backlog struct {
 }
 
 // Backlog is zero on a topic that the group has given up.
-func (s *Survey) Backlog(p Position) Backlog {
+func (s *Scan) Backlog(p Position) Backlog {
 	if p.Unsubscribed {
 		return Backlog{}
 	}
-	b := Backlog{Unread: int64(p.Max - p.Flights.Next), First: p.Flights.Next}
+	b := Backlog{Unread: int64(p.Max - p.Inflight.Next), First: p.Inflight.Next}
 	if b.Unread > 0 {
 		if match := s.filterOf(p); match != nil {
 			b = s.filtered(p, b, match)
 		}
 	}
-	b.Lag = b.Unread + int64(p.Flights.Count)
+	b.Lag = b.Unread + int64(p.Inflight.Count)
 	return b
 }
 
 // Lag sums up the backlogs of some positions.
-func (s *Survey) Lag(positions []Position) (lag int64) {
+func (s *Scan) Lag(positions []Position) (lag int64) {
 	for _, p := range positions {
 		lag += s.Backlog(p).Lag
 	}
@@ -58,7 +58,7 @@ func (s *Survey) Lag(positions []Position) (lag int64) {
 
 // filterOf returns a member's filter together with the others'. It is nil if the group takes
 // every message, or has no member online to say otherwise.
-func (s *Survey) filterOf(p Position) *filter.Filter {
+func (s *Scan) filterOf(p Position) *filter.Filter {
 	filters := s.core.Filters(s.groups[p.ConsumerGroup].distinct, p.Topic)
 	if len(filters) == 0 || slices.ContainsFunc(filters, new(filter.Filter).Same) {
 		return nil
@@ -67,7 +67,7 @@ func (s *Survey) filterOf(p Position) *filter.Filter {
 }
 
 // filtered narrows the unread messages to those that match. It leaves all if it cannot read them.
-func (s *Survey) filtered(p Position, all Backlog, match *filter.Filter) Backlog {
+func (s *Scan) filtered(p Position, all Backlog, match *filter.Filter) Backlog {
 	limit := int64(maxTriedTags)
 	if match.NeedsProperties() {
 		limit = maxTriedRecords
@@ -91,7 +91,7 @@ func (s *Survey) filtered(p Position, all Backlog, match *filter.Filter) Backlog
 
 // countMatches adds those of a run of messages that match, and reports whether it could read them. Those
 // that have yet to be dispatched count as matches.
-func (s *Survey) countMatches(p Position, from store.QueueOffset, length int, match *filter.Filter, found *Backlog) bool {
+func (s *Scan) countMatches(p Position, from store.QueueOffset, length int, match *filter.Filter, found *Backlog) bool {
 	if !s.spend(length * entryBytes) {
 		return false
 	}
@@ -120,7 +120,7 @@ func (s *Survey) countMatches(p Position, from store.QueueOffset, length int, ma
 }
 
 // spend reports whether the scan may read that many more bytes.
-func (s *Survey) spend(bytes int) bool {
+func (s *Scan) spend(bytes int) bool {
 	s.budget -= bytes
 	return s.budget >= 0 && s.ctx.Err() == nil
 }

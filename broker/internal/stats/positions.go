@@ -19,8 +19,8 @@ type Position struct {
 	store.Bounds
 	// Offset is the first message that it is not done with, within the bounds.
 	Offset store.QueueOffset
-	// Flights.Next is Offset unless it pops.
-	Flights fsm.Inflight
+	// Inflight.Next is Offset unless it pops.
+	Inflight fsm.Inflight
 	// Unsubscribed says that the members which are online read other topics, and not this one.
 	Unsubscribed bool
 }
@@ -56,9 +56,9 @@ func (r members) dropped(topic string) bool {
 	return r.namesTopics && !subscribed && !core.IsRetryTopic(topic)
 }
 
-// Survey finds positions in the local replicas. It holds those of one consumer group on one topic at
+// Scan finds positions in the local replicas. It holds those of one consumer group on one topic at
 // a time, so its memory does not grow with their number. It is for one goroutine.
-type Survey struct {
+type Scan struct {
 	ctx  context.Context
 	core *core.Core
 	// groups has the consumer groups that are covered, and subscribers the same by topic.
@@ -74,9 +74,9 @@ type Survey struct {
 	entries   []store.Entry
 }
 
-// NewSurvey covers some consumer groups.
-func NewSurvey(ctx context.Context, c *core.Core, consumerGroups ...fsm.ConsumerGroup) *Survey {
-	s := &Survey{ctx: ctx, core: c, groups: make(map[string]members, len(consumerGroups)), subscribers: map[string][]string{}, budget: scanBytes}
+// NewScan covers some consumer groups.
+func NewScan(ctx context.Context, c *core.Core, consumerGroups ...fsm.ConsumerGroup) *Scan {
+	s := &Scan{ctx: ctx, core: c, groups: make(map[string]members, len(consumerGroups)), subscribers: map[string][]string{}, budget: scanBytes}
 	for _, consumerGroup := range consumerGroups {
 		if consumerGroup.Name == core.ToolsGroup {
 			continue
@@ -89,20 +89,20 @@ func NewSurvey(ctx context.Context, c *core.Core, consumerGroups ...fsm.Consumer
 	return s
 }
 
-// SurveyAll covers every consumer group.
-func SurveyAll(ctx context.Context, c *core.Core) *Survey {
-	return NewSurvey(ctx, c, c.Metadata.Tables().ConsumerGroups()...)
+// ScanAll covers every consumer group.
+func ScanAll(ctx context.Context, c *core.Core) *Scan {
+	return NewScan(ctx, c, c.Metadata.Tables().ConsumerGroups()...)
 }
 
 // Covers reports whether a consumer group is among the scan's.
-func (s *Survey) Covers(consumerGroup string) bool {
+func (s *Scan) Covers(consumerGroup string) bool {
 	_, covered := s.groups[consumerGroup]
 	return covered
 }
 
 // readersOf returns, in order, the covered groups that subscribe to a topic, have a start or an offset on it
 // anywhere, or own it as their retry topic. The result is valid until the next call.
-func (s *Survey) readersOf(topic string) []string {
+func (s *Scan) readersOf(topic string) []string {
 	s.readers = s.core.AppendReaders(append(s.readers[:0], s.subscribers[topic]...), topic)
 	s.readers = slices.DeleteFunc(s.readers, func(consumerGroup string) bool { return !s.Covers(consumerGroup) })
 	slices.Sort(s.readers)
@@ -110,12 +110,12 @@ func (s *Survey) readersOf(topic string) []string {
 }
 
 // Consumers returns, in order, the consumer groups that read a topic.
-func (s *Survey) Consumers(topic string) []string {
+func (s *Scan) Consumers(topic string) []string {
 	return slices.DeleteFunc(append([]string{}, s.readersOf(topic)...), func(consumerGroup string) bool { return s.groups[consumerGroup].dropped(topic) })
 }
 
 // TopicsOf returns the topics that a consumer group reads or once did, in no order and some more than once.
-func (s *Survey) TopicsOf(consumerGroup string) []string {
+func (s *Scan) TopicsOf(consumerGroup string) []string {
 	topics := slices.AppendSeq([]string{protocol.RetryTopicPrefix + consumerGroup}, maps.Keys(s.groups[consumerGroup].subscriptions))
 	topics = append(topics, s.core.Metadata.Tables().StartedTopics(consumerGroup)...)
 	for _, g := range s.core.Groups() {
@@ -126,7 +126,7 @@ func (s *Survey) TopicsOf(consumerGroup string) []string {
 
 // Topic yields, in order, each consumer group that reads a topic or once did, with its position in
 // each readable queue that some Raft groups have. They are valid until the next.
-func (s *Survey) Topic(name string, in ...*core.Group) iter.Seq2[string, []Position] {
+func (s *Scan) Topic(name string, in ...*core.Group) iter.Seq2[string, []Position] {
 	return func(yield func(string, []Position) bool) {
 		readers := s.readersOf(name)
 		if len(readers) > 0 {
@@ -141,12 +141,12 @@ func (s *Survey) Topic(name string, in ...*core.Group) iter.Seq2[string, []Posit
 }
 
 // Of returns a consumer group's positions on a topic, whether or not it has ever read it. They are valid until the next call.
-func (s *Survey) Of(consumerGroup, topic string, in *core.Group) []Position {
+func (s *Scan) Of(consumerGroup, topic string, in *core.Group) []Position {
 	s.findQueues(topic, []*core.Group{in})
 	return s.positionsOf(consumerGroup)
 }
 
-func (s *Survey) findQueues(name string, in []*core.Group) {
+func (s *Scan) findQueues(name string, in []*core.Group) {
 	s.queues = s.queues[:0]
 	for _, g := range in {
 		topic, _ := g.Tables().Topic(name)
@@ -157,7 +157,7 @@ func (s *Survey) findQueues(name string, in []*core.Group) {
 }
 
 // positionsOf returns a consumer group's positions in the queues. Broadcasting members keep their own, so they have none here.
-func (s *Survey) positionsOf(consumerGroup string) []Position {
+func (s *Scan) positionsOf(consumerGroup string) []Position {
 	r := s.groups[consumerGroup]
 	if r.broadcasting {
 		return nil
@@ -170,7 +170,7 @@ func (s *Survey) positionsOf(consumerGroup string) []Position {
 			s.offsets = p.In.Tables().AppendOffsets(s.offsets[:0], p.Topic, consumerGroup)
 			offsets, inflight = s.offsets, p.In.Tables().Inflight(p.Topic, consumerGroup)
 		}
-		p.ConsumerGroup, p.Flights, p.Unsubscribed = consumerGroup, inflight[p.Queue], r.dropped(p.Topic)
+		p.ConsumerGroup, p.Inflight, p.Unsubscribed = consumerGroup, inflight[p.Queue], r.dropped(p.Topic)
 		committed := len(offsets) > 0 && offsets[0].Queue == p.Queue
 		if committed {
 			p.Offset, offsets = offsets[0].Offset, offsets[1:]
@@ -179,7 +179,7 @@ func (s *Survey) positionsOf(consumerGroup string) []Position {
 			p.Offset, _, _ = p.In.Position(s.ctx, p.ConsumerGroupQueue) // if that cannot be read, every message counts
 		}
 		p.Offset = min(max(p.Offset, p.Min), p.Max)
-		p.Flights.Next = min(max(p.Flights.Next, p.Offset), p.Max)
+		p.Inflight.Next = min(max(p.Inflight.Next, p.Offset), p.Max)
 		s.positions = append(s.positions, p)
 	}
 	return s.positions

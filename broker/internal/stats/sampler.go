@@ -24,7 +24,7 @@ type sampler struct {
 func newSampler(c *core.Core) *sampler { return &sampler{core: c, lags: map[string]int64{}} }
 
 // sample takes the replicas as they are, and the rows that the nodes have counted since the last one.
-func (s *sampler) sample(now time.Time, scan *Survey, rows []row) api.Sample {
+func (s *sampler) sample(now time.Time, scan *Scan, rows []row) api.Sample {
 	changed := map[string]bool{}
 	sample := s.measure(now, scan, rows, changed)
 	sample.Lag = s.lag(scan, changed)
@@ -32,7 +32,7 @@ func (s *sampler) sample(now time.Time, scan *Survey, rows []row) api.Sample {
 }
 
 // measure feeds the meters, and adds the topics whose positions may have changed.
-func (s *sampler) measure(now time.Time, scan *Survey, rows []row, changed map[string]bool) api.Sample {
+func (s *sampler) measure(now time.Time, scan *Scan, rows []row, changed map[string]bool) api.Sample {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, g := range s.core.Groups()[len(s.groups):] {
@@ -70,7 +70,7 @@ func (s *sampler) with(g *core.Group, use func(*meter)) {
 }
 
 // count adds a row to its meter. Of a topic or consumer group that has gone, only the sums tell.
-func (s *sampler) count(r row, scan *Survey) {
+func (s *sampler) count(r row, scan *Scan) {
 	of := r.Subject
 	if of.Index < 0 || of.Index >= len(s.groups) || r.Counts == nil {
 		return
@@ -84,7 +84,7 @@ func (s *sampler) count(r row, scan *Survey) {
 	}
 }
 
-func (s *sampler) lag(scan *Survey, changed map[string]bool) (sum int64) {
+func (s *sampler) lag(scan *Scan, changed map[string]bool) (sum int64) {
 	for name := range changed {
 		delete(s.lags, name)
 		for _, positions := range scan.Topic(name, s.core.Groups()...) {

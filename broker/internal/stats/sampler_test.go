@@ -79,7 +79,7 @@ func TestSkippingUnchangedTopicsMissesNothing(t *testing.T) {
 				g.Submit(randomCommand(random), nil, func(error) {}) // some are refused
 			}
 			require.NoError(t, g.RefreshQueues(t.Context()))
-			sample := s.sample(time.Now(), SurveyAll(t.Context(), g.Core), nil)
+			sample := s.sample(time.Now(), ScanAll(t.Context(), g.Core), nil)
 			require.Equal(t, lagByDefinition(g), sample.Lag, "round %d", round)
 			lagged += int(min(sample.Lag, 1))
 		}
@@ -94,7 +94,7 @@ func TestWhatAReplicaCatchesUpOnIsNoTraffic(t *testing.T) {
 		storeOne := func() float64 {
 			require.NoError(t, g.Do(&fsm.Append{Message: &record.Message{Topic: "t", Body: []byte("x")}}, nil))
 			require.NoError(t, g.RefreshQueues(t.Context()))
-			return s.sample(time.Now(), SurveyAll(t.Context(), g.Core), nil).StoredPerSecond
+			return s.sample(time.Now(), ScanAll(t.Context(), g.Core), nil).StoredPerSecond
 		}
 		require.NoError(t, g.Do(&fsm.PutTopic{Topic: core.NewTopic("t", 1)}, nil))
 		require.Zero(t, storeOne(), "at the start")
@@ -108,7 +108,7 @@ func TestWhatAReplicaCatchesUpOnIsNoTraffic(t *testing.T) {
 	})
 }
 
-func TestASurveyThatCannotReadHoldsUpNoFigureAndCountsEveryMessage(t *testing.T) {
+func TestAScanThatCannotReadHoldsUpNoFigureAndCountsEveryMessage(t *testing.T) {
 	coretest.Run(t, coretest.Config{}, func(t *testing.T, c *coretest.Cluster) {
 		g := c.Group
 		s := newSampler(g.Core)
@@ -125,7 +125,7 @@ func TestASurveyThatCannotReadHoldsUpNoFigureAndCountsEveryMessage(t *testing.T)
 		}
 		require.NoError(t, g.RefreshQueues(t.Context()))
 		lag := func(ctx context.Context) int64 {
-			return s.lag(SurveyAll(ctx, g.Core), map[string]bool{"t": true})
+			return s.lag(ScanAll(ctx, g.Core), map[string]bool{"t": true})
 		}
 		ended, end := context.WithCancel(t.Context())
 		end()
@@ -140,7 +140,7 @@ func TestASurveyThatCannotReadHoldsUpNoFigureAndCountsEveryMessage(t *testing.T)
 		ctx, giveUp := context.WithCancel(t.Context())
 		defer giveUp()
 		sampled := make(chan int64, 1)
-		go func() { sampled <- s.sample(time.Now(), SurveyAll(ctx, g.Core), nil).Lag }()
+		go func() { sampled <- s.sample(time.Now(), ScanAll(ctx, g.Core), nil).Lag }()
 		require.Eventually(t, func() bool { return g.Core.AwaitingAdmission() == 1 }, time.Minute, time.Millisecond)
 		require.True(t, s.mu.TryLock(), "the meters are locked")
 		s.mu.Unlock()

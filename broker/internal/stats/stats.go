@@ -65,9 +65,9 @@ func (s *Service) Sample(ctx context.Context) {
 	if len(s.history) == 0 { // only Sample writes it
 		rows = nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, Patience)
+	ctx, cancel := context.WithTimeout(ctx, ScanTimeout)
 	defer cancel()
-	sample := s.sampler.sample(now, SurveyAll(ctx, s.core), rows)
+	sample := s.sampler.sample(now, ScanAll(ctx, s.core), rows)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.history = append(s.history[max(0, len(s.history)+1-historySamples):], sample)
