@@ -44,6 +44,8 @@ type Cluster struct {
 	MetadataLog *Log
 	// Full makes the disks refuse messages.
 	Full atomic.Bool
+	// Shortfall is how many bytes the disks lack, and ClockError how many nanoseconds every clock is ahead.
+	Shortfall, ClockError atomic.Int64
 
 	leader atomic.Pointer[Node]
 	roster atomic.Pointer[fsm.Roster]
@@ -135,6 +137,8 @@ func (c *Cluster) ChangeID() {
 	c.roster.Store(&roster)
 }
 
+func (c *Cluster) now() time.Time { return time.Now().Add(time.Duration(c.ClockError.Load())) }
+
 // Pass lets some time pass, and whatever then falls due finish.
 func Pass(d time.Duration) {
 	time.Sleep(d)
@@ -212,8 +216,8 @@ func (h *host) Dissents() []nodeinfo.Dissent {
 }
 
 func (h *host) SetDissents(d []nodeinfo.Dissent)   { h.dissents.Store(d) }
-func (*host) Now() time.Time                       { return time.Now() }
-func (*host) Cutoff(age time.Duration) time.Time   { return time.Now().Add(-age) }
+func (h *host) Now() time.Time                     { return h.cluster.now() }
+func (h *host) Cutoff(age time.Duration) time.Time { return h.Now().Add(-age) }
 func (*host) Trusted() bool                        { return true }
 func (*host) CutOff() bool                         { return false }
 func (*host) Usage() (free, size int64, err error) { return 1 << 39, 1 << 40, nil }
@@ -223,5 +227,5 @@ func (*host) Stuck() bool                          { return false }
 func (*host) Hangs() bool                          { return false }
 func (*host) HasSpaceToDeliver() bool              { return true }
 func (*host) HasSpaceToCopy(int) bool              { return true }
-func (*host) Shortfall(context.Context) int64      { return 0 }
+func (h *host) Shortfall(context.Context) int64    { return h.cluster.Shortfall.Load() }
 func (*host) Impairment() error                    { return nil }

@@ -84,7 +84,7 @@ func (l *Log) commit(command []byte, waiting ...*replica) (result []byte, _ erro
 	if fsm.LevelOf(command) > l.cluster.roster.Load().Level {
 		return nil, fsm.ErrLevelTooLow
 	}
-	l.entries = append(l.entries, entry{time.Now().UnixMilli(), command})
+	l.entries = append(l.entries, entry{l.cluster.now().UnixMilli(), command})
 	for _, r := range waiting {
 		r.lags = false
 	}
@@ -120,9 +120,10 @@ func (l *Log) inTurn(step func()) <-chan struct{} {
 
 // replica is a core.RaftLog.
 type replica struct {
-	log  *Log
-	node *Node
-	fsm  *fsm.FSM
+	log       *Log
+	node      *Node
+	fsm       *fsm.FSM
+	retention nodeinfo.Retention // set before the node starts
 	// These are under the log's mu.
 	applied int
 	lags    bool
@@ -146,12 +147,18 @@ type group struct{ *replica }
 
 func (l *Log) groupOn(n *Node) core.GroupLog { return group{l.replicas[n]} }
 
-func (g group) Index() int                    { return g.log.index }
-func (g group) Tables() fsm.GroupView         { return g.fsm.GroupView }
-func (g group) Leader() (string, bool)        { return g.log.cluster.leader.Load().name, true }
-func (group) ClockAhead() time.Duration       { return 0 }
-func (group) Stats() nodeinfo.ReplicaStats    { return nodeinfo.ReplicaStats{} }
-func (group) SetRetention(nodeinfo.Retention) {}
+func (g group) Index() int                        { return g.log.index }
+func (g group) Tables() fsm.GroupView             { return g.fsm.GroupView }
+func (g group) Leader() (string, bool)            { return g.log.cluster.leader.Load().name, true }
+func (group) Stats() nodeinfo.ReplicaStats        { return nodeinfo.ReplicaStats{} }
+func (g group) SetRetention(r nodeinfo.Retention) { g.retention = r }
+
+func (g group) ClockAhead() time.Duration {
+	return max(time.UnixMilli(g.fsm.Now()).Sub(g.log.cluster.now()), 0)
+}
+
+// Retention returns what retention reports of the group on a node.
+func (l *Log) Retention(n *Node) nodeinfo.Retention { return l.replicas[n].retention }
 
 type metadata struct{ *replica }
 
