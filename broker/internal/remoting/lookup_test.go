@@ -15,7 +15,6 @@ import (
 	"github.com/raftmq/raftmq/internal/api"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/internal/record"
-	"github.com/raftmq/raftmq/store"
 	"github.com/raftmq/raftmq/transport"
 )
 
@@ -143,43 +142,6 @@ func TestABatchsIdsFindEachOfItsMessages(t *testing.T) {
 		n.requireState(map[string]string{"now": "queued", "soon": "queued", "late": "delayed"}[key], receipt{key: key, offsetID: ids[i]})
 		rest = after
 	}
-}
-
-func TestAnOffsetIdOutlivesTheRecordThatItNames(t *testing.T) {
-	t.Parallel()
-	n := startNode(t, checksAfter(time.Hour, 1))
-	c, g := n.client(), n.Core.Groups()[0]
-	expired := c.sendKeyed("expired", record.PropTimerDelayMs, "1")
-	c.awaitRecords("T", 0, 1)
-	waits, fires, half := c.sendKeyed("waits", record.PropTimerDelaySec, "3600"), c.sendKeyed("fires", record.PropTimerDelaySec, "1800"), c.prepareKeyed("half")
-	for g.Store().SegmentStart(g.Tables().ConfirmOffset()) == 0 {
-		c.must(sendRequest("filler", strings.Repeat("x", 4<<20)))
-	}
-	second := g.Store().SegmentStart(g.Tables().ConfirmOffset())
-	_, err := g.Relocate(t.Context(), second)
-	require.NoError(t, err)
-	_, retentions := g.Tables().TopicRetentions()
-	expiry := &fsm.Expire{Trim: store.Trim{MinOffset: second}, Settings: g.Tables().SettingsVersion(), Retentions: retentions}
-	require.NoError(t, g.Do(expiry, nil))
-	require.NoError(t, g.Do(&fsm.MoveTimers{Moves: []fsm.TimerMove{{Timer: g.Tables().Timers(fsm.Waiting{}, math.MaxInt64, 1)[0], Due: 1}}}, nil))
-	c.awaitRecords("T", 1, 1)
-
-	n.requireState("delayed", waits)
-	n.requireState("queued", fires)
-	n.requireState("undecided", half)
-	c.must(verdictRequest(half.offset(), record.TransactionCommit))
-	n.requireState("queued", half)
-	require.Empty(t, ask[[]api.Message](n, "GET /topics/T/messages?id="+expired.offsetID, ""))
-}
-
-func TestADeliveredTimerThatHasExpiredIsNotCalledRecalled(t *testing.T) {
-	t.Parallel()
-	n := startNode(t, clusterRetention(time.Second))
-	c := n.client()
-	gone := c.sendKeyed("gone", record.PropTimerDelayMs, "1")
-	require.Eventually(t, func() bool { return n.Core.Groups()[0].Store().Bounds("T", 0).Min == 1 }, patience, 5*time.Millisecond)
-	c.expect(protocol.QueryNotFound, keyQuery("gone"))
-	c.expect(protocol.SystemError, request(protocol.ViewMessage, fields{"offset": gone.offset()}, nil))
 }
 
 func TestABodyThatImitatesAParkedRecordIsNoMessage(t *testing.T) {

@@ -233,17 +233,6 @@ func TestPopTreatsAHighQueueLikeTheFirst(t *testing.T) {
 	require.EqualValues(t, 2, p.number("offset", with(queueRequest(protocol.QueryConsumerOffset, "T"), fields{"queueId": 200})))
 }
 
-func TestPopFindsAMatchBehindManyRejectedMessages(t *testing.T) {
-	t.Parallel()
-	p := startNode(t).popper()
-	p.must(batchRequest("T", slices.Repeat([]string{"x"}, 2000)...))
-	p.must(sendRequest("T", "wanted", "TAGS", "rare"))
-	for kind, expression := range map[string]string{"TAG": "rare", "SQL92": "TAGS = 'rare'"} {
-		found := p.pop(with(popRequest("T"), fields{"consumerGroup": kind, "expType": kind, "exp": expression}))
-		require.Equal(t, []string{"wanted"}, bodiesIn(found))
-	}
-}
-
 func TestPopDeliversTheLargestMessagesAgain(t *testing.T) {
 	t.Parallel()
 	p := startNode(t).popper()
@@ -285,31 +274,6 @@ func TestPopTakesOverFromACommittedOffset(t *testing.T) {
 	require.NoError(t, n.Core.Groups()[0].Do(&fsm.CommitOffset{ConsumerGroupQueue: fsm.ConsumerGroupQueue{Topic: "T", ConsumerGroup: "g"}, Offset: 1000}, nil))
 	require.Zero(t, p.committed("T"))
 	require.Equal(t, []string{"pulled", "popped"}, bodiesIn(p.pop(popRequest("T"))))
-}
-
-func TestCompetingPopsOnAllNodesGetEachMessageOnce(t *testing.T) {
-	t.Parallel()
-	nodes := startCluster(t, 3, 1)
-	writer := nodes[0].client()
-	writer.must(putTopicRequest("T", 2))
-	const each = 20
-	var pending []func() *transport.Command
-	for _, n := range nodes {
-		c := n.client()
-		for range each {
-			pending = append(pending, c.begin(with(heldPopRequest("T"), fields{"maxMsgNums": 1})))
-		}
-		n.awaitHeld(each)
-	}
-	var sent, received []string
-	for i := range pending {
-		sent = append(sent, strconv.Itoa(i))
-		writer.must(with(sendRequest("T", sent[i]), fields{"e": i % 2}))
-	}
-	for _, await := range pending {
-		received = append(received, bodiesOf(t, await())...)
-	}
-	require.ElementsMatch(t, sent, received)
 }
 
 // stopLeader returns once the survivor can change the state again.

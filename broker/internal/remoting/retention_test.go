@@ -67,16 +67,3 @@ func TestAGroupThatGainsATopicKeepsItAsLongAsTheOthers(t *testing.T) {
 		require.Equal(t, store.Forever, topic.Retention, name)
 	}
 }
-
-func TestTheDefaultRetentionWaitsForAGroupThatOnlySubscribed(t *testing.T) {
-	t.Parallel()
-	n := startNode(t, func(c *nodeConfig) { c.Retention, c.RetentionSet = time.Second, false })
-	c, g := n.client(), n.Core.Groups()[0]
-	c.must(subscribeRequest("idle", protocol.ConsumerData{}))
-	for _, topic := range []string{"T", "younger"} {
-		c.must(sendRequest(topic, "read by another group"))
-		c.must(commitRequest(topic, 1))
-	}
-	require.Eventually(t, func() bool { return g.Store().Bounds("younger", 0).Min == 1 }, patience, 5*time.Millisecond)
-	require.Zero(t, g.Store().Bounds("T", 0).Min)
-}

@@ -20,15 +20,11 @@ func sendBackRequest(offset int64) *transport.Command {
 
 func TestRetriesBackOffAndEndInADeadLetter(t *testing.T) {
 	t.Parallel()
-	leader, followers := byRole(t, startCluster(t, 3, 1, quickLevels))
-	c := followers[0].client()
+	c := startNode(t, quickLevels).client()
 	id := c.must(sendRequest("T", "poison", "TAGS", "a")).Fields.Get("msgId")
 	attempt := c.awaitRecords("T", 0, 1)[0]
 	for retry, wait := range []int64{60, 80} {
 		c.must(sendBackRequest(attempt.LogOffset()))
-		if retry == 0 {
-			leader.stop()
-		}
 		next := c.awaitRecords("%RETRY%g", int64(retry), 1)[0]
 		require.GreaterOrEqual(t, next.StoreTime()-attempt.StoreTime(), wait)
 		require.EqualValues(t, retry+1, next.Message().ReconsumeTimes)

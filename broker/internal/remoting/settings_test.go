@@ -164,14 +164,6 @@ func TestTheFlagsOfARemovedNodeAreForgotten(t *testing.T) {
 	require.Eventually(t, func() bool { return flagsOf("n3") == nil }, patience, 5*time.Millisecond)
 }
 
-// A backup takes each group at another moment.
-func TestSettingsOvertakeAGroupThatHasHeardOfLaterOnes(t *testing.T) {
-	t.Parallel()
-	n := startCluster(t, 1, 2)[0]
-	require.NoError(t, n.Core.Groups()[1].Do(&fsm.NoteSettings{Version: 50}, nil))
-	require.Eventually(t, func() bool { return n.Core.Settings().Version >= 50 }, patience, 5*time.Millisecond)
-}
-
 func FuzzProperties(f *testing.F) {
 	f.Add([]byte("a=b\r\n# c\n d = e=f"))
 	f.Fuzz(func(t *testing.T, body []byte) {

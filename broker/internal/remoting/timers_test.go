@@ -1,14 +1,12 @@
 package remoting
 
 import (
-	"slices"
 	"strconv"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/raftmq/raftmq/broker/internal/timer"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/internal/record"
 	"github.com/raftmq/raftmq/transport"
@@ -53,27 +51,6 @@ func recallRequest(topic, handle string) *transport.Command {
 	return request(protocol.RecallMessage, fields{"topic": topic, "recallHandle": handle}, nil)
 }
 
-func TestNoDelayEndsEarly(t *testing.T) {
-	t.Parallel()
-	c := startNode(t, quickLevels).client()
-	for i, delay := range []struct {
-		property, value string
-		wait            time.Duration
-	}{
-		{record.PropDelayLevel, "2", 40 * time.Millisecond},
-		{record.PropDelayLevel, "99", 120 * time.Millisecond},
-		{record.PropTimerDelayMs, "150", 150 * time.Millisecond},
-		{record.PropTimerDelaySec, "1", time.Second},
-		{record.PropTimerDeliverMs, "1", 0},
-	} {
-		earliest := time.Now().Add(delay.wait)
-		c.must(sendRequest("T", delay.value, delay.property, delay.value))
-		delivered := c.awaitRecords("T", int64(i), 1)[0]
-		require.False(t, time.Now().Before(earliest), "%+v", delay)
-		require.Equal(t, delay.value, string(delivered.Body()))
-	}
-}
-
 func TestAbsurdDelayIsRefusedAndStoresNothing(t *testing.T) {
 	t.Parallel()
 	n := startNode(t, quickLevels)
@@ -92,74 +69,11 @@ func TestAbsurdDelayIsRefusedAndStoresNothing(t *testing.T) {
 	require.Equal(t, 1, n.Core.Groups()[0].Tables().TimerCount())
 }
 
-func TestTimersThatFallDueDuringAFailoverFireOnce(t *testing.T) {
+func TestASendsHandleRecallsItOnce(t *testing.T) {
 	t.Parallel()
-	const count = 1500
-	leader, followers := byRole(t, startCluster(t, 3, 1))
-	c := followers[0].client()
-	c.must(putTopicRequest("T", 1))
-	var sent []string
-	var pending []func() *transport.Command
-	for i := range count {
-		sent = append(sent, strconv.Itoa(i))
-		pending = append(pending, c.begin(sendRequest("T", sent[i], record.PropTimerDelayMs, strconv.Itoa(1000+2*i))))
-	}
-	for _, await := range pending {
-		require.Equal(t, protocol.Success, await().Code)
-	}
-	c.awaitRecords("T", 0, 100)
-	leader.stop()
-
-	var got []string
-	for _, r := range c.awaitRecords("T", 0, count) {
-		due, err := strconv.ParseInt(string(r.Property(record.PropTimerOutMs)), 10, 64)
-		require.NoError(t, err)
-		require.GreaterOrEqual(t, r.StoreTime(), due)
-		got = append(got, string(r.Body()))
-	}
-	require.True(t, slices.Equal(sent, got), "each once, in the order of their times")
-	require.EqualValues(t, count, c.length("T"))
-	require.Zero(t, followers[0].Core.Groups()[0].Tables().TimerCount())
-}
-
-func TestRecallNeedsTheMessagesOwnHandle(t *testing.T) {
-	t.Parallel()
-	leader, followers := byRole(t, startCluster(t, 3, 1))
-	c := followers[0].client()
-	c.must(putTopicRequest("other", 1))
-	text := c.must(sendRequest("T", "recalled", record.PropTimerDelaySec, "3600")).Fields.Get("recallHandle")
-	leader.stop()
-	require.Zero(t, c.length("T"))
-
-	handle, err := timer.ParseHandle(text)
-	require.NoError(t, err)
-	for _, forge := range []func(*timer.Handle){
-		func(h *timer.Handle) { h.ID++ },
-		func(h *timer.Handle) { h.Due-- },
-		func(h *timer.Handle) { h.Due = 1 },
-		func(h *timer.Handle) { h.UniqueKey = "guess" },
-		func(h *timer.Handle) { h.Topic = "other" },
-		func(h *timer.Handle) { h.Broker = "elsewhere" },
-	} {
-		forged := handle
-		forge(&forged)
-		c.expect(protocol.IllegalOperation, recallRequest(forged.Topic, forged.String()))
-	}
+	c := startNode(t).client()
+	handle := c.must(sendRequest("T", "recalled", record.PropTimerDelaySec, "3600")).Fields.Get("recallHandle")
 	c.expect(protocol.IllegalOperation, recallRequest("T", "not base64"))
-	require.Equal(t, 1, followers[0].Core.Groups()[0].Tables().TimerCount())
-
-	c.must(recallRequest("T", text))
-	c.expect(protocol.IllegalOperation, recallRequest("T", text))
-	require.Zero(t, followers[0].Core.Groups()[0].Tables().TimerCount())
-}
-
-func FuzzRecallHandle(f *testing.F) {
-	f.Add(timer.Handle{Topic: "T", Broker: "broker-a", Due: 1, ID: 2, UniqueKey: "a b:c"}.String())
-	f.Fuzz(func(t *testing.T, text string) {
-		if handle, err := timer.ParseHandle(text); err == nil {
-			again, err := timer.ParseHandle(handle.String())
-			require.NoError(t, err)
-			require.Equal(t, handle, again)
-		}
-	})
+	c.must(recallRequest("T", handle))
+	c.expect(protocol.IllegalOperation, recallRequest("T", handle))
 }

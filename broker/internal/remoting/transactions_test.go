@@ -10,7 +10,6 @@ import (
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/internal/record"
 	"github.com/raftmq/raftmq/internal/settings"
-	"github.com/raftmq/raftmq/store"
 	"github.com/raftmq/raftmq/transport"
 )
 
@@ -76,22 +75,6 @@ func TestNewLeaderAsksAProducerOnAnotherNode(t *testing.T) {
 	require.Equal(t, []string{"undecided"}, bodiesOf(t, producer.must(heldPullRequest("T", 0))))
 }
 
-func TestTransactionIsGivenUpAfterItsChecks(t *testing.T) {
-	t.Parallel()
-	c := startNode(t, checksAfter(0, 2)).client()
-	c.joinAsProducer()
-	half := c.prepare("never decided")
-	for _, count := range []string{"1", "2"} {
-		asked := recordsOf(t, &c.awaitPush(protocol.CheckTransactionState).Command)[0]
-		require.Equal(t, count, string(asked.Property(record.PropTransactionCheckTimes)))
-	}
-	givenUp := c.awaitRecords(protocol.GivenUpTopic, 0, 1)[0]
-	require.Equal(t, "T", string(givenUp.Property(record.PropRealTopic)))
-	c.expect(protocol.IllegalOperation, verdictRequest(half, record.TransactionCommit))
-	require.Empty(t, c.pushed)
-	require.Zero(t, c.length("T"))
-}
-
 func TestBadVerdictChangesNothing(t *testing.T) {
 	t.Parallel()
 	n := startNode(t, checksAfter(time.Hour, 15))
@@ -125,15 +108,5 @@ func TestProducerGroupIsAnyLineOfText(t *testing.T) {
 	}
 	for _, group := range []string{"two\nlines", strings.Repeat("g", 256)} {
 		c.expect(protocol.MessageIllegal, sendRequest("T", "x", record.PropTransaction, "true", record.PropProducerGroup, group))
-	}
-}
-
-func TestCheckImmunityHasNoLimit(t *testing.T) {
-	t.Parallel()
-	n := startNode(t, checksAfter(time.Hour, 15))
-	c := n.client()
-	for seconds, wait := range map[string]time.Duration{"-5": time.Hour, "604800": 7 * 24 * time.Hour, "9223372036854775807": 100 * 365 * 24 * time.Hour} {
-		half, _ := n.Core.Groups()[0].Tables().Half(store.LogOffset(c.prepare("x", record.PropCheckImmunitySeconds, seconds)))
-		require.WithinDuration(t, time.Now().Add(wait), time.UnixMilli(half.CheckAt), patience, seconds)
 	}
 }

@@ -29,7 +29,6 @@ type cluster struct {
 func run(t *testing.T, config coretest.Config, test func(*testing.T, cluster)) {
 	config.Serve = func(c *core.Core) {
 		retry.Serve(c)
-		c.AddPullRule(retry.PullRule)
 		timer.Serve(c)
 	}
 	coretest.Run(t, config, func(t *testing.T, c *coretest.Cluster) {
@@ -49,7 +48,7 @@ func (c cluster) configure(change func(*fsm.ConsumerGroup)) (changed fsm.Consume
 }
 
 func failureOf(r record.Record) retry.Failure {
-	return retry.Failure{Group: "g", Topic: "T", Offset: store.LogOffset(r.LogOffset()), MaxRetries: -1, MayRead: func(string) error { return nil }}
+	return retry.Failure{ConsumerGroup: "g", Topic: "T", Offset: store.LogOffset(r.LogOffset()), MaxRetries: -1, MayRead: func(string) error { return nil }}
 }
 
 func (c cluster) sendBack(failure retry.Failure) error {
