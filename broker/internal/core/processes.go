@@ -52,8 +52,8 @@ func (s *registrations) oneProcess(of *attachment) bool {
 }
 
 func (c *Core) warnOfSharedID(join *fsm.Join) {
-	if clientGroup := join.Registration.ClientGroup; join.Registration.ProcessNumber != 0 && !clientGroup.Producer && c.Metadata.Tables().Subscribers(join.Registration).Own == nil {
+	if r := join.Registration; r.ProcessNumber != 0 && !r.ClientGroup.Producer && c.Metadata.Tables().Subscribers(r).Own == nil {
 		c.Logger.Warn("several processes use one client id, so they read the same queues; give each its own instance name",
-			"consumer_group", clientGroup.Name, "client", join.Registration.Client, "address", join.Connection.Address)
+			"consumer_group", r.ClientGroup.Name, "client", r.Client, "address", join.Connection.Address)
 	}
 }

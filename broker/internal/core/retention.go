@@ -25,7 +25,8 @@ func (c *Core) withLongestRetention(topic fsm.Topic) fsm.Topic {
 // checkRetention refuses to lengthen a topic's life beyond the cluster's retention at feature level 1,
 // where a leader of the release before would delete the messages all the same.
 func (c *Core) checkRetention(topic fsm.Topic) error {
-	if c.Metadata.Roster().Level >= topicSettingsLevel || !c.outlastsCluster(topic) || topic.Retention <= c.withLongestRetention(fsm.Topic{Name: topic.Name}).Retention {
+	if c.Metadata.Roster().Level >= topicSettingsLevel || !c.outlastsCluster(topic) ||
+		topic.Retention <= c.withLongestRetention(fsm.Topic{Name: topic.Name}).Retention {
 		return nil
 	}
 	return Conflict.Errorf("topic %q asks for a longer retention than the cluster's %s: %w",

@@ -87,13 +87,17 @@ func (p *poll) queues(ctx context.Context) (first, count int32, err error) {
 	}
 }
 
+func (p *poll) inQueue(id int32) fsm.ConsumerGroupQueue {
+	return fsm.ConsumerGroupQueue{Topic: p.Topic, ConsumerGroup: p.ConsumerGroup, Queue: id}
+}
+
 // scanQueue adds an offer if a pop would change anything in the queue.
 func (p *poll) scanQueue(ctx context.Context, s *candidates, queue int32) error {
 	view, bounds := p.group.Tables().PopView(s.command, queue), p.group.Store().Bounds(p.Topic, queue)
 	from := max(view.Next, bounds.Min)
 	if !view.Started {
 		var err error
-		if from, err = p.group.FirstPop(ctx, fsm.ConsumerGroupQueue{Topic: p.Topic, ConsumerGroup: p.ConsumerGroup, Queue: queue}, p.FromEnd); err != nil {
+		if from, err = p.group.FirstPop(ctx, p.inQueue(queue), p.FromEnd); err != nil {
 			return err
 		}
 	}

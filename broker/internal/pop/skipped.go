@@ -22,7 +22,7 @@ func (p *poll) propose(ctx context.Context, s *candidates, popped *fsm.Popped) e
 		defer grant.Release()
 		for i := range s.command.Offers {
 			offer := &s.command.Offers[i]
-			if offer.Skipped, err = retry.DeadLetters(p.group, fsm.ConsumerGroupQueue{Topic: p.Topic, ConsumerGroup: p.ConsumerGroup, Queue: offer.Queue}, s.skipped[offer.Queue]); err != nil {
+			if offer.Skipped, err = retry.DeadLetters(p.group, p.inQueue(offer.Queue), s.skipped[offer.Queue]); err != nil {
 				return err
 			}
 		}
@@ -38,7 +38,7 @@ func (p *poll) deadLetterRedeliveries(ctx context.Context, b *Batch, match *filt
 	}
 	skipped, err := p.skippedRedeliveries(ctx, b, match)
 	for queue := range skipped {
-		err = errors.Join(err, retry.DeadLetterSkipped(ctx, p.group, fsm.ConsumerGroupQueue{Topic: p.Topic, ConsumerGroup: p.ConsumerGroup, Queue: queue}, skipped[queue]))
+		err = errors.Join(err, retry.DeadLetterSkipped(ctx, p.group, p.inQueue(queue), skipped[queue]))
 	}
 	return err
 }
