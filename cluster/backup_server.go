@@ -12,8 +12,6 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/cluster/internal/backup"
-	"github.com/raftmq/raftmq/cluster/internal/clock"
-	"github.com/raftmq/raftmq/cluster/internal/membership"
 	"github.com/raftmq/raftmq/cluster/internal/peer"
 	"github.com/raftmq/raftmq/store"
 )
@@ -27,8 +25,7 @@ const (
 
 // backupServer answers the calls of Admin.Backup.
 type backupServer struct {
-	clock  *clock.Clock
-	roster *membership.Roster
+	*base
 	groups *Directory
 
 	open sync.Map // the *backupSource of each backup in progress, by id

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/cluster/internal/loop"
-	"github.com/raftmq/raftmq/cluster/internal/mesh"
 	"github.com/raftmq/raftmq/cluster/internal/peer"
 	"github.com/raftmq/raftmq/cluster/internal/space"
 	"github.com/raftmq/raftmq/internal/nodeinfo"
@@ -21,12 +20,9 @@ const spaceService = "cluster/room"
 
 // Capacity judges the disks of the whole cluster, of which a majority must have space.
 type Capacity struct {
-	loops   *loop.Runner
-	space   *space.Monitor
-	mesh    *mesh.Mesh
+	*base
 	groups  *Directory
 	members *Members
-	log     *slog.Logger
 
 	trouble loop.Notice // only followWhileFull uses it
 }
@@ -63,10 +59,8 @@ func checkGroupsHaveSpace(groups []*Group, v *view) error {
 	}
 	for _, g := range groups {
 		var voters []nodeinfo.Peer
-		for _, server := range g.replica().Servers() {
-			if server.Voter {
-				voters = append(voters, v.peer(server.ID.Node()))
-			}
+		for _, id := range g.replica().Voters() {
+			voters = append(voters, v.peer(id.Node()))
 		}
 		if voters == nil { // an empty replica
 			voters = v.peers

@@ -9,9 +9,6 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/cluster/internal/gossip"
-	"github.com/raftmq/raftmq/cluster/internal/loop"
-	"github.com/raftmq/raftmq/cluster/internal/membership"
-	"github.com/raftmq/raftmq/cluster/internal/mesh"
 	"github.com/raftmq/raftmq/fsm"
 )
 
@@ -23,9 +20,7 @@ const (
 
 // rosterEditor carries out the changes to the roster: of nodes, of groups and of the feature level.
 type rosterEditor struct {
-	loops     *loop.Runner
-	mesh      *mesh.Mesh
-	roster    *membership.Roster
+	*base
 	groups    *Directory
 	readiness *readiness
 }

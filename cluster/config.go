@@ -12,8 +12,13 @@ import (
 	"strings"
 	"time"
 
+	"github.com/hashicorp/memberlist"
+
+	"github.com/raftmq/raftmq/cluster/internal/clock"
 	"github.com/raftmq/raftmq/cluster/internal/membership"
 	"github.com/raftmq/raftmq/cluster/internal/space"
+	"github.com/raftmq/raftmq/internal/disk"
+	"github.com/raftmq/raftmq/internal/network"
 )
 
 // Default ports.
@@ -78,6 +83,17 @@ type Config struct {
 	impairment func() error
 }
 
+// Host is the machine that a node runs on. A field that is nil means the real one; a simulation sets them all.
+type Host struct {
+	Network network.Network
+	// Disk holds the data directory.
+	Disk disk.Volume
+	// Gossip carries memberlist's packets and streams. It serves one run of the node.
+	Gossip memberlist.Transport
+	// Clock reads the system clock, and a monotonic one.
+	Clock func() (system time.Time, monotonic time.Duration)
+}
+
 // complete returns c with its defaults filled in, or what is wrong with it.
 func (c Config) complete() (Config, error) {
 	c.Bind = cmp.Or(c.Bind, "127.0.0.1")
@@ -85,7 +101,11 @@ func (c Config) complete() (Config, error) {
 	c.GossipPort = cmp.Or(c.GossipPort, DefaultGossipPort)
 	c.ClusterName = cmp.Or(c.ClusterName, membership.DefaultClusterName)
 	c.Logger = cmp.Or(c.Logger, slog.Default())
-	c.Host = c.Host.complete()
+	c.Host.Network = cmp.Or[network.Network](c.Host.Network, network.TCP{})
+	c.Host.Disk = cmp.Or[disk.Volume](c.Host.Disk, disk.OS{})
+	if c.Host.Clock == nil {
+		c.Host.Clock = clock.System()
+	}
 	if c.OnSync == nil {
 		c.OnSync = func(string, time.Duration) {}
 	}

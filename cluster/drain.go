@@ -3,28 +3,18 @@ package cluster
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"slices"
 	"sync/atomic"
-
-	"github.com/raftmq/raftmq/cluster/internal/loop"
-	"github.com/raftmq/raftmq/cluster/internal/membership"
-	"github.com/raftmq/raftmq/cluster/internal/mesh"
-	"github.com/raftmq/raftmq/cluster/internal/space"
 )
 
 const drainService = "cluster/drain"
 
 // Drainer moves a node's leaders and clients away, so that it can be stopped.
 type Drainer struct {
-	loops     *loop.Runner
-	space     *space.Monitor
-	mesh      *mesh.Mesh
-	roster    *membership.Roster
+	*base
 	health    *Health
 	groups    *Directory
 	readiness *readiness
-	log       *slog.Logger
 
 	clientsMoved atomic.Pointer[func(context.Context) error]
 }

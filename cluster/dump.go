@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/raftmq/raftmq/cluster/internal/datadir"
+	"github.com/raftmq/raftmq/cluster/internal/raftstore"
 	"github.com/raftmq/raftmq/cluster/internal/replica"
 	"github.com/raftmq/raftmq/store"
 )
@@ -37,7 +38,7 @@ func dumpFile(w io.Writer, path string) error {
 	switch name := filepath.Base(path); {
 	case datadir.Owns(name):
 		return datadir.Dump(w, path)
-	case replica.Owns(name):
+	case raftstore.Owns(name):
 		return replica.Dump(w, path)
 	}
 	return store.Dump(w, path)

@@ -94,7 +94,7 @@ func (e *rosterEditor) upgrade(ctx context.Context, _ peer.None) (u Upgrade, err
 
 // reportsOfAll returns a report from each member, for a change that concerns them all.
 func (e *rosterEditor) reportsOfAll(ctx context.Context, roster fsm.Roster) ([]report, error) {
-	reports := gatherReports(ctx, e.mesh, roster.Names())
+	reports := e.gatherReports(ctx, roster.Names())
 	for i, r := range reports {
 		if roster.Nodes[i].Leaving {
 			return nil, fmt.Errorf("refused: %s is being removed; try again once that is done", r.Node)

@@ -1,69 +1,79 @@
 package cluster
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"log/slog"
+	"net"
 	"slices"
+	"time"
 
 	"github.com/raftmq/raftmq/cluster/internal/datadir"
 	"github.com/raftmq/raftmq/cluster/internal/replica"
 	"github.com/raftmq/raftmq/fsm"
-	"github.com/raftmq/raftmq/internal/disk"
 )
 
-// folder is where a group's replica lies in the data directory.
-type folder struct {
-	disk   disk.Volume
-	dir    *datadir.Dir
-	index  int
-	log    *slog.Logger
-	config func() replica.Config
-}
-
-// open opens the replica. In place of one that is missing or damaged it opens an empty one.
-func (f folder) open() (*replica.Replica, error) {
-	if err := f.ensure(); err != nil {
-		return nil, err
+// open opens the replica in the group's folder. In place of one that is missing or damaged it opens an empty one.
+func (g *Group) open() error {
+	if err := g.ensureFolder(); err != nil {
+		return err
 	}
-	r, err := replica.Open(f.config())
+	r, err := replica.Open(g.replicaConfig())
 	if errors.Is(err, replica.ErrDamaged) {
-		if err = f.replaceDamaged(err); err == nil {
-			r, err = replica.Open(f.config())
+		if err = g.replaceDamaged(err); err == nil {
+			r, err = replica.Open(g.replicaConfig())
 		}
 	}
 	if err != nil {
-		return nil, err
-	}
-	if err := fsm.CheckLevel(r.FSM().Level()); err != nil {
-		return nil, errors.Join(err, r.Close())
-	}
-	return r, nil
-}
-
-// ensure creates the folder if there is none. A founder does so as a voter only once: having voted
-// or acknowledged anything, it could not remember it.
-func (f folder) ensure() error {
-	state, path := f.dir.State(), f.dir.Group(f.index)
-	founders := state.Roster.Groups[f.index].Founders
-	exists, err := f.dir.HasGroup(f.index)
-	switch {
-	case err != nil || exists:
-	case f.index < state.Built:
-		if err = f.checkCopyExists(fmt.Errorf("%s is missing", path)); err == nil {
-			f.log.Warn("the group's folder is missing; copying it from the other nodes", "folder", path)
-			err = f.createEmpty()
-		}
-	case slices.Contains(founders, state.Seed):
-		err = replica.Create(f.disk, path, replica.ID(state.Seed), firstVoters(founders, f.index))
-	default:
-		err = f.createEmpty()
-	}
-	if err != nil || f.index < state.Built {
 		return err
 	}
-	return f.dir.Update(func(s *datadir.State) error {
-		s.Built = f.index + 1
+	if err := fsm.CheckLevel(r.FSM().Level()); err != nil {
+		return errors.Join(err, r.Close())
+	}
+	g.current.Store(r)
+	return nil
+}
+
+func (g *Group) replicaConfig() replica.Config {
+	roster := g.roster.Current()
+	return replica.Config{
+		Volume: g.config.Host.Disk, Dir: g.dir.Group(g.index), Group: g.name, Logger: g.config.Logger, KeyIndex: g.config.KeyIndex,
+		OnChange: g.loops.AnnounceChange, MayLead: g.health.checkMayLead, Disk: g.space, Watchdog: &g.space.Watchdog, Now: g.stamp,
+		SegmentBytes: roster.SegmentBytes, CheckpointBytes: g.space.CheckpointBytes(len(roster.Groups)),
+		MaxLogFileBytes: g.space.MaxLogFileBytes(len(roster.Groups)),
+		OnSync: func(took time.Duration) {
+			g.space.Wrote()
+			g.config.OnSync(g.name, took)
+		},
+		Dial: func(ctx context.Context, target replica.ID) (net.Conn, error) {
+			return g.mesh.DialReplica(ctx, g.index, target)
+		},
+	}
+}
+
+// ensureFolder creates the folder if there is none. A founder does so as a voter only once: having voted
+// or acknowledged anything, it could not remember it.
+func (g *Group) ensureFolder() error {
+	state, path := g.dir.State(), g.dir.Group(g.index)
+	founders := state.Roster.Groups[g.index].Founders
+	exists, err := g.dir.HasGroup(g.index)
+	switch {
+	case err != nil || exists:
+	case g.index < state.Built:
+		if err = g.checkCopyExists(fmt.Errorf("%s is missing", path)); err == nil {
+			g.log.Warn("the group's folder is missing; copying it from the other nodes", "folder", path)
+			err = g.createEmpty()
+		}
+	case slices.Contains(founders, state.Seed):
+		err = replica.Create(g.config.Host.Disk, path, replica.ID(state.Seed), firstVoters(founders, g.index))
+	default:
+		err = g.createEmpty()
+	}
+	if err != nil || g.index < state.Built {
+		return err
+	}
+	return g.dir.Update(func(s *datadir.State) error {
+		s.Built = g.index + 1
 		return nil
 	})
 }
@@ -77,26 +87,26 @@ func firstVoters(founders []string, group int) []replica.ID {
 	return voters
 }
 
-func (f folder) createEmpty() error {
-	return replica.Create(f.disk, f.dir.Group(f.index), replica.NewID(f.dir.State().Name), nil)
+func (g *Group) createEmpty() error {
+	return replica.Create(g.config.Host.Disk, g.dir.Group(g.index), replica.NewID(g.dir.State().Name), nil)
 }
 
-func (f folder) checkCopyExists(loss error) error {
-	if len(f.dir.State().Roster.Nodes) == 1 {
+func (g *Group) checkCopyExists(loss error) error {
+	if len(g.dir.State().Roster.Nodes) == 1 {
 		return fmt.Errorf("%w; no other node has a copy, so see `raftmq restore --help`", loss)
 	}
 	return nil
 }
 
 // replaceDamaged puts an empty replica in place of a damaged one. The leader then treats it as a new server.
-func (f folder) replaceDamaged(damage error) error {
-	if err := f.checkCopyExists(damage); err != nil {
+func (g *Group) replaceDamaged(damage error) error {
+	if err := g.checkCopyExists(damage); err != nil {
 		return err
 	}
-	aside, err := f.dir.SetAside(f.index)
+	aside, err := g.dir.SetAside(g.index)
 	if err != nil {
 		return errors.Join(damage, err)
 	}
-	f.log.Error("the replica is damaged; copying it again from the other nodes", "damage", damage, "kept", aside)
-	return f.createEmpty()
+	g.log.Error("the replica is damaged; copying it again from the other nodes", "damage", damage, "kept", aside)
+	return g.createEmpty()
 }

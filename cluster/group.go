@@ -8,36 +8,22 @@ import (
 	"sync/atomic"
 	"syscall"
 
-	"github.com/raftmq/raftmq/cluster/internal/clock"
-	"github.com/raftmq/raftmq/cluster/internal/loop"
-	"github.com/raftmq/raftmq/cluster/internal/membership"
 	"github.com/raftmq/raftmq/cluster/internal/replica"
-	"github.com/raftmq/raftmq/cluster/internal/space"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/iosync"
 	"github.com/raftmq/raftmq/internal/nodeinfo"
 )
 
-// The errors of Propose and Barrier.
-var (
-	// ErrUnavailable means that the command surely was not committed.
-	ErrUnavailable = replica.ErrUnavailable
-	// ErrUnknown means that the command may have been committed, or may yet be.
-	ErrUnknown = replica.ErrUnknown
-	// ErrTooLarge refuses a command that no Raft entry can hold.
-	ErrTooLarge = replica.ErrTooLarge
-)
+// ErrUnknown ends a proposal that may have been committed, or may yet be. After any other error it surely was not.
+var ErrUnknown = replica.ErrUnknown
 
 // Group is one Raft log and one broker name, as this node hosts it.
 type Group struct {
+	*base
+	health *Health
 	index  int
 	name   string
-	log    *slog.Logger
-	folder folder
-	loops  *loop.Runner
-	space  *space.Monitor
-	clock  *clock.Clock
-	roster *membership.Roster
+	log    *slog.Logger // the base's, with the name
 
 	current    atomic.Pointer[replica.Replica]
 	pinnedTerm atomic.Uint64               // an operator chose this node to lead, up to this term
@@ -87,7 +73,7 @@ func (g *Group) IsLeader() bool { return g.replica().IsLeader() }
 
 // Propose has a command committed, from any node, and never blocks. done runs exactly once and must
 // not block. Commands proposed in sequence commit in that order. An election is waited out for
-// 2.5 s; then the error is ErrUnavailable or ErrUnknown. A command above the cluster's feature level
+// 2.5 s; then the proposal fails. A command above the cluster's feature level
 // fails with fsm.ErrLevelTooLow.
 func (g *Group) Propose(command []byte, done func(result []byte, err error)) {
 	if needed := fsm.LevelOf(command); needed > 1 && needed > g.FSM().Level() {
@@ -142,17 +128,15 @@ func (g *Group) reopen() error {
 	}
 	_ = g.replica().Close() // it can only repeat the failure
 	if damaged {
-		if err := g.folder.replaceDamaged(failure); err != nil {
+		if err := g.replaceDamaged(failure); err != nil {
 			return err
 		}
 	}
-	r, err := g.folder.open()
-	if errors.Is(err, syscall.ENOSPC) && !damaged {
+	if err := g.open(); errors.Is(err, syscall.ENOSPC) && !damaged {
 		return nil // the next round tries again
 	} else if err != nil {
 		return err
 	}
-	g.current.Store(r)
 	g.log.Info("the group runs again on this node")
 	for _, opened := range g.onOpen {
 		opened(g.FSM())

@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/raftmq/raftmq/cluster/internal/replica"
 )
 
 func (n *testNode) serverID(group int) string { return string(n.groups.All()[group].replica().ID()) }
@@ -58,7 +60,7 @@ func TestEmptiedNodesNeitherFoundAgainNorOutvoteTheSurvivor(t *testing.T) {
 		require.Equal(t, id, n.Roster().ClusterID)
 		n.awaitLog("cut off")
 	}
-	require.ErrorIs(t, nodes[2].groups.All()[0].Barrier(t.Context()), ErrUnavailable)
+	require.ErrorIs(t, nodes[2].groups.All()[0].Barrier(t.Context()), replica.ErrUnavailable)
 }
 
 func TestALostOrDamagedGroupIsCopiedAgain(t *testing.T) {

@@ -7,22 +7,13 @@ import (
 
 	"github.com/raftmq/raftmq/cluster/internal/clock"
 	"github.com/raftmq/raftmq/cluster/internal/gossip"
-	"github.com/raftmq/raftmq/cluster/internal/loop"
-	"github.com/raftmq/raftmq/cluster/internal/membership"
-	"github.com/raftmq/raftmq/cluster/internal/mesh"
-	"github.com/raftmq/raftmq/cluster/internal/space"
 	"github.com/raftmq/raftmq/internal/nodeinfo"
 )
 
 // Health says whether this node should lead and serve clients, and tells the other nodes through gossip.
 // None of its exported methods blocks.
 type Health struct {
-	loops    *loop.Runner
-	space    *space.Monitor
-	clock    *clock.Clock
-	mesh     *mesh.Mesh
-	roster   *membership.Roster
-	injected func() error // Config.impairment
+	*base
 
 	draining atomic.Bool
 	impaired atomic.Bool  // as observe last saw it
@@ -36,7 +27,7 @@ func (h *Health) checkMayLead() error {
 	if status := h.clock.Status(); status.Outvoted { // if no other node has a right one, it may as well lead
 		wrongClock = clock.SkewError(status.Skew)
 	}
-	return cmp.Or(h.injected(), wrongClock, h.space.CheckMayLead())
+	return cmp.Or(h.config.impairment(), wrongClock, h.space.CheckMayLead())
 }
 
 // Impairment returns what makes this node a bad one to lead or to serve clients, or nil.

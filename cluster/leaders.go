@@ -6,17 +6,12 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/raftmq/raftmq/cluster/internal/loop"
-	"github.com/raftmq/raftmq/cluster/internal/membership"
-	"github.com/raftmq/raftmq/cluster/internal/mesh"
 	"github.com/raftmq/raftmq/cluster/internal/replica"
 )
 
 // balancer moves leaderships: to spread them, away from a node that drains, and at an operator's word.
 type balancer struct {
-	loops     *loop.Runner
-	mesh      *mesh.Mesh
-	roster    *membership.Roster
+	*base
 	groups    *Directory
 	members   *Members
 	readiness *readiness

@@ -14,9 +14,6 @@ import (
 
 	"github.com/raftmq/raftmq/cluster/internal/gossip"
 	"github.com/raftmq/raftmq/cluster/internal/loop"
-	"github.com/raftmq/raftmq/cluster/internal/membership"
-	"github.com/raftmq/raftmq/cluster/internal/mesh"
-	"github.com/raftmq/raftmq/cluster/internal/space"
 	"github.com/raftmq/raftmq/internal/nodeinfo"
 )
 
@@ -25,12 +22,8 @@ const cutOffAfter = 3 * time.Second
 
 // Members keeps a view of the cluster's nodes, from the roster and from gossip.
 type Members struct {
-	loops  *loop.Runner
-	space  *space.Monitor
-	mesh   *mesh.Mesh
-	roster *membership.Roster
+	*base
 	groups *Directory
-	log    *slog.Logger
 
 	latest atomic.Pointer[view]
 	// Only observe uses these.

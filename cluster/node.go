@@ -2,12 +2,13 @@
 // it founds or joins it, replaces servers that lost their data, spreads leaders, and carries out
 // the operator's changes. docs/membership.md explains how.
 //
-// A Node is made of parts. Each holds only parts that come before it in the Node's fields.
+// A Node is made of parts. Each holds the base, and only parts that come before it in the Node's fields.
 package cluster
 
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -26,14 +27,21 @@ var ErrRemoved = errors.New("this node was removed from the cluster")
 // removalGrace lets a removed node's last answers leave before it stops.
 const removalGrace = 500 * time.Millisecond
 
+// base is what all parts of a node share.
+type base struct {
+	config Config
+	log    *slog.Logger
+	loops  *loop.Runner
+	dir    *datadir.Dir
+	space  *space.Monitor
+	clock  *clock.Clock
+	mesh   *mesh.Mesh
+	roster *membership.Roster
+}
+
 // Node is this process's part in a cluster. It and its parts are safe for concurrent use.
 type Node struct {
-	loops     *loop.Runner
-	dir       *datadir.Dir
-	space     *space.Monitor
-	clock     *clock.Clock
-	mesh      *mesh.Mesh
-	roster    *membership.Roster
+	*base
 	health    *Health
 	groups    *Directory
 	members   *Members
@@ -50,15 +58,6 @@ type Node struct {
 	close  func() error
 }
 
-// Network carries calls between the cluster's members.
-type Network interface {
-	// Handle offers a service to the Call of every node. Handlers run concurrently, and must return when ctx ends.
-	Handle(service string, h func(ctx context.Context, from string, request []byte) ([]byte, error))
-	// Call runs a service on the named node, which may be this one. It is never repeated, and after an
-	// error it may or may not have run. Another node's error arrives as text. Bodies hold up to 64 MiB.
-	Call(ctx context.Context, node, service string, request []byte) ([]byte, error)
-}
-
 // Name returns the node's name.
 func (n *Node) Name() string { return n.mesh.Self() }
 
@@ -72,7 +71,7 @@ func (n *Node) Directory() *Directory { return n.groups }
 func (n *Node) Clock() *clock.Clock { return n.clock }
 
 // Network reaches the other nodes.
-func (n *Node) Network() Network { return n.mesh }
+func (n *Node) Network() *mesh.Mesh { return n.mesh }
 
 // Members says how the cluster's nodes are doing.
 func (n *Node) Members() *Members { return n.members }
@@ -134,7 +133,7 @@ func (n *Node) followRoster(ctx context.Context) error {
 		return err
 	}
 	if roster = n.Roster(); roster.Node(n.Name()) == nil {
-		loop.Sleep(ctx, removalGrace)
+		loop.Sleep(ctx, removalGrace, nil)
 		return ErrRemoved
 	}
 	if err := fsm.CheckLevel(roster.Level); err != nil {
@@ -146,10 +145,7 @@ func (n *Node) followRoster(ctx context.Context) error {
 // runGroup starts the background work for a group that has just been opened.
 func (n *Node) runGroup(g *Group) {
 	n.verifier.watch(g)
-	r := &reconciler{
-		Group: g, mesh: n.mesh, health: n.health, members: n.members,
-		readiness: n.readiness, leaders: n.leaders, changes: n.changes, fail: n.fail,
-	}
+	r := &reconciler{Group: g, members: n.members, readiness: n.readiness, leaders: n.leaders, changes: n.changes, fail: n.fail}
 	n.loops.Repeat(r.reconcile)
 }
 

@@ -10,11 +10,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/raftmq/raftmq/cluster/internal/loop"
-	"github.com/raftmq/raftmq/cluster/internal/membership"
-	"github.com/raftmq/raftmq/cluster/internal/mesh"
 	"github.com/raftmq/raftmq/cluster/internal/peer"
 	"github.com/raftmq/raftmq/cluster/internal/replica"
-	"github.com/raftmq/raftmq/cluster/internal/space"
 )
 
 const (
@@ -29,10 +26,7 @@ const (
 // readiness checks that a node can be counted on, before it is given a vote or a leadership, or
 // another is taken away.
 type readiness struct {
-	loops  *loop.Runner
-	space  *space.Monitor
-	mesh   *mesh.Mesh
-	roster *membership.Roster
+	*base
 	health *Health
 	groups *Directory
 }
@@ -106,10 +100,10 @@ func (r *readiness) checkMajority(ctx context.Context, name string, how absence)
 	for _, g := range r.groups.All() {
 		voters, working := 0, 0
 		var reasons []string
-		for _, server := range g.replica().Servers() {
-			node := server.ID.Node()
+		for _, id := range g.replica().Voters() {
+			node := id.Node()
 			member := roster.Node(node)
-			if !server.Voter || how == removed && (node == name || member == nil || member.Leaving) {
+			if how == removed && (node == name || member == nil || member.Leaving) {
 				continue
 			}
 			voters++

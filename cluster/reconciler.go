@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/cluster/internal/loop"
-	"github.com/raftmq/raftmq/cluster/internal/mesh"
 	"github.com/raftmq/raftmq/cluster/internal/peer"
 	"github.com/raftmq/raftmq/cluster/internal/replica"
 	"github.com/raftmq/raftmq/fsm"
@@ -27,8 +26,6 @@ const (
 // leader finishes what the last one began.
 type reconciler struct {
 	*Group
-	mesh      *mesh.Mesh
-	health    *Health
 	members   *Members
 	readiness *readiness
 	leaders   *balancer
@@ -104,7 +101,7 @@ func (r *reconciler) ensureVoter(ctx context.Context, node string) error {
 	if len(listed) == 1 && listed[0].Voter && r.inContact(listed[0].ID) {
 		return nil
 	}
-	replicas := askForReport(ctx, r.mesh, node).Replicas
+	replicas := r.askForReport(ctx, node).Replicas
 	if r.index >= len(replicas) {
 		return nil // merely down, or starting: silence removes nobody
 	}
@@ -173,17 +170,10 @@ func (r *reconciler) removeLeavers() error {
 
 // remove takes a server out, unless the voters that remain could not commit even that.
 func (r *reconciler) remove(id replica.ID) error {
-	voters, present := 0, 0
-	for _, server := range r.replica().Servers() {
-		if server.Voter && server.ID != id {
-			voters++
-			if r.inContact(server.ID) {
-				present++
-			}
-		}
-	}
-	if 2*present <= voters {
-		return fmt.Errorf("without %s, only %d of %d voters would be in contact", id, present, voters)
+	voters := slices.DeleteFunc(r.replica().Voters(), func(voter replica.ID) bool { return voter == id })
+	present := slices.DeleteFunc(slices.Clone(voters), func(voter replica.ID) bool { return !r.inContact(voter) })
+	if 2*len(present) <= len(voters) {
+		return fmt.Errorf("without %s, only %d of %d voters would be in contact", id, len(present), len(voters))
 	}
 	if err := r.replica().Remove(id); err != nil {
 		return fmt.Errorf("remove %s: %w", id, err)

@@ -118,7 +118,7 @@ func (s stoppedNode) detach(r Recovery) error {
 	}
 	for index, group := range r.Groups {
 		if group.LastIndex > 0 {
-			_, err = replica.Recover(s.replicaConfig(index))
+			err = replica.Recover(s.replicaConfig(index))
 		} else {
 			err = s.startEmpty(index, replica.NewID(r.Node))
 		}

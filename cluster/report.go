@@ -5,13 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/raftmq/raftmq/cluster/internal/clock"
 	"github.com/raftmq/raftmq/cluster/internal/loop"
-	"github.com/raftmq/raftmq/cluster/internal/membership"
-	"github.com/raftmq/raftmq/cluster/internal/mesh"
 	"github.com/raftmq/raftmq/cluster/internal/peer"
 	"github.com/raftmq/raftmq/cluster/internal/replica"
-	"github.com/raftmq/raftmq/cluster/internal/space"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/nodeinfo"
 	"github.com/raftmq/raftmq/internal/version"
@@ -21,15 +17,9 @@ const reportService = "cluster/report"
 
 // reporter tells the other nodes how this one is doing, and makes a Status of all their reports.
 type reporter struct {
-	space  *space.Monitor
-	clock  *clock.Clock
-	mesh   *mesh.Mesh
-	roster *membership.Roster
+	*base
 	health *Health
 	groups *Directory
-
-	seed    string      // datadir.State.Seed
-	serving func() bool // Config.Serving
 }
 
 // report is what one node says of itself.
@@ -59,8 +49,8 @@ type followerReport struct {
 
 func (r *reporter) report() report {
 	own := report{
-		Node: r.mesh.Self(), Seed: r.seed, Version: version.String(), Level: fsm.Level,
-		Draining: r.health.Draining(), Full: r.space.Full(), Starting: r.serving != nil && !r.serving(),
+		Node: r.mesh.Self(), Seed: r.dir.State().Seed, Version: version.String(), Level: fsm.Level,
+		Draining: r.health.Draining(), Full: r.space.Full(), Starting: r.config.Serving != nil && !r.config.Serving(),
 		Dissents: r.health.Dissents(), ClockSkew: r.clock.Status().Skew, Followers: map[int][]followerReport{},
 	}
 	if err := r.health.Impairment(); err != nil {
@@ -79,10 +69,10 @@ func (r *reporter) report() report {
 func (r *reporter) describe(g *Group, s replica.Status) ReplicaStatus {
 	described := ReplicaStatus{
 		Node: r.mesh.Self(), ID: string(s.ID), Role: s.Role, Error: s.Failure,
-		Voter: slices.Contains(g.replica().Servers(), replica.Server{ID: s.ID, Voter: true}),
+		Voter: slices.Contains(g.replica().Voters(), s.ID),
 		Term:  s.Term, LastIndex: s.LastIndex, CommitIndex: s.CommitIndex, AppliedIndex: s.AppliedIndex, CheckpointIndex: s.CheckpointIndex,
 		ConfirmOffset: int64(s.ConfirmOffset), SnapshotsInstalled: int64(s.SnapshotsInstalled),
-		DamagedBytes: g.FSM().Store().Health().DamagedBytes,
+		DamagedBytes: g.FSM().Store().Health().DamagedBytes, CatchUp: (*Progress)(s.CatchUp),
 	}
 	if !r.space.Stuck() || g.FSM().Readable() {
 		described.Level, described.ClockAheadSeconds = g.FSM().Level(), int64(g.ClockAhead().Seconds())
@@ -90,19 +80,16 @@ func (r *reporter) describe(g *Group, s replica.Status) ReplicaStatus {
 	if retention := g.retention.Load(); retention != nil {
 		described.Dropped = (*retention).Dropped()
 	}
-	if s.CatchUp != nil {
-		described.CatchUp = &Progress{DoneBytes: s.CatchUp.Done, TotalBytes: s.CatchUp.Total}
-	}
 	return described
 }
 
 // askForReport returns a node's report, with err set if it has not answered within a second.
-func askForReport(ctx context.Context, m *mesh.Mesh, node string) report {
-	r, err := peer.Probe[report](ctx, m.To(node), reportService)
+func (b *base) askForReport(ctx context.Context, node string) report {
+	r, err := peer.Probe[report](ctx, b.mesh.To(node), reportService)
 	r.Node, r.err = node, err
 	return r
 }
 
-func gatherReports(ctx context.Context, m *mesh.Mesh, nodes []string) []report {
-	return loop.Parallel(nodes, func(_ int, node string) report { return askForReport(ctx, m, node) })
+func (b *base) gatherReports(ctx context.Context, nodes []string) []report {
+	return loop.Parallel(nodes, func(_ int, node string) report { return b.askForReport(ctx, node) })
 }

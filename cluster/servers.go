@@ -13,16 +13,11 @@ const contactWithin = time.Second
 
 // serversOn returns the group's servers on the named node.
 func (g *Group) serversOn(node string) []replica.Server {
-	return slices.DeleteFunc(slices.Clone(g.replica().Servers()), func(s replica.Server) bool { return s.ID.Node() != node })
+	return slices.DeleteFunc(g.replica().Servers(), func(s replica.Server) bool { return s.ID.Node() != node })
 }
 
-func (g *Group) votersOn(node string) (ids []replica.ID) {
-	for _, server := range g.serversOn(node) {
-		if server.Voter {
-			ids = append(ids, server.ID)
-		}
-	}
-	return ids
+func (g *Group) votersOn(node string) []replica.ID {
+	return slices.DeleteFunc(g.replica().Voters(), func(id replica.ID) bool { return id.Node() != node })
 }
 
 // mayList reports whether the group has a server on the named node, or this replica cannot tell yet.

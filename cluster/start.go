@@ -37,11 +37,13 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 		return nil, err
 	}
 	sizes := space.Sizes{MinFree: c.MinFreeBytes, Checkpoint: c.CheckpointBytes, Segment: c.SegmentBytes, MaxFittedSegment: c.MaxFittedSegmentBytes}
-	n := &Node{loops: loop.NewRunner(), dir: dir, space: space.NewMonitor(dir, sizes, c.Logger), clock: clock.New(c.Host.Clock)}
+	n := &Node{base: &base{
+		config: c, log: c.Logger, loops: loop.NewRunner(), dir: dir, space: space.NewMonitor(dir, sizes, c.Logger), clock: clock.New(c.Host.Clock),
+	}}
 	n.failed, n.fail = context.WithCancelCause(context.Background())
 	n.close = sync.OnceValue(n.shutDown)
-	if err = n.join(ctx, c, keys); err == nil {
-		err = n.run(c)
+	if err = n.join(ctx, keys); err == nil {
+		err = n.run()
 	}
 	if err != nil {
 		return nil, errors.Join(err, n.Close())
@@ -50,7 +52,8 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 }
 
 // join opens the ports, and returns once the node is a member of a cluster.
-func (n *Node) join(ctx context.Context, c Config, keys secret.Keys) error {
+func (n *Node) join(ctx context.Context, keys secret.Keys) error {
+	c := n.config
 	network := mesh.Config{
 		Name: c.Name, Bind: c.Bind, PeerPort: c.PeerPort, GossipPort: c.GossipPort,
 		AdvertisePeer: c.AdvertisePeer, AdvertiseGossip: c.AdvertiseGossip, Join: c.Join,
@@ -69,7 +72,7 @@ func (n *Node) join(ctx context.Context, c Config, keys secret.Keys) error {
 	if err != nil {
 		return err
 	}
-	n.assemble(c)
+	n.assemble()
 	joiner := membership.NewJoiner(n.roster, founding.Settings{
 		Expect: c.Expect, ClusterName: c.ClusterName, BrokerNames: c.BrokerNames,
 		SegmentBytes: n.space.SegmentBytes(c.Groups), Fitted: c.SegmentBytes == 0,
@@ -90,26 +93,22 @@ func (n *Node) join(ctx context.Context, c Config, keys secret.Keys) error {
 }
 
 // assemble makes the parts above the mesh, and offers their services to the other members.
-func (n *Node) assemble(c Config) {
-	loops, m, log := n.loops, n.mesh, c.Logger
-	n.roster = membership.NewRoster(n.dir, m, loops, log)
-	n.health = &Health{loops: loops, space: n.space, clock: n.clock, mesh: m, roster: n.roster, injected: c.impairment}
-	n.groups = &Directory{
-		config: c, loops: loops, dir: n.dir, space: n.space, clock: n.clock, mesh: m, roster: n.roster, mayLead: n.health.checkMayLead,
-	}
-	n.members = &Members{loops: loops, space: n.space, mesh: m, roster: n.roster, groups: n.groups, log: log}
+func (n *Node) assemble() {
+	b, m := n.base, n.mesh
+	b.roster = membership.NewRoster(n.dir, m, n.loops, n.log)
+	n.health = &Health{base: b}
+	n.groups = &Directory{base: b, health: n.health}
+	n.members = &Members{base: b, groups: n.groups}
 	n.members.latest.Store(new(view))
-	n.capacity = &Capacity{loops: loops, space: n.space, mesh: m, groups: n.groups, members: n.members, log: log}
-	n.reporter = &reporter{
-		seed: n.dir.State().Seed, serving: c.Serving, space: n.space, clock: n.clock, mesh: m, roster: n.roster, health: n.health, groups: n.groups,
-	}
-	n.verifier = &verifier{mesh: m, roster: n.roster, groups: n.groups}
-	n.readiness = &readiness{loops: loops, space: n.space, mesh: m, roster: n.roster, health: n.health, groups: n.groups}
-	n.leaders = &balancer{loops: loops, mesh: m, roster: n.roster, groups: n.groups, members: n.members, readiness: n.readiness}
-	n.drainer = &Drainer{loops: loops, space: n.space, mesh: m, roster: n.roster, health: n.health, groups: n.groups, readiness: n.readiness, log: log}
-	n.changes = &rosterEditor{loops: loops, mesh: m, roster: n.roster, groups: n.groups, readiness: n.readiness}
+	n.capacity = &Capacity{base: b, groups: n.groups, members: n.members}
+	n.reporter = &reporter{base: b, health: n.health, groups: n.groups}
+	n.verifier = &verifier{base: b, groups: n.groups}
+	n.readiness = &readiness{base: b, health: n.health, groups: n.groups}
+	n.leaders = &balancer{base: b, groups: n.groups, members: n.members, readiness: n.readiness}
+	n.drainer = &Drainer{base: b, health: n.health, groups: n.groups, readiness: n.readiness}
+	n.changes = &rosterEditor{base: b, groups: n.groups, readiness: n.readiness}
 
-	m.Handle(clock.Service, peer.Getter(n.clock.Read))
+	m.Handle(clockService, peer.Getter(n.clock.Read))
 	m.Handle(spaceService, peer.JSON(n.capacity.report))
 	m.Handle(reportService, peer.Getter(n.reporter.report))
 	m.Handle(digestService, peer.JSON(n.verifier.digest))
@@ -119,13 +118,12 @@ func (n *Node) assemble(c Config) {
 }
 
 // run opens the groups, starts the parts' goroutines, and offers the operator's commands.
-func (n *Node) run(c Config) error {
+func (n *Node) run() error {
 	n.space.Start(n.loops, n.groups.unapplied, n.health.announceFull)
 	if err := n.groups.openListed(n.runGroup); err != nil {
 		return err
 	}
-	syncer := &clock.Syncer{Clock: n.clock, Store: n.dir, Mesh: n.mesh, Loops: n.loops, Log: c.Logger, Voters: n.groups.voters}
-	syncer.Start(n.groups.lastStamp())
+	clockSyncer{n.base, n.groups}.start()
 	n.members.observe(n.loops.Context())
 	n.loops.Repeat(n.members.observe)
 	n.loops.Repeat(n.health.observe)
@@ -137,7 +135,7 @@ func (n *Node) run(c Config) error {
 		}
 	})
 
-	backups := &backupServer{clock: n.clock, roster: n.roster, groups: n.groups}
+	backups := &backupServer{base: n.base, groups: n.groups}
 	admin := &n.mesh.Admin
 	admin.Handle(adminStatus, peer.JSON(func(ctx context.Context, _ peer.None) (Status, error) { return n.Status(ctx), nil }))
 	admin.Handle(adminVerify, peer.JSON(n.verifier.verify))
@@ -151,7 +149,7 @@ func (n *Node) run(c Config) error {
 		adminTransfer:    peer.JSON(n.leaders.transferLeader),
 		adminBackupBegin: peer.JSON(backups.begin),
 	} {
-		admin.Handle(service, audited(c, service, change))
+		admin.Handle(service, audited(n.config, service, change))
 	}
 	return nil
 }

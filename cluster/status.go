@@ -99,7 +99,7 @@ const applyLagEntries = 64
 
 func (r *reporter) status(ctx context.Context) Status {
 	roster := r.roster.Current()
-	reports := gatherReports(ctx, r.mesh, roster.Names())
+	reports := r.gatherReports(ctx, roster.Names())
 	s := Status{ClusterName: roster.ClusterName, ClusterID: roster.ClusterID, Node: r.mesh.Self(), Level: roster.Level}
 	for index, group := range roster.Groups {
 		s.Groups = append(s.Groups, groupStatus(index, group.Name, reports))

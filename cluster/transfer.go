@@ -44,7 +44,7 @@ func (b *balancer) transferLeader(ctx context.Context, r transferRequest) (leade
 
 // checkWilling fails if the named node says that it is not to lead. Silence is no refusal.
 func (b *balancer) checkWilling(ctx context.Context, name string) error {
-	switch r := askForReport(ctx, b.mesh, name); {
+	switch r := b.askForReport(ctx, name); {
 	case r.Draining:
 		return fmt.Errorf("%s is draining", name)
 	case r.Impaired != "":

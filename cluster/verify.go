@@ -10,8 +10,6 @@ import (
 	"sync"
 
 	"github.com/raftmq/raftmq/cluster/internal/loop"
-	"github.com/raftmq/raftmq/cluster/internal/membership"
-	"github.com/raftmq/raftmq/cluster/internal/mesh"
 	"github.com/raftmq/raftmq/cluster/internal/peer"
 	"github.com/raftmq/raftmq/fsm"
 )
@@ -82,8 +80,7 @@ func (a *Admin) Verify(ctx context.Context) (Verification, error) {
 
 // verifier compares the replicas of each group at one entry of its log, an fsm.ComparePoint.
 type verifier struct {
-	mesh   *mesh.Mesh
-	roster *membership.Roster
+	*base
 	groups *Directory
 
 	held sync.Map // digestRequest to *heldState

@@ -22,10 +22,7 @@ func (delegate) MergeRemoteState([]byte, bool)   {}
 
 func (d delegate) NotifyJoin(node *memberlist.Node) {
 	d.NotifyUpdate(node)
-	select {
-	case d.retry <- struct{}{}:
-	default:
-	}
+	d.retry.Notify()
 }
 
 func (d delegate) NotifyUpdate(node *memberlist.Node) {

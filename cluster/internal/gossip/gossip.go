@@ -16,6 +16,7 @@ import (
 
 	"github.com/hashicorp/memberlist"
 
+	"github.com/raftmq/raftmq/cluster/internal/loop"
 	"github.com/raftmq/raftmq/internal/iosync"
 )
 
@@ -51,8 +52,8 @@ type Gossip struct {
 	list     *memberlist.Memberlist
 	stop     context.CancelFunc
 	stopped  chan struct{}
-	retry    chan struct{} // a node has appeared, so the join list may answer now
-	updating iosync.Mutex  // orders the broadcasts of the info
+	retry    loop.Signal  // a node has appeared, so the join list may answer now
+	updating iosync.Mutex // orders the broadcasts of the info
 
 	mu         sync.Mutex
 	info       Info
@@ -69,7 +70,7 @@ func Start(config Config) (*Gossip, error) {
 	}
 	g := &Gossip{
 		config: config, instance: config.Name + "@" + rand.Text()[:10],
-		stopped: make(chan struct{}), retry: make(chan struct{}, 1),
+		stopped: make(chan struct{}), retry: loop.NewSignal(),
 		info: config.Info, alive: map[string]Member{}, lastSeen: map[string]string{},
 		anyMissing: true, attempts: map[string]JoinAttempt{},
 	}

@@ -18,7 +18,7 @@ type Runner struct {
 	ctx            context.Context
 	cancel         context.CancelFunc
 	running        sync.WaitGroup
-	woken, changed signal
+	woken, changed Broadcast
 }
 
 // NewRunner returns a Runner with nothing to do yet.
@@ -47,7 +47,7 @@ func (r *Runner) Repeat(step func(context.Context)) {
 // Await returns once done is true. It asks after each Wake, and at least every Tick.
 func (r *Runner) Await(ctx context.Context, done func() bool) error {
 	for ctx.Err() == nil {
-		woken := r.woken.next()
+		woken := r.woken.Next()
 		if done() {
 			return nil
 		}
@@ -60,11 +60,11 @@ func (r *Runner) Await(ctx context.Context, done func() bool) error {
 	return ctx.Err()
 }
 
-// AwaitFor is Await with a timeout, and reports whether done came true.
-func (r *Runner) AwaitFor(ctx context.Context, timeout time.Duration, done func() bool) bool {
+// AwaitFor returns once done is true, or timeout has passed.
+func (r *Runner) AwaitFor(ctx context.Context, timeout time.Duration, done func() bool) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	return r.Await(ctx, done) == nil
+	_ = r.Await(ctx, done)
 }
 
 // Retry repeats try until it succeeds or timeout has passed, and returns its last error.
@@ -75,25 +75,16 @@ func (r *Runner) Retry(ctx context.Context, timeout time.Duration, try func() er
 }
 
 // Wake has every loop look again.
-func (r *Runner) Wake() { r.woken.fire() }
+func (r *Runner) Wake() { r.woken.Fire() }
 
 // AnnounceChange is Wake for a change that the node's users must hear of too.
 func (r *Runner) AnnounceChange() {
-	r.changed.fire()
+	r.changed.Fire()
 	r.Wake()
 }
 
 // Changed returns a channel that the next AnnounceChange closes.
-func (r *Runner) Changed() <-chan struct{} { return r.changed.next() }
-
-// Sleep waits for d, and reports whether ctx has outlasted it.
-func Sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}
+func (r *Runner) Changed() <-chan struct{} { return r.changed.Next() }
 
 // Parallel runs do for all items at once, and returns the results in their order.
 func Parallel[Item, Result any](items []Item, do func(int, Item) Result) []Result {

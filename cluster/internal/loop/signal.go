@@ -1,28 +1,57 @@
 package loop
 
-import "sync"
+import (
+	"context"
+	"sync"
+	"time"
+)
 
-// signal wakes all who wait, each time it fires. The zero value is ready.
-type signal struct {
-	mu      sync.Mutex
-	waiting chan struct{}
-}
+// Signal wakes one goroutine. Notify never blocks, and calls that are not yet seen count as one.
+type Signal chan struct{}
 
-// next returns a channel that the next fire closes.
-func (s *signal) next() <-chan struct{} {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.waiting == nil {
-		s.waiting = make(chan struct{})
+// NewSignal returns a Signal that has not been notified.
+func NewSignal() Signal { return make(Signal, 1) }
+
+// Notify wakes whoever receives from s next.
+func (s Signal) Notify() {
+	select {
+	case s <- struct{}{}:
+	default:
 	}
-	return s.waiting
 }
 
-func (s *signal) fire() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.waiting != nil {
-		close(s.waiting)
-		s.waiting = nil
+// Sleep waits for d, or for wake, which may be nil. It reports whether ctx still lives.
+func Sleep(ctx context.Context, d time.Duration, wake Signal) bool {
+	select {
+	case <-time.After(d):
+	case <-wake:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+// Broadcast wakes all who wait, each time it fires. The zero value is ready.
+type Broadcast struct {
+	mu      sync.Mutex
+	waiting chan struct{} // nil while nobody waits
+}
+
+// Next returns a channel that the next Fire closes.
+func (b *Broadcast) Next() <-chan struct{} {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.waiting == nil {
+		b.waiting = make(chan struct{})
+	}
+	return b.waiting
+}
+
+// Fire wakes those who have called Next.
+func (b *Broadcast) Fire() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.waiting != nil {
+		close(b.waiting)
+		b.waiting = nil
 	}
 }

@@ -126,10 +126,11 @@ func (m *Mesh) DialReplica(ctx context.Context, group int, target replica.ID) (n
 	return nil, failures
 }
 
-// Handle offers a service to the cluster's members.
+// Handle offers a service to the cluster's members. Handlers run concurrently, and must return when ctx ends.
 func (m *Mesh) Handle(service string, h peer.Handler) { m.services.Handle(service, h) }
 
-// Call runs a service on the named member, which may be this node.
+// Call runs a service on the named member, which may be this node. It is never repeated, and after an
+// error it may or may not have run. Another node's error arrives as text. Bodies hold up to 64 MiB.
 func (m *Mesh) Call(ctx context.Context, node, service string, request []byte) ([]byte, error) {
 	if node == m.Self() {
 		return m.services.Call(ctx, node, service, request)

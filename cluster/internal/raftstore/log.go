@@ -248,9 +248,6 @@ func (l *Log) setBase(index, term uint64) {
 	l.baseIndex, l.baseTerm = index, term
 }
 
-// Weight returns the weight of all entries.
-func (l *Log) Weight() int64 { return l.WeightAfter(0) }
-
 // WeightAfter returns the weight of the entries that follow index.
 func (l *Log) WeightAfter(index uint64) int64 {
 	l.mu.RLock()

@@ -127,7 +127,7 @@ func (m *model) check() {
 		require.ErrorIs(t, err, ErrNotFound)
 		weight += Weight(len(data))
 	}
-	require.Equal(t, weight, l.Weight())
+	require.Equal(t, weight, l.WeightAfter(0))
 	first, last := l.Bounds()
 	if len(m.entries) == 0 {
 		require.Zero(t, last)

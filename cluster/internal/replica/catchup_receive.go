@@ -3,6 +3,7 @@ package replica
 import (
 	"errors"
 	"fmt"
+	"math"
 	"sync/atomic"
 
 	"github.com/dustin/go-humanize"
@@ -68,7 +69,7 @@ func (s *session) considerOffer(m *offer, _ link.Frame) (*offerAnswer, error) {
 		r.logger.Info("catching up from the leader", "leader", m.Leader.Node(), "size", humanize.IBytes(uint64(answer.To-answer.From)))
 		c.owner.Store(s)
 		c.from, c.to = answer.From, answer.To
-		c.progress.Store(&Progress{Total: int64(c.to - c.from)})
+		c.progress.Store(&Progress{TotalBytes: int64(c.to - c.from)})
 		return answer, nil
 	}
 	defer c.end(s)
@@ -103,7 +104,7 @@ func (s *session) stage(at *logPosition, frame link.Frame) (*logPosition, error)
 	if err != nil {
 		return nil, err
 	}
-	c.progress.Store(&Progress{Done: int64(next - c.from), Total: int64(c.to - c.from)})
+	c.progress.Store(&Progress{DoneBytes: int64(next - c.from), TotalBytes: int64(c.to - c.from)})
 	if c.unsynced += len(frame.Payload); c.unsynced >= stagedSyncBytes || next >= c.to {
 		c.unsynced = 0
 		if err := messages.SyncStaged(); err != nil {
@@ -125,7 +126,7 @@ func (r *Replica) install(k raftstore.Checkpoint, target store.Checkpoint) error
 		return err
 	}
 	r.checkpoint.Store(new(k.Position))
-	r.proposer.abandonPending()
+	r.proposer.abandonBefore(math.MaxUint64) // the entries that are skipped may hold any batch
 	if err := r.log.Reset(k.Index, k.Term); err != nil {
 		return err
 	}

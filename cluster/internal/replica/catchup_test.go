@@ -51,7 +51,7 @@ func (g *group) holdRecords(chunks int32) (release func()) {
 func (g *group) awaitStaged(n *node, bytes int64) {
 	g.eventually("history is staged", func() bool {
 		progress := n.Status().CatchUp
-		return progress != nil && progress.Done >= bytes
+		return progress != nil && progress.DoneBytes >= bytes
 	})
 }
 
@@ -87,7 +87,7 @@ func TestCatchUpUnderLoadNeedsOneCheckpoint(t *testing.T) {
 		g.start(absent)
 		g.awaitStaged(absent, chunkBytes)
 		require.True(t, slices.ContainsFunc(leader.Status().Followers, func(f Follower) bool {
-			return f.ID == absent.id && !f.CaughtUp && f.CatchUp != nil && f.CatchUp.Total > 4000*1000
+			return f.ID == absent.id && !f.CaughtUp && f.CatchUp != nil && f.CatchUp.TotalBytes > 4000*1000
 		}), "the leader should show progress")
 
 		offered := leader.Status().CheckpointIndex

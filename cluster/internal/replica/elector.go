@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/cluster/internal/link"
+	"github.com/raftmq/raftmq/cluster/internal/loop"
 	"github.com/raftmq/raftmq/cluster/internal/raftadapter"
 )
 
@@ -29,7 +30,7 @@ const (
 // or would make a better one, so that a single voter campaigns and no vote is split.
 type elector struct {
 	r    *Replica
-	wake signal
+	wake loop.Signal
 
 	lastContact    time.Time // as of the last tick; tick's alone
 	silence        atomic.Int32
@@ -37,7 +38,7 @@ type elector struct {
 }
 
 func newElector(r *Replica) *elector {
-	el := &elector{r: r, wake: newSignal()}
+	el := &elector{r: r, wake: loop.NewSignal()}
 	el.disconnectedAt.Store(new(time.Time))
 	return el
 }
@@ -47,14 +48,14 @@ func (el *elector) tick() {
 		el.lastContact = contact
 		el.silence.Store(0)
 	} else if el.silence.Load() < silentTicks && el.silence.Add(1) == silentTicks {
-		el.wake.notify()
+		el.wake.Notify()
 	}
 }
 
 func (el *elector) disconnected(leader ID) {
 	if current, _ := el.r.Leader(); current == leader {
 		el.disconnectedAt.Store(new(time.Now()))
-		el.wake.notify()
+		el.wake.Notify()
 	}
 }
 
@@ -80,11 +81,11 @@ func (el *elector) run() {
 	ctx := el.r.ctx
 	for {
 		// The first retries are quick, since the others notice a closed connection a moment apart.
-		for delay := 5 * time.Millisecond; el.leaderless() && slices.Contains(el.r.voters(), el.r.id); delay = min(delay*3/2, electionGrace) {
+		for delay := 5 * time.Millisecond; el.leaderless() && slices.Contains(el.r.Voters(), el.r.id); delay = min(delay*3/2, electionGrace) {
 			if el.ready() && el.poll() && el.ready() && el.r.raft.Campaign() == nil {
-				sleep(ctx, tick/2, nil) // by then the new term is stored, and ready is false
+				loop.Sleep(ctx, tick/2, nil) // by then the new term is stored, and ready is false
 			}
-			if !sleep(ctx, delay, el.wake) {
+			if !loop.Sleep(ctx, delay, el.wake) {
 				return
 			}
 		}
@@ -105,7 +106,7 @@ func (el *elector) pollRequest() *pollRequest {
 func (el *elector) poll() bool {
 	ctx, cancel := context.WithCancel(el.r.ctx)
 	defer cancel()
-	voters := el.r.voters()
+	voters := el.r.Voters()
 	needed := len(voters) / 2 // besides this replica
 	for answer := range callAll[raftadapter.VoteAnswer](ctx, el.r, voters, kindPoll, el.pollRequest()) {
 		if !answer.Granted {
@@ -128,7 +129,7 @@ func (el *elector) answerPoll(other *pollRequest, _ link.Frame) (*raftadapter.Vo
 	if !el.ready() {
 		return &raftadapter.VoteAnswer{}, nil
 	}
-	own, voters := el.pollRequest(), el.r.voters()
+	own, voters := el.pollRequest(), el.r.Voters()
 	rank := func(m *pollRequest) int {
 		if m.Impaired {
 			return len(voters) + 1 + slices.Index(voters, m.From)
@@ -137,7 +138,7 @@ func (el *elector) answerPoll(other *pollRequest, _ link.Frame) (*raftadapter.Vo
 	}
 	better := cmp.Or(cmp.Compare(own.NextTerm, other.NextTerm), cmp.Compare(own.LastIndex, other.LastIndex), rank(other)-rank(own)) > 0
 	if better {
-		el.wake.notify()
+		el.wake.Notify()
 	}
 	return &raftadapter.VoteAnswer{Granted: !better}, nil
 }

@@ -104,7 +104,7 @@ func TestTransferUnderLoadFailsNothing(t *testing.T) {
 		for range 4 {
 			g.awaitFlow(s)
 			leader, followers := g.roles()
-			require.ErrorIs(t, followers[0].Transfer(""), ErrNotLeader)
+			require.ErrorIs(t, followers[0].Transfer(leader.id), ErrNotLeader)
 			g.transfer(leader, followers[0])
 			next, _ := g.roles()
 			require.Equal(t, followers[0].id, next.id)

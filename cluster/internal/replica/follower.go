@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/cluster/internal/link"
+	"github.com/raftmq/raftmq/cluster/internal/loop"
 	"github.com/raftmq/raftmq/cluster/internal/raftadapter"
 	"github.com/raftmq/raftmq/internal/iosync"
 	"github.com/raftmq/raftmq/internal/metronome"
@@ -30,8 +31,8 @@ type follower struct {
 	heartbeats, bulk lazyConn
 	commitSent       uint64                        // the commit index that it has been sent; guarded by bulk.mu
 	catchUpError     string                        // the last one that was logged; guarded by bulk.mu
-	mayHaveCommitted signal                        // there may be a commit to tell it of
-	alive            signal                        // it has answered a heartbeat
+	mayHaveCommitted loop.Signal                   // there may be a commit to tell it of
+	alive            loop.Signal                   // it has answered a heartbeat
 	heartbeatAnswer  chan raftadapter.AppendAnswer // that answer, if Raft waits for one
 
 	mu          sync.Mutex
@@ -43,7 +44,7 @@ type follower struct {
 func newFollower(l *leadership, id ID) *follower {
 	f := &follower{
 		l: l, id: id, lastConfigured: time.Now(), state: Follower{ID: id},
-		mayHaveCommitted: newSignal(), alive: newSignal(), heartbeatAnswer: make(chan raftadapter.AppendAnswer),
+		mayHaveCommitted: loop.NewSignal(), alive: loop.NewSignal(), heartbeatAnswer: make(chan raftadapter.AppendAnswer),
 	}
 	f.ctx, f.cancel = context.WithCancel(l.ctx)
 	return f
@@ -101,7 +102,7 @@ func (f *follower) status() Follower {
 }
 
 func (f *follower) sendHeartbeats() {
-	for next := true; next; next = sleep(f.ctx, metronome.Until(heartbeatInterval), nil) {
+	for next := true; next; next = loop.Sleep(f.ctx, metronome.Until(heartbeatInterval), nil) {
 		var answer raftadapter.AppendAnswer
 		err := f.sendEmpty(&f.heartbeats, callTimeout, kindHeartbeat, &answer)
 		if f.ctx.Err() == nil {
@@ -130,7 +131,7 @@ func (f *follower) noteHeartbeat(err error) {
 	defer f.mu.Unlock()
 	if err == nil {
 		f.state.LastContact = time.Now()
-		f.alive.notify()
+		f.alive.Notify()
 	} else {
 		f.state.CaughtUp = false
 		f.bulk.disconnect()
@@ -162,7 +163,7 @@ func (f *follower) AwaitRecovery() bool {
 }
 
 func (f *follower) Append(request *raftadapter.AppendRequest, payload [][]byte, answer *raftadapter.AppendAnswer) error {
-	defer f.mayHaveCommitted.notify()
+	defer f.mayHaveCommitted.Notify()
 	committed, last := f.l.r.raft.CommitIndex(), request.LastIndex()
 	return f.use(&f.bulk, func(conn *link.Conn) error {
 		if err := conn.Call(bulkTimeout, kindAppend, request, answer, payload...); err != nil {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/cluster/internal/link"
+	"github.com/raftmq/raftmq/cluster/internal/loop"
 	"github.com/raftmq/raftmq/internal/codec"
 )
 
@@ -29,7 +30,7 @@ func (p *proposer) run() {
 		case p.awaitWork(v):
 			if err := p.forward(v); v.ctx.Err() == nil {
 				p.r.logger.Debug("cannot forward to the leader", "leader", v.leader.Node(), "error", err)
-				sleep(v.ctx, redialInterval, nil)
+				loop.Sleep(v.ctx, redialInterval, nil)
 			}
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/raftmq/raftmq/cluster/internal/loop"
 	"github.com/raftmq/raftmq/internal/iosync"
 )
 
@@ -23,7 +24,7 @@ type leadership struct {
 	committed atomic.Uint64 // the last entry that has reached the machine
 
 	transferring iosync.Mutex
-	impaired     signal      // an entry waits because this replica should not lead
+	impaired     loop.Signal // an entry waits because this replica should not lead
 	noSuccessor  atomic.Bool // it should not, and the other voters have declined
 
 	mu        sync.Mutex
@@ -31,7 +32,7 @@ type leadership struct {
 }
 
 func newLeadership(ctx context.Context, r *Replica, term uint64) *leadership {
-	l := &leadership{r: r, ctx: ctx, term: term, impaired: newSignal(), followers: map[ID]*follower{}}
+	l := &leadership{r: r, ctx: ctx, term: term, impaired: loop.NewSignal(), followers: map[ID]*follower{}}
 	l.sequencer = newSequencer(l)
 	return l
 }
@@ -59,7 +60,7 @@ func (l *leadership) notifyCommit(index uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, f := range l.followers {
-		f.mayHaveCommitted.notify()
+		f.mayHaveCommitted.Notify()
 	}
 }
 

@@ -2,9 +2,9 @@ package replica
 
 import (
 	"context"
-	"sync"
 	"sync/atomic"
 
+	"github.com/raftmq/raftmq/cluster/internal/loop"
 	"github.com/raftmq/raftmq/cluster/internal/raftstore"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/iosync"
@@ -18,17 +18,16 @@ type machine struct {
 	mu       iosync.Mutex // held while the FSM changes
 	position raftstore.Position
 
-	applied  atomic.Uint64 // position.Index
-	applying atomic.Uint64 // the entry that the FSM was last given
-	lastSeen uint64        // applying, as of the last tick; watchDisk's alone
-	weight   atomic.Int64  // of the entries applied since the last checkpoint
-	due      signal        // weight has reached CheckpointBytes, or a multiple of writeBackBytes
-	waiting  sync.Mutex
-	advanced chan struct{} // closed when applied next rises; nil while nobody waits
+	applied  atomic.Uint64  // position.Index
+	applying atomic.Uint64  // the entry that the FSM was last given
+	lastSeen uint64         // applying, as of the last tick; watchDisk's alone
+	weight   atomic.Int64   // of the entries applied since the last checkpoint
+	due      loop.Signal    // weight has reached CheckpointBytes, or a multiple of writeBackBytes
+	advanced loop.Broadcast // applied has risen
 }
 
 func newMachine(r *Replica, state *fsm.FSM, at raftstore.Position) *machine {
-	m := &machine{r: r, fsm: state, position: at, due: newSignal()}
+	m := &machine{r: r, fsm: state, position: at, due: loop.NewSignal()}
 	m.applied.Store(at.Index)
 	return m
 }
@@ -51,7 +50,7 @@ func (m *machine) Apply(index, term uint64, data []byte) error {
 	}
 	added := raftstore.Weight(len(data))
 	if weight := m.weight.Add(added); weight >= m.r.config.CheckpointBytes || weight%writeBackBytes < added {
-		m.due.notify()
+		m.due.Notify()
 	}
 	m.r.proposer.noteAppliedTerm(term)
 	if e.Term != term {
@@ -106,23 +105,13 @@ func (m *machine) Checkpointed() *raftstore.Position { return m.r.checkpoint.Loa
 func (m *machine) advance(index, term uint64) {
 	m.position.Index, m.position.Term = index, term
 	m.applied.Store(index)
-	m.waiting.Lock()
-	defer m.waiting.Unlock()
-	if m.advanced != nil {
-		close(m.advanced)
-		m.advanced = nil
-	}
+	m.advanced.Fire()
 }
 
 // await returns once the entry at index has been applied.
 func (m *machine) await(ctx context.Context, index uint64) error {
 	for m.applied.Load() < index {
-		m.waiting.Lock()
-		if m.advanced == nil {
-			m.advanced = make(chan struct{})
-		}
-		advanced := m.advanced
-		m.waiting.Unlock()
+		advanced := m.advanced.Next()
 		if m.applied.Load() >= index {
 			break
 		}

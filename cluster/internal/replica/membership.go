@@ -1,5 +1,25 @@
 package replica
 
+import (
+	"crypto/rand"
+	"strings"
+)
+
+// ID names a Raft server, as "<node name>/<random>", and is its Raft address too. A replica that
+// has lost its data takes a new one.
+type ID string
+
+// NewID returns a fresh ID on the named node.
+func NewID(node string) ID { return ID(node + "/" + strings.ToLower(rand.Text()[:12])) }
+
+// Node returns the name of the node that the server is on.
+func (id ID) Node() string {
+	if i := strings.LastIndexByte(string(id), '/'); i >= 0 {
+		return string(id[:i])
+	}
+	return string(id)
+}
+
 // Server is a member of the group.
 type Server struct {
 	ID    ID
@@ -14,7 +34,8 @@ func (r *Replica) Servers() (servers []Server) {
 	return servers
 }
 
-func (r *Replica) voters() (voters []ID) {
+// Voters returns those of Servers that vote.
+func (r *Replica) Voters() (voters []ID) {
 	for _, s := range r.Servers() {
 		if s.Voter {
 			voters = append(voters, s.ID)

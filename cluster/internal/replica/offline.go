@@ -51,39 +51,27 @@ func encodeVoters(ids ...ID) []byte {
 	return raftadapter.EncodeServers(servers)
 }
 
-// Recover makes a stopped replica its group's only voter, and returns what it held before. It keeps
-// its ID and its whole log, which its next start commits. Whatever the other replicas committed
-// beyond that is lost. The returned ConfirmOffset is the checkpoint's. Recover may be repeated.
-func Recover(config Config) (held Status, err error) {
-	files, checkpoint, err := raftstore.Open(config.withDefaults().storeOptions(func(error) {}))
+// Recover makes a stopped replica its group's only voter. It keeps its ID and its whole log, which its
+// next start commits. Whatever the other replicas committed beyond that is lost. Recover may be repeated.
+func Recover(config Config) (err error) {
+	files, _, err := raftstore.Open(config.withDefaults().storeOptions(func(error) {}))
 	if err != nil {
-		return held, err
+		return err
 	}
 	defer func() { err = errors.Join(err, files.Close()) }()
-	messages, err := fsm.StoreCheckpoint(checkpoint.State)
-	if err != nil {
-		return held, err
-	}
 	ballot, _ := files.Votes.Ballot()
-	held = Status{
-		ID: ID(ballot.Server), Role: roleStopped, Term: ballot.Term, LogBytes: files.Log.Weight(), ConfirmOffset: messages.ConfirmOffset,
-		CommitIndex: checkpoint.Index, AppliedIndex: checkpoint.Index, CheckpointIndex: checkpoint.Index,
+	last, _ := files.Log.Last()
+	if last == 0 {
+		return fmt.Errorf("the replica in %s is empty: recover from a node that has the group's data", config.Dir)
 	}
-	held.FirstIndex, _ = files.Log.Bounds()
-	if held.LastIndex, _ = files.Log.Last(); held.LastIndex == 0 {
-		return held, fmt.Errorf("the replica in %s is empty: recover from a node that has the group's data", config.Dir)
+	if err := files.Votes.SetTerm(ballot.Term + 1); err != nil {
+		return err
 	}
-	if err := files.Votes.SetTerm(held.Term + 1); err != nil {
-		return held, err
-	}
-	alone := raftstore.Entry{Index: held.LastIndex + 1, Term: held.Term + 1, Kind: raftstore.Configuration, Data: encodeVoters(held.ID)}
-	return held, errors.Join(files.Log.Append(alone), files.Log.Sync())
+	alone := raftstore.Entry{Index: last + 1, Term: ballot.Term + 1, Kind: raftstore.Configuration, Data: encodeVoters(ID(ballot.Server))}
+	return errors.Join(files.Log.Append(alone), files.Log.Sync())
 }
 
-// Owns reports whether a name is that of one of Raft's files.
-func Owns(name string) bool { return raftstore.Owns(name) }
-
-// Dump prints such a file of a stopped replica, a line for each item.
+// Dump prints one of the Raft files of a stopped replica, a line for each item.
 func Dump(w io.Writer, path string) error {
 	return raftstore.Dump(w, path, describeEntry, fsm.DescribeCheckpoint, raftadapter.DecodeServers)
 }

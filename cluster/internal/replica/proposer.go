@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/raftmq/raftmq/cluster/internal/loop"
 )
 
 // proposalTimeout is how long a proposal waits while none is being committed. Clients give up after 3 s.
@@ -58,7 +60,7 @@ type pendingBatch struct {
 type proposer struct {
 	r      *Replica
 	origin uint64
-	wake   signal
+	wake   loop.Signal
 
 	mu          sync.Mutex
 	queue       []proposal
@@ -70,7 +72,7 @@ type proposer struct {
 }
 
 func newProposer(r *Replica) *proposer {
-	return &proposer{r: r, origin: rand.Uint64(), wake: newSignal()}
+	return &proposer{r: r, origin: rand.Uint64(), wake: loop.NewSignal()}
 }
 
 func (p *proposer) add(next proposal) {
@@ -87,7 +89,7 @@ func (p *proposer) add(next proposal) {
 	next.created = time.Now()
 	p.queue = append(p.queue, next)
 	if len(p.queue) == 1 {
-		p.wake.notify()
+		p.wake.Notify()
 	}
 }
 
@@ -148,7 +150,7 @@ func (p *proposer) resolve(o outcome) {
 	b := p.pending[i]
 	p.pending, p.lastCommit = slices.Delete(p.pending, i, i+1), time.Now()
 	if len(p.queue) > 0 {
-		p.wake.notify()
+		p.wake.Notify()
 	}
 	p.mu.Unlock()
 
@@ -164,40 +166,32 @@ func (p *proposer) resolve(o outcome) {
 func (p *proposer) noteAppliedTerm(term uint64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	var again []proposal
 	p.appliedTerm = max(p.appliedTerm, term)
-	if len(p.pending) > 0 && p.pending[0].term < term {
-		for _, b := range p.pending {
-			again = append(again, b.proposals[b.expired:]...)
-		}
-		p.pending, p.queue = nil, append(again, p.queue...)
-		p.wake.notify()
+	if again := p.takePendingBefore(term); again != nil {
+		p.queue = append(again, p.queue...)
 	}
 }
 
-// abandonPending is told that the machine is about to jump to a checkpoint. The entries that it will
-// never see may hold any batch that is in flight.
-func (p *proposer) abandonPending() {
+// abandonBefore ends the batches that were sent to earlier terms. It is for a replica that applies nothing or
+// jumps to a checkpoint, and so would never learn their fate, while they hold back all later ones.
+func (p *proposer) abandonBefore(term uint64) {
 	p.mu.Lock()
-	var unknown []proposal
-	for _, b := range p.pending {
-		unknown = append(unknown, b.proposals[b.expired:]...)
-	}
-	p.pending = nil
+	unknown := p.takePendingBefore(term)
 	p.mu.Unlock()
-	p.wake.notify()
 	finish(unknown, ErrUnknown)
 }
 
-// abandonBefore ends the batches that were sent to earlier terms. A replica that applies nothing would
-// never learn their fate, and they hold back all later ones.
-func (p *proposer) abandonBefore(term uint64) {
-	p.mu.Lock()
-	stale := len(p.pending) > 0 && p.pending[0].term < term
-	p.mu.Unlock()
-	if stale {
-		p.abandonPending()
+// takePendingBefore removes the batches that were sent to earlier terms, and returns the proposals that still wait.
+func (p *proposer) takePendingBefore(term uint64) (waiting []proposal) {
+	if len(p.pending) == 0 || p.pending[0].term >= term {
+		return nil
 	}
+	for _, b := range p.pending {
+		waiting = append(waiting, b.proposals[b.expired:]...)
+	}
+	p.pending = nil
+	p.wake.Notify()
+	return waiting
 }
 
 // expire ends the proposals that have waited for proposalTimeout.
@@ -234,7 +228,7 @@ func (p *proposer) failOldest(overdue func(made time.Time) bool) {
 	p.mu.Unlock()
 
 	if len(unknown) > 0 {
-		p.wake.notify()
+		p.wake.Notify()
 	}
 	finish(unknown, ErrUnknown)
 	finish(unsent, ErrUnavailable)

@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/raftmq/raftmq/cluster/internal/loop"
 	"github.com/raftmq/raftmq/cluster/internal/raftadapter"
 	"github.com/raftmq/raftmq/cluster/internal/raftstore"
 	"github.com/raftmq/raftmq/fsm"
@@ -99,7 +100,7 @@ type Replica struct {
 
 	viewing sync.Mutex
 	view    atomic.Pointer[view]
-	changed signal
+	changed loop.Signal
 
 	machine  *machine
 	proposer *proposer
@@ -109,7 +110,7 @@ type Replica struct {
 
 // Open starts the replica that Create made in config.Dir.
 func Open(config Config) (*Replica, error) {
-	r := &Replica{config: config.withDefaults(), changed: newSignal()}
+	r := &Replica{config: config.withDefaults(), changed: loop.NewSignal()}
 	r.logger = r.config.Logger.With("group", config.Group)
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	r.close = sync.OnceValue(r.shutDown)
@@ -172,7 +173,7 @@ func (r *Replica) start(checkpoint raftstore.Checkpoint) error {
 	r.checkpoint.Store(new(checkpoint.Position))
 	r.raft = raftadapter.New(r.ctx, raftadapter.Config{
 		ID: string(r.id), Log: r.log, Votes: r.files.Votes, Machine: r.machine, Transport: transport{r},
-		Logger: r.logger, OnChange: r.changed.notify, Fail: r.fail,
+		Logger: r.logger, OnChange: r.changed.Notify, Fail: r.fail,
 	})
 	if err := r.raft.Start(); err != nil {
 		return errors.Join(err, state.Close())
@@ -241,26 +242,4 @@ func (r *Replica) spawn(task func()) (started bool) {
 		r.tasks.Go(task)
 	}
 	return started
-}
-
-// signal wakes one goroutine. notify never blocks, and calls that are not yet seen count as one.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) notify() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
-}
-
-// sleep waits for d, or for wake, which may be nil. It reports whether ctx still lives.
-func sleep(ctx context.Context, d time.Duration, wake signal) bool {
-	select {
-	case <-time.After(d):
-	case <-wake:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/raftmq/raftmq/cluster/internal/loop"
 )
 
 // sequencer is a leader's group commit: whatever batches have arrived go into the next entry.
@@ -65,7 +67,7 @@ func (s *sequencer) awaitTurn() (time.Time, bool) {
 			return now, true
 		}
 		s.release()
-		if !sleep(s.l.ctx, recheckInterval, nil) {
+		if !loop.Sleep(s.l.ctx, recheckInterval, nil) {
 			break
 		}
 	}

@@ -17,9 +17,7 @@ type Status struct {
 	FirstIndex, LastIndex, CommitIndex uint64
 	// AppliedIndex can rest below CommitIndex only while the last entries are Raft's own.
 	AppliedIndex, CheckpointIndex uint64
-	// LogBytes is the Raft log's size as it counts against CheckpointBytes.
-	LogBytes      int64
-	ConfirmOffset store.LogOffset
+	ConfirmOffset                 store.LogOffset
 
 	SnapshotsInstalled int
 	// CatchUp is set while CommitLog is being received.
@@ -43,16 +41,14 @@ type Follower struct {
 }
 
 // Progress counts the bytes of a catch-up.
-type Progress struct{ Done, Total int64 }
-
-const roleStopped = "stopped"
+type Progress struct{ DoneBytes, TotalBytes int64 }
 
 // Status describes the replica. It waits for no disk and no peer.
 func (r *Replica) Status() Status {
 	applied := r.machine.applied.Load()
 	s := Status{
 		ID: r.id, CommitIndex: max(r.raft.CommitIndex(), applied), AppliedIndex: applied, CheckpointIndex: r.checkpoint.Load().Index,
-		LogBytes: r.log.Weight(), ConfirmOffset: r.FSM().ConfirmOffset(),
+		ConfirmOffset:      r.FSM().ConfirmOffset(),
 		SnapshotsInstalled: int(r.receiver.installed.Load()), CatchUp: r.receiver.progress.Load(),
 	}
 	s.Role, s.Term = r.raft.Role()
@@ -63,7 +59,7 @@ func (r *Replica) Status() Status {
 		s.Failure = err.Error()
 	}
 	if r.ctx.Err() != nil {
-		s.Role = roleStopped
+		s.Role = "stopped"
 	} else if l := r.view.Load().leading; l != nil {
 		s.Followers = l.status()
 	}

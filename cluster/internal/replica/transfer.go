@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/cluster/internal/link"
+	"github.com/raftmq/raftmq/cluster/internal/loop"
 	"github.com/raftmq/raftmq/internal/metronome"
 )
 
@@ -27,14 +28,14 @@ var errNoSuccessor = errors.New("no other voter is in contact and caught up")
 // impairment returns why this replica should leave the leadership to another voter, or nil.
 func (r *Replica) impairment() error {
 	err := cmp.Or(r.config.Watchdog.worseThanOthers(), r.config.MayLead())
-	if err == nil || len(r.voters()) < 2 {
+	if err == nil || len(r.Voters()) < 2 {
 		return nil
 	}
 	return err
 }
 
-// Transfer hands leadership to a voter; "" means the one furthest ahead. It gives that voter a
-// moment to catch up, and proposals wait while it takes over. It returns once this replica has stepped down.
+// Transfer hands leadership to a voter. It gives that voter a moment to catch up, and proposals
+// wait while it takes over. It returns once this replica has stepped down.
 func (r *Replica) Transfer(to ID) error {
 	l := r.refreshView().leading
 	if l == nil {
@@ -49,10 +50,9 @@ func (r *Replica) Transfer(to ID) error {
 	return nil
 }
 
-func (l *leadership) transfer(wanted ID) (err error) {
-	var to ID
-	if !l.await(transferTimeout, func() bool { to, err = l.successor(wanted); return err == nil }) {
-		return err
+func (l *leadership) transfer(to ID) error {
+	if !l.await(transferTimeout, func() bool { return slices.ContainsFunc(l.successors(), func(f Follower) bool { return f.ID == to }) }) {
+		return fmt.Errorf("%s is not a voter that is in contact and caught up", to.Node())
 	}
 	l.transferring.Lock()
 	defer l.transferring.Unlock()
@@ -69,19 +69,6 @@ func (l *leadership) transfer(wanted ID) (err error) {
 		return fmt.Errorf("%s has not stored the last entries", to.Node())
 	}
 	return l.requestCampaign(to)
-}
-
-func (l *leadership) successor(wanted ID) (ID, error) {
-	fit := l.successors()
-	switch {
-	case wanted == "" && len(fit) > 0:
-		return slices.MaxFunc(fit, func(a, b Follower) int { return cmp.Compare(a.MatchIndex, b.MatchIndex) }).ID, nil
-	case wanted == "":
-		return "", errNoSuccessor
-	case !slices.ContainsFunc(fit, func(f Follower) bool { return f.ID == wanted }):
-		return "", fmt.Errorf("%s is not a voter that is in contact and caught up", wanted.Node())
-	}
-	return wanted, nil
 }
 
 // readySuccessors returns the successors that hold the whole log, so that no voter can refuse them.
@@ -102,7 +89,7 @@ func (l *leadership) requestCampaign(to ID) error {
 	if err != nil && l.ctx.Err() == nil {
 		return fmt.Errorf("ask %s to stand for election: %w", to.Node(), err)
 	}
-	if sleep(l.ctx, transferTimeout, nil) {
+	if loop.Sleep(l.ctx, transferTimeout, nil) {
 		return fmt.Errorf("%s agreed to stand for election, and has not", to.Node())
 	}
 	return l.r.ctx.Err()
@@ -119,7 +106,7 @@ func (r *Replica) acceptTransfer() error {
 // await reports whether done came true within the limit and the term.
 func (l *leadership) await(limit time.Duration, done func() bool) bool {
 	for end := time.Now().Add(limit); !done(); {
-		if time.Now().After(end) || !sleep(l.ctx, recheckInterval, nil) {
+		if time.Now().After(end) || !loop.Sleep(l.ctx, recheckInterval, nil) {
 			return false
 		}
 	}
@@ -131,7 +118,7 @@ func (l *leadership) mayAppend() bool {
 	if l.r.impairment() == nil || l.noSuccessor.Load() {
 		return true
 	}
-	l.impaired.notify()
+	l.impaired.Notify()
 	return false
 }
 
@@ -139,7 +126,7 @@ func (l *leadership) mayAppend() bool {
 // voter that could take over declines, it goes on leading and asks again later: a group that no
 // node should lead is still better off with a leader.
 func (l *leadership) handOverWhileImpaired() {
-	for warned := false; sleep(l.ctx, metronome.Until(tick), l.impaired); {
+	for warned := false; loop.Sleep(l.ctx, metronome.Until(tick), l.impaired); {
 		reason := l.r.impairment()
 		if reason == nil {
 			l.noSuccessor.Store(false)
@@ -156,7 +143,7 @@ func (l *leadership) handOverWhileImpaired() {
 				l.r.logger.Warn("this node should not lead, and does since no other will", "reason", reason, "error", err)
 			}
 			warned = true
-			sleep(l.ctx, handOverTimeout, nil)
+			loop.Sleep(l.ctx, handOverTimeout, nil)
 		}
 	}
 }
@@ -183,7 +170,7 @@ func (l *leadership) handOver() error {
 			}
 		}
 		// The first time, a voter that is not in contact yet is waited for.
-		return len(asked) >= len(l.r.voters())-1 || again && len(asked) >= len(l.successors()) || l.r.impairment() == nil
+		return len(asked) >= len(l.r.Voters())-1 || again && len(asked) >= len(l.successors()) || l.r.impairment() == nil
 	})
 	return outcome
 }

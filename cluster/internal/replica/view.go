@@ -46,7 +46,7 @@ func (r *Replica) refreshView() *view {
 		r.spawn(v.leading.sequencer.run)
 		r.spawn(v.leading.handOverWhileImpaired)
 	}
-	r.changed.notify()
+	r.changed.Notify()
 	return v
 }
 
@@ -95,7 +95,7 @@ func (r *Replica) watch() {
 		}
 		if r.config.Watchdog.Hangs() {
 			// Its connections close with the view, so the followers elect another at once.
-			if v := r.view.Load(); v.leading != nil && len(r.voters()) > 2 {
+			if v := r.view.Load(); v.leading != nil && len(r.Voters()) > 2 {
 				r.raft.StepDown(v.term)
 			}
 			r.proposer.abandonBefore(r.refreshView().term)
@@ -109,7 +109,7 @@ func (r *Replica) watch() {
 		}
 		if v != seen || !slices.Equal(servers, members) {
 			seen, members = v, servers
-			r.elector.wake.notify()
+			r.elector.wake.Notify()
 			r.config.OnChange()
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/cluster/internal/link"
+	"github.com/raftmq/raftmq/cluster/internal/loop"
 	"github.com/raftmq/raftmq/internal/iosync"
 )
 
@@ -98,7 +99,7 @@ func (r *Replica) watchDisk(now time.Time) {
 	due := now.After(w.due)
 	w.mu.Unlock()
 	// Nobody could take over from a sole voter, so its disk may rest while it is idle.
-	if waits || due && (len(r.voters()) > 1 || w.slow.Load() != nil) {
+	if waits || due && (len(r.Voters()) > 1 || w.slow.Load() != nil) {
 		r.spawn(func() { r.checkDisk(waits) })
 	}
 }
@@ -143,7 +144,7 @@ func (w *Watchdog) claimDueCheck(now time.Time) bool {
 func (r *Replica) awaitProbe(began time.Time) {
 	w, ended := r.config.Watchdog, r.probeDisk()
 	lasts := func(d time.Duration) bool {
-		sleep(r.ctx, d, ended)
+		loop.Sleep(r.ctx, d, ended)
 		select {
 		case <-ended:
 			return false
@@ -170,7 +171,7 @@ func (r *Replica) awaitProbe(began time.Time) {
 
 // reportDisk acts before it logs, since the log may be on the same disk.
 func (r *Replica) reportDisk() {
-	r.changed.notify()
+	r.changed.Notify()
 	r.config.OnChange()
 	if err := r.config.Watchdog.Err(); err != nil {
 		r.config.Logger.Warn("this node is impaired", "reason", err)
@@ -211,7 +212,7 @@ func (r *Replica) scoreSyncTime(own time.Duration) {
 }
 
 // probeDisk returns a channel that is closed when a synced write has ended, or failed. One is under way at most.
-func (r *Replica) probeDisk() signal {
+func (r *Replica) probeDisk() loop.Signal {
 	w := r.config.Watchdog
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -254,7 +255,7 @@ func (r *Replica) measureDisk() (*syncTime, error) {
 
 // othersSyncTime returns the time within which a majority of the voters, this one apart, can sync now.
 func (r *Replica) othersSyncTime() (longest time.Duration, known bool) {
-	voters := r.voters()
+	voters := r.Voters()
 	needed := len(voters)/2 + 1
 	for answer := range callAll[syncTime](r.ctx, r, voters, kindSyncTime, link.Empty{}) {
 		if longest, needed = max(longest, answer.Sync), needed-1; needed == 0 {

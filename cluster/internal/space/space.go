@@ -46,14 +46,14 @@ type Monitor struct {
 
 	volume, free      atomic.Int64
 	near, short, full atomic.Bool
-	written           chan struct{}
+	written           loop.Signal
 	proposed          atomic.Int64
 	lag               lag
 }
 
 // NewMonitor must come before the node writes anything, since it may have to give up its ballast to start.
 func NewMonitor(dir Dir, sizes Sizes, log *slog.Logger) *Monitor {
-	m := &Monitor{dir: dir, sizes: sizes, log: log, written: make(chan struct{}, 1)}
+	m := &Monitor{dir: dir, sizes: sizes, log: log, written: loop.NewSignal()}
 	free, size, err := dir.Space()
 	if err != nil {
 		free, size = unknownVolume, unknownVolume
@@ -141,10 +141,7 @@ func (m *Monitor) Short() bool { return m.short.Load() }
 // Wrote is told of each write of a Raft log.
 func (m *Monitor) Wrote() {
 	if m.near.Load() {
-		select {
-		case m.written <- struct{}{}:
-		default:
-		}
+		m.written.Notify()
 	}
 }
 
