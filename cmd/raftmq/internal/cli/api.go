@@ -26,20 +26,19 @@ const (
 // apiCall is one run of a command that uses a raftmq cluster's API.
 type apiCall struct {
 	*cobra.Command
+	*printer
 	remote *client.Client
 	// name is the command's first argument, and item its route.
 	name, item string
-	asJSON     bool
 }
 
 // withAPI has cmd run against the API. Its first argument, if any, names an item of a collection,
-// whose names the shell then completes.
+// whose names the shell then completes unless cmd has completions of its own.
 func withAPI(cmd *cobra.Command, collection string, run func(*apiCall) error) *cobra.Command {
-	var asJSON bool
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print the result as JSON")
-	flags := connectionFlags(cmd)
+	out := jsonFlag(cmd, "result")
+	flags := connectionFlags(cmd, defaultTimeout)
 	cmd.RunE = flags.withClient(func(cmd *cobra.Command, remote *client.Client, args []string) error {
-		call := &apiCall{Command: cmd, remote: remote, asJSON: asJSON}
+		call := &apiCall{Command: cmd, printer: out, remote: remote}
 		if len(args) > 0 {
 			if strings.Trim(args[0], ".") == "" {
 				return usageError("%q is no name", args[0])
@@ -48,7 +47,7 @@ func withAPI(cmd *cobra.Command, collection string, run func(*apiCall) error) *c
 		}
 		return run(call)
 	})
-	if collection != "" {
+	if collection != "" && cmd.ValidArgsFunction == nil {
 		cmd.ValidArgsFunction = flags.completeFrom(collection)
 	}
 	return cmd
@@ -77,25 +76,21 @@ func (c *apiCall) do(method, route string, body, into any) error {
 
 func (c *apiCall) get(route string, into any) error { return c.do(http.MethodGet, route, nil, into) }
 
-// show prints value as JSON, or else the tables with a blank line between them.
-func (c *apiCall) show(value any, tables ...[][]any) error {
-	if c.asJSON {
-		return printJSON(c.OutOrStdout(), value)
+// showAnswer makes a request, and shows its answer as JSON or else as the tables that describe it.
+func showAnswer[T any](c *apiCall, method, route string, body any, describe func(T) []table) error {
+	var answer T
+	if err := c.do(method, route, body, &answer); err != nil {
+		return err
 	}
-	for i, table := range tables {
-		if i > 0 {
-			table = append([][]any{{}}, table...)
-		}
-		if err := printTable(c.OutOrStdout(), table); err != nil {
-			return err
-		}
-	}
-	return nil
+	return c.show(answer, describe(answer)...)
 }
 
-// report prints value as JSON, or else a sentence.
-func (c *apiCall) report(value any, format string, args ...any) error {
-	return c.show(value, [][]any{{fmt.Sprintf(format, args...)}})
+// remove deletes the item, which was as described by former.
+func (c *apiCall) remove(noun string, former any) error {
+	if err := c.do(http.MethodDelete, c.item, nil, nil); err != nil {
+		return err
+	}
+	return c.show(former, sentence("Deleted %s %s.", noun, c.name))
 }
 
 // confirmFlag adds --yes, and returns a function that otherwise asks before something is destroyed.

@@ -26,19 +26,16 @@ expired. If it is interrupted, DIR still holds the backup before.`,
 		Example: "  raftmq backup /backups/raftmq --node 10.0.0.12 --secret-file /etc/raftmq/secret",
 		Args:    arguments(0, "DIR"),
 	}
-	asJSON := cmd.Flags().Bool("json", false, "print the result as JSON")
-	return withAdminFor(cmd, 24*time.Hour, func(ctx context.Context, admin *cluster.Admin, args []string) error {
+	out := jsonFlag(cmd, "result")
+	return withAdmin(cmd, 24*time.Hour, func(ctx context.Context, admin *cluster.Admin, args []string) error {
 		made, err := copyWithBar(cmd, func(progress func(cluster.Progress)) (cluster.Backup, error) {
 			return admin.Backup(ctx, args[0], progress)
 		})
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case *asJSON:
-			return printJSON(cmd.OutOrStdout(), made)
 		}
-		return say(cmd, "Backed up %s as of %s: copied %s, and %s now holds %s.", made.ClusterName, made.Time.Format(time.RFC3339),
-			humanize.IBytes(uint64(made.CopiedBytes)), args[0], humanize.IBytes(uint64(made.Bytes)))
+		return out.show(made, sentence("Backed up %s as of %s: copied %s, and %s now holds %s.", made.ClusterName, made.Time.Format(time.RFC3339),
+			humanize.IBytes(uint64(made.CopiedBytes)), args[0], humanize.IBytes(uint64(made.Bytes))))
 	})
 }
 
@@ -55,12 +52,7 @@ given, a new one is written to the file "secret" in --data.`,
 		Example: "  raftmq restore /backups/raftmq --data /var/lib/raftmq/data --id n1",
 		Args:    arguments(0, "DIR"),
 	}
-	readSettings := nodeFlags(cmd, "data", "id", "secret-file")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		settings, err := readSettings()
-		if err != nil {
-			return err
-		}
+	return withSettings(cmd, []string{"data", "id", "secret-file"}, func(settings config.Settings, args []string) error {
 		if cmd.Flags().Changed("secret-file") {
 			if _, err := config.ResolveSecret(settings.Secret, settings.SecretFile); err != nil {
 				return usageError("%w", err)
@@ -85,8 +77,7 @@ given, a new one is written to the file "secret" in --data.`,
 		}
 		return say(cmd, "Restored %s as of %s, with %s.%s Start it: %s", restored.ClusterName,
 			restored.Time.Format(time.RFC3339), humanize.IBytes(uint64(restored.Bytes)), note, startCommand(settings))
-	}
-	return cmd
+	})
 }
 
 // startCommand is what starts a restored node from a shell.

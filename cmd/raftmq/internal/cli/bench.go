@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"slices"
 	"time"
@@ -27,9 +26,10 @@ const (
 
 type benchOptions struct {
 	bench.Options
-	connection                 *connection
-	size                       int64
-	binaryHeader, read, asJSON bool
+	connection         *connection
+	out                *printer
+	size               int64
+	binaryHeader, read bool
 }
 
 func benchCommand() *cobra.Command {
@@ -65,8 +65,8 @@ It exits 1 if a send failed or the check did.`,
 	f.IntVar(&o.Queues, "queues", 4, "queues to use under each broker name")
 	f.StringVar(&o.Broker, "broker", "", "send everything to this `HOST:PORT`, and ask no name server")
 	f.BoolVar(&o.binaryHeader, "binary-header", false, "use the binary header instead of JSON, the stock clients' default")
-	f.BoolVar(&o.asJSON, "json", false, "print the result as JSON")
-	o.connection = connectionFlags(cmd)
+	o.out = jsonFlag(cmd, "result")
+	o.connection = connectionFlags(cmd, defaultTimeout)
 	return cmd
 }
 
@@ -126,11 +126,7 @@ func (o *benchOptions) run(cmd *cobra.Command, _ []string) error {
 	if err != nil {
 		return err
 	}
-	if o.asJSON {
-		err = printJSON(cmd.OutOrStdout(), result)
-	} else {
-		err = o.print(cmd.OutOrStdout(), result)
-	}
+	err = o.out.show(result, o.table(result))
 	switch {
 	case len(result.Mismatches) > 0:
 		return errors.New("the queues do not hold what was acknowledged")
@@ -140,17 +136,17 @@ func (o *benchOptions) run(cmd *cobra.Command, _ []string) error {
 	return err
 }
 
-func (o *benchOptions) print(w io.Writer, r bench.Result) error {
+func (o *benchOptions) table(r bench.Result) table {
 	percentiles := func(l bench.Latency) string {
 		return fmt.Sprintf("p50 %.2f, p90 %.2f, p99 %.2f, p99.9 %.2f, max %.2f", l.P50, l.P90, l.P99, l.P999, l.Max)
 	}
 	rate := humanize.Comma(int64(r.MessagesPerSecond)) + " messages/s"
 	if o.read {
-		return printTable(w, [][]any{
+		return table{
 			{"load", fmt.Sprintf("a reader on each of %d queues, %.1f s", r.Queues, r.Seconds)}, {"rate", rate}, {"pull ms", percentiles(r.Latency)},
-		})
+		}
 	}
-	rows := [][]any{
+	rows := table{
 		{"load", fmt.Sprintf("%s messages, %d in flight, %d queues, %.1f s", humanize.IBytes(uint64(o.size)), o.InFlight, r.Queues, r.Seconds)},
 		{"rate", fmt.Sprintf("%s, %s/s", rate, humanize.IBytes(uint64(r.MessagesPerSecond*float64(o.size))))},
 		{"latency ms", percentiles(r.Latency)},
@@ -165,5 +161,5 @@ func (o *benchOptions) print(w io.Writer, r bench.Result) error {
 	for _, mismatch := range r.Mismatches {
 		rows = append(rows, []any{"MISMATCH", mismatch})
 	}
-	return printTable(w, rows)
+	return rows
 }

@@ -100,7 +100,7 @@ func (o *chaosOptions) run(cmd *cobra.Command, _ []string) error {
 		return exitWith(exitFailed, "%w", err)
 	}
 	result.LeftOut = o.leftOut
-	if err = o.deliver(cmd, title, result.Report, result); result.Kept != "" {
+	if err = o.deliver(title, result.Report, result); result.Kept != "" {
 		return fmt.Errorf("%w with seed %d; the nodes' logs and data are in %s", err, o.Seed, result.Kept)
 	}
 	return err

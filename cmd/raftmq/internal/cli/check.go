@@ -50,7 +50,7 @@ Ctrl-C ends the load early. It exits 6 if a guarantee was broken.`,
 	f.BoolVar(&o.Expiring, "expiring", false, "retention is so short that messages may rightly go within the run")
 	durationFlag(cmd, &o.Settle, "settle", 30*time.Second, "how long to wait at the end for timers, and for a replica to answer")
 	o.addFlags(cmd)
-	o.connection = connectionFlagsWith(cmd, checkTimeout)
+	o.connection = connectionFlags(cmd, checkTimeout)
 	return cmd
 }
 
@@ -108,7 +108,7 @@ func (o *checkOptions) run(cmd *cobra.Command, _ []string) error {
 	} else if err := load.Remove(ctx); err != nil {
 		cmd.PrintErrf("Topic and group %s could not be deleted: %v\n", load.Topic(), err)
 	}
-	return o.deliver(cmd, "raftmq check", report, report)
+	return o.deliver("raftmq check", report, report)
 }
 
 // watch shows progress each second until the time is up, or the user's patience.

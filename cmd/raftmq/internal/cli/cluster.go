@@ -21,7 +21,7 @@ Every member must be running. The group's port is the last group's plus 10, and 
 also uses that port minus 2. A group cannot be removed.`,
 		Args: arguments(1),
 	}
-	return withAdmin(cmd, func(ctx context.Context, admin *cluster.Admin, args []string) error {
+	return withAdmin(cmd, changeTimeout, func(ctx context.Context, admin *cluster.Admin, args []string) error {
 		name, err := admin.AddGroup(ctx, optionalArgument(args, 0))
 		if err != nil {
 			return err
@@ -38,7 +38,7 @@ func upgradeCommand() *cobra.Command {
 node can go back to the previous release; afterwards that release refuses to start.`,
 		Args: arguments(0),
 	}
-	return withAdmin(cmd, func(ctx context.Context, admin *cluster.Admin, _ []string) error {
+	return withAdmin(cmd, changeTimeout, func(ctx context.Context, admin *cluster.Admin, _ []string) error {
 		upgrade, err := admin.Upgrade(ctx)
 		switch {
 		case err != nil:

@@ -21,22 +21,14 @@ func configCommand() *cobra.Command {
 		Short: "Show the cluster's settings, and each node's flags",
 		Args:  arguments(0),
 	}, "", func(call *apiCall) error {
-		var config api.Config
-		if err := call.get(configRoute, &config); err != nil {
-			return err
-		}
-		return call.show(config, settingRows(config.Settings))
+		return showAnswer(call, http.MethodGet, configRoute, nil, func(config api.Config) []table { return []table{settingTable(config.Settings)} })
 	})
 	get := withAPI(&cobra.Command{
 		Use:   "get NAME",
 		Short: "Print the value of one setting",
 		Args:  arguments(0, "NAME"),
 	}, "", func(call *apiCall) error {
-		var setting api.Setting
-		if err := call.get(configRoute+call.item, &setting); err != nil {
-			return err
-		}
-		return call.report(setting, "%s", setting.Value)
+		return showAnswer(call, http.MethodGet, configRoute+call.item, nil, func(s api.Setting) []table { return []table{{{s.Value}}} })
 	})
 	set := withAPI(&cobra.Command{
 		Use:   "set NAME=VALUE...",
@@ -91,19 +83,16 @@ func assignments(args []string) (map[string]*string, error) {
 }
 
 func changeSettings(call *apiCall, changes map[string]*string) error {
-	var config api.Config
-	if err := call.do(http.MethodPatch, configRoute, changes, &config); err != nil {
-		return err
-	}
-	changed := slices.DeleteFunc(slices.Clone(config.Settings), func(s api.Setting) bool {
-		_, named := changes[s.Name]
-		return !named
+	return showAnswer(call, http.MethodPatch, configRoute, changes, func(config api.Config) []table {
+		return []table{settingTable(slices.DeleteFunc(slices.Clone(config.Settings), func(s api.Setting) bool {
+			_, named := changes[s.Name]
+			return !named
+		}))}
 	})
-	return call.show(config, settingRows(changed))
 }
 
-func settingRows(all []api.Setting) [][]any {
-	rows := [][]any{{"SETTING", "SOURCE", "FLAGS", "VALUE"}}
+func settingTable(all []api.Setting) table {
+	rows := table{{"SETTING", "SOURCE", "FLAGS", "VALUE"}}
 	for _, s := range all {
 		nodes := map[string][]string{}
 		for _, node := range slices.Sorted(maps.Keys(s.Flags)) {

@@ -32,14 +32,12 @@ type connection struct {
 	authorities                    string
 }
 
-func connectionFlags(cmd *cobra.Command) *connection { return connectionFlagsWith(cmd, defaultTimeout) }
-
-func connectionFlagsWith(cmd *cobra.Command, timeout time.Duration) *connection {
-	c, f := &connection{}, cmd.Flags()
+func connectionFlags(cmd *cobra.Command, timeout time.Duration) *connection {
+	c, f := &connection{timeout: timeout}, cmd.Flags()
 	f.SortFlags = false
 	f.StringVarP(&c.nameServers, nameServerFlag, "n", "",
 		"name servers, as `HOST:PORT` separated by ';' or ',' (default $NAMESRV_ADDR, else 127.0.0.1:9876)")
-	timeoutFlag(cmd, &c.timeout, timeout, "how long to wait for each answer")
+	timeoutFlag(cmd, &c.timeout, "how long to wait for each answer")
 	f.StringVar(&c.user, "user", "", "act as this `user` (default $RAFTMQ_USER)")
 	f.StringVar(&c.passwordFile, "password-file", "", "`file` that holds the user's password (default: the password in $RAFTMQ_PASSWORD)")
 	f.StringVar(&c.secretFile, "secret-file", "", "without a user, act as the administrator who has the cluster secret in this `file` (default $RAFTMQ_SECRET_FILE)")

@@ -50,7 +50,7 @@ offsets and commits what it has printed, so leave out a group that is in use.`,
 	f.BoolVarP(&s.Follow, "follow", "f", false, "wait for new messages at the end")
 	f.BoolVar(&asJSON, "json", false, "print each message, with its properties, as a line of JSON")
 	f.BoolVar(&raw, "raw", false, "print only each body, unescaped, and a newline")
-	cmd.RunE = connectionFlags(cmd).withClient(func(cmd *cobra.Command, remote *client.Client, args []string) error {
+	cmd.RunE = connectionFlags(cmd, defaultTimeout).withClient(func(cmd *cobra.Command, remote *client.Client, args []string) error {
 		s.Topic, s.Tags, s.Count = args[0], splitTags(tags), int(count)
 		s.OnRetry = func(q client.Queue, err error) { cmd.PrintErrf("queue %s: %v; trying again\n", q, err) }
 		write := printLine

@@ -23,21 +23,19 @@ func dlqListCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "list GROUP", Short: "Show the oldest dead letters that have not been redriven", Args: arguments(0, "GROUP")}
 	count := cmd.Flags().UintP("count", "c", 20, "how many to show, at most 64")
 	return withAPI(cmd, consumerGroups, func(c *apiCall) error {
-		var dead api.DeadLetters
-		if err := c.get(fmt.Sprint(c.item, "/dead-letters?limit=", *count), &dead); err != nil {
-			return err
-		}
-		total := english.Plural(int(dead.Waiting), "dead letter", "") + " in all"
-		if int(dead.Waiting) > len(dead.Messages) {
-			total += fmt.Sprintf("; these are the oldest %d", len(dead.Messages))
-		}
-		return c.show(dead, deadLetterTable(dead.Messages), [][]any{{total}})
+		return showAnswer(c, http.MethodGet, fmt.Sprint(c.item, "/dead-letters?limit=", *count), nil, func(dead api.DeadLetters) []table {
+			total := english.Plural(int(dead.Waiting), "dead letter", "") + " in all"
+			if int(dead.Waiting) > len(dead.Messages) {
+				total += fmt.Sprintf("; these are the oldest %d", len(dead.Messages))
+			}
+			return []table{deadLetterTable(dead.Messages), {{total}}}
+		})
 	})
 }
 
 // deadLetterTable has a column of reasons only if there is one.
-func deadLetterTable(messages []api.Message) [][]any {
-	rows := [][]any{{"GIVEN UP", "TOPIC", "ID", "KEYS", "BODY"}}
+func deadLetterTable(messages []api.Message) table {
+	rows := table{{"GIVEN UP", "TOPIC", "ID", "KEYS", "BODY"}}
 	explained := slices.ContainsFunc(messages, func(m api.Message) bool { return m.Reason != "" })
 	if explained {
 		rows[0] = append(rows[0], "REASON")
@@ -73,7 +71,7 @@ other, each once and with a fresh count of retries. It can be interrupted and re
 		if gone := plan.Count - sum.Redriven; gone > 0 && plan.Spans != nil {
 			others = fmt.Sprintf("; %d went to another redrive or expired", gone)
 		}
-		return c.report(sum, "Redrove %s%s; %d still waiting.", english.Plural(int(sum.Redriven), "dead letter", ""), others, sum.Waiting)
+		return c.show(sum, sentence("Redrove %s%s; %d still waiting.", english.Plural(int(sum.Redriven), "dead letter", ""), others, sum.Waiting))
 	})
 }
 

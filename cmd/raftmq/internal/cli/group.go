@@ -15,18 +15,14 @@ import (
 
 func groupCommand() *cobra.Command {
 	list := withAPI(&cobra.Command{Use: "list", Short: "List the consumer groups, with their lag", Args: arguments(0)}, "", func(c *apiCall) error {
-		var groups []api.ConsumerGroup
-		if err := c.get(consumerGroups, &groups); err != nil {
-			return err
-		}
-		return c.show(groups, groupTable(groups...))
+		return showAnswer(c, http.MethodGet, consumerGroups, nil, func(groups []api.ConsumerGroup) []table { return []table{groupTable(groups...)} })
 	})
 	return parentCommand("group", "List, create, change, reset and delete consumer groups",
 		list, groupCreateCommand(), groupDescribeCommand(), groupUpdateCommand(), groupResetCommand(), groupDeleteCommand())
 }
 
-func groupTable(groups ...api.ConsumerGroup) [][]any {
-	rows := [][]any{{"GROUP", "TOPICS", "MEMBERS", "LAG", "OUT/S", "WARNINGS"}}
+func groupTable(groups ...api.ConsumerGroup) table {
+	rows := table{{"GROUP", "TOPICS", "MEMBERS", "LAG", "OUT/S", "WARNINGS"}}
 	for _, g := range groups {
 		row := []any{g.Name, cmp.Or(strings.Join(g.Topics, ","), "-"), g.Members, g.Lag, perSecond(g.ConsumedPerSecond), strings.Join(g.Warnings, "; ")}
 		if g.Broadcasting {
@@ -37,8 +33,8 @@ func groupTable(groups ...api.ConsumerGroup) [][]any {
 	return rows
 }
 
-func positionTable(positions []api.Position) [][]any {
-	rows := [][]any{{"TOPIC", "QUEUE", "OFFSET", "MAX OFFSET", "LAG", "NEXT HAS WAITED", "NOTE"}}
+func positionTable(positions []api.Position) table {
+	rows := table{{"TOPIC", "QUEUE", "OFFSET", "MAX OFFSET", "LAG", "NEXT HAS WAITED", "NOTE"}}
 	for _, p := range positions {
 		waited, note := "", ""
 		if !p.WaitingSince.IsZero() {
@@ -56,23 +52,21 @@ func positionTable(positions []api.Position) [][]any {
 
 func groupDescribeCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "describe GROUP", Short: "Show a consumer group's members and settings, and its lag in each queue", Args: arguments(0, "GROUP")}
-	return withAPI(cmd, consumerGroups, func(c *apiCall) error {
-		var group api.ConsumerGroup
-		if err := c.get(c.item, &group); err != nil {
-			return err
-		}
-		tables, members := [][][]any{groupTable(group), positionTable(group.Positions)}, [][]any{{"MEMBER", "ADDRESS", "LANGUAGE", "NODES"}}
-		if group.WaitingRetries > 0 {
-			tables = append(tables, [][]any{{"WAITING RETRIES"}, {group.WaitingRetries}})
-		}
-		for _, m := range group.MemberList {
-			members = append(members, []any{m.Client, m.Address, m.Language, strings.Join(m.Nodes, ",")})
-		}
-		if len(members) > 1 {
-			tables = append(tables, members)
-		}
-		return c.show(group, append(tables, groupSettingsTables(group)...)...)
-	})
+	return withAPI(cmd, consumerGroups, func(c *apiCall) error { return showAnswer(c, http.MethodGet, c.item, nil, describeGroup) })
+}
+
+func describeGroup(group api.ConsumerGroup) []table {
+	tables, members := []table{groupTable(group), positionTable(group.Positions)}, table{{"MEMBER", "ADDRESS", "LANGUAGE", "NODES"}}
+	if group.WaitingRetries > 0 {
+		tables = append(tables, table{{"WAITING RETRIES"}, {group.WaitingRetries}})
+	}
+	for _, m := range group.MemberList {
+		members = append(members, []any{m.Client, m.Address, m.Language, strings.Join(m.Nodes, ",")})
+	}
+	if len(members) > 1 {
+		tables = append(tables, members)
+	}
+	return append(tables, groupSettingsTables(group)...)
 }
 
 func groupResetCommand() *cobra.Command {
@@ -94,11 +88,7 @@ func groupResetCommand() *cobra.Command {
 		if err := confirm("Move %s to %q in %s? It will skip messages, or get them again.", c.name, to, reset.Topic); err != nil {
 			return err
 		}
-		var positions []api.Position
-		if err := c.do(http.MethodPost, c.item+"/reset", reset, &positions); err != nil {
-			return err
-		}
-		return c.show(positions, positionTable(positions))
+		return showAnswer(c, http.MethodPost, c.item+"/reset", reset, func(moved []api.Position) []table { return []table{positionTable(moved)} })
 	})
 }
 
@@ -114,9 +104,6 @@ func groupDeleteCommand() *cobra.Command {
 		if err := confirm("Delete consumer group %s, its offsets, its retries and its %s?", c.name, dead); err != nil {
 			return err
 		}
-		if err := c.do(http.MethodDelete, c.item, nil, nil); err != nil {
-			return err
-		}
-		return c.report(group, "Deleted consumer group %s.", c.name)
+		return c.remove("consumer group", group)
 	})
 }

@@ -16,12 +16,11 @@ import (
 )
 
 func groupCreateCommand() *cobra.Command {
-	cmd := groupChangeCommand(http.MethodPost, &cobra.Command{
+	return groupChangeCommand(http.MethodPost, &cobra.Command{
 		Use: "create GROUP", Short: "Create a consumer group, and say where it begins",
-		Example: "  raftmq group create billing --topic orders --from start --max-retries 5",
+		Example:           "  raftmq group create billing --topic orders --from start --max-retries 5",
+		ValidArgsFunction: cobra.NoFileCompletions,
 	})
-	cmd.ValidArgsFunction = cobra.NoFileCompletions
-	return cmd
 }
 
 func groupUpdateCommand() *cobra.Command {
@@ -54,11 +53,9 @@ func groupChangeCommand(method string, cmd *cobra.Command) *cobra.Command {
 		change.Enabled, change.MayBroadcast = ifGiven(cmd, "enabled", enabled), ifGiven(cmd, "may-broadcast", broadcast)
 		change.Notify, change.MaxRetries = ifGiven(cmd, "notify", notify), ifGiven(cmd, "max-retries", retries)
 		change.RetryQueues = ifGiven(cmd, "retry-queues", queues)
-		var group api.ConsumerGroup
-		if err := c.do(method, c.item, change, &group); err != nil {
-			return err
-		}
-		return c.show(group, append([][][]any{groupTable(group)}, groupSettingsTables(group)...)...)
+		return showAnswer(c, method, c.item, change, func(group api.ConsumerGroup) []table {
+			return append([]table{groupTable(group)}, groupSettingsTables(group)...)
+		})
 	})
 }
 
@@ -97,14 +94,14 @@ func parseBackoff(text string) (*api.Backoff, error) {
 }
 
 // groupSettingsTables has none for a node that does not report settings.
-func groupSettingsTables(group api.ConsumerGroup) (tables [][][]any) {
+func groupSettingsTables(group api.ConsumerGroup) (tables []table) {
 	if s := group.Settings; s != nil {
-		tables = append(tables, [][]any{
+		tables = append(tables, table{
 			{"ENABLED", "MAY BROADCAST", "NOTIFY", "MAX RETRIES", "RETRY QUEUES", "RETRY DELAYS"},
 			{*s.Enabled, *s.MayBroadcast, *s.Notify, *s.MaxRetries, *s.RetryQueues, retryPolicy(s)},
 		})
 	}
-	rows := [][]any{{"TOPIC", "BEGINS AT"}}
+	rows := table{{"TOPIC", "BEGINS AT"}}
 	for _, start := range group.Starts {
 		place := api.FromStart
 		if !start.Time.IsZero() {

@@ -17,7 +17,7 @@ It stays there until the next election, even if that leaves the leaders uneven.`
 		Example: "  raftmq leader transfer broker-a n2",
 		Args:    arguments(1, "GROUP"),
 	}
-	withAdmin(transfer, func(ctx context.Context, admin *cluster.Admin, args []string) error {
+	withAdmin(transfer, changeTimeout, func(ctx context.Context, admin *cluster.Admin, args []string) error {
 		leader, err := admin.TransferLeader(ctx, args[0], optionalArgument(args, 1))
 		if err != nil {
 			return err
@@ -25,11 +25,4 @@ It stays there until the next election, even if that leaves the leaders uneven.`
 		return say(transfer, "%s leads %s", leader, args[0])
 	})
 	return parentCommand("leader", "Choose which node leads a group", transfer)
-}
-
-func optionalArgument(args []string, i int) string {
-	if i < len(args) {
-		return args[i]
-	}
-	return ""
 }

@@ -26,8 +26,6 @@ type logWriter struct {
 	written chan struct{} // closed when the backlog is out; nil while nothing is being written
 }
 
-func newLogWriter(out io.Writer) *logWriter { return &logWriter{out: out} }
-
 // Write never fails, since there would be nowhere to report that.
 func (w *logWriter) Write(line []byte) (int, error) {
 	w.mu.Lock()

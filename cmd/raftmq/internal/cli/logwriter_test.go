@@ -12,7 +12,7 @@ import (
 func TestAStuckLogHoldsNobodyUpAndKeepsItsFirstLines(t *testing.T) {
 	in, out := io.Pipe()
 	defer in.Close()
-	w := newLogWriter(out)
+	w := &logWriter{out: out}
 	const lineBytes = 1 << 10
 	for i := range 4 * logBacklogBytes / lineBytes {
 		_, err := fmt.Fprintf(w, "%0*d\n", lineBytes-1, i)

@@ -57,12 +57,12 @@ func messageCommand() *cobra.Command {
 		if *raw {
 			return printBody(c, found[0])
 		}
-		var tables [][][]any
+		var tables []table
 		for _, m := range found {
 			tables = append(tables, messageTable(m))
 		}
 		if found[len(found)-1].More {
-			tables = append(tables, [][]any{{fmt.Sprintf("More messages match; these are the newest %d. Raise --count to see older ones.", len(found))}})
+			tables = append(tables, sentence("More messages match; these are the newest %d. Raise --count to see older ones.", len(found)))
 		}
 		return c.show(found, tables...)
 	}))
@@ -94,8 +94,8 @@ func printBody(c *apiCall, m api.Message) error {
 	return err
 }
 
-func messageTable(m api.Message) [][]any {
-	rows := [][]any{{"id", m.ID}, {"offset id", m.OffsetID}, {"place", placeOf(m)}, {"stored", m.Time.Local().Format(timeLayout)}}
+func messageTable(m api.Message) table {
+	rows := table{{"id", m.ID}, {"offset id", m.OffsetID}, {"place", placeOf(m)}, {"stored", m.Time.Local().Format(timeLayout)}}
 	if m.State != "" {
 		rows = append(rows, []any{"state", m.State})
 	}

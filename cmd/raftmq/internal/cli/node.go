@@ -14,22 +14,18 @@ func nodeCommand() *cobra.Command {
 }
 
 func nodeListCommand() *cobra.Command {
-	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "list",
 		Short: "List the members, and the nodes that wait to be added",
 		Args:  arguments(0),
 	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print the list as JSON")
-	return withAdmin(cmd, func(ctx context.Context, admin *cluster.Admin, _ []string) error {
+	out := jsonFlag(cmd, "list")
+	return withAdmin(cmd, changeTimeout, func(ctx context.Context, admin *cluster.Admin, _ []string) error {
 		status, err := admin.Status(ctx)
 		if err != nil {
 			return err
 		}
-		if asJSON {
-			return printJSON(cmd.OutOrStdout(), append(status.Nodes, status.Waiting...))
-		}
-		return printNodes(cmd.OutOrStdout(), status)
+		return out.show(append(status.Nodes, status.Waiting...), nodeTable(status))
 	})
 }
 
@@ -44,7 +40,7 @@ it has caught up; the command waits for that.`,
   raftmq node add n4 --node 127.0.0.11`,
 		Args: arguments(-1, "NAME"),
 	}
-	return withAdmin(cmd, func(ctx context.Context, admin *cluster.Admin, names []string) error {
+	return withAdmin(cmd, changeTimeout, func(ctx context.Context, admin *cluster.Admin, names []string) error {
 		for _, name := range names {
 			if err := admin.AddNode(ctx, name); err != nil {
 				return err
@@ -68,7 +64,7 @@ on its disk, and it stays out until it is added again.`,
 		Args: arguments(0, "NAME"),
 	}
 	cmd.Flags().BoolVar(&now, "now", false, "do not wait for its clients to move")
-	return withAdmin(cmd, func(ctx context.Context, admin *cluster.Admin, args []string) error {
+	return withAdmin(cmd, changeTimeout, func(ctx context.Context, admin *cluster.Admin, args []string) error {
 		if err := admin.RemoveNode(ctx, args[0], now); err != nil {
 			return err
 		}
@@ -87,7 +83,7 @@ keep a majority. The node goes on voting, and drains until it is restarted.`,
 		Args: arguments(0, "NAME"),
 	}
 	cmd.Flags().BoolVar(&cancel, "cancel", false, "put the node back into service")
-	return withAdmin(cmd, func(ctx context.Context, admin *cluster.Admin, args []string) error {
+	return withAdmin(cmd, changeTimeout, func(ctx context.Context, admin *cluster.Admin, args []string) error {
 		change, outcome := admin.Drain, "%s is drained, and can be stopped"
 		if cancel {
 			change, outcome = admin.CancelDrain, "%s is back in service"

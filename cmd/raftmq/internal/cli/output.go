@@ -8,7 +8,41 @@ import (
 	"strings"
 	"text/tabwriter"
 	"unicode/utf8"
+
+	"github.com/spf13/cobra"
 )
+
+// table is rows, whose cells may hold anything.
+type table [][]any
+
+// sentence is a table of one cell.
+func sentence(format string, args ...any) table { return table{{fmt.Sprintf(format, args...)}} }
+
+// printer prints the result of a command that has --json.
+type printer struct {
+	cmd    *cobra.Command
+	asJSON bool
+}
+
+// jsonFlag adds --json. what is the help's word for the result.
+func jsonFlag(cmd *cobra.Command, what string) *printer {
+	o := &printer{cmd: cmd}
+	cmd.Flags().BoolVar(&o.asJSON, "json", false, "print the "+what+" as JSON")
+	return o
+}
+
+// show prints value as JSON, or else the tables.
+func (o *printer) show(value any, tables ...table) error {
+	if o.asJSON {
+		return printJSON(o.cmd.OutOrStdout(), value)
+	}
+	return printTables(o.cmd.OutOrStdout(), tables...)
+}
+
+// say prints one line of a command's outcome.
+func say(cmd *cobra.Command, format string, args ...any) error {
+	return printTables(cmd.OutOrStdout(), sentence(format, args...))
+}
 
 // printJSON writes value on one line.
 func printJSON(w io.Writer, value any) error {
@@ -17,18 +51,23 @@ func printJSON(w io.Writer, value any) error {
 	return encoder.Encode(value)
 }
 
-// printTable aligns rows, whose cells may hold anything.
-func printTable(w io.Writer, rows [][]any) error {
+// printTables aligns each table, and leaves a blank line between two.
+func printTables(w io.Writer, tables ...table) error {
 	var aligned strings.Builder
-	table := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
-	for _, row := range rows {
-		cells := make([]string, len(row))
-		for i, cell := range row {
-			cells[i] = printable(fmt.Sprint(cell))
+	columns := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
+	for n, rows := range tables {
+		if n > 0 {
+			rows = append(table{{}}, rows...)
 		}
-		_, _ = fmt.Fprintln(table, strings.Join(cells, "\t")) // a Builder cannot fail
+		for _, row := range rows {
+			cells := make([]string, len(row))
+			for i, cell := range row {
+				cells[i] = printable(fmt.Sprint(cell))
+			}
+			_, _ = fmt.Fprintln(columns, strings.Join(cells, "\t")) // a Builder cannot fail
+		}
 	}
-	_ = table.Flush()
+	_ = columns.Flush()
 	for line := range strings.Lines(aligned.String()) {
 		if _, err := fmt.Fprintln(w, strings.TrimRight(line, " \n")); err != nil {
 			return err

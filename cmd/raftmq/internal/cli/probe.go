@@ -36,33 +36,17 @@ RAFTMQ_HTTP_PORT or the file named by --config.`,
 	}
 	cmd.Flags().BoolVar(&ready, "ready", false, "ask whether it serves clients, not only whether it runs")
 	durationFlag(cmd, &wait, "wait", 0, "keep asking for this long, until it says yes")
-	readSettings := nodeFlags(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		settings, err := readSettings()
+	return withSettings(cmd, nil, func(settings config.Settings, args []string) error {
+		address, err := nodeAddress(optionalArgument(args, 0), settings, settings.HTTPPort)
 		if err != nil {
-			return err
-		}
-		address := localAddress(settings, settings.HTTPPort)
-		if len(args) > 0 {
-			if address, err = config.WithPort(args[0], settings.HTTPPort); err != nil {
-				return usageError("%w", err)
-			}
+			return usageError("%w", err)
 		}
 		url := "http://" + address + "/healthz"
 		if ready {
 			url = "http://" + address + "/readyz"
 		}
 		return poll(cmd.Context(), wait, func() error { return probe(cmd.Context(), url, cmd.OutOrStdout()) })
-	}
-	return cmd
-}
-
-// localAddress returns where a port of the node with these settings is reached from its own machine.
-func localAddress(settings config.Settings, port int) string {
-	if config.IsWildcard(settings.Bind) {
-		return config.HostPort("127.0.0.1", port)
-	}
-	return config.HostPort(settings.Bind, port)
+	})
 }
 
 // poll tries until it succeeds, the wait is over or ctx ends, and returns the last outcome.

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/raftmq/raftmq/cluster"
+	"github.com/raftmq/raftmq/server/config"
 )
 
 func recoverCommand() *cobra.Command {
@@ -28,12 +29,7 @@ far their logs go. Choose the one with the longest logs, and run it there with
 		Args: arguments(0),
 	}
 	cmd.Flags().BoolVar(&confirmed, "yes", false, "carry it out, accepting the loss")
-	readSettings := nodeFlags(cmd, "data")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		settings, err := readSettings()
-		if err != nil {
-			return err
-		}
+	return withSettings(cmd, []string{"data"}, func(settings config.Settings, _ []string) error {
 		run := cluster.PlanRecovery
 		if confirmed {
 			run = cluster.Recover
@@ -46,17 +42,16 @@ far their logs go. Choose the one with the longest logs, and run it there with
 			return err
 		}
 		return exitWith(exitFailed, "nothing was recovered; add --yes to carry it out")
-	}
-	return cmd
+	})
 }
 
 func printRecovery(w io.Writer, r cluster.Recovery) error {
-	rows := [][]any{{"GROUP", "TERM", "LAST INDEX", "NOTE"}}
+	rows := table{{"GROUP", "TERM", "LAST INDEX", "NOTE"}}
 	for _, group := range r.Groups {
 		rows = append(rows, []any{group.Name, group.Term, group.LastIndex, group.Note})
 	}
 	_, err := fmt.Fprintf(w, "Node %s of cluster %s holds:\n\n", r.Node, r.FormerID)
-	err = cmp.Or(err, printTable(w, rows))
+	err = cmp.Or(err, printTables(w, rows))
 	text := fmt.Sprintf(`
 What may be lost: every message, offset and topic that was acknowledged after these
 entries, which only the other nodes (%s) would have. Sends that were never

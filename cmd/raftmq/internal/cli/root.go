@@ -57,6 +57,18 @@ func newRoot() *cobra.Command {
 	return root
 }
 
+// parentCommand returns a command that only holds others.
+func parentCommand(use, short string, children ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   use,
+		Short: short,
+		Args:  cobra.NoArgs,
+		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(children...)
+	return cmd
+}
+
 // Run carries out a command line and returns its exit code. Ending ctx asks the command to stop.
 func Run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	root := newRoot()
@@ -131,4 +143,12 @@ func arguments(optional int, required ...string) cobra.PositionalArgs {
 		}
 		return nil
 	}
+}
+
+// optionalArgument returns "" for one that was left out.
+func optionalArgument(args []string, i int) string {
+	if i < len(args) {
+		return args[i]
+	}
+	return ""
 }

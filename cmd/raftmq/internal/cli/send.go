@@ -46,7 +46,7 @@ first failure.`,
 	f.StringVar(&o.shardKey, "shard-key", "", "choose the queue by this text, to keep order across runs")
 	f.StringVar(&o.file, "file", "", "send this `file`, byte for byte, as one message")
 	f.BoolVar(&o.asJSON, "json", false, "print each receipt as a line of JSON")
-	cmd.RunE = connectionFlags(cmd).withClient(o.run)
+	cmd.RunE = connectionFlags(cmd, defaultTimeout).withClient(o.run)
 	return cmd
 }
 

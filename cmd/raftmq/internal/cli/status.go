@@ -10,17 +10,16 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/raftmq/raftmq/cluster"
+	"github.com/raftmq/raftmq/internal/nodeinfo"
 	"github.com/raftmq/raftmq/tools/client"
 )
 
 func statusCommand() *cobra.Command {
-	var (
-		asJSON bool
-		wait   time.Duration
-	)
+	var wait time.Duration
 	cmd := &cobra.Command{
 		Use:   "status",
 		Short: "Show the nodes, the groups and their replicas",
@@ -31,9 +30,9 @@ Otherwise it says what is amiss and exits 5.`,
   raftmq status --wait 2m --json`,
 		Args: arguments(0),
 	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print the status as JSON")
+	out := jsonFlag(cmd, "status")
 	durationFlag(cmd, &wait, "wait", 0, "wait up to this long for the cluster to be healthy")
-	cmd.RunE = connectionFlags(cmd).withClient(func(cmd *cobra.Command, remote *client.Client, _ []string) error {
+	cmd.RunE = connectionFlags(cmd, defaultTimeout).withClient(func(cmd *cobra.Command, remote *client.Client, _ []string) error {
 		var status *cluster.Status
 		verdict := poll(cmd.Context(), wait, func() error {
 			status = nil
@@ -49,13 +48,10 @@ Otherwise it says what is amiss and exits 5.`,
 			}
 			return nil
 		})
-		switch {
-		case status == nil:
+		if status == nil {
 			return verdict
-		case asJSON:
-			return cmp.Or(printJSON(cmd.OutOrStdout(), status), verdict)
 		}
-		return cmp.Or(printStatus(cmd.OutOrStdout(), *status), verdict)
+		return cmp.Or(out.show(status, describeStatus(*status)...), verdict)
 	})
 	return cmd
 }
@@ -80,22 +76,19 @@ func faultsOf(status cluster.Status) (faults []string) {
 	return faults
 }
 
-func printStatus(w io.Writer, status cluster.Status) error {
-	replicas := [][]any{{"GROUP", "NODE", "ROLE", "TERM", "APPLIED", "CONFIRM OFFSET", "NOTE"}}
+func describeStatus(status cluster.Status) []table {
+	replicas := table{{"GROUP", "NODE", "ROLE", "TERM", "APPLIED", "CONFIRM OFFSET", "NOTE"}}
 	for _, group := range status.Groups {
 		for _, r := range group.Replicas {
 			replicas = append(replicas, []any{group.Name, r.Node, r.Role, r.Term, r.AppliedIndex, r.ConfirmOffset, replicaNote(r)})
 		}
 	}
-	// A failure to write shows in the tables too.
-	_, _ = fmt.Fprintf(w, "Cluster %s, feature level %d, as %s sees it\n\n", printable(status.ClusterName), status.Level, printable(status.Node))
-	err := printNodes(w, status)
-	_, _ = fmt.Fprintln(w)
-	return cmp.Or(err, printTable(w, replicas), printSpace(w, status))
+	title := sentence("Cluster %s, feature level %d, as %s sees it", status.ClusterName, status.Level, status.Node)
+	return append([]table{title, nodeTable(status), replicas}, describeSpace(status)...)
 }
 
-func printNodes(w io.Writer, status cluster.Status) error {
-	rows := [][]any{{"NODE", "STATE", "PEER ADDRESS", "LEADS", "VERSION", "LEVEL", "NOTE"}}
+func nodeTable(status cluster.Status) table {
+	rows := table{{"NODE", "STATE", "PEER ADDRESS", "LEADS", "VERSION", "LEVEL", "NOTE"}}
 	for _, node := range slices.Concat(status.Nodes, status.Waiting) {
 		level := any("-")
 		if node.Level > 0 {
@@ -105,7 +98,7 @@ func printNodes(w io.Writer, status cluster.Status) error {
 			node.Name, node.State, cmp.Or(node.PeerAddress, "-"), cmp.Or(strings.Join(node.Leads, ","), "-"), cmp.Or(node.Version, "-"), level, nodeNote(node),
 		})
 	}
-	return printTable(w, rows)
+	return rows
 }
 
 func nodeNote(node cluster.NodeStatus) string {
@@ -141,4 +134,44 @@ func clockNote(r cluster.ReplicaStatus) string {
 		return note + ", so nothing expires until `raftmq cluster upgrade` lets it be set back"
 	}
 	return note
+}
+
+// describeSpace says who keeps each group's CommitLog from shrinking, and what was removed for lack of room.
+func describeSpace(status cluster.Status) (tables []table) {
+	rows := table{{"GROUP", "TOPIC", "HOLDS", "MESSAGES", "OLDEST", "BECAUSE"}}
+	for _, group := range status.Groups {
+		for _, h := range cmp.Or(group.Space, &nodeinfo.Space{}).Holders {
+			oldest := "-"
+			if !h.Oldest.IsZero() {
+				oldest = humanize.Time(h.Oldest)
+			}
+			rows = append(rows, []any{group.Name, cmp.Or(h.Topic, "-"), humanize.IBytes(uint64(h.Bytes)), h.Messages, oldest, reasonOf(h)})
+		}
+		for _, r := range group.Replicas {
+			if r.Dropped != nil {
+				tables = append(tables, sentence("%s: %s has removed %s for lack of disk space, last %s", group.Name, r.Node,
+					english.Plural(int(r.Dropped.Messages), "unread message", ""), humanize.Time(r.Dropped.Last)))
+			}
+		}
+	}
+	if len(rows) > 1 {
+		tables = append(tables, rows)
+	}
+	return tables
+}
+
+func reasonOf(h nodeinfo.Holder) string {
+	reason := "unread"
+	switch {
+	case h.Topic == "":
+		return "delayed or undecided"
+	case !h.Unread:
+		return "retention " + h.Retention
+	case h.ConsumerGroup != "":
+		reason += " by " + h.ConsumerGroup
+	}
+	if h.Overdue {
+		reason += ", overdue"
+	}
+	return reason
 }

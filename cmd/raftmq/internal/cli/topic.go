@@ -18,8 +18,8 @@ import (
 func topicCommand() *cobra.Command {
 	create := topicChangeCommand(http.MethodPost, &cobra.Command{
 		Use: "create TOPIC", Short: "Create a topic in every group", Example: "  raftmq topic create orders --queues 3 --retention 1d",
+		ValidArgsFunction: cobra.NoFileCompletions,
 	})
-	create.ValidArgsFunction = cobra.NoFileCompletions
 	update := topicChangeCommand(http.MethodPatch, &cobra.Command{
 		Use: "update TOPIC", Short: "Change a topic; --queues also adds it to the groups that lack it", Example: "  raftmq topic update orders --writable=false",
 	})
@@ -40,8 +40,8 @@ func topicListCommand() *cobra.Command {
 	})
 }
 
-func topicTable(listed ...api.Topic) [][]any {
-	rows := [][]any{{"TOPIC", "QUEUES", "MESSAGES", "IN/S", "SETTINGS"}}
+func topicTable(listed ...api.Topic) table {
+	rows := table{{"TOPIC", "QUEUES", "MESSAGES", "IN/S", "SETTINGS"}}
 	for _, t := range listed {
 		var notes []string
 		for note, applies := range map[string]bool{
@@ -72,21 +72,19 @@ func perSecond(rate float64) string { return fmt.Sprintf("%.1f", rate) }
 
 func topicDescribeCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "describe TOPIC", Short: "Show a topic's settings, queues and consumer groups", Args: arguments(0, "TOPIC")}
-	return withAPI(cmd, topics, func(c *apiCall) error {
-		var topic api.Topic
-		if err := c.get(c.item, &topic); err != nil {
-			return err
+	return withAPI(cmd, topics, func(c *apiCall) error { return showAnswer(c, http.MethodGet, c.item, nil, describeTopic) })
+}
+
+func describeTopic(topic api.Topic) []table {
+	queues := table{{"QUEUE", "MIN OFFSET", "MAX OFFSET"}}
+	for _, q := range topic.QueueList {
+		name := queueName(q)
+		if q.Draining {
+			name += " (draining)"
 		}
-		queues := [][]any{{"QUEUE", "MIN OFFSET", "MAX OFFSET"}}
-		for _, q := range topic.QueueList {
-			name := queueName(q)
-			if q.Draining {
-				name += " (draining)"
-			}
-			queues = append(queues, []any{name, q.MinOffset, q.MaxOffset})
-		}
-		return c.show(topic, topicTable(topic), queues, [][]any{{"Consumer groups: " + cmp.Or(strings.Join(topic.ConsumerGroups, ", "), "none")}})
-	})
+		queues = append(queues, []any{name, q.MinOffset, q.MaxOffset})
+	}
+	return []table{topicTable(topic), queues, sentence("Consumer groups: %s", cmp.Or(strings.Join(topic.ConsumerGroups, ", "), "none"))}
 }
 
 func queueName(q api.Queue) string { return fmt.Sprint(q.Broker, "/", q.Queue) }
@@ -106,20 +104,8 @@ func topicChangeCommand(method string, cmd *cobra.Command) *cobra.Command {
 			Retention:   ifGiven(cmd, "retention", new(notation.FormatRetention(retention, time.Duration.String))),
 			DedupWindow: ifGiven(cmd, "dedup-window", new(window.String())),
 		}
-		var topic api.Topic
-		if err := c.do(method, c.item, settings, &topic); err != nil {
-			return err
-		}
-		return c.show(topic, topicTable(topic))
+		return showAnswer(c, method, c.item, settings, func(topic api.Topic) []table { return []table{topicTable(topic)} })
 	})
-}
-
-// ifGiven returns nil unless the flag is on the command line.
-func ifGiven[T any](cmd *cobra.Command, flag string, value *T) *T {
-	if cmd.Flags().Changed(flag) {
-		return value
-	}
-	return nil
 }
 
 func topicDeleteCommand() *cobra.Command {
@@ -133,9 +119,6 @@ func topicDeleteCommand() *cobra.Command {
 		if err := confirm("Delete topic %s and its %s?", c.name, english.Plural(int(topic.Messages), "message", "")); err != nil {
 			return err
 		}
-		if err := c.do(http.MethodDelete, c.item, nil, nil); err != nil {
-			return err
-		}
-		return c.report(topic, "Deleted topic %s.", c.name)
+		return c.remove("topic", topic)
 	})
 }

@@ -108,7 +108,7 @@ func TestVersion(t *testing.T) {
 	require.Regexp(t, `^raftmq \S+, feature level \d+, go`, run(t, exitOK, "version"))
 }
 
-// Serve's settings have their own page, which internal/config checks.
+// Serve's settings have their own page, which server/config checks.
 func TestManualHasEveryCommandAndFlag(t *testing.T) {
 	manual, err := os.ReadFile("../../../../docs/commands.md")
 	require.NoError(t, err)

@@ -19,9 +19,9 @@ import (
 func userCommand() *cobra.Command {
 	create := userChangeCommand(http.MethodPost, &cobra.Command{
 		Use: "create USER", Short: "Create a user, and print its password unless one is given",
-		Example: "  raftmq user create shop --topic orders=pub,sub --topic 'stock-*=sub' --group billing",
+		Example:           "  raftmq user create shop --topic orders=pub,sub --topic 'stock-*=sub' --group billing",
+		ValidArgsFunction: cobra.NoFileCompletions,
 	})
-	create.ValidArgsFunction = cobra.NoFileCompletions
 	update := userChangeCommand(http.MethodPatch, &cobra.Command{
 		Use: "update USER", Short: "Change a user; what is not given stays", Example: "  raftmq user update shop --topic stock-secret=deny --topic orders=",
 	})
@@ -30,15 +30,13 @@ func userCommand() *cobra.Command {
 
 func userListCommand() *cobra.Command {
 	return withAPI(&cobra.Command{Use: "list", Short: "List the users and their rights", Args: arguments(0)}, "", func(c *apiCall) error {
-		var listed []api.User
-		if err := c.get(users, &listed); err != nil {
-			return err
-		}
-		rows := [][]any{{"USER", "KIND", "TOPICS", "GROUPS"}}
-		for _, u := range listed {
-			rows = append(rows, userRow(u))
-		}
-		return c.show(listed, rows)
+		return showAnswer(c, http.MethodGet, users, nil, func(listed []api.User) []table {
+			rows := table{{"USER", "KIND", "TOPICS", "GROUPS"}}
+			for _, u := range listed {
+				rows = append(rows, userRow(u))
+			}
+			return []table{rows}
+		})
 	})
 }
 
@@ -97,9 +95,9 @@ func userChangeCommand(method string, cmd *cobra.Command) *cobra.Command {
 			return err
 		}
 		if shown.Password == "" {
-			return c.report(shown, "Saved user %s.", c.name)
+			return c.show(shown, sentence("Saved user %s.", c.name))
 		}
-		return c.report(shown, "Saved user %s. Its password (SecretKey), shown only now, is %s", c.name, shown.Password)
+		return c.show(shown, sentence("Saved user %s. Its password (SecretKey), shown only now, is %s", c.name, shown.Password))
 	})
 }
 
@@ -128,10 +126,7 @@ func userDeleteCommand() *cobra.Command {
 		if err := confirm("Delete user %s? Its clients will be refused at once.", c.name); err != nil {
 			return err
 		}
-		if err := c.do(http.MethodDelete, c.item, nil, nil); err != nil {
-			return err
-		}
-		return c.report(api.User{Name: c.name}, "Deleted user %s.", c.name)
+		return c.remove("user", api.User{Name: c.name})
 	})
 }
 
@@ -166,7 +161,7 @@ RocketMQ 4.9. One that exists gets the account's password and rights in place of
 			}
 			names = append(names, account.Name)
 		}
-		return c.report(names, "Imported %s.", strings.Join(names, ", "))
+		return c.show(names, sentence("Imported %s.", strings.Join(names, ", ")))
 	})
 }
 

@@ -3,7 +3,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -14,12 +13,12 @@ import (
 
 // verdictOutput is where check and chaos put their report.
 type verdictOutput struct {
-	asJSON bool
-	page   string
+	*printer
+	page string
 }
 
 func (v *verdictOutput) addFlags(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&v.asJSON, "json", false, "print the report as JSON")
+	v.printer = jsonFlag(cmd, "report")
 	cmd.Flags().StringVar(&v.page, "html", "", "also write the report, with a timeline, to this `FILE`")
 }
 
@@ -36,12 +35,8 @@ func (v *verdictOutput) checkPage() error {
 }
 
 // deliver prints the report, or whole as JSON, and fails if it has a violation.
-func (v *verdictOutput) deliver(cmd *cobra.Command, title string, report *history.Report, whole any) (err error) {
-	if v.asJSON {
-		err = printJSON(cmd.OutOrStdout(), whole)
-	} else {
-		err = printReport(cmd.OutOrStdout(), report)
-	}
+func (v *verdictOutput) deliver(title string, report *history.Report, whole any) error {
+	err := v.show(whole, describeReport(report)...)
 	if v.page != "" {
 		html, renderErr := page.Render(title, report)
 		err = errors.Join(err, renderErr, os.WriteFile(v.page, html, 0o644))
@@ -52,19 +47,19 @@ func (v *verdictOutput) deliver(cmd *cobra.Command, title string, report *histor
 	return err
 }
 
-func printReport(w io.Writer, r *history.Report) error {
-	calls := [][]any{{}, {"REQUEST", "OK", "REFUSED", "UNSENT", "UNKNOWN", "P50 MS", "P99 MS", "MAX MS"}}
+func describeReport(r *history.Report) []table {
+	calls := table{{}, {"REQUEST", "OK", "REFUSED", "UNSENT", "UNKNOWN", "P50 MS", "P99 MS", "MAX MS"}}
 	for _, c := range r.Calls {
 		calls = append(calls, []any{c.Kind, c.OK, c.Refused, c.Unsent, c.Unknown, fmt.Sprintf("%.1f", c.P50), fmt.Sprintf("%.1f", c.P99), fmt.Sprintf("%.1f", c.Max)})
 	}
-	outages := [][]any{{}, {"No broker name went without an acknowledgement for half a second."}}
+	outages := table{{"No broker name went without an acknowledgement for half a second."}}
 	if len(r.Outages) > 0 {
-		outages[1] = []any{"OUTAGE OF", "AT", "FOR"}
+		outages[0] = []any{"OUTAGE OF", "AT", "FOR"}
 	}
 	for _, o := range r.Outages {
 		outages = append(outages, []any{o.Text, fmt.Sprintf("%.1fs", o.Start.Seconds()), fmt.Sprintf("%.2fs", o.Length().Seconds())})
 	}
-	verdict := [][]any{{}, {r.Summary()}}
+	verdict := table{{r.Summary()}}
 	for _, v := range r.Violations {
 		verdict = append(verdict, []any{}, []any{fmt.Sprintf("VIOLATION: %s (found %d)", v.Rule, v.Count)})
 		for _, line := range v.Evidence {
@@ -74,5 +69,5 @@ func printReport(w io.Writer, r *history.Report) error {
 	if len(r.Violations) == 0 {
 		verdict = append(verdict, []any{"PASS: no guarantee was broken"})
 	}
-	return errors.Join(printTable(w, calls), printTable(w, outages), printTable(w, verdict))
+	return []table{calls, outages, verdict}
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -14,7 +13,6 @@ import (
 )
 
 func verifyCommand() *cobra.Command {
-	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "verify",
 		Short: "Check that all replicas are intact and identical",
@@ -25,18 +23,13 @@ damaged, differs or could not be checked. A node repairs the damage that it find
   raftmq verify --timeout 2h --json`,
 		Args: arguments(0),
 	}
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print the outcome as JSON")
-	withAdmin(cmd, func(ctx context.Context, admin *cluster.Admin, _ []string) error {
+	out := jsonFlag(cmd, "outcome")
+	withAdmin(cmd, changeTimeout, func(ctx context.Context, admin *cluster.Admin, _ []string) error {
 		outcome, err := admin.Verify(ctx)
-		switch {
-		case err != nil:
+		if err != nil {
 			return err
-		case asJSON:
-			err = printJSON(cmd.OutOrStdout(), outcome)
-		default:
-			err = printVerification(cmd.OutOrStdout(), outcome)
 		}
-		return cmp.Or(err, verdictOf(outcome))
+		return cmp.Or(out.show(outcome, describeVerification(outcome)...), verdictOf(outcome))
 	})
 	run := cmd.RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -49,9 +42,9 @@ damaged, differs or could not be checked. A node repairs the damage that it find
 	return cmd
 }
 
-func printVerification(w io.Writer, outcome cluster.Verification) error {
-	groups := [][]any{{"GROUP", "INDEX", "NODES", "SEGMENTS", "QUEUES", "TABLES", "RESULT"}}
-	problems := [][]any{{}, {"GROUP", "NODE", "PROBLEM", "DETAIL"}}
+func describeVerification(outcome cluster.Verification) []table {
+	groups := table{{"GROUP", "INDEX", "NODES", "SEGMENTS", "QUEUES", "TABLES", "RESULT"}}
+	problems := table{{"GROUP", "NODE", "PROBLEM", "DETAIL"}}
 	for _, g := range outcome.Groups {
 		result := "identical"
 		if len(g.Problems) > 0 {
@@ -62,10 +55,10 @@ func printVerification(w io.Writer, outcome cluster.Verification) error {
 			problems = append(problems, []any{g.Name, cmp.Or(p.Node, "-"), p.Kind, p.Detail})
 		}
 	}
-	if err := printTable(w, groups); err != nil || outcome.Err() == nil {
-		return err
+	if outcome.Err() == nil {
+		return []table{groups}
 	}
-	return printTable(w, problems)
+	return []table{groups, problems}
 }
 
 // verdictOf says what to do about the worst kind of problem.
