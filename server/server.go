@@ -79,7 +79,7 @@ func Start(ctx context.Context, settings config.Settings, log *slog.Logger) (*Se
 		return nil, errors.Join(err, s.node.Close(), s.closeHTTP())
 	}
 	addNodeMetrics(brokerConfig.Metrics, s.node)
-	if s.broker, err = startBroker(ctx, s.node, brokerConfig); err != nil {
+	if s.broker, err = StartBroker(ctx, s.node, brokerConfig); err != nil {
 		return nil, errors.Join(err, s.node.Close(), s.closeHTTP())
 	}
 	s.site = s.broker.Handler()
@@ -94,8 +94,9 @@ func Start(ctx context.Context, settings config.Settings, log *slog.Logger) (*Se
 	return s, nil
 }
 
-// startBroker gives up if the node does, as one that is removed while it catches up.
-func startBroker(ctx context.Context, node *cluster.Node, c broker.Config) (*broker.Broker, error) {
+// StartBroker has a node serve clients, once its clock is known to be right. It gives up if the node
+// does, as one that is removed while it catches up.
+func StartBroker(ctx context.Context, node *cluster.Node, c broker.Config) (*broker.Broker, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	go func() {
@@ -113,6 +114,17 @@ func startBroker(ctx context.Context, node *cluster.Node, c broker.Config) (*bro
 		return nil, cmp.Or(node.Err(), err)
 	}
 	return b, nil
+}
+
+// StopBroker hands over the node's leaderships, and then finishes the requests in flight. It fails if
+// some are left unanswered.
+func StopBroker(node *cluster.Node, b *broker.Broker) error {
+	shutdown, cancel := context.WithTimeout(context.Background(), handOverTimeout+shutdownTimeout)
+	defer cancel()
+	handOver, cancel := context.WithTimeout(shutdown, handOverTimeout)
+	defer cancel()
+	node.HandOver(handOver)
+	return b.Shutdown(shutdown)
 }
 
 // NameServer returns the address to give clients.
@@ -133,14 +145,7 @@ func (s *Server) Stop() error {
 	began := time.Now()
 	s.stopping.Store(true)
 	s.log.Info("stopping")
-
-	handOver, cancel := context.WithTimeout(context.Background(), handOverTimeout)
-	defer cancel()
-	s.node.HandOver(handOver)
-
-	shutdown, cancel := context.WithDeadline(context.Background(), began.Add(handOverTimeout+shutdownTimeout))
-	defer cancel()
-	if err := s.broker.Shutdown(shutdown); err != nil {
+	if err := StopBroker(s.node, s.broker); err != nil {
 		s.log.Warn("some requests were left unanswered", "error", err)
 	}
 	if err := errors.Join(s.node.Close(), s.closeHTTP()); err != nil {

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/cluster"
-	"github.com/raftmq/raftmq/simulation/internal/simdisk"
 	"github.com/raftmq/raftmq/simulation/internal/simnet"
+	"github.com/raftmq/raftmq/simulation/simdisk"
 )
 
 // fault is a kind of trouble that can come on top of any other.

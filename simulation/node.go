@@ -13,8 +13,9 @@ import (
 
 	"github.com/raftmq/raftmq/broker"
 	"github.com/raftmq/raftmq/cluster"
-	"github.com/raftmq/raftmq/simulation/internal/simdisk"
+	"github.com/raftmq/raftmq/server"
 	"github.com/raftmq/raftmq/simulation/internal/simnet"
+	"github.com/raftmq/raftmq/simulation/simdisk"
 )
 
 const (
@@ -164,29 +165,15 @@ func (n *node) serve(ctx context.Context, p *process) error {
 		return err
 	}
 	p.cluster.Store(member)
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	go func() {
-		select {
-		case <-member.Done():
-			cancel()
-		case <-ctx.Done():
-		}
-	}()
-	var b *broker.Broker
-	if err = member.Clock().Await(ctx); err == nil {
-		b, err = broker.Start(ctx, member, brokerConfig)
-	}
+	b, err := server.StartBroker(ctx, member, brokerConfig)
 	if err == nil {
 		serving.Store(true)
-		<-ctx.Done()
-		handOver, cancel := context.WithTimeout(context.Background(), 1500*time.Millisecond)
-		defer cancel()
-		shutdown, cancel := context.WithTimeout(context.Background(), 4*time.Second)
-		defer cancel()
-		member.HandOver(handOver)
-		_ = b.Shutdown(shutdown) // clients take an unanswered request as unknown
-	} else if ctx.Err() != nil {
+		select {
+		case <-member.Done():
+		case <-ctx.Done():
+		}
+		_ = server.StopBroker(member, b) // clients take an unanswered request as unknown
+	} else if ctx.Err() != nil || member.Err() != nil {
 		err = nil
 	}
 	return errors.Join(err, member.Err(), member.Close())

@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/cluster"
-	"github.com/raftmq/raftmq/simulation/internal/simdisk"
 	"github.com/raftmq/raftmq/simulation/internal/simnet"
+	"github.com/raftmq/raftmq/simulation/simdisk"
 	"github.com/raftmq/raftmq/tools/check"
 	"github.com/raftmq/raftmq/tools/check/history"
 	"github.com/raftmq/raftmq/tools/client"

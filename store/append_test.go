@@ -13,8 +13,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/raftmq/raftmq/internal/faultfs"
 	"github.com/raftmq/raftmq/internal/record"
+	"github.com/raftmq/raftmq/simulation/simdisk"
 	"github.com/raftmq/raftmq/store"
 )
 
@@ -215,7 +215,7 @@ func TestAQueueContinuesInASecondFile(t *testing.T) {
 
 func TestOpenFilesDoNotGrowWithQueuesOrSegments(t *testing.T) {
 	t.Parallel()
-	fsys := faultfs.New()
+	fsys := new(countingFS)
 	n := newNode(t, withFS(fsys))
 	const queues = 1100 // each record takes a segment, so mappings are evicted too
 	body := strings.Repeat("x", segmentBytes/2)
@@ -227,20 +227,19 @@ func TestOpenFilesDoNotGrowWithQueuesOrSegments(t *testing.T) {
 	for queue := range int32(queues) {
 		require.Equal(t, []string{body}, n.bodies("t", queue))
 	}
-	require.LessOrEqual(t, fsys.Mapped.Load(), int64(1024))
+	require.LessOrEqual(t, fsys.mapped.Load(), int64(1024))
 	require.NoError(t, n.Close())
-	open, mostOpen := fsys.OpenFiles()
-	require.LessOrEqual(t, mostOpen, 4)
-	require.Zero(t, fsys.Mapped.Load())
-	require.Zero(t, open)
+	require.LessOrEqual(t, fsys.mostOpen, 4)
+	require.Zero(t, fsys.mapped.Load())
+	require.Zero(t, fsys.open)
 }
 
 func TestBufferedEntriesAreBoundedInTotal(t *testing.T) {
 	t.Parallel()
-	fsys := faultfs.New()
-	n := newNode(t, withFS(fsys), withSegments(64<<20), func(o *store.Options) { o.KeyIndex = false })
+	d := newDisk(0)
+	n := newNode(t, withFS(d.Mount()), withSegments(64<<20), func(o *store.Options) { o.KeyIndex = false })
 	var refusals atomic.Int64
-	fsys.FailWhen(func(path string) bool { return strings.Contains(path, "consumequeue") && refusals.Add(1) > 0 })
+	heal := d.Disturb(simdisk.Fault{Fails: func(path string) bool { return strings.Contains(path, "consumequeue") && refusals.Add(1) > 0 }})
 	const queues, each, bound = 500, 900, 8 << 20 / 20
 	for queue := range int32(queues) {
 		r := record.Append(nil, &record.Message{Topic: "t", QueueID: queue})
@@ -260,7 +259,7 @@ func TestBufferedEntriesAreBoundedInTotal(t *testing.T) {
 	require.Eventually(t, func() bool { return refusals.Load() >= seen+2 }, patience, tick)
 	require.Less(t, dispatched(), bound+3000, "one chunk may overshoot")
 
-	fsys.FailWhen(nil)
+	heal()
 	n.await()
 	require.Equal(t, queues*each, dispatched())
 }

@@ -2,14 +2,14 @@ package store_test
 
 import (
 	"fmt"
-	"math/rand/v2"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/raftmq/raftmq/internal/faultfs"
+	"github.com/raftmq/raftmq/simulation/simdisk"
 	"github.com/raftmq/raftmq/store"
 )
 
@@ -91,23 +91,22 @@ func TestACrashAtAnyChangeLosesNothingDurable(t *testing.T) {
 	leader.fill(0, 100)
 	snapshot, trim := leader.Checkpoint(), leader.plan(before(60)).Trim
 
-	for crashAt, crashed := 0, true; crashed; crashAt++ {
-		fsys, changes := faultfs.New(), 0
-		fsys.FailWhen(func(string) bool { changes++; return changes > crashAt })
-		l := life{leader: leader, snapshot: snapshot, trim: trim}
-		l.options = store.Options{Dir: t.TempDir(), SegmentBytes: segmentBytes, KeyIndex: true, FS: fsys}
-		err := l.run()
-		if crashed = changes > crashAt; !crashed {
-			require.NoError(t, err)
-			require.Greater(t, crashAt, 50)
-		}
+	for crash, kept := range map[string]float64{"kill": 1, "power cut": 0, "torn power cut": 0.7} {
+		for crashAt, crashed := 0, true; crashed; crashAt++ {
+			d, changes := newDisk(crashAt), 0
+			heal := d.Disturb(simdisk.Fault{Fails: func(string) bool { changes++; return changes > crashAt }})
+			l := life{leader: leader, snapshot: snapshot, trim: trim}
+			l.options = store.Options{Dir: "/", SegmentBytes: segmentBytes, KeyIndex: true, FS: d.Mount()}
+			err := l.run()
+			if crashed = changes > crashAt; !crashed {
+				require.NoError(t, err)
+				require.Greater(t, crashAt, 50)
+			}
+			heal()
+			d.CutPowerKeeping(kept)
 
-		synced, torn := t.TempDir(), t.TempDir()
-		require.NoError(t, fsys.PowerCut(l.options.Dir, synced, nil))
-		require.NoError(t, fsys.PowerCut(l.options.Dir, torn, rand.New(rand.NewPCG(1, uint64(crashAt)))))
-		for crash, dir := range map[string]string{"kill": l.options.Dir, "power cut": synced, "torn power cut": torn} {
 			t.Run(fmt.Sprint(crash, " at change ", crashAt), func(t *testing.T) {
-				n := openNode(t, dir, l.durable)
+				n := openNode(t, "/", l.durable, withFS(d.Mount()))
 				n.now = int64(l.count)
 				n.fill(l.count, l.count+30)
 				n.requireFilled(l.first, l.count+30)
@@ -120,25 +119,25 @@ func TestACrashAtAnyChangeLosesNothingDurable(t *testing.T) {
 func TestAFailedWriteOrSyncIsLatched(t *testing.T) {
 	for _, failing := range []string{"write", "sync"} {
 		t.Run(failing, func(t *testing.T) {
-			fsys := faultfs.New()
-			n := newNode(t, withFS(fsys))
+			d := newDisk(0)
+			n := newNode(t, withFS(d.Mount()))
 			n.fill(0, 10)
-			fsys.FailWhen(func(path string) bool { return strings.Contains(path, "commitlog") })
+			heal := d.Disturb(simdisk.Fault{Fails: func(path string) bool { return strings.Contains(path, "commitlog") }})
 			if failing == "write" {
 				n.add(message("t", 0, "lost"))
 				_, err := n.Flush()
-				require.ErrorIs(t, err, faultfs.ErrInjected)
+				require.ErrorIs(t, err, syscall.EIO)
 			} else {
-				require.ErrorIs(t, n.Sync(n.ConfirmOffset()), faultfs.ErrInjected)
+				require.ErrorIs(t, n.Sync(n.ConfirmOffset()), syscall.EIO)
 			}
 
-			fsys.FailWhen(nil)
+			heal()
 			n.add(message("t", 0, "refused"))
 			end, err := n.Flush()
-			require.ErrorIs(t, err, faultfs.ErrInjected)
+			require.ErrorIs(t, err, syscall.EIO)
 			n.Confirm(end)
-			require.ErrorIs(t, n.Sync(n.ConfirmOffset()), faultfs.ErrInjected)
-			require.ErrorIs(t, n.SyncStaged(), faultfs.ErrInjected)
+			require.ErrorIs(t, n.Sync(n.ConfirmOffset()), syscall.EIO)
+			require.ErrorIs(t, n.SyncStaged(), syscall.EIO)
 			n.requireFilled(0, 10)
 		})
 	}
@@ -146,20 +145,20 @@ func TestAFailedWriteOrSyncIsLatched(t *testing.T) {
 
 func TestQueuesAreServedFromMemoryUntilTheirDiskRecovers(t *testing.T) {
 	t.Parallel()
-	fsys := faultfs.New()
-	n := newNode(t, withFS(fsys))
+	d := newDisk(0)
+	n := newNode(t, withFS(d.Mount()))
 	var refused atomic.Bool
-	fsys.FailWhen(func(path string) bool {
+	heal := d.Disturb(simdisk.Fault{Fails: func(path string) bool {
 		fails := strings.Contains(path, "consumequeue")
 		refused.CompareAndSwap(false, fails)
 		return fails
-	})
+	}})
 	n.fill(0, 10)
 	require.Eventually(t, refused.Load, patience, tick)
 	n.fill(10, 20)
 	n.requireFilled(0, 20)
 
-	fsys.FailWhen(nil)
-	require.Eventually(t, func() bool { return len(n.files("consumequeue")[firstQueueFile]) == 10*20 }, patience, tick)
+	heal()
+	require.Eventually(t, func() bool { return len(d.Files()[n.path(firstQueueFile)]) == 10*20 }, patience, tick)
 	n.requireFilled(0, 20)
 }

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"io/fs"
 	"iter"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -18,6 +20,7 @@ import (
 
 	"github.com/raftmq/raftmq/internal/disk"
 	"github.com/raftmq/raftmq/internal/record"
+	"github.com/raftmq/raftmq/simulation/simdisk"
 	"github.com/raftmq/raftmq/store"
 )
 
@@ -295,3 +298,53 @@ func (u unsyncedFS) OpenFile(path string, flag int) (disk.File, error) {
 
 func (unsyncedFS) SyncDir(string) error { return nil }
 func (unsyncedFile) Sync() error        { return nil }
+
+// newDisk returns one in memory, which can fail and lose its power.
+func newDisk(seed int) *simdisk.Disk {
+	return simdisk.New(rand.New(rand.NewPCG(1, uint64(seed))), 1<<40, 0)
+}
+
+// countingFS counts the mappings ever made and those that exist, and the files that are open.
+type countingFS struct {
+	unsyncedFS
+	maps, mapped atomic.Int64
+
+	mu             sync.Mutex
+	open, mostOpen int
+}
+
+type countedFile struct {
+	disk.File
+	fsys *countingFS
+}
+
+func (c *countingFS) countOpen(change int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.open += change
+	c.mostOpen = max(c.mostOpen, c.open)
+}
+
+func (c *countingFS) OpenFile(path string, flag int) (disk.File, error) {
+	f, err := c.unsyncedFS.OpenFile(path, flag)
+	if err != nil {
+		return nil, err
+	}
+	c.countOpen(+1)
+	return countedFile{f, c}, nil
+}
+
+func (f countedFile) Close() error {
+	f.fsys.countOpen(-1)
+	return f.File.Close()
+}
+
+func (c *countingFS) Map(path string) ([]byte, func() error, error) {
+	data, unmap, err := c.unsyncedFS.Map(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	c.maps.Add(1)
+	c.mapped.Add(1)
+	return data, func() error { c.mapped.Add(-1); return unmap() }, nil
+}

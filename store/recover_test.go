@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/raftmq/raftmq/internal/disk"
-	"github.com/raftmq/raftmq/internal/faultfs"
 	"github.com/raftmq/raftmq/store"
 )
 
@@ -105,7 +104,7 @@ func TestADamagedCursorIsIgnored(t *testing.T) {
 }
 
 func TestRestartReadsOnlyWhatFollowsTheCursor(t *testing.T) {
-	fsys := faultfs.New()
+	fsys := new(countingFS)
 	n := newNode(t, withFS(fsys))
 	n.add(message("quiet", 0, "early"))
 	n.fill(0, 1100)
@@ -117,10 +116,10 @@ func TestRestartReadsOnlyWhatFollowsTheCursor(t *testing.T) {
 
 	// The newest entry never reached the disk, and the one before is 40 segments back.
 	require.NoError(t, cutTo(20)(n.path("consumequeue", "quiet@0", "0", disk.Name(0))))
-	fsys.Maps.Store(0)
+	fsys.maps.Store(0)
 	n.open(checkpoint)
 	require.Equal(t, []string{"early", "late"}, n.bodies("quiet", 0))
-	require.LessOrEqual(t, fsys.Maps.Load(), int64(3))
+	require.LessOrEqual(t, fsys.maps.Load(), int64(3))
 }
 
 func TestTheCursorAndIndexAreSavedWithoutAClose(t *testing.T) {

@@ -13,7 +13,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/raftmq/raftmq/internal/disk"
-	"github.com/raftmq/raftmq/internal/faultfs"
 	"github.com/raftmq/raftmq/store"
 )
 
@@ -167,7 +166,7 @@ func TestTheScrubRewritesAFileWithABadSector(t *testing.T) {
 }
 
 func TestTheScrubKeepsItsPaceMapsNothingAndResumes(t *testing.T) {
-	fsys := faultfs.New()
+	fsys := new(countingFS)
 	n := newNode(t, withFS(fsys), withSegments(1<<20))
 	for _, size := range []int{100, 300 << 10, 20 << 10, 100, 500 << 10, 900 << 10, 60 << 10} {
 		n.add(message("t", 0, strings.Repeat("x", size)))
@@ -175,7 +174,7 @@ func TestTheScrubKeepsItsPaceMapsNothingAndResumes(t *testing.T) {
 	n.fill(0, 3000)
 	n.open(n.stop())
 	n.await()
-	fsys.Maps.Store(0)
+	fsys.maps.Store(0)
 	const grant = 64 << 10
 	calls := int64(0)
 	for ; n.Health().ScrubPasses == 0; calls++ {
@@ -184,7 +183,7 @@ func TestTheScrubKeepsItsPaceMapsNothingAndResumes(t *testing.T) {
 	}
 	whole := n.Health().ScrubbedBytes
 	require.Greater(t, whole, int64(n.ConfirmOffset())+3007*20)
-	require.Zero(t, fsys.Maps.Load())
+	require.Zero(t, fsys.maps.Load())
 
 	var read int64
 	for done := false; !done; {

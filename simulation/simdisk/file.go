@@ -2,6 +2,7 @@ package simdisk
 
 import (
 	"encoding/json"
+	"errors"
 	"io"
 	"io/fs"
 	"os"
@@ -43,7 +44,8 @@ func (f *file) ReadAt(p []byte, at int64) (n int, err error) {
 	return n, err
 }
 
-// WriteAt writes the whole sectors that fit, if not all does.
+// WriteAt writes the whole sectors that fit, if not all does. A write that is made to fail is torn in the
+// middle, though never inside a sector that it covers exactly.
 func (f *file) WriteAt(p []byte, at int64) (n int, err error) {
 	d := f.mount.disk
 	err = f.do(writing, "write", func() error {
@@ -59,6 +61,14 @@ func (f *file) WriteAt(p []byte, at int64) (n int, err error) {
 		}
 		return nil
 	})
+	if errors.Is(err, syscall.EIO) {
+		if n = len(p) / 2; len(p)%sectorBytes == 0 {
+			n -= n % sectorBytes
+		}
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.resize(f.inode, func() { f.inode.write(p[:n], at) })
+	}
 	return n, err
 }
 

@@ -50,8 +50,13 @@ func (m *Mount) do(k kind, name, path string, operation func() error) error {
 		<-healed
 		d.mu.Lock()
 	}
-	err := error(syscall.EBADF)
-	if !m.dead {
+	var err error
+	switch {
+	case m.dead:
+		err = syscall.EBADF
+	case k >= writing && d.fails(path):
+		err = syscall.EIO
+	default:
 		err = operation()
 	}
 	if _, fromSystem := err.(syscall.Errno); fromSystem { //nolint:errorlint // nothing here wraps one

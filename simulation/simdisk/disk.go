@@ -1,6 +1,6 @@
-// Package simdisk is a disk in memory, for use under testing/synctest. It promises no more than POSIX
-// does: after a power cut, each sector that was not synced is old or new at random, and each folder has
-// only some of the changes since it was last synced.
+// Package simdisk is a disk in memory, for the simulation and for tests of crashes. It promises no more
+// than POSIX does: after a power cut, each sector that was not synced is old or new at random, and each
+// folder has only some of the changes since it was last synced.
 package simdisk
 
 import (
@@ -40,6 +40,8 @@ type Fault struct {
 	// Fill has another program take all the free space but Spare bytes.
 	Fill  bool
 	Spare int64
+	// Fails is asked before each change or sync, and those that it picks fail with EIO. It must not use the disk.
+	Fails func(path string) bool
 
 	taken int64
 }
@@ -73,14 +75,25 @@ func (d *Disk) fault() (sum Fault) {
 	return sum
 }
 
+func (d *Disk) fails(path string) bool {
+	return slices.ContainsFunc(d.faults, func(f *Fault) bool { return f.Fails != nil && f.Fails(path) })
+}
+
 func (d *Disk) free() int64 { return max(d.size-d.used-d.fault().taken, 0) }
 
 // CutPower loses a random share of what was not synced. No Mount may be alive.
 func (d *Disk) CutPower() {
 	d.mu.Lock()
-	defer d.mu.Unlock()
 	// The extremes, all or nothing, are as likely as a mixture.
 	share := []float64{0, 0.5, 0.9, 1}[d.random.IntN(4)]
+	d.mu.Unlock()
+	d.CutPowerKeeping(share)
+}
+
+// CutPowerKeeping is CutPower that keeps a given share, from 0 to 1. To keep all is to kill the process.
+func (d *Disk) CutPowerKeeping(share float64) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	d.root.cutPower(func() bool { return d.random.Float64() < share })
 	d.used = d.root.usage()
 }
