@@ -14,16 +14,16 @@ import (
 // gatedDisk holds up the opening of files while it is locked, and says when it does.
 type gatedDisk struct {
 	disk.OS
-	sync.RWMutex
+	gate  sync.RWMutex
 	waits chan struct{}
 }
 
 func (d *gatedDisk) OpenFile(path string, flag int) (disk.File, error) {
-	if !d.TryRLock() {
+	if !d.gate.TryRLock() {
 		d.waits <- struct{}{}
-		d.RLock()
+		d.gate.RLock()
 	}
-	defer d.RUnlock()
+	defer d.gate.RUnlock()
 	return d.OS.OpenFile(path, flag)
 }
 
@@ -32,7 +32,7 @@ func TestWhatASendNeedsCanBeReadWhileAnEntryWaitsForTheDisk(t *testing.T) {
 	f, err := Open(store.Options{Dir: t.TempDir(), SegmentBytes: testSegmentBytes, FS: disk, Logger: slog.New(slog.DiscardHandler)}, nil)
 	require.NoError(t, err)
 	defer f.Close()
-	disk.RWMutex.Lock()
+	disk.gate.Lock()
 	applied := make(chan error)
 	go func() {
 		_, err := f.Apply(7, [][]byte{Encode(&PutTopic{Topic: Topic{Name: "t", ReadQueues: 1, WriteQueues: 1, Perm: 6}}), Encode(appendOf("t", 0, "m"))})
@@ -50,6 +50,6 @@ func TestWhatASendNeedsCanBeReadWhileAnEntryWaitsForTheDisk(t *testing.T) {
 	require.Equal(t, 1, f.Level())
 	require.EqualValues(t, 7, f.Now())
 	require.Zero(t, f.ConfirmOffset())
-	disk.RWMutex.Unlock()
+	disk.gate.Unlock()
 	require.NoError(t, <-applied)
 }
