@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/raftmq/raftmq/broker/internal/remoting"
+	"github.com/raftmq/raftmq/broker/internal/route"
 	"github.com/raftmq/raftmq/broker/internal/service"
 	"github.com/raftmq/raftmq/broker/internal/web"
 	"github.com/raftmq/raftmq/broker/internal/wiring"
@@ -17,26 +18,30 @@ import (
 	"github.com/raftmq/raftmq/internal/settings"
 )
 
+type (
+	// Config holds a node's broker settings.
+	Config = service.Config
+	// Topic declares a topic.
+	Topic = service.Topic
+	// Listener is one set of client ports, as they are bound and as clients reach them.
+	Listener = route.Listener
+	// Endpoint is a name server's port and the first group's, on one host.
+	Endpoint = route.Endpoint
+)
+
 // Broker is one node's service to clients.
 type Broker struct {
 	services *service.Set
 	remoting *remoting.Server
-	site     web.Site
+	site     http.Handler
 }
 
 // Start opens the client ports and returns when every group can serve.
 func Start(ctx context.Context, node *cluster.Node, config Config) (*Broker, error) {
 	config.Metrics = cmp.Or(config.Metrics, prometheus.NewRegistry())
-	services := service.New(wiring.NewCore(node, config.Logger), service.Config{
-		Listeners: config.Listeners, Values: config.Values, Given: config.Given, Topics: config.Topics, Secret: config.Secret,
-		Metrics: config.Metrics, AskFlags: remoting.FlagsAsker(config.Logger),
-	})
+	services := service.New(wiring.NewCore(node, config.Logger), config, remoting.AskFlags)
 	api := web.NewAPI(services)
-	b := &Broker{
-		services: services,
-		remoting: remoting.New(services, remoting.Config{TLS: config.TLS, RequireTLS: config.RequireTLS, Network: config.Network, API: api.Serve}),
-		site:     web.Site{Services: services, API: api, Metrics: config.Metrics, Hosts: config.HTTPHosts, Pprof: config.Pprof},
-	}
+	b := &Broker{services, remoting.New(services, config, api.Serve), web.NewSite(api, config)}
 	if err := services.Start(ctx, b.remoting); err != nil {
 		return nil, errors.Join(err, b.Shutdown(context.WithoutCancel(ctx)))
 	}
@@ -44,7 +49,7 @@ func Start(ctx context.Context, node *cluster.Node, config Config) (*Broker, err
 }
 
 // Handler returns the console, the API under /api/v1 and /metrics, behind access control.
-func (b *Broker) Handler() http.Handler { return b.site.Handler() }
+func (b *Broker) Handler() http.Handler { return b.site }
 
 // SetFlags replaces Config.Values and Config.Given while the node runs.
 func (b *Broker) SetFlags(values settings.Values, given []string) {

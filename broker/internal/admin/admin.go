@@ -30,15 +30,14 @@ type Services struct {
 // Serve takes the questions that other nodes pass on to this one's clients.
 func (s *Services) Serve() { s.Core.Network.Handle(questionService, s.askLocally) }
 
-// Admin is one request of an administrator. Its methods are the operations.
+// Admin is one request of an administrator. Its methods are the operations. It lets a front end
+// reach no core.Core or core.Group, with which that could propose commands of its own.
 type Admin struct {
-	// Core, Stats and Group are for figures that only one protocol's tools read.
-	Core  *core.Core
 	Stats *stats.Service
-	// Group is the one whose port was asked, if any.
-	Group *core.Group
 
 	services *Services
+	core     *core.Core
+	group    *core.Group // the one whose port was asked, if any
 	ctx      context.Context
 	caller   *access.Caller
 }
@@ -48,7 +47,7 @@ func (s *Services) For(ctx context.Context, caller *access.Caller, g *core.Group
 	if err := caller.MayAdminister(); err != nil {
 		return nil, err
 	}
-	return &Admin{s.Core, s.Stats, g, s, ctx, caller}, nil
+	return &Admin{s.Stats, s, s.Core, g, ctx, caller}, nil
 }
 
 // Trusted has the operations on users and settings.
@@ -71,23 +70,31 @@ func (a *Admin) Caller() access.Caller { return *a.caller }
 // Audit logs a change, or the attempt at one.
 func (a *Admin) Audit(action string, err error) { a.services.Access.Audit(*a.caller, action, err) }
 
+// Status describes the whole cluster, for JSON.
+func (a *Admin) Status() any { return a.core.Status(a.ctx) }
+
+// Admit waits until the node has memory for an answer.
+func (a *Admin) Admit(ctx context.Context, work core.Work, bytes int) (core.Grant, error) {
+	return a.core.Admit(ctx, work, bytes)
+}
+
 // CheckDisk refuses a request that would wait for a disk that hangs.
 func (a *Admin) CheckDisk() error {
-	if a.Core.Disk.Stuck() {
-		return core.Unavailable.Errorf("the disk of node %s hangs; ask another node", a.Core.NodeName)
+	if a.core.Disk.Stuck() {
+		return core.Unavailable.Errorf("the disk of node %s hangs; ask another node", a.core.NodeName)
 	}
 	return nil
 }
 
 // Refresh brings every replica on this node up to date, and so fails unless every group can commit.
 func (a *Admin) Refresh() error {
-	return a.Core.EachGroup(func(g *core.Group) error { return g.RefreshQueues(a.ctx) })
+	return a.core.EachGroup(func(g *core.Group) error { return g.RefreshQueues(a.ctx) })
 }
 
 // Metadata returns the cluster-wide tables, up to date.
 func (a *Admin) Metadata() (fsm.MetadataView, error) {
-	err := a.Core.Metadata.Refresh(a.ctx)
-	return a.Core.Metadata.Tables(), err
+	err := a.core.Metadata.Refresh(a.ctx)
+	return a.core.Metadata.Tables(), err
 }
 
 // Edit changes the named topic or consumer group. Apply gets its current settings, if any.

@@ -37,7 +37,7 @@ func (a *Admin) UpdateConsumerGroup(name string, change api.GroupChange) (api.Co
 // putConsumerGroup checks all of a change before it makes any. The start comes first, so that no
 // member finds the group without it.
 func (a *Admin) putConsumerGroup(name string, change api.GroupChange) (api.ConsumerGroup, error) {
-	err := a.Core.PutConsumerGroup(a.ctx, name, func(consumerGroup *fsm.ConsumerGroup) error {
+	err := a.core.PutConsumerGroup(a.ctx, name, func(consumerGroup *fsm.ConsumerGroup) error {
 		if err := cmp.Or(applyToConsumerGroup(change.GroupSettings, consumerGroup), core.CheckConsumerGroup(*consumerGroup)); err != nil {
 			return err
 		}
@@ -53,7 +53,7 @@ func (a *Admin) putConsumerGroup(name string, change api.GroupChange) (api.Consu
 func (a *Admin) PutConsumerGroups(edits []Edit[fsm.ConsumerGroup]) error {
 	err := tryEdits("group", edits, core.NewConsumerGroup, core.CheckConsumerGroup)
 	for i := 0; i < len(edits) && err == nil; i++ {
-		err = a.Core.PutConsumerGroup(a.ctx, edits[i].Name, edits[i].Apply)
+		err = a.core.PutConsumerGroup(a.ctx, edits[i].Name, edits[i].Apply)
 	}
 	return err
 }
@@ -62,7 +62,7 @@ func (a *Admin) PutConsumerGroups(edits []Edit[fsm.ConsumerGroup]) error {
 func (a *Admin) Readable(name, topic string, change *bool) (bool, error) {
 	err := cmp.Or(core.CheckGroupName(name), core.CheckTopicName(topic))
 	if err == nil && change != nil {
-		err = a.Core.BarTopic(a.ctx, &fsm.BarTopic{ConsumerGroup: name, Topic: topic, Barred: !*change})
+		err = a.core.BarTopic(a.ctx, &fsm.BarTopic{ConsumerGroup: name, Topic: topic, Barred: !*change})
 	}
 	metadata, unreached := a.Metadata()
 	consumerGroup, _ := metadata.ConsumerGroup(name)
@@ -76,7 +76,7 @@ func (a *Admin) chooseStart(name string, change api.GroupChange) error {
 		}
 		return nil
 	}
-	from, err := parseFrom(*change.From, a.Core.Clock.Now())
+	from, err := parseFrom(*change.From, a.core.Clock.Now())
 	if err != nil {
 		return err
 	}
@@ -93,22 +93,22 @@ func (a *Admin) chooseStart(name string, change api.GroupChange) error {
 	}
 	topics := change.Topics
 	if len(topics) == 0 {
-		topics = append(a.Core.Metadata.Tables().StartedTopics(name), fsm.AnyTopic)
+		topics = append(a.core.Metadata.Tables().StartedTopics(name), fsm.AnyTopic)
 	}
 	for _, begun := range a.begunTopics(name) {
 		if len(change.Topics) == 0 || slices.Contains(topics, begun) {
 			return core.Conflict.Errorf("consumer group %q has begun to read %q; move it with a reset, or name only other topics", name, begun)
 		}
 	}
-	return a.Core.ChooseStart(a.ctx, name, topics, from)
+	return a.core.ChooseStart(a.ctx, name, topics, from)
 }
 
 // begunTopics returns those on which a consumer group has an offset or a member, its retries aside.
 func (a *Admin) begunTopics(consumerGroup string) (topics []string) {
-	for topic := range a.Core.Metadata.Tables().Consumption(consumerGroup).Subscriptions {
+	for topic := range a.core.Metadata.Tables().Consumption(consumerGroup).Subscriptions {
 		topics = append(topics, topic)
 	}
-	for _, g := range a.Core.Groups() {
+	for _, g := range a.core.Groups() {
 		topics = append(topics, g.Tables().TopicsOf(consumerGroup)...)
 	}
 	slices.Sort(topics)
@@ -182,7 +182,7 @@ func consumerGroupSettings(consumerGroup fsm.ConsumerGroup) *api.GroupSettings {
 }
 
 func (a *Admin) startsOf(consumerGroup string) (starts []api.Start) {
-	metadata := a.Core.Metadata.Tables()
+	metadata := a.core.Metadata.Tables()
 	for _, topic := range slices.Sorted(slices.Values(append(metadata.StartedTopics(consumerGroup), fsm.AnyTopic))) {
 		if start, ok := metadata.Start(topic, consumerGroup); ok {
 			listed := api.Start{Topic: topic, Chosen: start.Chosen}

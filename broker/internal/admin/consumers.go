@@ -20,7 +20,7 @@ func (a *Admin) ConsumerGroups() ([]api.ConsumerGroup, error) {
 	if err := a.Refresh(); err != nil {
 		return nil, err
 	}
-	settings := slices.DeleteFunc(a.Core.Metadata.Tables().ConsumerGroups(), func(g fsm.ConsumerGroup) bool { return g.Name == core.ToolsGroup })
+	settings := slices.DeleteFunc(a.core.Metadata.Tables().ConsumerGroups(), func(g fsm.ConsumerGroup) bool { return g.Name == core.ToolsGroup })
 	slices.SortFunc(settings, func(a, b fsm.ConsumerGroup) int { return cmp.Compare(a.Name, b.Name) })
 	tallies, consumerGroups := a.tally(a.ctx, settings, false), []api.ConsumerGroup{}
 	for _, consumerGroup := range settings {
@@ -48,7 +48,7 @@ func (a *Admin) ConsumerGroupSettings(name string) (fsm.ConsumerGroup, error) {
 }
 
 func (a *Admin) storedConsumerGroup(name string) (fsm.ConsumerGroup, error) {
-	consumerGroup, exists := a.Core.Metadata.Tables().ConsumerGroup(name)
+	consumerGroup, exists := a.core.Metadata.Tables().ConsumerGroup(name)
 	if !exists {
 		return consumerGroup, core.NoConsumerGroup.Errorf("consumer group %.127q does not exist", name)
 	}
@@ -67,7 +67,7 @@ func (a *Admin) ConsumerGroup(name string) (api.ConsumerGroup, error) {
 }
 
 func (a *Admin) describe(settings fsm.ConsumerGroup, t tally) api.ConsumerGroup {
-	metadata := a.Core.Metadata.Tables()
+	metadata := a.core.Metadata.Tables()
 	consumption := metadata.Consumption(settings.Name)
 	consumerGroup := api.ConsumerGroup{Name: settings.Name, Broadcasting: consumption.Broadcasts(), Lag: t.lag, Positions: t.positions}
 	members := metadata.Members(fsm.ClientGroup{Name: settings.Name})
@@ -76,16 +76,16 @@ func (a *Admin) describe(settings fsm.ConsumerGroup, t tally) api.ConsumerGroup 
 	slices.Sort(topics)
 	topics = slices.Compact(topics)
 	for _, topic := range topics {
-		for _, g := range a.Core.Groups() {
+		for _, g := range a.core.Groups() {
 			consumerGroup.ConsumedPerSecond += a.Stats.Rise(g, stats.Key{Figure: stats.Delivered, Topic: topic, ConsumerGroup: consumerGroup.Name}, stats.Minute).PerSecond
 		}
 	}
 	if consumerGroup.Topics = slices.DeleteFunc(topics, core.IsRetryTopic); consumerGroup.Topics == nil {
 		consumerGroup.Topics = []string{}
 	}
-	consumerGroup.Members, consumerGroup.DeadLetters = len(consumerGroup.MemberList), stats.DeadLetters(a.Core, consumerGroup.Name)
-	consumerGroup.WaitingRetries = stats.WaitingRetries(a.Core, consumerGroup.Name)
-	consumerGroup.Warnings = append(warnings(settings, consumerGroup, t, a.Core.Clock.Now()), a.memberWarnings(settings.Name, members)...)
+	consumerGroup.Members, consumerGroup.DeadLetters = len(consumerGroup.MemberList), stats.DeadLetters(a.core, consumerGroup.Name)
+	consumerGroup.WaitingRetries = stats.WaitingRetries(a.core, consumerGroup.Name)
+	consumerGroup.Warnings = append(warnings(settings, consumerGroup, t, a.core.Clock.Now()), a.memberWarnings(settings.Name, members)...)
 	return consumerGroup
 }
 
@@ -94,18 +94,18 @@ func (a *Admin) DeleteConsumerGroup(name string) error {
 	if _, err := a.existingConsumerGroup(name); err != nil {
 		return err
 	}
-	if members := a.Core.Metadata.Tables().Members(fsm.ClientGroup{Name: name}); len(members) > 0 {
+	if members := a.core.Metadata.Tables().Members(fsm.ClientGroup{Name: name}); len(members) > 0 {
 		return core.Conflict.Errorf("consumer group %q has members online, such as %q; stop them first", name, members[0].Client)
 	}
 	// The group itself goes last, so that the request can be repeated after a failure.
-	err := a.Core.EachGroup(func(g *core.Group) error {
+	err := a.core.EachGroup(func(g *core.Group) error {
 		return errors.Join(g.DeleteTopic(protocol.RetryTopicPrefix+name), g.DeleteTopic(protocol.DeadLetterPrefix+name),
 			g.Do(&fsm.EraseProgress{ConsumerGroup: name}, nil))
 	})
 	if err != nil {
 		return err
 	}
-	return a.Core.DeleteConsumerGroup(name, false)
+	return a.core.DeleteConsumerGroup(name, false)
 }
 
 // Reset moves a consumer group to a time in all of a topic's queues.
@@ -136,25 +136,25 @@ func (a *Admin) Reset(name string, body api.Reset) ([]api.Position, error) {
 	return positions, nil
 }
 
-// ResetHere resets offsets in Group alone, and returns them.
+// ResetHere resets offsets in the group alone, and returns them.
 func (a *Admin) ResetHere(request *reset.Request) ([]fsm.Position, error) {
-	return a.services.Resets.Reset(a.ctx, a.Group, request)
+	return a.services.Resets.Reset(a.ctx, a.group, request)
 }
 
-// CloneOffsets is reset.Clone in Group.
+// CloneOffsets is reset.Clone in the group.
 func (a *Admin) CloneOffsets(from, to, only string, formerToo bool) error {
-	if _, err := a.Core.ConsumerGroup(a.ctx, to); err != nil {
+	if _, err := a.core.ConsumerGroup(a.ctx, to); err != nil {
 		return err
 	}
-	return reset.Clone(a.ctx, a.Group, from, to, only, formerToo)
+	return reset.Clone(a.ctx, a.group, from, to, only, formerToo)
 }
 
 // SetPopMode has a consumer group pop a topic, or pull it.
 func (a *Admin) SetPopMode(mode *fsm.SetPopMode) error {
-	return assignment.SetMode(a.ctx, a.Group, mode)
+	return assignment.SetMode(a.ctx, a.group, mode)
 }
 
 // DeleteConsumerGroupSettings leaves the consumer group's topics, and its offsets unless asked to.
 func (a *Admin) DeleteConsumerGroupSettings(name string, eraseProgress bool) error {
-	return a.Core.DeleteConsumerGroup(name, eraseProgress)
+	return a.core.DeleteConsumerGroup(name, eraseProgress)
 }

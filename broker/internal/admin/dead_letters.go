@@ -32,7 +32,7 @@ func (a *Admin) DeadLetters(name string, pageSize PageSize) (*api.DeadLetters, e
 
 // waitingSpans returns a consumer group's dead letters that have not been redriven, in each group that has any.
 func (a *Admin) waitingSpans(consumerGroup string) (spans []span) {
-	for _, g := range a.Core.Groups() {
+	for _, g := range a.core.Groups() {
 		if from, to := retry.Waiting(g, consumerGroup); from < to {
 			spans = append(spans, span{g, 0, from, to})
 		}

@@ -43,8 +43,8 @@ func (t *tally) add(p api.Position, now time.Time) {
 
 func (a *Admin) tally(ctx context.Context, consumerGroups []fsm.ConsumerGroup, keepPositions bool) map[string]tally {
 	tallies, l := map[string]tally{}, a.newLagReader(ctx, consumerGroups...)
-	for _, topic := range stats.TopicNames(a.Core) {
-		for consumerGroup, positions := range l.scan.Topic(topic, a.Core.Groups()...) {
+	for _, topic := range stats.TopicNames(a.core) {
+		for consumerGroup, positions := range l.scan.Topic(topic, a.core.Groups()...) {
 			t := tallies[consumerGroup]
 			if !positions[0].Unsubscribed {
 				t.topics = append(t.topics, topic)
@@ -70,7 +70,7 @@ type lagReader struct {
 }
 
 func (a *Admin) newLagReader(ctx context.Context, consumerGroups ...fsm.ConsumerGroup) *lagReader {
-	return &lagReader{ctx: ctx, scan: stats.NewScan(ctx, a.Core, consumerGroups...), now: a.Core.Clock.Now()}
+	return &lagReader{ctx: ctx, scan: stats.NewScan(ctx, a.core, consumerGroups...), now: a.core.Clock.Now()}
 }
 
 // describe counts a popped message as waiting only from when it became visible again.

@@ -38,13 +38,13 @@ func (a *Admin) memberWarnings(consumerGroup string, members []fsm.Member) []str
 				len(m.Processes), m.Client, some(m.Processes, func(p fsm.Process) string { return p.Address })))
 		}
 	}
-	metadata := a.Core.Metadata.Tables()
-	ways := metadata.Subscribers(fsm.Registration{ClientGroup: fsm.ClientGroup{Name: consumerGroup}}).Distinct
-	if len(ways) < 2 || len(members) == 0 {
+	metadata := a.core.Metadata.Tables()
+	distinct := metadata.Subscribers(fsm.Registration{ClientGroup: fsm.ClientGroup{Name: consumerGroup}}).Distinct
+	if len(distinct) < 2 || len(members) == 0 {
 		return shared
 	}
 	for _, topic := range slices.Sorted(maps.Keys(metadata.Consumption(consumerGroup).Subscriptions)) {
-		filters := a.Core.Filters(ways, topic)
+		filters := a.core.Filters(distinct, topic)
 		if len(filters) == 0 || core.IsRetryTopic(topic) {
 			continue
 		}
@@ -55,7 +55,7 @@ func (a *Admin) memberWarnings(consumerGroup string, members []fsm.Member) []str
 		if len(unread) == maxNamed {
 			continue
 		}
-		if queues := assignment.Unread(a.Core, consumerGroup, topic, members); len(queues) > 0 {
+		if queues := assignment.Unread(a.core, consumerGroup, topic, members); len(queues) > 0 {
 			unread = append(unread, fmt.Sprintf("nobody reads %s of %s, which fall to members that do not share in that topic; give all members the same topics",
 				some(queues, func(q protocol.Queue) string { return fmt.Sprintf("%s/%d", q.Broker, q.ID) }), topic))
 		}
@@ -78,8 +78,8 @@ func some[T any](all []T, name func(T) string) string {
 // Subscriptions says for each topic what some live member of a consumer group wants of it.
 func (a *Admin) Subscriptions(consumerGroup string) map[string]Subscription {
 	byTopic := map[string][]fsm.Subscription{}
-	for _, way := range a.Core.Metadata.Tables().Subscribers(fsm.Registration{ClientGroup: fsm.ClientGroup{Name: consumerGroup}}).Distinct {
-		for topic, s := range way.Subscriptions {
+	for _, how := range a.core.Metadata.Tables().Subscribers(fsm.Registration{ClientGroup: fsm.ClientGroup{Name: consumerGroup}}).Distinct {
+		for topic, s := range how.Subscriptions {
 			byTopic[topic] = append(byTopic[topic], s)
 		}
 	}
@@ -88,7 +88,7 @@ func (a *Admin) Subscriptions(consumerGroup string) map[string]Subscription {
 		s := a.union(all)
 		shown := Subscription{Tags: []string{}, Codes: []int32{}}
 		shown.Subscription = protocol.Subscription{Topic: topic, Expression: s.Expression, Kind: s.Kind, Version: json.Number(strconv.FormatInt(s.Version, 10))}
-		if match, err := a.Core.Filter(s); err == nil {
+		if match, err := a.core.Filter(s); err == nil {
 			for _, tag := range slices.Compact(match.Tags()) {
 				shown.Tags, shown.Codes = append(shown.Tags, tag), append(shown.Codes, int32(record.TagHash(tag)))
 			}
@@ -117,7 +117,7 @@ func (a *Admin) union(all []fsm.Subscription) fsm.Subscription {
 		return newest
 	}
 	for _, s := range all {
-		switch match, err := a.Core.Filter(s); {
+		switch match, err := a.core.Filter(s); {
 		case err != nil: // it gets nothing
 		case s.Kind == filter.KindSQL:
 			conditions = append(conditions, "("+s.Expression+")")

@@ -119,7 +119,7 @@ func (a *Admin) Messages(topic string, search Search) ([]api.Message, error) {
 }
 
 func (a *Admin) spans(name string) (spans []span) {
-	for _, g := range a.Core.Groups() {
+	for _, g := range a.core.Groups() {
 		topic, _ := g.Tables().Topic(name)
 		for queue := range topic.Queues() {
 			bounds := g.Store().Bounds(name, queue)
@@ -131,7 +131,7 @@ func (a *Admin) spans(name string) (spans []span) {
 
 // findByID takes either of a message's ids, which look alike.
 func (a *Admin) findByID(p *page, topic, id, after string) error {
-	for _, g := range a.Core.Groups() {
+	for _, g := range a.core.Groups() {
 		if found, err := lookup.ByOffsetID(p.ctx, g, a.services.Routes.ServedAt, topic, id, p.unqueued); err != nil || found != nil {
 			return cmp.Or(err, p.addAll(found))
 		}
@@ -141,7 +141,7 @@ func (a *Admin) findByID(p *page, topic, id, after string) error {
 
 // findByKey takes the newest of all groups, or those that follow an earlier page.
 func (a *Admin) findByKey(p *page, query store.Query, after string) error {
-	groups := a.Core.Groups()
+	groups := a.core.Groups()
 	next, err := parseCursor(after, len(groups))
 	if err != nil {
 		return err
@@ -197,7 +197,7 @@ func parseCursor(text string, groups int) (cursor, error) {
 func (a *Admin) findByOffset(p *page, topic string, search Search) error {
 	g := a.groupNamed(search.Broker)
 	if g == nil {
-		return core.Invalid.Errorf("there is no broker name %.127q; give one such as %s", search.Broker, a.Core.Groups()[0].Name())
+		return core.Invalid.Errorf("there is no broker name %.127q; give one such as %s", search.Broker, a.core.Groups()[0].Name())
 	}
 	if bounds := g.Store().Bounds(topic, search.Queue); *search.Offset >= bounds.Min {
 		return p.merge(topic, []span{{g, search.Queue, *search.Offset, bounds.Dispatched}}, false)
@@ -205,17 +205,17 @@ func (a *Admin) findByOffset(p *page, topic string, search Search) error {
 	return nil
 }
 
-// QueuedMessage returns the record at an offset of Group, for handing to a consumer. It must be in the named topic, if any.
+// QueuedMessage returns the record at an offset of the group, for handing to a consumer. It must be in the named topic, if any.
 func (a *Admin) QueuedMessage(offset store.LogOffset, named string) (record.Record, core.Grant, error) {
 	var found lookup.Found
-	err := a.Group.RefreshQueues(a.ctx)
+	err := a.group.RefreshQueues(a.ctx)
 	if err == nil {
-		found, err = lookup.ByOffset(a.ctx, a.Group, offset)
+		found, err = lookup.ByOffset(a.ctx, a.group, offset)
 	}
 	if err != nil || found.State != lookup.Queued {
 		return nil, core.Grant{}, cmp.Or(err, core.IllegalOperation.Errorf("the message is %s, so no consumer may have it", found.State))
 	}
-	r, grant, err := a.Group.Message(a.ctx, core.Reporting, found.At)
+	r, grant, err := a.group.Message(a.ctx, core.Reporting, found.At)
 	if err != nil {
 		return nil, grant, err
 	}
@@ -226,14 +226,14 @@ func (a *Admin) QueuedMessage(offset store.LogOffset, named string) (record.Reco
 	return r, grant, nil
 }
 
-// QueueEntries returns up to count entries of a queue in Group, from an offset that it holds.
+// QueueEntries returns up to count entries of a queue in the group, from an offset that it holds.
 func (a *Admin) QueueEntries(topic string, queue int32, from store.QueueOffset, count int32) (all []store.Entry, _ store.Bounds, _ error) {
-	bounds, err := a.Group.QueueBounds(a.ctx, topic, queue)
+	bounds, err := a.group.QueueBounds(a.ctx, topic, queue)
 	if err != nil || from < bounds.Min || from >= bounds.Max {
 		return nil, bounds, cmp.Or(err, core.Invalid.Errorf("queue %d of %q has no entry %d; it holds those from %d up to %d", queue, topic, from, bounds.Min, bounds.Max))
 	}
 	for end := min(from+store.QueueOffset(count), bounds.Max); from < end; {
-		entries, err := a.Group.Store().Entries(nil, topic, queue, from, int(end-from)) // which may give only some
+		entries, err := a.group.Store().Entries(nil, topic, queue, from, int(end-from)) // which may give only some
 		if err != nil || len(entries) == 0 {
 			return all, bounds, err
 		}
@@ -242,7 +242,7 @@ func (a *Admin) QueueEntries(topic string, queue int32, from store.QueueOffset, 
 	return all, bounds, nil
 }
 
-// ResumeChecks has the producer asked again about a transaction that was given up, and lies at an offset of Group.
+// ResumeChecks has the producer asked again about a transaction that was given up, and lies at an offset of the group.
 func (a *Admin) ResumeChecks(offset store.LogOffset) error {
-	return a.services.Transactions.Resume(a.ctx, a.Group, offset)
+	return a.services.Transactions.Resume(a.ctx, a.group, offset)
 }

@@ -25,7 +25,7 @@ type QueueProgress struct {
 	Popped        store.QueueOffset `json:"pullOffset"`
 }
 
-// Progress is one consumer group's in Group.
+// Progress is one consumer group's under one broker name.
 type Progress struct {
 	Rows []protocol.QueueRow[QueueProgress]
 	// Rate is how many messages it gets a second.
@@ -34,16 +34,16 @@ type Progress struct {
 
 // addProgress adds a consumer group's positions on a topic, unless it has given the topic up.
 func (a *Admin) addProgress(to *Progress, consumerGroup, topic string, positions []stats.Position) error {
-	to.Rate += a.Stats.Rise(a.Group, stats.Key{Figure: stats.Delivered, Topic: topic, ConsumerGroup: consumerGroup}, stats.Minute).PerSecond
+	to.Rate += a.Stats.Rise(a.group, stats.Key{Figure: stats.Delivered, Topic: topic, ConsumerGroup: consumerGroup}, stats.Minute).PerSecond
 	for _, p := range positions {
 		if p.Unsubscribed {
 			break
 		}
-		row := protocol.QueueRow[QueueProgress]{Queue: protocol.Queue{Broker: a.Group.Name(), ID: p.Queue, Topic: topic}}
+		row := protocol.QueueRow[QueueProgress]{Queue: protocol.Queue{Broker: a.group.Name(), ID: p.Queue, Topic: topic}}
 		row.Value = QueueProgress{End: p.Max, Committed: p.Offset, Popped: p.Inflight.Next}
 		if p.Min < p.Offset && p.Offset <= p.Dispatched {
 			var err error
-			if row.Value.LastStoreTime, err = a.Group.StoreTimeIn(a.ctx, p.Topic, p.Queue, p.Offset-1); err != nil && !errors.Is(err, store.ErrOffsetTooSmall) {
+			if row.Value.LastStoreTime, err = a.group.StoreTimeIn(a.ctx, p.Topic, p.Queue, p.Offset-1); err != nil && !errors.Is(err, store.ErrOffsetTooSmall) {
 				return err
 			}
 		}
@@ -57,13 +57,13 @@ func (a *Admin) Progress(consumerGroup string, topics []string) (*Progress, erro
 	if err := cmp.Or(core.CheckGroupName(consumerGroup), a.refreshPositions()); err != nil {
 		return nil, err
 	}
-	scan := stats.NewScan(a.ctx, a.Core, fsm.ConsumerGroup{Name: consumerGroup})
+	scan := stats.NewScan(a.ctx, a.core, fsm.ConsumerGroup{Name: consumerGroup})
 	if len(topics) == 0 {
 		topics = scan.TopicsOf(consumerGroup)
 	}
 	all := &Progress{}
 	for _, topic := range slices.Compact(slices.Sorted(slices.Values(topics))) {
-		if err := a.addProgress(all, consumerGroup, topic, scan.Of(consumerGroup, topic, a.Group)); err != nil {
+		if err := a.addProgress(all, consumerGroup, topic, scan.Of(consumerGroup, topic, a.group)); err != nil {
 			return nil, err
 		}
 	}
@@ -74,8 +74,8 @@ func (a *Admin) Progress(consumerGroup string, topics []string) (*Progress, erro
 func (a *Admin) refreshPositions() error {
 	var refreshing sync.WaitGroup
 	defer refreshing.Wait()
-	refreshing.Go(func() { _ = a.Core.Metadata.Refresh(a.ctx) }) // without it, this broker name's offsets are still worth telling
-	return a.Group.RefreshQueues(a.ctx)
+	refreshing.Go(func() { _ = a.core.Metadata.Refresh(a.ctx) }) // without it, this broker name's offsets are still worth telling
+	return a.group.RefreshQueues(a.ctx)
 }
 
 // AllProgress covers every consumer group, on all topics or just the ordered ones.
@@ -83,16 +83,16 @@ func (a *Admin) AllProgress(onlyOrdered bool) (map[string]*Progress, error) {
 	if err := a.refreshPositions(); err != nil {
 		return nil, err
 	}
-	topics := a.Group.Tables().Topics()
+	topics := a.group.Tables().Topics()
 	slices.SortFunc(topics, func(a, b fsm.Topic) int { return cmp.Compare(a.Name, b.Name) })
-	scan, all, rows := stats.ScanAll(a.ctx, a.Core), map[string]*Progress{}, 0
+	scan, all, rows := stats.ScanAll(a.ctx, a.core), map[string]*Progress{}, 0
 	for _, topic := range topics {
 		if onlyOrdered && !topic.Ordered {
 			continue
 		}
-		for consumerGroup, positions := range scan.Topic(topic.Name, a.Group) {
+		for consumerGroup, positions := range scan.Topic(topic.Name, a.group) {
 			if rows += len(positions); rows > maxProgressRows {
-				return nil, core.Failed.Errorf("%s has over %d offsets, too many for one answer; ask for one consumer group at a time", a.Group.Name(), maxProgressRows)
+				return nil, core.Failed.Errorf("%s has over %d offsets, too many for one answer; ask for one consumer group at a time", a.group.Name(), maxProgressRows)
 			}
 			all[consumerGroup] = cmp.Or(all[consumerGroup], &Progress{})
 			if err := a.addProgress(all[consumerGroup], consumerGroup, topic.Name, positions); err != nil {
@@ -105,16 +105,16 @@ func (a *Admin) AllProgress(onlyOrdered bool) (map[string]*Progress, error) {
 
 // TopicConsumers returns the consumer groups that read a topic in any group.
 func (a *Admin) TopicConsumers(topic string) ([]string, error) {
-	if err := cmp.Or(core.CheckTopicName(topic), a.Core.RefreshAll(a.ctx)); err != nil {
+	if err := cmp.Or(core.CheckTopicName(topic), a.core.RefreshAll(a.ctx)); err != nil {
 		return nil, err
 	}
-	return stats.ScanAll(a.ctx, a.Core).Consumers(topic), nil
+	return stats.ScanAll(a.ctx, a.core).Consumers(topic), nil
 }
 
-// ConsumedTopics returns those in which a consumer group has an offset in Group, sorted.
+// ConsumedTopics returns those in which a consumer group has an offset in the group, sorted.
 func (a *Admin) ConsumedTopics(consumerGroup string) ([]string, error) {
-	err := cmp.Or(core.CheckGroupName(consumerGroup), a.Group.Refresh(a.ctx))
-	topics := append([]string{}, a.Group.Tables().TopicsOf(consumerGroup)...)
+	err := cmp.Or(core.CheckGroupName(consumerGroup), a.group.Refresh(a.ctx))
+	topics := append([]string{}, a.group.Tables().TopicsOf(consumerGroup)...)
 	slices.Sort(topics)
 	return topics, err
 }
@@ -132,12 +132,12 @@ type TimeSpan struct {
 	Delay    int64          `json:"delayTime"`
 }
 
-// TimeSpans has one for each of a topic's queues in Group.
+// TimeSpans has one for each of a topic's queues in the group.
 func (a *Admin) TimeSpans(consumerGroup, name string) ([]TimeSpan, error) {
-	if err := cmp.Or(core.CheckGroupName(consumerGroup), a.Core.Metadata.Refresh(a.ctx), a.Group.RefreshQueues(a.ctx)); err != nil {
+	if err := cmp.Or(core.CheckGroupName(consumerGroup), a.core.Metadata.Refresh(a.ctx), a.group.RefreshQueues(a.ctx)); err != nil {
 		return nil, err
 	}
-	topic, err := a.Group.Topic(a.ctx, name)
+	topic, err := a.group.Topic(a.ctx, name)
 	if err != nil {
 		return nil, err
 	}
@@ -151,22 +151,22 @@ func (a *Admin) TimeSpans(consumerGroup, name string) ([]TimeSpan, error) {
 }
 
 func (a *Admin) timeSpan(q fsm.ConsumerGroupQueue) (TimeSpan, error) {
-	bounds := a.Group.Store().Bounds(q.Topic, q.Queue)
-	next, _, err := a.Group.Position(a.ctx, q)
+	bounds := a.group.Store().Bounds(q.Topic, q.Queue)
+	next, _, err := a.group.Position(a.ctx, q)
 	next = min(max(next, bounds.Min), bounds.Dispatched)
 	storedAt := func(offset store.QueueOffset) (at int64) {
 		if err != nil || offset < bounds.Min || offset >= bounds.Dispatched {
 			return NoTime
 		}
-		at, err = a.Group.StoreTimeIn(a.ctx, q.Topic, q.Queue, offset)
+		at, err = a.group.StoreTimeIn(a.ctx, q.Topic, q.Queue, offset)
 		return at
 	}
 	span := TimeSpan{
-		Queue: protocol.Queue{Broker: a.Group.Name(), ID: q.Queue, Topic: q.Topic},
+		Queue: protocol.Queue{Broker: a.group.Name(), ID: q.Queue, Topic: q.Topic},
 		First: storedAt(bounds.Min), Last: storedAt(bounds.Dispatched - 1), Consumed: storedAt(max(next-1, bounds.Min)),
 	}
 	if waiting := storedAt(next); waiting != NoTime {
-		span.Delay = max(a.Core.Clock.Now().UnixMilli()-waiting, 0)
+		span.Delay = max(a.core.Clock.Now().UnixMilli()-waiting, 0)
 	}
 	return span, err
 }

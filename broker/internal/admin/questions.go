@@ -31,7 +31,7 @@ type relayedQuestion struct {
 
 // OnlineMembers returns a consumer group's members, or just one if client is given, and never none.
 func (a *Admin) OnlineMembers(consumerGroup, client string) ([]fsm.Member, error) {
-	members, err := a.Core.Consumers(a.ctx, consumerGroup)
+	members, err := a.core.Consumers(a.ctx, consumerGroup)
 	members = slices.DeleteFunc(members, func(m fsm.Member) bool { return client != "" && m.Client != client })
 	if err == nil && len(members) == 0 {
 		err = core.NotOnline.Errorf("consumer group %q has no such member online", consumerGroup)
@@ -43,14 +43,14 @@ func (a *Admin) OnlineMembers(consumerGroup, client string) ([]fsm.Member, error
 func (a *Admin) Ask(consumerGroup string, member fsm.Member, question, answer any) error {
 	ctx, cancel := context.WithTimeout(a.ctx, questionTimeout)
 	defer cancel()
-	for _, peer := range a.Core.Members.Peers() {
+	for _, peer := range a.core.Members.Peers() {
 		if !peer.Alive || !slices.Contains(member.Nodes, peer.Name) {
 			continue
 		}
 		data, err := json.Marshal(question)
 		if err == nil {
 			data, _ = json.Marshal(relayedQuestion{consumerGroup, member.Client, data}) // strings and valid JSON always can be
-			data, err = a.Core.Network.Call(ctx, peer.Name, questionService, data)
+			data, err = a.core.Network.Call(ctx, peer.Name, questionService, data)
 		}
 		if err != nil {
 			return fmt.Errorf("client %q did not answer: %w", member.Client, err)

@@ -26,7 +26,10 @@ func (a *Admin) Settings() (api.Config, error) {
 	return config, err
 }
 
-// Setting returns one of them.
+// InForce returns this node's name, and the settings that it goes by.
+func (a *Admin) InForce() (node string, _ *core.Settings) { return a.core.NodeName, a.core.Settings() }
+
+// Setting returns one of the cluster's.
 func (a *Admin) Setting(name string) (api.Setting, error) {
 	if err := settings.CheckName(name); err != nil {
 		return api.Setting{}, core.NotFound.Errorf("%w", err)
@@ -46,10 +49,10 @@ const orderNamespace = "ORDER_TOPIC_CONFIG"
 
 // PutKeyValue sets one of the name server's key-value settings, which are the same on every node.
 func (a *Admin) PutKeyValue(namespace, key, value string) error {
-	if err := a.Core.Metadata.Do(&fsm.PutKeyValue{Namespace: namespace, Key: key, Value: value}, nil); err != nil || namespace != orderNamespace {
+	if err := a.core.Metadata.Do(&fsm.PutKeyValue{Namespace: namespace, Key: key, Value: value}, nil); err != nil || namespace != orderNamespace {
 		return err
 	}
-	return a.Core.EachGroup(func(g *core.Group) error {
+	return a.core.EachGroup(func(g *core.Group) error {
 		err := g.Refresh(a.ctx)
 		if topic, exists := g.Tables().Topic(key); err != nil || !exists || topic.Ordered {
 			return err
@@ -67,5 +70,5 @@ func (a *Admin) DeleteKeyValue(namespace, key string) error {
 	if _, exists := metadata.KeyValue(namespace, key); err != nil || !exists {
 		return err
 	}
-	return a.Core.Metadata.Do(&fsm.PutKeyValue{Namespace: namespace, Key: key, Delete: true}, nil)
+	return a.core.Metadata.Do(&fsm.PutKeyValue{Namespace: namespace, Key: key, Delete: true}, nil)
 }

@@ -22,7 +22,7 @@ func (a *Admin) Topics() ([]api.Topic, error) {
 		return nil, err
 	}
 	topics := []api.Topic{}
-	for _, name := range stats.TopicNames(a.Core) {
+	for _, name := range stats.TopicNames(a.core) {
 		if topic := a.summarize(name); len(topic.Brokers) > 0 {
 			topics = append(topics, topic)
 		}
@@ -32,7 +32,7 @@ func (a *Admin) Topics() ([]api.Topic, error) {
 
 func (a *Admin) summarize(name string) api.Topic {
 	sum := api.Topic{Name: name}
-	for _, g := range a.Core.Groups() {
+	for _, g := range a.core.Groups() {
 		topic, exists := g.Tables().Topic(name)
 		if !exists {
 			continue
@@ -78,7 +78,7 @@ func (a *Admin) Topic(name string) (api.Topic, error) {
 	if err != nil {
 		return described, err
 	}
-	for _, g := range a.Core.Groups() {
+	for _, g := range a.core.Groups() {
 		topic, _ := g.Tables().Topic(name)
 		for queue := range topic.Queues() {
 			listed := queueOf(g, queue, g.Store().Bounds(name, queue))
@@ -86,7 +86,7 @@ func (a *Admin) Topic(name string) (api.Topic, error) {
 			described.QueueList = append(described.QueueList, listed)
 		}
 	}
-	described.ConsumerGroups = stats.ScanAll(a.ctx, a.Core).Consumers(name)
+	described.ConsumerGroups = stats.ScanAll(a.ctx, a.core).Consumers(name)
 	return described, nil
 }
 
@@ -102,7 +102,7 @@ func (a *Admin) CreateTopic(name string, settings api.TopicSettings) (api.Topic,
 	if strings.HasPrefix(name, protocol.DeadLetterPrefix) { // dead letters go to queue 0
 		return a.putTopic(core.NewTopic(name, 1), settings, true)
 	}
-	return a.putTopic(core.NewTopic(name, a.Core.DefaultQueues()), settings, true)
+	return a.putTopic(core.NewTopic(name, a.core.DefaultQueues()), settings, true)
 }
 
 // UpdateTopic changes the settings that are given. More queues send keys elsewhere, so it adds the
@@ -118,7 +118,7 @@ func (a *Admin) UpdateTopic(name string, settings api.TopicSettings) (api.Topic,
 
 // putTopic applies settings in each group that has the topic, or everywhere. One that lacks it starts from model.
 func (a *Admin) putTopic(model fsm.Topic, settings api.TopicSettings, everywhere bool) (api.Topic, error) {
-	err := a.Core.EachGroup(func(g *core.Group) error {
+	err := a.core.EachGroup(func(g *core.Group) error {
 		if _, exists := g.Tables().Topic(model.Name); !exists && !everywhere {
 			return nil
 		}
@@ -164,22 +164,28 @@ func (a *Admin) DeleteTopic(name string) error {
 
 // DeleteTopicEverywhere removes a topic from each group that has it.
 func (a *Admin) DeleteTopicEverywhere(name string) error {
-	return a.Core.EachGroup(func(g *core.Group) error { return g.DeleteTopic(name) })
+	return a.core.EachGroup(func(g *core.Group) error { return g.DeleteTopic(name) })
 }
 
-// DeleteTopicHere removes a topic from Group alone.
-func (a *Admin) DeleteTopicHere(name string) error { return a.Group.DeleteTopic(name) }
+// TopicsHere returns the settings of the group's topics.
+func (a *Admin) TopicsHere() ([]fsm.Topic, error) {
+	err := a.group.Refresh(a.ctx)
+	return a.group.Tables().Topics(), err
+}
 
-// PutTopicHere acts on Group alone, as on one RocketMQ broker. It returns a remark if the topic is
+// DeleteTopicHere removes a topic from the group alone.
+func (a *Admin) DeleteTopicHere(name string) error { return a.group.DeleteTopic(name) }
+
+// PutTopicHere acts on the group alone, as on one RocketMQ broker. It returns a remark if the topic is
 // left with more readable queues than were asked for.
 func (a *Admin) PutTopicHere(edit Edit[fsm.Topic]) (remark string, _ error) {
 	var asked int32
-	err := a.Group.PutTopic(a.ctx, edit.Name, func(topic *fsm.Topic) error {
+	err := a.group.PutTopic(a.ctx, edit.Name, func(topic *fsm.Topic) error {
 		err := edit.Apply(topic)
 		asked = topic.ReadQueues
 		return err
 	})
-	stored, _ := a.Group.Tables().Topic(edit.Name)
+	stored, _ := a.group.Tables().Topic(edit.Name)
 	if err != nil || stored.ReadQueues <= asked {
 		return "", err
 	}
@@ -188,8 +194,8 @@ func (a *Admin) PutTopicHere(edit Edit[fsm.Topic]) (remark string, _ error) {
 		then = "repeat the request when those have expired"
 	}
 	remark = fmt.Sprintf("topic %q keeps %d read queues on %s in place of %d, because the others hold messages; %s",
-		edit.Name, stored.ReadQueues, a.Group.Name(), asked, then)
-	a.Core.Logger.Warn("removed queues stay readable", "reason", remark)
+		edit.Name, stored.ReadQueues, a.group.Name(), asked, then)
+	a.core.Logger.Warn("removed queues stay readable", "reason", remark)
 	return remark, nil
 }
 
@@ -210,7 +216,7 @@ func (a *Admin) PutTopicsHere(edits []Edit[fsm.Topic]) (remarks []string, _ erro
 
 // groupNamed returns the group of a broker name, or nil.
 func (a *Admin) groupNamed(name string) *core.Group {
-	groups := a.Core.Groups()
+	groups := a.core.Groups()
 	if i := slices.IndexFunc(groups, func(g *core.Group) bool { return g.Name() == name }); i >= 0 {
 		return groups[i]
 	}

@@ -106,12 +106,12 @@ func (a *Trusted) DeleteUser(name string) error {
 
 // changeUser returns once this node goes by the command. The others follow within milliseconds.
 func (a *Trusted) changeUser(name string, command fsm.Command) error {
-	if err := a.Core.Metadata.Do(command, nil); errors.Is(err, fsm.ErrLevelTooLow) {
+	if err := a.core.Metadata.Do(command, nil); errors.Is(err, fsm.ErrLevelTooLow) {
 		return core.Conflict.Errorf("the cluster cannot store a strict user yet: %w", fsm.ErrLevelTooLow)
 	} else if err != nil {
 		return fmt.Errorf("%.127q: %w", name, err)
 	}
-	return a.Core.Metadata.Refresh(a.ctx)
+	return a.core.Metadata.Refresh(a.ctx)
 }
 
 func applyToUser(change api.User, user *fsm.User) error {

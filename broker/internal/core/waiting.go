@@ -23,6 +23,14 @@ func Encode(m record.Message, state int32) []byte {
 	return record.Append(nil, &m)
 }
 
+// AppendStamped encodes a changed message with a checksum that fits it.
+func AppendStamped(dst []byte, m *record.Message, queueOffset, logOffset, storeTime int64) []byte {
+	start := len(dst)
+	dst = record.Append(dst, m)
+	record.Record(dst[start:]).Stamp(queueOffset, logOffset, storeTime)
+	return dst
+}
+
 // AdmitWaiting admits as many of some waiting records, from the first on, as one command takes.
 func (g *Group) AdmitWaiting(ctx context.Context, work Work, waiting ...fsm.Waiting) (admitted []fsm.Waiting, _ Grant, _ error) {
 	count, size := 0, 0

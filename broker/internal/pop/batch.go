@@ -106,8 +106,5 @@ func appendDelivered(dst []byte, r record.Record, redeliveries int32) []byte {
 	message := r.Message()
 	message.ReconsumeTimes = int32(min(int64(message.ReconsumeTimes)+int64(redeliveries), math.MaxInt32))
 	message.Properties = message.Properties.Without(record.PropPopReceipt)
-	start := len(dst)
-	dst = record.Append(dst, &message)
-	record.Record(dst[start:]).Stamp(r.QueueOffset(), r.LogOffset(), r.StoreTime())
-	return dst
+	return core.AppendStamped(dst, &message, r.QueueOffset(), r.LogOffset(), r.StoreTime())
 }

@@ -9,7 +9,7 @@ import (
 )
 
 func clusterStatus(_ *call, a *admin.Admin) (*transport.Command, error) {
-	return withJSON(a.Core.Status(a.Context()))
+	return withJSON(a.Status())
 }
 
 // callAPI offers the HTTP API on the name server's port, so that the command line needs no other address.
@@ -21,7 +21,7 @@ func callAPI(c *call, a *admin.Admin) {
 		}
 		answer := &apiAnswer{header: http.Header{}, call: c}
 		if c.Malformed == nil {
-			c.port.server.config.API(answer, request, a.Caller())
+			c.port.server.api(answer, request, a.Caller())
 		}
 		c.answer(&answer.Command, c.Malformed)
 	})

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/broker/internal/service"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/api"
 	"github.com/raftmq/raftmq/internal/protocol"
@@ -29,7 +30,7 @@ func (n *testNode) visit(line, body string, changes ...func(*http.Request)) *htt
 	for _, change := range changes {
 		change(r)
 	}
-	n.site.Handler().ServeHTTP(answer, r)
+	n.site.ServeHTTP(answer, r)
 	return answer
 }
 
@@ -51,7 +52,7 @@ func signedIn(user, password string) func(*http.Request) {
 
 func TestWithoutAccessControlStrangersChangeNothingOverHTTP(t *testing.T) {
 	t.Parallel()
-	n := startNode(t, func(c *nodeConfig) { c.Secret, c.HTTPHosts = password, []string{"mq.example"} })
+	n := startNode(t, func(c *service.Config) { c.Secret, c.HTTPHosts = password, []string{"mq.example"} })
 	far := func(r *http.Request) { r.RemoteAddr = "192.0.2.1:50000" }
 	named := func(host string) func(*http.Request) { return func(r *http.Request) { r.Host = host } }
 	for name, c := range map[string]struct {
@@ -81,7 +82,7 @@ func TestWithoutAccessControlStrangersChangeNothingOverHTTP(t *testing.T) {
 
 func TestWithAccessControlEveryPageTakesAUser(t *testing.T) {
 	t.Parallel()
-	n := startNode(t, withACL, func(c *nodeConfig) { c.Pprof = true })
+	n := startNode(t, withACL, func(c *service.Config) { c.Pprof = true })
 	n.putUser("nobody")
 	require.Equal(t, 403, n.visit("GET /metrics", "", signedIn("nobody", password)).Code)
 	n.putUser("scraper", fsm.Rule{Pattern: "RAFTMQ_METRICS", Allow: fsm.Subscribe})

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/raftmq/raftmq/broker/internal/service"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/api"
 	"github.com/raftmq/raftmq/internal/protocol"
@@ -18,7 +19,7 @@ import (
 // password is every test user's, and the cluster secret.
 const password = "a password of some length"
 
-func withACL(c *nodeConfig) {
+func withACL(c *service.Config) {
 	c.ACL, c.Secret = true, password
 	c.Transactions = settings.Transactions{Timeout: time.Millisecond, CheckInterval: 10 * time.Millisecond, MaxChecks: 100_000}
 }

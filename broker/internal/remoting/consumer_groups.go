@@ -43,10 +43,13 @@ func consumerGroupConfig(c *call, a *admin.Admin) (*transport.Command, error) {
 	return withJSON(consumerGroupBodyOf(consumerGroup), err)
 }
 
-var consumerGroupListing = listing[fsm.ConsumerGroup, *fsm.ConsumerGroup]{
-	skipField: "groupSeq", limitField: "maxGroupNum", totalField: "totalGroupNum",
-	name: func(g fsm.ConsumerGroup) string { return g.Name },
-	body: func(page []fsm.ConsumerGroup) map[string]any {
+func consumerGroupConfigs(c *call, a *admin.Admin) (*transport.Command, error) {
+	metadata, err := a.Metadata()
+	if err != nil {
+		return nil, err
+	}
+	name := func(g fsm.ConsumerGroup) string { return g.Name }
+	return withPage(c, pageFields{"groupSeq", "maxGroupNum", "totalGroupNum"}, metadata.ConsumerGroups(), name, func(page []fsm.ConsumerGroup) map[string]any {
 		groups, forbidden := map[string]consumerGroupBody{}, map[string]map[string]int{}
 		for _, consumerGroup := range page {
 			groups[consumerGroup.Name] = consumerGroupBodyOf(consumerGroup)
@@ -58,15 +61,7 @@ var consumerGroupListing = listing[fsm.ConsumerGroup, *fsm.ConsumerGroup]{
 			}
 		}
 		return map[string]any{"subscriptionGroupTable": groups, "forbiddenTable": forbidden}
-	},
-}
-
-func consumerGroupConfigs(c *call, a *admin.Admin) (*transport.Command, error) {
-	metadata, err := a.Metadata()
-	if err != nil {
-		return nil, err
-	}
-	return consumerGroupListing.answer(c, metadata.ConsumerGroups())
+	})
 }
 
 func deleteConsumerGroup(c *call, a *admin.Admin) (*transport.Command, error) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/raftmq/raftmq/broker/internal/service"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/internal/record"
 	"github.com/raftmq/raftmq/transport"
@@ -64,7 +65,7 @@ func TestGroupSettingsComeBack(t *testing.T) {
 
 func TestRetriesFollowThePolicyUnlessTheConsumerChooses(t *testing.T) {
 	t.Parallel()
-	c := startNode(t, func(c *nodeConfig) { c.DelayLevels = []time.Duration{time.Millisecond, time.Hour} }).client()
+	c := startNode(t, func(c *service.Config) { c.DelayLevels = []time.Duration{time.Millisecond, time.Hour} }).client()
 	c.must(sendRequest("T", "poison"))
 	attempt, retries := c.awaitRecords("T", 0, 1)[0], int64(0)
 	// No retry that waited for its usual level would come.

@@ -8,6 +8,7 @@ import (
 	"flag"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"os"
 	"strconv"
 	"sync"
@@ -20,6 +21,7 @@ import (
 
 	"github.com/raftmq/raftmq/broker/internal/access"
 	"github.com/raftmq/raftmq/broker/internal/admin"
+	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/route"
 	"github.com/raftmq/raftmq/broker/internal/service"
 	"github.com/raftmq/raftmq/broker/internal/web"
@@ -47,20 +49,13 @@ type testNode struct {
 	*Server
 	*admin.Trusted
 	node     *cluster.Node
-	config   nodeConfig
-	site     web.Site
+	config   service.Config
+	site     http.Handler
+	Core     *core.Core
 	t        *testing.T
 	endpoint route.Endpoint
 	log      logBuffer
 	stop     func()
-}
-
-// nodeConfig is what broker.Config gives the services and the site.
-type nodeConfig struct {
-	service.Config
-	Logger    *slog.Logger
-	HTTPHosts []string
-	Pprof     bool
 }
 
 type logBuffer struct {
@@ -81,11 +76,11 @@ func (l *logBuffer) String() string {
 }
 
 // startNode starts a one-node cluster with one group.
-func startNode(t *testing.T, tune ...func(*nodeConfig)) *testNode {
+func startNode(t *testing.T, tune ...func(*service.Config)) *testNode {
 	return startCluster(t, 1, 1, tune...)[0]
 }
 
-func startCluster(t *testing.T, size, groups int, tune ...func(*nodeConfig)) []*testNode {
+func startCluster(t *testing.T, size, groups int, tune ...func(*service.Config)) []*testNode {
 	portsEach := 6 + groups*route.GroupPortStride
 	base := freeport.Block(t, size*portsEach)
 	var join []string
@@ -99,10 +94,10 @@ func startCluster(t *testing.T, size, groups int, tune ...func(*nodeConfig)) []*
 	for i := range nodes {
 		port := base + i*portsEach
 		n := &testNode{t: t, endpoint: route.Endpoint{Host: "127.0.0.1", NameServerPort: port + 2, BrokerPort: port + 5}, stop: func() {}}
-		config := nodeConfig{Config: service.Config{
+		config := service.Config{
 			Listeners: []route.Listener{{Bind: n.endpoint, Advertise: n.endpoint}}, Values: settings.Values{MaxMessageBytes: 4 << 20, AutoCreateTopics: true, AutoCreateGroups: true},
-			Metrics: prometheus.NewRegistry(),
-		}, Logger: slog.New(slog.NewTextHandler(&n.log, nil))}
+			Metrics: prometheus.NewRegistry(), Logger: slog.New(slog.NewTextHandler(&n.log, nil)),
+		}
 		for _, change := range tune {
 			change(&config)
 		}
@@ -129,16 +124,15 @@ func startCluster(t *testing.T, size, groups int, tune ...func(*nodeConfig)) []*
 	return nodes
 }
 
-func (n *testNode) start(ctx context.Context, clusterConfig cluster.Config, config nodeConfig) error {
+func (n *testNode) start(ctx context.Context, clusterConfig cluster.Config, config service.Config) error {
 	node, err := cluster.Start(ctx, clusterConfig)
 	if err != nil {
 		return err
 	}
-	config.AskFlags = FlagsAsker(config.Logger)
-	services := service.New(wiring.NewCore(node, config.Logger), config.Config)
+	n.Core, n.config, n.node = wiring.NewCore(node, config.Logger), config, node
+	services := service.New(n.Core, config, AskFlags)
 	api := web.NewAPI(services)
-	n.Server, n.config, n.node = New(services, Config{API: api.Serve}), config, node
-	n.site = web.Site{Services: services, API: api, Metrics: config.Metrics, Hosts: config.HTTPHosts, Pprof: config.Pprof}
+	n.Server, n.site = New(services, config, api.Serve), web.NewSite(api, config)
 	n.stop = sync.OnceFunc(func() {
 		ctx, cancel := context.WithTimeout(context.Background(), patience)
 		defer cancel()

@@ -11,6 +11,7 @@ import (
 
 	"github.com/raftmq/raftmq/broker/internal/filter"
 	"github.com/raftmq/raftmq/broker/internal/route"
+	"github.com/raftmq/raftmq/broker/internal/service"
 	"github.com/raftmq/raftmq/internal/api"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/internal/record"
@@ -187,7 +188,7 @@ func TestBroadcastingMembersHaveARateAndNoLag(t *testing.T) {
 
 func TestRetriesAndDeadLettersAreShownUntilTheirGroupIsDeleted(t *testing.T) {
 	t.Parallel()
-	n := startNode(t, func(c *nodeConfig) { c.DelayLevels = []time.Duration{time.Millisecond, time.Hour} })
+	n := startNode(t, func(c *service.Config) { c.DelayLevels = []time.Duration{time.Millisecond, time.Hour} })
 	c := n.client()
 	c.kill("T", 1)
 	for level := range 2 {

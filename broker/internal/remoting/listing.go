@@ -10,30 +10,25 @@ import (
 	"github.com/raftmq/raftmq/transport"
 )
 
-// listing is a table of settings that RocketMQ 5's tools read page by page. Earlier ones ask for all of it.
-type listing[T any, P interface {
+// pageFields name the fields of a request for one page of a table, and that of its response.
+type pageFields struct{ skip, limit, total string }
+
+// withPage answers with a table of settings, which RocketMQ 5's tools read page by page and earlier ones
+// whole. tables encodes the page. The data version is a checksum of all the rows, and a tool starts
+// again when that changes between two pages.
+func withPage[T any, P interface {
 	*T
 	codec.Value
-}] struct {
-	// skipField, limitField and totalField are the names of the request's fields, and of the response's.
-	skipField, limitField, totalField string
-	name                              func(T) string
-	// body returns the tables of the response that hold these rows.
-	body func([]T) map[string]any
-}
-
-// answer gives the page that was asked for, with a data version that is a checksum of all the rows.
-// A tool starts again when that changes between two pages.
-func (l listing[T, P]) answer(c *call, rows []T) (*transport.Command, error) {
+}](c *call, fields pageFields, rows []T, name func(T) string, tables func(page []T) map[string]any) (*transport.Command, error) {
 	total := int64(len(rows))
-	skip, limit := c.int64Or(l.skipField, 0), c.int64Or(l.limitField, max(total, 1))
+	skip, limit := c.int64Or(fields.skip, 0), c.int64Or(fields.limit, max(total, 1))
 	if skip < 0 || limit < 1 {
-		c.reject("%s is %d and %s is %d; give at least 0 and 1", l.skipField, skip, l.limitField, limit)
+		c.reject("%s is %d and %s is %d; give at least 0 and 1", fields.skip, skip, fields.limit, limit)
 	}
 	if c.Malformed != nil {
 		return nil, c.Malformed
 	}
-	slices.SortFunc(rows, func(a, b T) int { return strings.Compare(l.name(a), l.name(b)) })
+	slices.SortFunc(rows, func(a, b T) int { return strings.Compare(name(a), name(b)) })
 	var coder codec.Coder
 	var encoded []byte
 	var sum uint32
@@ -45,9 +40,9 @@ func (l listing[T, P]) answer(c *call, rows []T) (*transport.Command, error) {
 	if rows = rows[min(skip, total):]; limit < int64(len(rows))-1 {
 		rows = rows[:limit]
 	}
-	body := l.body(rows)
+	body := tables(rows)
 	body["dataVersion"] = map[string]uint32{"counter": sum >> 1, "stateVersion": 0, "timestamp": 0}
 	response, err := withJSON(body)
-	response.Fields.AddInt(l.totalField, total)
+	response.Fields.AddInt(fields.total, total)
 	return response, err
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/raftmq/raftmq/broker/internal/admin"
 	"github.com/raftmq/raftmq/broker/internal/core"
-	"github.com/raftmq/raftmq/broker/internal/lookup"
 	"github.com/raftmq/raftmq/broker/internal/service"
 	"github.com/raftmq/raftmq/store"
 	"github.com/raftmq/raftmq/transport"
@@ -57,30 +56,19 @@ func decodeQuery(c *call) (query store.Query, wanted int) {
 func queryMessages(c *call) {
 	query, wanted := decodeQuery(c)
 	c.detach(func() {
-		matches, err := c.FindByKey(query, wanted+1)
+		matches, err := c.FindByKey(query, wanted, maxQueryBytes)
 		if err != nil {
 			c.answer(nil, err)
 			return
 		}
-		response, all := new(transport.Command), matches.Found
+		response := new(transport.Command)
 		response.Fields.AddInt("indexLastUpdateTimestamp", matches.Time)
 		response.Fields.AddInt("indexLastUpdatePhyoffset", int64(matches.Offset))
-		if matches.Found = fitting(all[:min(len(all), wanted)]); len(matches.Found) < len(all) {
-			response.Remark = fmt.Sprintf("more messages match than these %d, the newest; set an earlier end to get the others", len(matches.Found))
+		if matches.CutAt > 0 {
+			response.Remark = fmt.Sprintf("more messages match than these %d, the newest; set an earlier end to get the others", matches.CutAt)
 		}
 		c.show(response, matches)
 	})
-}
-
-// fitting returns as many messages, from the first on, as one answer takes.
-func fitting(all []lookup.Found) []lookup.Found {
-	size := 0
-	for i, found := range all {
-		if size += found.Size; size > maxQueryBytes && i > 0 {
-			return all[:i]
-		}
-	}
-	return all
 }
 
 func (c *call) show(response *transport.Command, matches *service.Matches) {

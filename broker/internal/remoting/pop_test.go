@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/raftmq/raftmq/broker/internal/service"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/transport"
@@ -182,7 +183,7 @@ func TestOrderedPopBlocksItsQueue(t *testing.T) {
 
 func TestBadPopIsRefusedAndTakesNothing(t *testing.T) {
 	t.Parallel()
-	p := startNode(t, func(c *nodeConfig) { c.AutoCreateGroups = false }).popper()
+	p := startNode(t, func(c *service.Config) { c.AutoCreateGroups = false }).popper()
 	p.must(sendRequest("T", "x"))
 	p.must(with(putTopicRequest("closed", 1), fields{"perm": protocol.PermWrite}))
 	p.must(jsonRequest(protocol.PutConsumerGroup, fields{"groupName": "g"}))

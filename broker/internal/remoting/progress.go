@@ -72,3 +72,12 @@ func timeSpans(c *call, a *admin.Admin) (*transport.Command, error) {
 	spans, err := a.TimeSpans(c.text("group"), c.text("topic"))
 	return withJSON(map[string]any{"consumeTimeSpanSet": spans}, err)
 }
+
+func runtimeInfo(c *call, a *admin.Admin) (*transport.Command, error) {
+	table, err := a.RuntimeInfo(transport.Version, c.port.server.started)
+	return withJSON(map[string]any{"table": table}, err)
+}
+
+func viewStats(c *call, a *admin.Admin) (*transport.Command, error) {
+	return withJSON(a.Figure(c.text("statsName"), c.text("statsKey")))
+}

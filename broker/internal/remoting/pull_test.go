@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/raftmq/raftmq/broker/internal/service"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/transport"
 )
@@ -77,7 +78,7 @@ func TestPullLimits(t *testing.T) {
 
 func TestPullChecks(t *testing.T) {
 	t.Parallel()
-	c := startNode(t, func(c *nodeConfig) { c.AutoCreateGroups = false }).client()
+	c := startNode(t, func(c *service.Config) { c.AutoCreateGroups = false }).client()
 	c.must(sendRequest("T", "x", "TAGS", "a"))
 	c.must(with(putTopicRequest("closed", 1), fields{"perm": protocol.PermWrite}))
 	c.expect(protocol.GroupNotExist, pullRequest("T", 0))

@@ -14,13 +14,13 @@ import (
 	"github.com/raftmq/raftmq/store"
 )
 
-func clusterRetention(age time.Duration) func(*nodeConfig) {
-	return func(c *nodeConfig) { c.Retention, c.RetentionSet = age, true }
+func clusterRetention(age time.Duration) func(*service.Config) {
+	return func(c *service.Config) { c.Retention, c.RetentionSet = age, true }
 }
 
 func TestATopicOutlastsTheClustersRetentionByEveryRoute(t *testing.T) {
 	t.Parallel()
-	n := startNode(t, clusterRetention(time.Second), func(c *nodeConfig) { c.Topics = []service.Topic{{Name: "declared", Retention: store.Forever}} })
+	n := startNode(t, clusterRetention(time.Second), func(c *service.Config) { c.Topics = []service.Topic{{Name: "declared", Retention: store.Forever}} })
 	c := n.client()
 	require.Equal(t, "720h0m0s", *ask[api.Topic](n, "POST /topics/days", `{"retention":"30d"}`).Retention)
 	require.Equal(t, "forever", *ask[api.Topic](n, "POST /topics/%25DLQ%25g", `{"retention":"forever"}`).Retention)

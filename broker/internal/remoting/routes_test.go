@@ -85,7 +85,7 @@ func TestRouteOfARetryTopicNamesEveryGroup(t *testing.T) {
 
 func TestOnlyDeclaredAndCreatedTopicsExistWithoutAutoCreation(t *testing.T) {
 	t.Parallel()
-	n := startNode(t, func(c *nodeConfig) {
+	n := startNode(t, func(c *service.Config) {
 		c.AutoCreateTopics, c.Topics = false, []service.Topic{{Name: "declared", Queues: 6}}
 	})
 	names, c := n.nameServer(), n.client()

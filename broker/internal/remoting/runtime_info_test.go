@@ -120,7 +120,7 @@ func TestEveryListedTopicHasTheStatisticsThatTheExporterAsksFor(t *testing.T) {
 	for _, topic := range topics {
 		require.Contains(t, string(c.must(queueRequest(protocol.GetTopicStats, topic)).Body), "maxOffset")
 		c.must(queueRequest(protocol.GetTopicConsumers, topic))
-		for name := range statsNames {
+		for name := range strings.FieldsSeq("TOPIC_PUT_NUMS TOPIC_PUT_SIZE GROUP_GET_NUMS GROUP_GET_SIZE SNDBCK_PUT_NUMS BROKER_PUT_NUMS BROKER_GET_NUMS") {
 			c.must(request(protocol.GetStats, fields{"statsName": name, "statsKey": topic}, nil))
 		}
 	}

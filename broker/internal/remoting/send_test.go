@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/broker/internal/service"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/internal/record"
 	"github.com/raftmq/raftmq/transport"
@@ -50,7 +51,7 @@ func TestBatchTakesConsecutiveOffsets(t *testing.T) {
 
 func TestBadSendIsRefusedAndStoresNothing(t *testing.T) {
 	t.Parallel()
-	n := startNode(t, func(c *nodeConfig) { c.MaxMessageBytes = 1 << 20 })
+	n := startNode(t, func(c *service.Config) { c.MaxMessageBytes = 1 << 20 })
 	c := n.client()
 	c.must(putTopicRequest("T", 2))
 	torn := batchRequest("T", "a", "b")

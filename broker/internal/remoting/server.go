@@ -5,7 +5,6 @@ package remoting
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"fmt"
 	"net/http"
 	"sync"
@@ -18,21 +17,14 @@ import (
 	"github.com/raftmq/raftmq/transport"
 )
 
-// Config holds what concerns only this protocol.
-type Config struct {
-	// TLS, if set, is offered on the ports, and RequireTLS refuses requests without it.
-	TLS        *tls.Config
-	RequireTLS bool
-	// Network has the ports; nil means TCP.
-	Network network.Network
-	// API answers the HTTP requests that the command line sends through the name server's port.
-	API func(http.ResponseWriter, *http.Request, access.Caller)
-}
+// API answers the HTTP requests that the command line sends through the name server's port.
+type API func(http.ResponseWriter, *http.Request, access.Caller)
 
 // Server is the front end on one node. It implements service.FrontEnd.
 type Server struct {
 	services  *service.Set
-	config    Config
+	config    service.Config
+	api       API
 	transport *transport.Server
 	started   time.Time
 
@@ -44,10 +36,10 @@ type Server struct {
 }
 
 // New returns a front end whose ports the services open when they start.
-func New(services *service.Set, config Config) *Server {
+func New(services *service.Set, config service.Config, api API) *Server {
 	config.Network = cmp.Or[network.Network](config.Network, network.TCP{})
 	return &Server{
-		services: services, config: config, started: time.Now(),
+		services: services, config: config, api: api, started: time.Now(),
 		transport:          transport.NewServer(transport.Options{Logger: services.Logger}),
 		nameServerRequests: newRequestTable(nameServerHandlers, services.Requests),
 		brokerRequests:     newRequestTable(brokerHandlers, services.Requests),
@@ -68,7 +60,7 @@ type port struct {
 
 // Open implements service.FrontEnd.
 func (s *Server) Open() error {
-	for i, listener := range s.services.Listeners() {
+	for i, listener := range s.config.Listeners {
 		p := &port{server: s, requests: s.nameServerRequests, listener: i}
 		if err := p.listen(listener.Bind.Address(listener.Bind.NameServerPort)); err != nil {
 			return fmt.Errorf("open the name server's port: %w; stop what uses it, or set --namesrv-port", err)
@@ -79,7 +71,7 @@ func (s *Server) Open() error {
 
 // OpenGroup implements service.FrontEnd.
 func (s *Server) OpenGroup(g service.Group) error {
-	for i, listener := range s.services.Listeners() {
+	for i, listener := range s.config.Listeners {
 		p := &port{server: s, requests: s.brokerRequests, listener: i, group: g}
 		for _, offset := range []int{0, vipPortOffset} {
 			if err := p.listen(listener.Bind.Address(listener.Bind.GroupPort(g.Index()) + offset)); err != nil {

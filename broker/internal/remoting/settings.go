@@ -55,9 +55,9 @@ func (k brokerKey) text(value string) string {
 
 // showSettings answers in the form of a Java properties file.
 func showSettings(c *call, a *admin.Admin) (*transport.Command, error) {
-	values := map[string]any{"brokerClusterName": c.ClusterName(), "node": a.Core.NodeName, "listenPort": c.conn.LocalAddr().Port()}
+	node, live := a.InForce()
+	values := map[string]any{"brokerClusterName": c.ClusterName(), "node": node, "listenPort": c.conn.LocalAddr().Port()}
 	if !c.port.isNameServer() {
-		live := a.Core.Settings()
 		maps.Copy(values, fixedBrokerKeys)
 		values["brokerName"], values["useTLS"] = c.port.group.Name(), c.port.server.config.RequireTLS
 		texts := live.Texts()

@@ -12,30 +12,28 @@ import (
 	"github.com/raftmq/raftmq/transport"
 )
 
-// FlagsAsker returns a service.Config.AskFlags. A member at feature level 1 tells its flags only to a
+// AskFlags is a service.AskFlags. A member at feature level 1 tells its flags only to a
 // client. The request is not signed, since a signature can be replayed; so a member with access
 // control on shows just that, and not its name.
-func FlagsAsker(log *slog.Logger) func(context.Context, string, settings.Texts) (string, settings.Texts, error) {
-	return func(ctx context.Context, address string, own settings.Texts) (string, settings.Texts, error) {
-		response, err := askForSettings(ctx, log, address, nil)
-		if err == nil && strings.Contains(response.Remark, "takes only TLS") {
-			// Nodes are given no authority to check a certificate with, and nothing secret is sent.
-			response, err = askForSettings(ctx, log, address, &tls.Config{InsecureSkipVerify: true})
-		}
-		switch {
-		case err != nil:
-			return "", nil, err
-		case response.Code == protocol.NoPermission:
-			return "", settings.Texts{settings.ACL.Name: "true"}, nil
-		case response.Code != protocol.Success:
-			return "", nil, fmt.Errorf("%s answers with code %d", address, response.Code)
-		}
-		properties, err := parseProperties(response.Body)
-		if err != nil || properties["node"] == "" {
-			return "", nil, fmt.Errorf("no member answers at %s", address)
-		}
-		return properties["node"], flagsOf(properties, own), nil
+func AskFlags(ctx context.Context, log *slog.Logger, address string, own settings.Texts) (string, settings.Texts, error) {
+	response, err := askForSettings(ctx, log, address, nil)
+	if err == nil && strings.Contains(response.Remark, "takes only TLS") {
+		// Nodes are given no authority to check a certificate with, and nothing secret is sent.
+		response, err = askForSettings(ctx, log, address, &tls.Config{InsecureSkipVerify: true})
 	}
+	switch {
+	case err != nil:
+		return "", nil, err
+	case response.Code == protocol.NoPermission:
+		return "", settings.Texts{settings.ACL.Name: "true"}, nil
+	case response.Code != protocol.Success:
+		return "", nil, fmt.Errorf("%s answers with code %d", address, response.Code)
+	}
+	properties, err := parseProperties(response.Body)
+	if err != nil || properties["node"] == "" {
+		return "", nil, fmt.Errorf("no member answers at %s", address)
+	}
+	return properties["node"], flagsOf(properties, own), nil
 }
 
 func askForSettings(ctx context.Context, log *slog.Logger, address string, secured *tls.Config) (*transport.Command, error) {

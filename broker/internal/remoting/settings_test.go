@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/raftmq/raftmq/broker/internal/service"
 	"github.com/raftmq/raftmq/cluster"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/notation"
@@ -22,7 +23,7 @@ func updateRequest(lines ...string) *transport.Command {
 	return request(protocol.UpdateBrokerConfig, nil, []byte(strings.Join(lines, "\n")+"\n"))
 }
 
-func withSecret(c *nodeConfig) { c.Secret = password }
+func withSecret(c *service.Config) { c.Secret = password }
 
 func TestAChangeIsInForceEverywhereOnceItIsAnswered(t *testing.T) {
 	t.Parallel()
@@ -53,7 +54,7 @@ func TestAChangeIsInForceEverywhereOnceItIsAnswered(t *testing.T) {
 
 func TestOneBadKeyOrValueRefusesTheWholeChange(t *testing.T) {
 	t.Parallel()
-	n := startNode(t, func(c *nodeConfig) { c.MaxMessageBytes = 1 << 20 })
+	n := startNode(t, func(c *service.Config) { c.MaxMessageBytes = 1 << 20 })
 	c, before := n.client(), *n.Core.Settings()
 	for line, want := range map[string]string{
 		"listenPort=1":                                `"listenPort" cannot be changed here; give one of aclEnable,`,
@@ -82,7 +83,7 @@ func TestFromAnotherMachineOnlyAnAdministratorChangesSettings(t *testing.T) {
 		if user != "" {
 			r.SetBasicAuth(user, password)
 		}
-		n.site.Handler().ServeHTTP(w, r)
+		n.site.ServeHTTP(w, r)
 		return w
 	}
 	require.Equal(t, http.StatusUnauthorized, patch("", `{"retention": "1s"}`).Code)

@@ -7,13 +7,14 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/raftmq/raftmq/broker/internal/service"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/internal/record"
 	"github.com/raftmq/raftmq/transport"
 )
 
 // quickLevels makes level n wait n × 20 ms.
-func quickLevels(c *nodeConfig) {
+func quickLevels(c *service.Config) {
 	for level := range 6 {
 		c.DelayLevels = append(c.DelayLevels, time.Duration(level+1)*20*time.Millisecond)
 	}

@@ -73,23 +73,19 @@ func topicConfig(c *call) (*transport.Command, error) {
 	return withJSON(bodyOf(topic), err)
 }
 
-var topicListing = listing[fsm.Topic, *fsm.Topic]{
-	skipField: "topicSeq", limitField: "maxTopicNum", totalField: "totalTopicNum",
-	name: func(t fsm.Topic) string { return t.Name },
-	body: func(page []fsm.Topic) map[string]any {
+func topicConfigs(c *call, a *admin.Admin) (*transport.Command, error) {
+	all, err := a.TopicsHere()
+	if err != nil {
+		return nil, err
+	}
+	name := func(t fsm.Topic) string { return t.Name }
+	return withPage(c, pageFields{"topicSeq", "maxTopicNum", "totalTopicNum"}, all, name, func(page []fsm.Topic) map[string]any {
 		topics := map[string]topicBody{}
 		for _, topic := range page {
 			topics[topic.Name] = bodyOf(topic)
 		}
 		return map[string]any{"topicConfigTable": topics}
-	},
-}
-
-func topicConfigs(c *call, a *admin.Admin) (*transport.Command, error) {
-	if err := a.Group.Refresh(a.Context()); err != nil {
-		return nil, err
-	}
-	return topicListing.answer(c, a.Group.Tables().Topics())
+	})
 }
 
 func deleteTopic(c *call, a *admin.Admin) (*transport.Command, error) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/raftmq/raftmq/broker/internal/service"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/internal/record"
 	"github.com/raftmq/raftmq/internal/settings"
@@ -14,8 +15,8 @@ import (
 )
 
 // checksAfter has producers asked up to maxChecks times, first after the timeout and then at once.
-func checksAfter(timeout time.Duration, maxChecks int) func(*nodeConfig) {
-	return func(c *nodeConfig) {
+func checksAfter(timeout time.Duration, maxChecks int) func(*service.Config) {
+	return func(c *service.Config) {
 		c.Transactions = settings.Transactions{Timeout: timeout, CheckInterval: time.Millisecond, MaxChecks: maxChecks}
 	}
 }

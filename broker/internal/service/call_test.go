@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/raftmq/raftmq/broker/internal/admin"
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/coretest"
 	"github.com/raftmq/raftmq/broker/internal/route"
@@ -106,4 +107,39 @@ func TestAStalledNodeForwardsSendsWhileRoutesNameItAndRefusesReads(t *testing.T)
 			}
 		}
 	})
+}
+
+// With a Core or a Group, a front end could propose any command for any caller.
+func TestAFrontEndReachesNoCoreAndNoGroup(t *testing.T) {
+	seen := map[reflect.Type]bool{}
+	var visit func(typ reflect.Type, path string)
+	visit = func(typ reflect.Type, path string) {
+		if seen[typ] {
+			return
+		}
+		seen[typ] = true
+		require.NotContains(t, []reflect.Type{reflect.TypeFor[core.Core](), reflect.TypeFor[core.Group](), reflect.TypeFor[core.Metadata]()}, typ, path)
+		for method := range typ.Methods() {
+			for out := range method.Type.Outs() {
+				visit(out, path+"."+method.Name)
+			}
+		}
+		switch typ.Kind() {
+		case reflect.Pointer, reflect.Slice, reflect.Map:
+			visit(typ.Elem(), path)
+		case reflect.Func:
+			for out := range typ.Outs() {
+				visit(out, path)
+			}
+		case reflect.Struct:
+			for field := range typ.Fields() {
+				if field.IsExported() {
+					visit(field.Type, path+"."+field.Name)
+				}
+			}
+		}
+	}
+	visit(reflect.TypeFor[*Set](), "Set")
+	visit(reflect.TypeFor[*Call](), "Call")
+	require.True(t, seen[reflect.TypeFor[admin.Trusted]()])
 }

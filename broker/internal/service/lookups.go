@@ -12,25 +12,39 @@ import (
 	"github.com/raftmq/raftmq/store"
 )
 
-// Matches are the messages that a lookup found, newest first. They hold no bodies, and the front end may drop some.
+// Matches are the messages that a lookup found, newest first. They hold no bodies.
 type Matches struct {
-	Found []lookup.Found
+	// CutAt, unless 0, is how many they are, and says that more messages match.
+	CutAt int
 	// Time and Offset say how far the replica had come.
 	Time   int64
 	Offset store.LogOffset
 
+	found  []lookup.Found
 	master netip.AddrPort
 	// prepare may change or refuse a message that has been read.
 	prepare func(*record.Message) error
 }
 
 func (c *Call) matches(found []lookup.Found, prepare func(*record.Message) error) *Matches {
-	return &Matches{found, c.group.Tables().Now(), c.group.Tables().ConfirmOffset(), c.masterHost(), prepare}
+	return &Matches{Time: c.group.Tables().Now(), Offset: c.group.Tables().ConfirmOffset(), found: found, master: c.masterHost(), prepare: prepare}
+}
+
+// cut keeps up to limit messages and maxBytes, and the first whatever its size.
+func (m *Matches) cut(limit, maxBytes int) *Matches {
+	size := 0
+	for i, found := range m.found {
+		if size += found.Size; i == limit || size > maxBytes && i > 0 {
+			m.found, m.CutAt = m.found[:i], i
+			break
+		}
+	}
+	return m
 }
 
 // Bytes returns the size of the records.
 func (m *Matches) Bytes() (size int) {
-	for _, found := range m.Found {
+	for _, found := range m.found {
 		size += found.Size
 	}
 	return size
@@ -61,12 +75,12 @@ func (c *Call) FindByOffset(offset store.LogOffset, named string) (*Matches, err
 	}), nil
 }
 
-// FindByKey finds up to limit messages, and at least one.
-func (c *Call) FindByKey(query store.Query, limit int) (*Matches, error) {
+// FindByKey finds at least one message, and as many as fit limit and maxBytes.
+func (c *Call) FindByKey(query store.Query, limit, maxBytes int) (*Matches, error) {
 	if err := c.authorizeLookup(toUse(query.Topic, fsm.Subscribe)); err != nil {
 		return nil, err
 	}
-	all, err := c.search(query, limit)
+	all, err := c.search(query, limit+1)
 	if err != nil {
 		return nil, err
 	}
@@ -75,7 +89,7 @@ func (c *Call) FindByKey(query store.Query, limit int) (*Matches, error) {
 			m.Properties = m.Properties.With(record.PropOwnUniqueKey, own).With(record.PropUniqueKey, query.Key)
 		}
 		return nil
-	}), nil
+	}).cut(limit, maxBytes), nil
 }
 
 // search takes a key that no message has for a unique key, and that in turn for an offset id, which is
@@ -105,7 +119,7 @@ func (c *Call) ReadMatches(matches *Matches, use func(records []byte)) error {
 	}
 	defer grant.Release()
 	body := make([]byte, 0, matches.Bytes())
-	for _, found := range matches.Found {
+	for _, found := range matches.found {
 		r, err := found.Record()
 		if err != nil {
 			return err
@@ -120,7 +134,7 @@ func (c *Call) ReadMatches(matches *Matches, use func(records []byte)) error {
 		if err := matches.prepare(&m); err != nil {
 			return err
 		}
-		body = appendStamped(body, &m, queueOffset, int64(found.ID), r.StoreTime())
+		body = core.AppendStamped(body, &m, queueOffset, int64(found.ID), r.StoreTime())
 	}
 	if len(body) == 0 {
 		return core.NotFound.Errorf("the message has just expired")
@@ -141,16 +155,8 @@ func (c *Call) forTools(records []byte) []byte {
 			shown = append(shown, r...)
 		} else {
 			m.StoreHost = master
-			shown = appendStamped(shown, &m, r.QueueOffset(), r.LogOffset(), r.StoreTime())
+			shown = core.AppendStamped(shown, &m, r.QueueOffset(), r.LogOffset(), r.StoreTime())
 		}
 	}
 	return shown
-}
-
-// appendStamped encodes a changed message with a checksum that fits it.
-func appendStamped(dst []byte, m *record.Message, queueOffset, logOffset, storeTime int64) []byte {
-	start := len(dst)
-	dst = record.Append(dst, m)
-	record.Record(dst[start:]).Stamp(queueOffset, logOffset, storeTime)
-	return dst
 }

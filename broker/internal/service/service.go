@@ -6,6 +6,7 @@ package service
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"fmt"
 	"log/slog"
 	"net/netip"
@@ -29,21 +30,42 @@ import (
 	"github.com/raftmq/raftmq/broker/internal/stats"
 	"github.com/raftmq/raftmq/broker/internal/timer"
 	"github.com/raftmq/raftmq/broker/internal/transaction"
+	"github.com/raftmq/raftmq/internal/network"
 	"github.com/raftmq/raftmq/internal/nodeinfo"
 	"github.com/raftmq/raftmq/internal/settings"
 )
 
-// Config is the part of broker.Config that concerns no single protocol.
+// Config holds a node's broker settings.
 type Config struct {
+	// Listeners are the sets of client ports. A route asked on a node's listener i names every
+	// node's listener i, so that each client gets addresses that it can reach.
 	Listeners []route.Listener
+	// Values are what this node's flags ask of the cluster.
 	settings.Values
-	Given   []string
-	Topics  []Topic
-	Secret  string
+	// Given names those of them that count as set even at their defaults.
+	Given []string
+	// Topics are created at start, in each group that lacks them.
+	Topics []Topic
+	// Secret, unless empty, is the built-in administrator's password.
+	Secret string
+	// TLS, if set, is offered on the client ports, and RequireTLS refuses requests without it.
+	TLS        *tls.Config
+	RequireTLS bool
+	// HTTPHosts are further names by which the HTTP port may be reached. Pprof adds Go's profiles to it.
+	HTTPHosts []string
+	Pprof     bool
+	// Metrics, if set, gains the broker's, and is what the HTTP port serves.
 	Metrics *prometheus.Registry
-	// AskFlags learns the flags of the level 1 member at a group's address, given this node's own.
-	AskFlags func(ctx context.Context, address string, own settings.Texts) (member string, flags settings.Texts, err error)
+	Logger  *slog.Logger
+	// Network has the client ports; nil means TCP.
+	Network network.Network
 }
+
+// Meta returns the value for cluster.Config.Meta.
+func (c Config) Meta() []byte { return route.Meta(c.Listeners) }
+
+// AskFlags learns the flags of the level 1 member at a group's address, given this node's own.
+type AskFlags func(ctx context.Context, log *slog.Logger, address string, own settings.Texts) (member string, flags settings.Texts, err error)
 
 // Set is one node's services.
 type Set struct {
@@ -51,6 +73,7 @@ type Set struct {
 	Requests *metrics.Requests
 
 	config       Config
+	askFlags     AskFlags
 	core         *core.Core
 	access       *access.Control
 	routes       *route.Table
@@ -70,9 +93,9 @@ type Set struct {
 }
 
 // New returns services that do nothing until Start. Their send and pull rules run in the order in which it adds them.
-func New(c *core.Core, config Config) *Set {
+func New(c *core.Core, config Config, askFlags AskFlags) *Set {
 	s := &Set{
-		Logger: c.Logger, Requests: metrics.NewRequests(config.Metrics), config: config, core: c, stats: stats.New(c),
+		Logger: c.Logger, Requests: metrics.NewRequests(config.Metrics), config: config, askFlags: askFlags, core: c, stats: stats.New(c),
 		access: &access.Control{Core: c, Enforced: func() bool { return c.Settings().ACL }, Secret: config.Secret},
 		routes: &route.Table{Core: c, Listeners: config.Listeners},
 	}
@@ -98,9 +121,6 @@ func New(c *core.Core, config Config) *Set {
 	s.admin.Serve()
 	return s
 }
-
-// Listeners returns the node's sets of client ports.
-func (s *Set) Listeners() []route.Listener { return s.config.Listeners }
 
 // ClusterName returns the name by which clients know the cluster.
 func (s *Set) ClusterName() string { return s.core.Metadata.Roster().ClusterName }
@@ -128,7 +148,7 @@ func (s *Set) askOlderMember(ctx context.Context, member string) (answered strin
 	if err != nil {
 		return "", nil, err
 	}
-	answered, flags, err = s.config.AskFlags(ctx, address, s.config.Flags(s.config.Given))
+	answered, flags, err = s.askFlags(ctx, s.Logger, address, s.config.Flags(s.config.Given))
 	if answered = cmp.Or(answered, member); err == nil && !slices.ContainsFunc(s.core.Members.Peers(), func(p nodeinfo.Peer) bool { return p.Name == answered }) {
 		err = fmt.Errorf("no member answers at %s", address)
 	}

@@ -28,7 +28,7 @@ type Client interface {
 // Connection is where a client has connected.
 type Connection struct {
 	Remote, Local netip.AddrPort
-	// Listener is an index into Listeners.
+	// Listener is an index into Config.Listeners.
 	Listener int
 	// Group is the one whose port it is, if any.
 	Group Group

@@ -24,8 +24,7 @@ const (
 // one, which few can have at once, for just that of its bytes, so a slow caller holds up no other.
 type delivery struct {
 	http.ResponseWriter
-	ctx   context.Context
-	core  *core.Core
+	admin *admin.Admin
 	built func()
 }
 
@@ -34,16 +33,16 @@ func admit(a *admin.Admin, w http.ResponseWriter, route apiRoute) (_ http.Respon
 	if route.method != http.MethodGet || !slices.Contains(largeAnswers, route.path) {
 		return w, func() {}, nil
 	}
-	grant, err := a.Core.Admit(a.Context(), core.Reporting, core.ReportBytes)
+	grant, err := a.Admit(a.Context(), core.Reporting, core.ReportBytes)
 	if err != nil {
 		return w, nil, err
 	}
-	d := &delivery{w, context.WithoutCancel(a.Context()), a.Core, sync.OnceFunc(grant.Release)}
+	d := &delivery{w, a, sync.OnceFunc(grant.Release)}
 	return d, d.built, nil
 }
 
 func (d *delivery) Write(p []byte) (written int, _ error) {
-	grant, err := d.core.Admit(d.ctx, core.Delivering, len(p))
+	grant, err := d.admin.Admit(context.WithoutCancel(d.admin.Context()), core.Delivering, len(p))
 	if d.built(); err != nil {
 		return 0, err
 	}

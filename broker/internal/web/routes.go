@@ -24,7 +24,7 @@ type apiRoute struct {
 }
 
 var routes = []apiRoute{
-	{"GET", "/status", func(r *request) (any, error) { return r.admin.Core.Status(r.admin.Context()), nil }},
+	{"GET", "/status", func(r *request) (any, error) { return r.admin.Status(), nil }},
 	{"GET", "/history", func(r *request) (any, error) { return append([]api.Sample{}, r.admin.Stats.History()...), nil }},
 	{"GET", "/topics", func(r *request) (any, error) { return r.admin.Topics() }},
 	{"GET", "/topics/{name}", func(r *request) (any, error) { return r.admin.Topic(r.name) }},

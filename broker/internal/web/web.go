@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/raftmq/raftmq/broker/internal/access"
@@ -23,31 +22,28 @@ import (
 //go:embed console
 var console embed.FS
 
-// Site is what a node serves.
-type Site struct {
-	Services *service.Set
-	API      *API
-	Metrics  prometheus.Gatherer
-	// Hosts are further names by which a caller without a password may know this node.
-	Hosts []string
-	Pprof bool
+// site says who may reach the HTTP port.
+type site struct {
+	services *service.Set
+	// hosts are the names by which a caller without a password may know this node.
+	hosts []string
 }
 
-// Handler returns the site's handler.
-func (s Site) Handler() http.Handler {
+// NewSite returns the handler of all that a node serves over HTTP.
+func NewSite(api *API, config service.Config) http.Handler {
 	files, _ := fs.Sub(console, "console") // which is embedded
-	s.Hosts = slices.Clone(s.Hosts)
-	for _, listener := range s.Services.Listeners() {
-		s.Hosts = append(s.Hosts, listener.Advertise.Host)
+	s := site{api.services, append([]string{"localhost"}, config.HTTPHosts...)}
+	for _, listener := range config.Listeners {
+		s.hosts = append(s.hosts, listener.Advertise.Host)
 	}
 	mux := http.NewServeMux()
 	serve := func(pattern string, may func(access.Caller) error, handler http.Handler) {
 		mux.Handle(pattern, s.authorized(may, func(w http.ResponseWriter, r *http.Request, _ access.Caller) { handler.ServeHTTP(w, r) }))
 	}
-	mux.Handle("/api/", s.authorized(access.Caller.MayAdminister, s.API.Serve))
+	mux.Handle("/api/", s.authorized(access.Caller.MayAdminister, api.Serve))
 	serve("/", access.Caller.MayAdminister, http.FileServerFS(files))
-	serve("/metrics", access.Caller.MayReadMetrics, promhttp.HandlerFor(s.Metrics, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))
-	if s.Pprof {
+	serve("/metrics", access.Caller.MayReadMetrics, promhttp.HandlerFor(config.Metrics, promhttp.HandlerOpts{MaxRequestsInFlight: 4}))
+	if config.Pprof {
 		// Not the command line, which may hold the secret.
 		serve("/debug/pprof/", access.Caller.Trusted, http.HandlerFunc(pprof.Index))
 		serve("/debug/pprof/profile", access.Caller.Trusted, http.HandlerFunc(pprof.Profile))
@@ -63,7 +59,7 @@ var headers = map[string]string{
 	"Cache-Control":                "no-store",
 }
 
-func (s Site) authorized(may func(access.Caller) error, serve func(http.ResponseWriter, *http.Request, access.Caller)) http.HandlerFunc {
+func (s site) authorized(may func(access.Caller) error, serve func(http.ResponseWriter, *http.Request, access.Caller)) http.HandlerFunc {
 	origins := http.NewCrossOriginProtection()
 	return func(w http.ResponseWriter, r *http.Request) {
 		for name, value := range headers {
@@ -88,7 +84,7 @@ func (s Site) authorized(may func(access.Caller) error, serve func(http.Response
 	}
 }
 
-func (s Site) identify(r *http.Request) access.Caller {
+func (s site) identify(r *http.Request) access.Caller {
 	from, _ := netip.ParseAddrPort(r.RemoteAddr)
 	// A proxy on this machine does not make its callers local.
 	proxied := slices.ContainsFunc([]string{"Forwarded", "X-Forwarded-For", "X-Real-Ip"}, func(name string) bool { return r.Header.Get(name) != "" })
@@ -96,15 +92,15 @@ func (s Site) identify(r *http.Request) access.Caller {
 		from = netip.AddrPort{}
 	}
 	name, password, _ := r.BasicAuth()
-	return s.Services.SignIn(from, access.Password{User: name, Text: password})
+	return s.services.SignIn(from, access.Password{User: name, Text: password})
 }
 
 // knownAs keeps out a foreign page that has pointed its own name at this node, which a browser
 // would take for the same origin.
-func (s Site) knownAs(host string) bool {
+func (s site) knownAs(host string) bool {
 	if name, _, err := net.SplitHostPort(host); err == nil {
 		host = name
 	}
 	_, err := netip.ParseAddr(strings.Trim(host, "[]"))
-	return err == nil || slices.ContainsFunc(append([]string{"localhost"}, s.Hosts...), func(name string) bool { return strings.EqualFold(name, host) })
+	return err == nil || slices.ContainsFunc(s.hosts, func(name string) bool { return strings.EqualFold(name, host) })
 }

@@ -1,4 +1,4 @@
-package remoting
+package admin
 
 import (
 	"cmp"
@@ -11,12 +11,10 @@ import (
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/raftmq/raftmq/broker/internal/admin"
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/stats"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/record"
-	"github.com/raftmq/raftmq/transport"
 )
 
 // runtimeTable has the figures of RocketMQ's tools, under RocketMQ's names and in its formats.
@@ -32,11 +30,11 @@ func (t runtimeTable) set(values map[string]any) {
 	}
 }
 
-func runtimeInfo(c *call, a *admin.Admin) (*transport.Command, error) {
-	started := c.port.server.started
+// RuntimeInfo describes the group's replica on a node that has run since started, and passes for a version of RocketMQ.
+func (a *Admin) RuntimeInfo(version int, started time.Time) (map[string]string, error) {
 	t, up := runtimeTable{}, int64(time.Since(started).Seconds())
 	t.set(map[string]any{
-		"brokerVersion": transport.Version, "brokerVersionDesc": "raftmq", "brokerActive": a.Group.IsLeader(), "bootTimestamp": started.UnixMilli(),
+		"brokerVersion": version, "brokerVersionDesc": "raftmq", "brokerActive": a.group.IsLeader(), "bootTimestamp": started.UnixMilli(),
 		"runtime": fmt.Sprintf("[ %d days, %d hours, %d minutes, %d seconds ]", up/86400, up/3600%24, up/60%60, up%60),
 		// These cannot occur. Sends are taken from the start and synced before they are answered, the dispatcher
 		// has no buffer, and a timer is set as it is stored. RocketMQ says the last when it has no such pool.
@@ -50,22 +48,22 @@ func runtimeInfo(c *call, a *admin.Admin) (*transport.Command, error) {
 	t.addTraffic(a)
 	t.addSendTimes(a)
 	for name, work := range map[string]core.Work{"send": core.Sending, "pull": core.Reading, "query": core.Reporting} {
-		count, longest := a.Core.Awaiting(work)
+		count, longest := a.core.Awaiting(work)
 		name += "ThreadPoolQueue" // here the requests that wait for memory, which have no fixed number of places
 		t.set(map[string]any{name + "Size": count, name + "HeadWaitTimeMills": longest.Milliseconds(), name + "Capacity": 0})
 	}
-	return withJSON(map[string]any{"table": t})
+	return t, nil
 }
 
-func (t runtimeTable) addLog(a *admin.Admin) error {
-	f, asked := a.Group.Tables(), time.Now()
+func (t runtimeTable) addLog(a *Admin) error {
+	f, asked := a.group.Tables(), time.Now()
 	f.Revision() // waits for an entry that is being written
 	t.set(map[string]any{
 		"pageCacheLockTimeMills": time.Since(asked).Milliseconds(), "earliestMessageTimeStamp": -1,
 		"commitLogMinOffset": f.Messages().MinOffset(), "commitLogMaxOffset": f.ConfirmOffset(),
 		"dispatchBehindBytes": max(0, f.ConfirmOffset()-f.Messages().Dispatched()),
 	})
-	grant, err := a.Core.Admit(a.Context(), core.Reading, f.Messages().SizeAt(f.Messages().MinOffset()))
+	grant, err := a.core.Admit(a.ctx, core.Reading, f.Messages().SizeAt(f.Messages().MinOffset()))
 	if err != nil {
 		return err
 	}
@@ -78,8 +76,8 @@ func (t runtimeTable) addLog(a *admin.Admin) error {
 	return nil
 }
 
-func (t runtimeTable) addDisk(a *admin.Admin) error {
-	free, size, err := a.Core.Disk.Usage()
+func (t runtimeTable) addDisk(a *Admin) error {
+	free, size, err := a.core.Disk.Usage()
 	used := 1 - float64(free)/float64(max(size, 1))
 	t.set(map[string]any{
 		"commitLogDiskRatio": used, "consumeQueueDiskRatio": used,
@@ -88,10 +86,10 @@ func (t runtimeTable) addDisk(a *admin.Admin) error {
 	return err
 }
 
-func (t runtimeTable) addTimers(a *admin.Admin) {
-	f, late := a.Group.Tables(), int64(0)
+func (t runtimeTable) addTimers(a *Admin) {
+	f, late := a.group.Tables(), int64(0)
 	if first := f.Timers(fsm.Waiting{}, 0, 1); len(first) > 0 {
-		late = max(0, a.Core.Clock.Now().UnixMilli()-first[0].Due)
+		late = max(0, a.core.Clock.Now().UnixMilli()-first[0].Due)
 	}
 	t.set(map[string]any{
 		"timerCongestNum": f.TimerCount(), "timerReadBehind": late / 1000,
@@ -100,16 +98,16 @@ func (t runtimeTable) addTimers(a *admin.Admin) {
 }
 
 // rate adds up how fast some sums of the group rise.
-func rate(a *admin.Admin, w stats.Window, figures ...stats.Figure) (perSecond float64) {
+func rate(a *Admin, w stats.Window, figures ...stats.Figure) (perSecond float64) {
 	for _, figure := range figures {
-		perSecond += a.Stats.Rise(a.Group, stats.Key{Figure: figure}, w).PerSecond
+		perSecond += a.Stats.Rise(a.group, stats.Key{Figure: figure}, w).PerSecond
 	}
 	return perSecond
 }
 
-func (t runtimeTable) addTraffic(a *admin.Admin) {
+func (t runtimeTable) addTraffic(a *Admin) {
 	for name, figure := range map[string]stats.Figure{"msgPutTotal": stats.Stored, "msgGetTotal": stats.Delivered} {
-		total := a.Stats.Total(a.Group, figure)
+		total := a.Stats.Total(a.group, figure)
 		t.set(map[string]any{name + "TodayNow": total.Now, name + "TodayMorning": total.Today, name + "YesterdayMorning": total.Yesterday})
 	}
 	for name, figures := range map[string][]stats.Figure{
@@ -118,7 +116,7 @@ func (t runtimeTable) addTraffic(a *admin.Admin) {
 	} {
 		t[name] = fmt.Sprintf("%.2f %.2f %.2f", rate(a, stats.TenSeconds, figures...), rate(a, stats.Minute, figures...), rate(a, stats.TenMinutes, figures...))
 	}
-	sent, size := a.Stats.Total(a.Group, stats.Sent).Now, a.Stats.Total(a.Group, stats.SentBytes).Now
+	sent, size := a.Stats.Total(a.group, stats.Sent).Now, a.Stats.Total(a.group, stats.SentBytes).Now
 	t.set(map[string]any{"putMessageTimesTotal": sent, "putMessageSizeTotal": size, "putMessageAverageSize": float64(size) / float64(max(sent, 1))})
 }
 
@@ -131,8 +129,8 @@ var sendSpans = []struct {
 	{"1~2s", 2000}, {"2~3s", 3000}, {"3~4s", 4000}, {"4~5s", 5000}, {"5~10s", 10_000}, {"10s~", math.MaxInt64},
 }
 
-func (t runtimeTable) addSendTimes(a *admin.Admin) {
-	times, slowest := a.Stats.SendTimes(a.Group), a.Stats.Slowest(a.Group)
+func (t runtimeTable) addSendTimes(a *Admin) {
+	times, slowest := a.Stats.SendTimes(a.group), a.Stats.Slowest(a.group)
 	var spans strings.Builder
 	from := int64(0)
 	for _, span := range sendSpans {
@@ -152,23 +150,23 @@ var statsNames = map[string]stats.Figure{
 	"BROKER_PUT_NUMS": stats.Stored, "BROKER_GET_NUMS": stats.Delivered,
 }
 
-func viewStats(c *call, a *admin.Admin) (*transport.Command, error) {
-	name, subject := c.text("statsName"), c.text("statsKey")
+// Figure returns how far one of statsNames rose in the last minute, hour and day.
+func (a *Admin) Figure(name, subject string) (map[string]any, error) {
 	figure, kept := statsNames[name]
-	if !kept || c.Malformed != nil {
-		return nil, cmp.Or(c.Malformed, core.Failed.Errorf("there is no figure %.60q; ask for one of %s", name, strings.Join(slices.Sorted(maps.Keys(statsNames)), ", ")))
+	if !kept {
+		return nil, core.Failed.Errorf("there is no figure %.60q; ask for one of %s", name, strings.Join(slices.Sorted(maps.Keys(statsNames)), ", "))
 	}
 	key := stats.Key{Figure: figure}
 	if !strings.HasPrefix(name, "BROKER_") {
 		key.Topic, key.ConsumerGroup, _ = strings.Cut(subject, "@")
-		if _, exists := a.Group.RoutedTopic(key.Topic); !exists {
-			return nil, core.Failed.Errorf("%s has no topic %.255q, and so no figure of it", a.Group.Name(), key.Topic)
+		if _, exists := a.group.RoutedTopic(key.Topic); !exists {
+			return nil, core.Failed.Errorf("%s has no topic %.255q, and so no figure of it", a.group.Name(), key.Topic)
 		}
 	}
 	body := map[string]any{}
 	for field, w := range map[string]stats.Window{"statsMinute": stats.Minute, "statsHour": stats.Hour, "statsDay": stats.Day} {
-		rise := a.Stats.Rise(a.Group, key, w)
+		rise := a.Stats.Rise(a.group, key, w)
 		body[field] = map[string]any{"sum": rise.Sum, "tps": rise.PerSecond}
 	}
-	return withJSON(body)
+	return body, nil
 }
