@@ -15,9 +15,6 @@ const draftDir = "restoring"
 // never starts on a part of the result.
 func Build(path, name, seed string, fill func(*Dir) error) (err error) {
 	volume := disk.OS{}
-	if err := volume.MkdirAll(path); err != nil {
-		return fmt.Errorf("cannot create the data directory (see --data): %w", err)
-	}
 	held, err := lock(volume, path)
 	if err != nil {
 		return err

@@ -43,9 +43,6 @@ type Dir struct {
 
 // Open locks the directory of the named node. One that is new, or absent, is given name and seed.
 func Open(volume disk.Volume, path, name, seed string) (*Dir, error) {
-	if err := volume.MkdirAll(path); err != nil {
-		return nil, fmt.Errorf("cannot create the data directory (see --data): %w", err)
-	}
 	d, err := open(volume, path)
 	if err != nil {
 		return nil, err
@@ -83,7 +80,11 @@ func open(volume disk.Volume, path string) (*Dir, error) {
 	return d, nil
 }
 
+// lock creates the directory if need be.
 func lock(volume disk.Volume, path string) (io.Closer, error) {
+	if err := volume.MkdirAll(path); err != nil {
+		return nil, fmt.Errorf("cannot create the data directory (see --data): %w", err)
+	}
 	held, err := volume.Lock(filepath.Join(path, lockFile))
 	if errors.Is(err, disk.ErrLocked) {
 		return nil, fmt.Errorf("the data directory %s is in use by another raftmq process; stop that one, or choose another --data", path)
@@ -183,6 +184,22 @@ func (d *Dir) SetAside(index int) (string, error) {
 	}
 	return aside, d.volume.SyncDir(d.groups())
 }
+
+// Space returns the bytes that the directory's disk can still take, and those with what it holds.
+func (d *Dir) Space() (free, size int64, err error) { return d.volume.Space(d.path) }
+
+func (d *Dir) ballast() string { return filepath.Join(d.path, ballastFile) }
+
+// KeepBallast sets disk space aside, unless that is done.
+func (d *Dir) KeepBallast(bytes int64) error {
+	if info, err := d.volume.Stat(d.ballast()); bytes == 0 || err == nil && info.Size() == bytes {
+		return nil
+	}
+	return d.volume.Allocate(d.ballast(), bytes)
+}
+
+// DropBallast gives that space back.
+func (d *Dir) DropBallast() error { return d.volume.RemoveAll(d.ballast()) }
 
 // Close releases the directory.
 func (d *Dir) Close() error {

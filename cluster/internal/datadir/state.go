@@ -1,6 +1,9 @@
 package datadir
 
 import (
+	"encoding/json"
+
+	"github.com/raftmq/raftmq/cluster/internal/clock"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/codec"
 	"github.com/raftmq/raftmq/internal/disk"
@@ -30,4 +33,25 @@ func (s *State) Fields(c *codec.Coder) {
 	s.Accepted.Fields(c)
 	s.Roster.Fields(c)
 	codec.Int(c, &s.Built)
+}
+
+// clockKey is a key of its own in node.db, which a release that does not know it leaves alone.
+const clockKey = "clock"
+
+// Clock returns what SaveClock stored last, or the zero Memory.
+func (d *Dir) Clock() (m clock.Memory, err error) {
+	data, err := d.db.Get(clockKey)
+	if data != nil {
+		err = json.Unmarshal(data, &m)
+	}
+	return m, err
+}
+
+// SaveClock stores m durably.
+func (d *Dir) SaveClock(m clock.Memory) error {
+	data, err := json.Marshal(m)
+	if err != nil {
+		return err
+	}
+	return d.db.Set(clockKey, data)
 }
