@@ -2,14 +2,10 @@ package cluster
 
 import (
 	"slices"
-	"time"
 
 	"github.com/raftmq/raftmq/cluster/internal/replica"
 	"github.com/raftmq/raftmq/internal/nodeinfo"
 )
-
-// contactWithin is how recently a follower must have answered its leader to count as present.
-const contactWithin = time.Second
 
 // serversOn returns the group's servers on the named node.
 func (g *Group) serversOn(node string) []replica.Server {
@@ -33,9 +29,7 @@ func (g *Group) Reaches(node string) bool {
 // inContact reports, on a leader, whether a server is this one or has answered just now.
 func (g *Group) inContact(id replica.ID) bool {
 	status := g.replica().Status()
-	return id == status.ID || slices.ContainsFunc(status.Followers, func(f replica.Follower) bool {
-		return f.ID == id && time.Since(f.LastContact) < contactWithin
-	})
+	return id == status.ID || slices.ContainsFunc(status.Followers, func(f replica.Follower) bool { return f.ID == id && f.InContact() })
 }
 
 // Stats waits for no disk and no peer.

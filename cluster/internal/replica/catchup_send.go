@@ -35,7 +35,6 @@ func (f *follower) SendCheckpoint() (term uint64, done bool, err error) {
 		return err
 	})
 	f.bulk.disconnect() // the follower's session holds the checkpoint
-	f.update(func() { f.state.CatchUp = nil })
 	return answer.Term, answer.Done, err
 }
 
@@ -82,7 +81,6 @@ func (t catchUp) sendRecords(from, to store.LogOffset) error {
 	t.logger.Info("sending a follower the messages that it lacks", "size", humanize.IBytes(uint64(total)))
 	var buffer []byte
 	for at, reported := from, time.Now(); at < to; {
-		t.update(func() { t.state.CatchUp = &Progress{DoneBytes: int64(at - from), TotalBytes: total} })
 		if time.Since(reported) >= progressInterval {
 			reported = time.Now()
 			t.logger.Info("catch-up goes on", "sent", humanize.IBytes(uint64(at-from)), "size", humanize.IBytes(uint64(total)))

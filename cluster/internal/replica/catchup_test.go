@@ -87,8 +87,9 @@ func TestCatchUpUnderLoadNeedsOneCheckpoint(t *testing.T) {
 		g.start(absent)
 		g.awaitStaged(absent, chunkBytes)
 		require.True(t, slices.ContainsFunc(leader.Status().Followers, func(f Follower) bool {
-			return f.ID == absent.id && !f.CaughtUp && f.CatchUp != nil && f.CatchUp.TotalBytes > 4000*1000
-		}), "the leader should show progress")
+			return f.ID == absent.id && !f.CaughtUp
+		}), "the leader should show it as behind")
+		require.Greater(t, absent.Status().CatchUp.TotalBytes, int64(4000*1000))
 
 		offered := leader.Status().CheckpointIndex
 		live := g.fill(leader, 1, 1000, 4096)

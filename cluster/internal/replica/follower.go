@@ -13,12 +13,8 @@ import (
 	"github.com/raftmq/raftmq/internal/metronome"
 )
 
-const (
-	// heartbeatInterval is a fifth of the silence after which followers give a leader up.
-	heartbeatInterval = silentTicks * tick / 5
-	// contactTimeout is how long after its last answer a follower still counts as caught up.
-	contactTimeout = time.Second
-)
+// heartbeatInterval is a fifth of the silence after which followers give a leader up.
+const heartbeatInterval = silentTicks * tick / 5
 
 // follower is the leader's side of replication to one server. It implements raftadapter.Follower.
 type follower struct {
@@ -97,7 +93,7 @@ func (f *follower) status() Follower {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	s := f.state
-	s.CaughtUp = s.CaughtUp && time.Since(s.LastContact) < contactTimeout
+	s.CaughtUp = s.CaughtUp && s.InContact()
 	return s
 }
 

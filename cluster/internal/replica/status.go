@@ -37,8 +37,10 @@ type Follower struct {
 	LastContact time.Time
 	// CaughtUp says that it is in contact, and that its last append reached all that was committed.
 	CaughtUp bool
-	CatchUp  *Progress
 }
+
+// InContact reports whether the server has answered within the last second.
+func (f Follower) InContact() bool { return time.Since(f.LastContact) < time.Second }
 
 // Progress counts the bytes of a catch-up.
 type Progress struct{ DoneBytes, TotalBytes int64 }
