@@ -4,30 +4,31 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/raftmq/raftmq/internal/faultfs"
+	"github.com/raftmq/raftmq/simulation/simdisk"
 )
 
-const lifeEntryBytes = 700
+const lifeDir, lifeEntryBytes = "/", 700
 
 // life takes a store through appends, rotations, a conflict, a compaction, the reuse of files and a received
 // checkpoint, and stops at the first error. It keeps what it was promised.
 type life struct {
-	fsys *faultfs.FS
-	dir  string
+	disk *simdisk.Disk
 	s    *Store
 
 	checkpoint uint64
 	promised   map[uint64]uint64 // the term of each entry that must survive
 }
 
+func (l *life) open() (*Store, Checkpoint, error) {
+	return Open(Options{Volume: l.disk.Mount(), Dir: lifeDir, SegmentBytes: 4 << 10, Fail: func(error) {}})
+}
+
 func (l *life) run() (err error) {
-	if l.s, _, err = Open(Options{Volume: l.fsys, Dir: l.dir, SegmentBytes: 4 << 10, Fail: func(error) {}}); err != nil {
+	if l.s, _, err = l.open(); err != nil {
 		return err
 	}
 	defer l.s.Close()
@@ -78,7 +79,7 @@ func (l *life) write(at Position, received bool) func() error {
 		if received {
 			l.release(1, at.Index)
 		}
-		err := WriteCheckpoint(l.fsys, l.dir, Checkpoint{Position: at, Received: received})
+		err := WriteCheckpoint(l.disk.Mount(), lifeDir, Checkpoint{Position: at, Received: received})
 		if err == nil {
 			l.checkpoint = at.Index
 		}
@@ -88,37 +89,29 @@ func (l *life) write(at Position, received bool) func() error {
 
 func TestACrashAtAnyChangeKeepsEveryPromise(t *testing.T) {
 	t.Parallel()
-	for crashAt, crashed := 0, true; crashed; crashAt++ {
-		l := life{fsys: faultfs.New(), dir: t.TempDir(), promised: map[uint64]uint64{}}
-		l.fsys.SectorBytes = sectorBytes
-		require.NoError(t, Create(l.fsys, l.dir, server, configuration))
-		s := mustOpen(t, l.dir)
-		require.NoError(t, s.Votes.SetTerm(2))
-		require.NoError(t, s.Close())
-		changes := 0
-		l.fsys.FailWhen(func(string) bool { changes++; return changes > crashAt })
-		err := l.run()
-		if crashed = changes > crashAt; !crashed {
+	for crash, kept := range map[string]float64{"kill": 1, "power cut": 0, "torn power cut": 0.7} {
+		for crashAt, crashed := 0, true; crashed; crashAt++ {
+			l := life{disk: simdisk.New(rand.New(rand.NewPCG(1, uint64(crashAt))), 1<<40, 0), promised: map[uint64]uint64{}}
+			require.NoError(t, Create(l.disk.Mount(), lifeDir, server, configuration))
+			s, _, err := l.open()
 			require.NoError(t, err)
-			require.Greater(t, crashAt, 50)
-		}
-
-		votes, err := os.ReadFile(filepath.Join(l.dir, votesFile))
-		require.NoError(t, err)
-		synced, torn := t.TempDir(), t.TempDir()
-		require.NoError(t, l.fsys.PowerCut(l.dir, synced, nil))
-		require.NoError(t, l.fsys.PowerCut(l.dir, torn, rand.New(rand.NewPCG(1, uint64(crashAt)))))
-		for crash, dir := range map[string]string{"kill": l.dir, "power cut": synced, "torn power cut": torn} {
-			t.Run(fmt.Sprint(crash, " at change ", crashAt), func(t *testing.T) {
-				require.NoError(t, os.WriteFile(filepath.Join(dir, votesFile), votes, 0o600))
-				l.requireKept(t, dir)
-			})
+			require.NoError(t, errors.Join(s.Votes.SetTerm(2), s.Close()))
+			changes := 0
+			heal := l.disk.Disturb(simdisk.Fault{Fails: func(string) bool { changes++; return changes > crashAt }})
+			err = l.run()
+			if crashed = changes > crashAt; !crashed {
+				require.NoError(t, err)
+				require.Greater(t, crashAt, 50)
+			}
+			heal()
+			l.disk.CutPowerKeeping(kept)
+			t.Run(fmt.Sprint(crash, " at change ", crashAt), l.requireKept)
 		}
 	}
 }
 
-func (l *life) requireKept(t *testing.T, dir string) {
-	s, checkpoint, err := open(dir)
+func (l *life) requireKept(t *testing.T) {
+	s, checkpoint, err := l.open()
 	require.NoError(t, err, "a crash is not damage")
 	defer s.Close()
 	require.GreaterOrEqual(t, checkpoint.Index, l.checkpoint)
