@@ -63,7 +63,7 @@ func (r readerStates) count() int { return len(r) }
 type historyTable struct {
 	// cluster is the id of the cluster that the rows were made in.
 	cluster string
-	// broken, unless 0, is when that cluster was first used after a restore or a recovery.
+	// restoredAt, unless 0, is when that cluster was first used after a restore or a recovery.
 	restoredAt int64
 	// trackedSince is when level 2 came into force, and with it the record of readers.
 	trackedSince int64

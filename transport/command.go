@@ -75,24 +75,15 @@ const (
 // Language names the sender's implementation.
 type Language uint8
 
-// The languages, with their wire values.
+// The wire values of the languages that need telling apart.
 const (
-	LanguageJava Language = iota
-	LanguageCPP
-	LanguageDotNet
-	LanguagePython
-	LanguageDelphi
-	LanguageErlang
-	LanguageRuby
-	LanguageOther
-	LanguageHTTP
-	LanguageGo
-	LanguagePHP
-	LanguageOMS
-	LanguageRust
-	LanguageNodeJS
+	LanguageJava  Language = 0
+	LanguageCPP   Language = 1
+	LanguageOther Language = 7
+	LanguageGo    Language = 9
 )
 
+// languageNames are by wire value.
 var languageNames = [...]string{
 	"JAVA", "CPP", "DOTNET", "PYTHON", "DELPHI", "ERLANG", "RUBY",
 	"OTHER", "HTTP", "GO", "PHP", "OMS", "RUST", "NODE_JS",

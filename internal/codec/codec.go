@@ -45,7 +45,7 @@ const firstVersion = 1
 func Append(dst []byte, v Value) []byte { return new(Coder).Append(dst, v) }
 
 // Decode fills v from the whole of data. Byte slices in v alias data.
-func Decode(data []byte, v Value) error { return new(Coder).Decode(data, v) }
+func Decode(data []byte, v Value) error { return new(Coder).DecodeVersion(data, v, firstVersion) }
 
 // Append is the package's Append for a caller that reuses its Coder.
 func (c *Coder) Append(dst []byte, v Value) []byte {
@@ -60,9 +60,6 @@ func (c *Coder) AppendVersion(dst []byte, v Value, version int) (_ []byte, neede
 	v.Fields(c)
 	return c.buf, c.needed
 }
-
-// Decode is the package's Decode for a caller that reuses its Coder.
-func (c *Coder) Decode(data []byte, v Value) error { return c.DecodeVersion(data, v, firstVersion) }
 
 // DecodeVersion is Decode for one version of the format. It leaves fields that were added later alone.
 func (c *Coder) DecodeVersion(data []byte, v Value, version int) error {

@@ -97,7 +97,45 @@ func FormatDuration(d time.Duration) string {
 	return fmt.Sprintf("%ds", d/time.Second)
 }
 
+// The retention without end is the longest duration.
+const (
+	forever     time.Duration = math.MaxInt64
+	foreverWord               = "forever"
+)
+
+// ParseRetention reads what ParseDuration does, or "forever".
+func ParseRetention(s string) (time.Duration, error) {
+	if strings.EqualFold(s, foreverWord) {
+		return forever, nil
+	}
+	d, err := ParseDuration(s)
+	if err != nil {
+		return 0, fmt.Errorf("%w, or as %s", err, foreverWord)
+	}
+	return d, nil
+}
+
+// FormatRetention writes "forever", or else what format does.
+func FormatRetention(d time.Duration, format func(time.Duration) string) string {
+	if d == forever {
+		return foreverWord
+	}
+	return format(d)
+}
+
 // SplitList splits text at commas, semicolons (as in NAMESRV_ADDR) and white space.
 func SplitList(text string) []string {
 	return strings.Fields(strings.NewReplacer(",", " ", ";", " ").Replace(text))
+}
+
+// ParseList reads each item of what SplitList splits.
+func ParseList[T any](text string, parse func(string) (T, error)) (items []T, err error) {
+	for _, word := range SplitList(text) {
+		item, err := parse(word)
+		if err != nil {
+			return nil, err
+		}
+		items = append(items, item)
+	}
+	return items, nil
 }

@@ -161,21 +161,12 @@ func ParseDelay(s string) (time.Duration, error) {
 	return d, err
 }
 
-func eachLevel(s string, parse func(string) (time.Duration, error)) (levels []time.Duration, err error) {
-	for _, word := range notation.SplitList(s) {
-		level, err := parse(word)
-		if err != nil {
-			return nil, err
-		}
-		levels = append(levels, level)
-	}
-	return levels, nil
+func readLevels(s string) ([]time.Duration, error) {
+	return notation.ParseList(s, notation.ParseDuration)
 }
 
-func readLevels(s string) ([]time.Duration, error) { return eachLevel(s, notation.ParseDuration) }
-
 func parseLevels(s string) ([]time.Duration, error) {
-	levels, err := eachLevel(s, ParseDelay)
+	levels, err := notation.ParseList(s, ParseDelay)
 	if err == nil {
 		err = CheckLevels(levels)
 	}

@@ -11,6 +11,8 @@ import (
 
 	"github.com/spf13/pflag"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/raftmq/raftmq/internal/notation"
 )
 
 const maxFileBytes = 1 << 20
@@ -134,7 +136,7 @@ func readFile(file string) ([]byte, error) {
 	defer func() { _ = f.Close() }()
 	data, err := io.ReadAll(io.LimitReader(f, maxFileBytes+1))
 	if len(data) > maxFileBytes {
-		return nil, fmt.Errorf("%s is larger than %s; is it the right file?", file, formatSize(maxFileBytes))
+		return nil, fmt.Errorf("%s is larger than %s; is it the right file?", file, notation.FormatSize(maxFileBytes))
 	}
 	return data, err
 }

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"errors"
 	"fmt"
 	"log/slog"
 	"math"
@@ -9,8 +8,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/dustin/go-humanize"
 
 	"github.com/raftmq/raftmq/internal/notation"
 	"github.com/raftmq/raftmq/internal/settings"
@@ -38,13 +35,9 @@ var (
 		return l, nil
 	}}
 
-	size = sizeBetween(0, 1<<60)
+	size  = sizeBetween(0, 1<<60)
+	delay = kind[time.Duration]{name: "duration", parse: settings.ParseDelay}
 )
-
-// age is a time for which messages are kept, or 0 for no limit.
-var age = kind[time.Duration]{name: "duration", parse: settings.Retention.Parse}
-
-var delay = kind[time.Duration]{name: "duration", parse: settings.ParseDelay}
 
 func between(least, most int) kind[int] {
 	return kind[int]{name: "number", parse: func(s string) (int, error) { return notation.ParseNumber(s, least, most) }}
@@ -75,9 +68,3 @@ func orAuto(k kind[int64], fitted int64) kind[int64] {
 		return k.parse(s)
 	}}
 }
-
-func formatSize(bytes int64) string {
-	return strings.NewReplacer(".0 ", "", " ", "").Replace(humanize.IBytes(uint64(bytes)))
-}
-
-var errEmpty = errors.New("it cannot be empty")

@@ -41,7 +41,7 @@ func TestManualListsEverySetting(t *testing.T) {
 		require.NoError(t, os.WriteFile(manualFile, []byte(strings.Replace(manual, listed, table, 1)), 0o600))
 		return
 	}
-	require.Equal(t, table, listed, "run: go test ./internal/config -update")
+	require.Equal(t, table, listed, "run: go test ./server/config -update")
 }
 
 func TestManualExamplesAreValid(t *testing.T) {

@@ -27,7 +27,7 @@ func TestAReloadKeepsTheOrderOfPrecedenceAndSortsTheChanges(t *testing.T) {
 	require.Equal(t, []string{"max-message-size", "retention"}, r.Applied)
 	require.Equal(t, []string{"join", "tls-cert", "tls-key"}, r.NeedRestart)
 	require.Equal(t, []any{[]time.Duration{time.Second, 2 * time.Second}, 3, 4 << 20, true, []string{"a"}},
-		[]any{r.DelayLevels, r.TransactionMaxChecks, r.MaxMessageBytes, r.Shared().RetentionSet, r.Join})
+		[]any{r.DelayLevels, r.Transactions.MaxChecks, r.MaxMessageBytes, r.Shared().RetentionSet, r.Join})
 
 	_, err = running.Reload(read("acl: true\nsecret: a secret that takes a restart"))
 	require.ErrorContains(t, err, "needs the cluster secret")

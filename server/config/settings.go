@@ -3,13 +3,12 @@
 //
 // To add a setting, give Settings a field and Flags a line. Its variable and
 // its YAML key follow from the flag's name. Rules that span settings go in
-// validate.go, and `go test ./internal/config -update` refreshes the manual.
+// validate.go, and `go test ./server/config -update` refreshes the manual.
 package config
 
 import (
 	"log/slog"
 	"slices"
-	"time"
 
 	"github.com/spf13/pflag"
 
@@ -21,12 +20,8 @@ import (
 // Default ports of the listeners that tools connect to.
 const (
 	DefaultNameServerPort = 9876
-	DefaultPeerPort       = cluster.DefaultPeerPort
 	DefaultHTTPPort       = 9880
 )
-
-// MaxMessageBytes is the highest max-message-size.
-const MaxMessageBytes = settings.MaxMessageBytes
 
 // EnforcedTLS is the tls-mode that refuses plain connections.
 const EnforcedTLS = "enforced"
@@ -34,7 +29,9 @@ const EnforcedTLS = "enforced"
 // Settings is everything that a node can be told.
 type Settings struct {
 	File string
-	// Given names the cluster's settings that were given, even as their defaults.
+	// Values are the cluster's settings, as this node was given them. Shared completes them.
+	settings.Values
+	// Given names those that were given, even as their defaults.
 	Given []string
 
 	ID          string
@@ -60,34 +57,21 @@ type Settings struct {
 	ExternalBrokerPort     int
 	ExternalAdvertise      Address
 
-	Topics           []Topic
-	AutoCreateTopics bool
-	AutoCreateGroups bool
-	MaxMessageBytes  int
-	KeyIndex         bool
-	SegmentBytes     int64
-	CheckpointBytes  int64
-
-	Retention      time.Duration
-	RetentionBytes int64
-	MinFreeBytes   int64
-
-	DelayLevels              []time.Duration
-	TransactionTimeout       time.Duration
-	TransactionCheckInterval time.Duration
-	TransactionMaxChecks     int
+	Topics          []Topic
+	KeyIndex        bool
+	SegmentBytes    int64
+	CheckpointBytes int64
+	MinFreeBytes    int64
 
 	Secret     string
 	SecretFile string
 	Insecure   bool
 
-	ACL        bool
-	OpenRoutes bool
-	TLSCert    string
-	TLSKey     string
-	TLSMode    string
-	HTTPHosts  []string
-	Pprof      bool
+	TLSCert   string
+	TLSKey    string
+	TLSMode   string
+	HTTPHosts []string
+	Pprof     bool
 
 	LogLevel  slog.Level
 	LogFormat string
@@ -102,13 +86,9 @@ func Default() Settings {
 
 // Shared returns what the node asks of its cluster.
 func (s *Settings) Shared() settings.Values {
-	return settings.Values{
-		Retention: s.Retention, RetentionBytes: s.RetentionBytes,
-		RetentionSet: slices.Contains(s.Given, settings.Retention.Name) || s.Retention != settings.Defaults().Retention,
-		DelayLevels:  s.DelayLevels, MaxMessageBytes: s.MaxMessageBytes, ACL: s.ACL, OpenRoutes: s.OpenRoutes,
-		AutoCreateTopics: s.AutoCreateTopics, AutoCreateGroups: s.AutoCreateGroups,
-		Transactions: settings.Transactions{Timeout: s.TransactionTimeout, CheckInterval: s.TransactionCheckInterval, MaxChecks: s.TransactionMaxChecks},
-	}
+	v := s.Values
+	v.RetentionSet = slices.Contains(s.Given, settings.Retention.Name) || s.Retention != settings.Defaults().Retention
+	return v
 }
 
 // Flags resets s to the defaults and returns the flags that change it.
@@ -130,7 +110,7 @@ func (s *Settings) Flags() *pflag.FlagSet {
 
 	define(f, &s.NameServerPort, "namesrv-port", DefaultNameServerPort, port, "name-server port, the one to give clients")
 	define(f, &s.BrokerPort, "broker-port", 10911, port, "port of the first group; each further group adds 10, and each also takes its port minus 2")
-	define(f, &s.PeerPort, "peer-port", DefaultPeerPort, port, "port for Raft and other traffic between nodes")
+	define(f, &s.PeerPort, "peer-port", cluster.DefaultPeerPort, port, "port for Raft and other traffic between nodes")
 	define(f, &s.GossipPort, "gossip-port", cluster.DefaultGossipPort, port, "TCP and UDP port on which nodes find each other")
 	define(f, &s.HTTPPort, "http-port", DefaultHTTPPort, port, "port of the console, the API, the metrics and the health checks")
 
@@ -150,14 +130,14 @@ func (s *Settings) Flags() *pflag.FlagSet {
 	define(f, &s.SegmentBytes, "segment-size", auto, orAuto(sizeBetween(64<<10, store.MaxSegmentBytes), 0), "size of a new cluster's CommitLog files, at most 1GiB; auto is 256MiB, or less on a small volume")
 	define(f, &s.CheckpointBytes, "checkpoint-size", auto, orAuto(sizeBetween(1<<10, 64<<30), 0), "bytes written between checkpoints, which bounds the Raft log and the time to restart; auto is 256MiB, or less on a small volume")
 
-	share(f, &s.Retention, settings.Retention, age.name, "how long messages are kept, read or not; 0 keeps them for ever. Unless it is set, unread ones stay while there is room")
+	share(f, &s.Retention, settings.Retention, "duration", "how long messages are kept, read or not; 0 keeps them for ever. Unless it is set, unread ones stay while there is room")
 	share(f, &s.RetentionBytes, settings.RetentionSize, size.name, "size of each group's CommitLog beyond which its oldest messages go, however young; 0 is no limit")
 	define(f, &s.MinFreeBytes, "min-free-disk", auto, orAuto(size, cluster.FitReserve), "free space in the data directory below which this node takes no more messages; auto is 1GiB, or less on a small volume")
 
 	define(f, &s.DelayLevels, settings.DelayLevels.Name, settings.DelayLevels.Default, listOf(delay), "delays of level 1 and up; retries start at level 3")
-	share(f, &s.TransactionTimeout, settings.TransactionTimeout, delay.name, "wait for a transaction's verdict before its producer is first asked")
-	share(f, &s.TransactionCheckInterval, settings.TransactionCheckInterval, delay.name, "wait between such checks")
-	share(f, &s.TransactionMaxChecks, settings.TransactionMaxChecks, "number", "checks after which a transaction is given up")
+	share(f, &s.Transactions.Timeout, settings.TransactionTimeout, delay.name, "wait for a transaction's verdict before its producer is first asked")
+	share(f, &s.Transactions.CheckInterval, settings.TransactionCheckInterval, delay.name, "wait between such checks")
+	share(f, &s.Transactions.MaxChecks, settings.TransactionMaxChecks, "number", "checks after which a transaction is given up")
 
 	define(f, &s.Secret, "secret", "", text, "cluster secret, the same on every node; other users of a machine can read flags, so prefer the file")
 	define(f, &s.SecretFile, "secret-file", "", path, "file that holds the cluster secret")

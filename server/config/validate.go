@@ -50,7 +50,7 @@ func (s *Settings) checkStorage() error {
 		return invalid("delay-levels", "%w", err)
 	}
 	if s.DataDir == "" {
-		return invalid("data", "%w", errEmpty)
+		return invalid("data", "it cannot be empty")
 	}
 	segmentBytes := cmp.Or(s.SegmentBytes, cluster.MinFittedSegmentBytes)
 	if err := settings.CheckMessageSize(int64(s.MaxMessageBytes), segmentBytes); err != nil {

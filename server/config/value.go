@@ -95,16 +95,7 @@ func listOf[T any](item kind[T]) kind[[]T] {
 	return kind[[]T]{
 		name:  "list",
 		merge: func(earlier, later []T) []T { return append(earlier, later...) },
-		parse: func(text string) (items []T, err error) {
-			for _, field := range notation.SplitList(text) {
-				parsed, err := item.parse(field)
-				if err != nil {
-					return nil, err
-				}
-				items = append(items, parsed)
-			}
-			return items, nil
-		},
+		parse: func(text string) ([]T, error) { return notation.ParseList(text, item.parse) },
 		decode: func(node *yaml.Node) (items []T, err error) {
 			if node.Kind != yaml.SequenceNode {
 				return nil, fmt.Errorf(`expected a list; start each %s with "- "`, item.name)

@@ -144,14 +144,15 @@ func findQueues(ctx context.Context, admin *client.Client, o Options) ([]client.
 }
 
 func createEverywhere(ctx context.Context, admin *client.Client, o Options) (queues []client.Queue, err error) {
-	brokers, err := admin.Brokers(ctx)
+	brokers, err := admin.Replicas(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if len(brokers) == 0 {
 		return nil, errors.New("the name server knows of no broker")
 	}
-	for name, address := range brokers {
+	for name, replicas := range brokers {
+		address := replicas[0]
 		if err := ensureTopic(ctx, admin, o, address); err != nil {
 			return nil, err
 		}
@@ -202,9 +203,9 @@ func check(ctx context.Context, admin *client.Client, o Options, targets []*targ
 func growth(ctx context.Context, admin *client.Client, o Options, t *target) (int64, error) {
 	after, err := admin.MaxOffset(ctx, t.Queue)
 	if err != nil && o.Broker == "" {
-		if brokers, _ := admin.Brokers(ctx); brokers[t.Broker] != "" {
+		if brokers, _ := admin.Replicas(ctx); brokers[t.Broker] != nil {
 			moved := t.Queue
-			moved.Address = brokers[t.Broker]
+			moved.Address = brokers[t.Broker][0]
 			after, err = admin.MaxOffset(ctx, moved)
 		}
 	}

@@ -96,16 +96,6 @@ func parseRoute(body []byte, topic string, count func(protocol.QueueData) int32)
 	return queues, nil
 }
 
-// Brokers returns each broker name's address.
-func (c *Client) Brokers(ctx context.Context) (map[string]string, error) {
-	replicas, err := c.Replicas(ctx)
-	brokers := map[string]string{}
-	for name, addresses := range replicas {
-		brokers[name] = addresses[0]
-	}
-	return brokers, err
-}
-
 // Replicas returns the addresses of each broker name that has a master, with the master's first.
 func (c *Client) Replicas(ctx context.Context) (map[string][]string, error) {
 	response, err := c.AskNameServer(ctx, NewRequest(protocol.GetClusterInfo))

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/raftmq/raftmq/internal/notation"
+	"github.com/raftmq/raftmq/internal/settings"
 	"github.com/raftmq/raftmq/server/config"
 	"github.com/raftmq/raftmq/tools/bench"
 	"github.com/raftmq/raftmq/transport"
@@ -80,10 +81,10 @@ func (o *benchOptions) complete(cmd *cobra.Command) (err error) {
 	switch {
 	case o.InFlight < 1 || o.InFlight > maxBenchInFlight:
 		return usageError("--in-flight must be from 1 to %d", maxBenchInFlight)
-	case o.size < 1 || o.size > config.MaxMessageBytes:
-		return usageError("--size must be from 1 byte to %d MiB", config.MaxMessageBytes>>20)
-	case o.Batch < 1 || o.Batch > maxBenchBatch || o.size*int64(o.Batch) > config.MaxMessageBytes:
-		return usageError("--batch must be from 1 to %d, and hold at most %d MiB", maxBenchBatch, config.MaxMessageBytes>>20)
+	case o.size < 1 || o.size > settings.MaxMessageBytes:
+		return usageError("--size must be from 1 byte to %d MiB", settings.MaxMessageBytes>>20)
+	case o.Batch < 1 || o.Batch > maxBenchBatch || o.size*int64(o.Batch) > settings.MaxMessageBytes:
+		return usageError("--batch must be from 1 to %d, and hold at most %d MiB", maxBenchBatch, settings.MaxMessageBytes>>20)
 	case o.size*int64(o.Batch)*int64(o.InFlight) > maxBenchInFlightBytes:
 		return usageError("--size times --in-flight is over 1 GiB, with --batch; lower one of them")
 	case o.Rate < 0:

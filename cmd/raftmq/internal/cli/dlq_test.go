@@ -29,9 +29,9 @@ type graveyard struct {
 func newGraveyard(t *testing.T, node *servertest.Node) *graveyard {
 	y := &graveyard{t: t, remote: client.New(client.Options{NameServers: []string{node.NameServer}, Timeout: servertest.Patience}), raftmq: against(t, node)}
 	t.Cleanup(y.remote.Close)
-	brokers, err := y.remote.Brokers(t.Context())
+	brokers, err := y.remote.Replicas(t.Context())
 	require.NoError(t, err)
-	y.brokers = []string{brokers["broker-a"], brokers["broker-b"]}
+	y.brokers = []string{brokers["broker-a"][0], brokers["broker-b"][0]}
 	for _, broker := range y.brokers {
 		require.NoError(t, y.remote.PutGroup(t.Context(), broker, "g"))
 		require.NoError(t, y.remote.PutTopic(t.Context(), broker, "%DLQ%g", 1))

@@ -75,17 +75,13 @@ func parseRetryDelays(text string) (*[]string, error) {
 	if len(delays) == 0 {
 		return nil, errors.New("give delays such as 1s,10s,5m, or levels")
 	}
-	for _, delay := range delays {
-		if _, err := notation.ParseDuration(delay); err != nil {
-			return nil, err
-		}
-	}
-	return &delays, nil
+	_, err := notation.ParseList(text, notation.ParseDuration)
+	return &delays, err
 }
 
 func parseBackoff(text string) (*api.Backoff, error) {
 	if parts := notation.SplitList(text); len(parts) == 3 {
-		_, badDelay := parseRetryDelays(parts[0] + "," + parts[1])
+		_, badDelay := notation.ParseList(parts[0]+","+parts[1], notation.ParseDuration)
 		if factor, err := strconv.ParseInt(parts[2], 10, 64); cmp.Or(err, badDelay) == nil {
 			return &api.Backoff{Initial: parts[0], Max: parts[1], Multiplier: factor}, nil
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/raftmq/raftmq/internal/api"
+	"github.com/raftmq/raftmq/internal/settings"
 	"github.com/raftmq/raftmq/server/config"
 	"github.com/raftmq/raftmq/server/servertest"
 	"github.com/raftmq/raftmq/tools/bench"
@@ -62,7 +63,7 @@ func TestLinesOfInputHoweverTheyWereSaved(t *testing.T) {
 	}
 	send(exitOK, "\uFEFFone\r\n\r\n two \nthree")
 	require.Contains(t, send(exitFailed, "\xFF\xFEa\x00"), "UTF-16")
-	require.Contains(t, send(exitFailed, strings.Repeat("x", config.MaxMessageBytes+3)), "over 15 MiB")
+	require.Contains(t, send(exitFailed, strings.Repeat("x", settings.MaxMessageBytes+3)), "over 15 MiB")
 	require.Equal(t, "one\n two \nthree\n", against(t, node)(exitOK, "consume", "lines", "--raw"))
 }
 

@@ -16,7 +16,7 @@ import (
 
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/internal/record"
-	"github.com/raftmq/raftmq/server/config"
+	"github.com/raftmq/raftmq/internal/settings"
 	"github.com/raftmq/raftmq/tools/client"
 )
 
@@ -145,7 +145,7 @@ func (o *sendOptions) bodies(cmd *cobra.Command, args []string) (iter.Seq2[[]byt
 	}, nil
 }
 
-var errBodyTooLarge = fmt.Errorf("it is over %d MiB, the most that any broker takes", config.MaxMessageBytes>>20)
+var errBodyTooLarge = fmt.Errorf("it is over %d MiB, the most that any broker takes", settings.MaxMessageBytes>>20)
 
 func readBody(file string) ([]byte, error) {
 	f, err := os.Open(file)
@@ -153,8 +153,8 @@ func readBody(file string) ([]byte, error) {
 		return nil, err
 	}
 	defer func() { _ = f.Close() }()
-	body, err := io.ReadAll(io.LimitReader(f, config.MaxMessageBytes+1))
-	if len(body) > config.MaxMessageBytes {
+	body, err := io.ReadAll(io.LimitReader(f, settings.MaxMessageBytes+1))
+	if len(body) > settings.MaxMessageBytes {
 		return nil, fmt.Errorf("%s: %w", file, errBodyTooLarge)
 	}
 	return body, err
@@ -165,7 +165,7 @@ func readBody(file string) ([]byte, error) {
 func lines(ctx context.Context, input io.Reader) iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {
 		scanner := bufio.NewScanner(input)
-		scanner.Buffer(nil, config.MaxMessageBytes+len("\r\n"))
+		scanner.Buffer(nil, settings.MaxMessageBytes+len("\r\n"))
 		scanned := make(chan bool, 1)
 		for prefix := []byte("\uFEFF"); ; prefix = nil {
 			go func() { scanned <- scanner.Scan() }()
