@@ -9,7 +9,6 @@ import (
 	"github.com/raftmq/raftmq/broker/internal/access"
 	"github.com/raftmq/raftmq/broker/internal/configure"
 	"github.com/raftmq/raftmq/broker/internal/core"
-	"github.com/raftmq/raftmq/broker/internal/reset"
 	"github.com/raftmq/raftmq/broker/internal/route"
 	"github.com/raftmq/raftmq/broker/internal/stats"
 	"github.com/raftmq/raftmq/broker/internal/transaction"
@@ -23,7 +22,6 @@ type Services struct {
 	Routes       *route.Table
 	Settings     *configure.Service
 	Stats        *stats.Service
-	Resets       *reset.Service
 	Transactions *transaction.Service
 }
 

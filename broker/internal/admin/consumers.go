@@ -122,7 +122,7 @@ func (a *Admin) Reset(name string, body api.Reset) ([]api.Position, error) {
 	lags := a.newLagReader(a.ctx, fsm.ConsumerGroup{Name: name})
 	for _, broker := range topic.Brokers {
 		g := a.groupNamed(broker)
-		moved, err := a.services.Resets.Reset(a.ctx, g, &order)
+		moved, err := reset.Reset(a.ctx, g, &order)
 		if err != nil {
 			return nil, err
 		}
@@ -138,7 +138,7 @@ func (a *Admin) Reset(name string, body api.Reset) ([]api.Position, error) {
 
 // ResetHere resets offsets in the group alone, and returns them.
 func (a *Admin) ResetHere(request *reset.Request) ([]fsm.Position, error) {
-	return a.services.Resets.Reset(a.ctx, a.group, request)
+	return reset.Reset(a.ctx, a.group, request)
 }
 
 // CloneOffsets is reset.Clone in the group.

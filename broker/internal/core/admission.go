@@ -102,8 +102,9 @@ func (c *Core) AwaitingAdmission() (count int) {
 
 // Awaiting returns how many of them wait for some work, and how long the oldest has.
 func (c *Core) Awaiting(work Work) (count int, longest time.Duration) {
-	small, large := &c.admission.budgets[work][0], &c.admission.budgets[work][1]
-	return small.waiters() + large.waiters(), max(small.longestWait(), large.longestWait())
+	small, smallWait := c.admission.budgets[work][0].waiters()
+	large, largeWait := c.admission.budgets[work][1].waiters()
+	return small + large, max(smallWait, largeWait)
 }
 
 // withGrant passes on the result of a read with its Grant, which it releases if the read failed.

@@ -64,20 +64,14 @@ func (b *budget) give(bytes int) {
 	b.grant()
 }
 
-func (b *budget) waiters() int {
+// waiters returns how many claims wait, and how long the oldest has.
+func (b *budget) waiters() (count int, longest time.Duration) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return len(b.waiting)
-}
-
-// longestWait returns how long the oldest claim has waited, or 0.
-func (b *budget) longestWait() time.Duration {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if len(b.waiting) == 0 {
-		return 0
+	for _, c := range b.waiting {
+		longest = max(longest, time.Since(c.since))
 	}
-	return time.Since(slices.MinFunc(b.waiting, func(a, b *claim) int { return a.since.Compare(b.since) }).since)
+	return len(b.waiting), longest
 }
 
 // admit and grant need mu.

@@ -22,7 +22,7 @@ func TestClientThatAsksForMuchWaitsBehindItself(t *testing.T) {
 			assert.NoError(t, b.take(t.Context(), asker, 10))
 			served <- asker
 		}()
-		require.Eventually(t, func() bool { return b.waiters() == i+1 }, time.Minute, time.Millisecond)
+		require.Eventually(t, func() bool { count, _ := b.waiters(); return count == i+1 }, time.Minute, time.Millisecond)
 	}
 	for _, want := range []*int64{&modest, &greedy, &modest, &greedy, &greedy} {
 		b.give(10)

@@ -27,7 +27,7 @@ type Heartbeat struct {
 	Consumers map[string]fsm.Consumption
 }
 
-// Heartbeat registrations a client on this node, and creates its consumer groups with their retry topics.
+// Heartbeat registers a client on this node, and creates its consumer groups with their retry topics.
 // A group that is refused does not keep the others out.
 func (c *Core) Heartbeat(ctx context.Context, session Session, beat *Heartbeat) error {
 	if err := beat.check(); err != nil {
@@ -95,14 +95,6 @@ func (c *Core) admitConsumer(ctx context.Context, name string, consumption fsm.C
 		}
 	}
 	return c.ConsumerGroup(ctx, name)
-}
-
-// Unregister takes a client out of a client group.
-func (c *Core) Unregister(session Session, client string, clientGroup fsm.ClientGroup) error {
-	if err := errors.Join(CheckClientID(client), CheckProducerGroupName(clientGroup.Name)); err != nil { // the wider of the two rules
-		return err
-	}
-	return c.unregister(session, clientGroup, client)
 }
 
 // Consumers returns the members of a consumer group, the same on every node.

@@ -238,9 +238,12 @@ func (s *registrations) hasSession(registration fsm.Registration) bool {
 	return false
 }
 
-// unregister takes a client out of a client group on every node. If several processes use its id, it takes out
+// Unregister takes a client out of a client group on every node. If several processes use its id, it takes out
 // only the session that asks, and leaves the rest to that process's other requests and connections.
-func (c *Core) unregister(session Session, clientGroup fsm.ClientGroup, client string) error {
+func (c *Core) Unregister(session Session, client string, clientGroup fsm.ClientGroup) error {
+	if err := errors.Join(CheckClientID(client), CheckProducerGroupName(clientGroup.Name)); err != nil { // the wider of the two rules
+		return err
+	}
 	shared := c.Metadata.Tables().SharesClientID(clientGroup, client)
 	c.registrations.mu.Lock()
 	for _, p := range c.registrations.byClientGroup[clientGroup] {

@@ -182,10 +182,7 @@ func (c *Core) Template() (fsm.Topic, bool) {
 
 // fromTemplate returns the topic that a send may create from the template that it names.
 func (g *Group) fromTemplate(send *Send) (fsm.Topic, bool) {
-	template, ok := g.Tables().Topic(send.Template)
-	if send.Template == protocol.AutoCreateTopic {
-		template, ok = g.Core.Template()
-	}
+	template, ok := g.RoutedTopic(send.Template)
 	topic := NewTopic(send.Topic, min(send.TemplateQueues, template.WriteQueues))
 	topic.Perm = template.Perm &^ protocol.PermInherit
 	return g.Core.withLongestRetention(topic), ok && template.Perm&protocol.PermInherit != 0 && topic.Queues() > 0

@@ -58,7 +58,7 @@ func withdrawn(g *core.Group, r record.Record) (Found, error) {
 	return describe(g, r, GivenUp), err
 }
 
-// waiting finds the row of the waiting record that lies, or first lay, at an offset. A due of 0 is unknown.
+// findWaiting finds the row of the waiting record that lies, or first lay, at an offset. A due of 0 is unknown.
 func findWaiting(g *core.Group, offset store.LogOffset, due int64) (fsm.Waiting, bool) {
 	if row, undecided := g.Tables().HalfAt(offset); undecided {
 		return row, true

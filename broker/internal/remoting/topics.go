@@ -113,8 +113,7 @@ func topicStats(c *call) (*transport.Command, error) {
 	queues, rate, err := c.TopicStatus(name)
 	rows := make([]protocol.QueueRow[protocol.QueueStats], len(queues))
 	for id, queue := range queues {
-		rows[id].Queue = c.queue(name, int32(id))
-		rows[id].Value = protocol.QueueStats{LastUpdate: queue.LastStoreTime, MinOffset: int64(queue.Min), MaxOffset: int64(queue.Max)}
+		rows[id].Queue, rows[id].Value = c.queue(name, int32(id)), queue
 	}
 	body, unencoded := tableWithRate("topicPutTps", rate, rows)
 	return &transport.Command{Body: body}, cmp.Or(err, unencoded)

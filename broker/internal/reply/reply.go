@@ -30,14 +30,11 @@ type Receiver interface {
 	PushReply(ctx context.Context, reply *record.Message) error
 }
 
-// Router delivers replies.
-type Router struct{ core *core.Core }
-
-// New returns a Router, which also takes replies that other nodes relay.
-func New(c *core.Core) *Router {
-	r := &Router{c}
-	c.Network.Handle(relayService, r.relayed)
-	return r
+// Serve makes c take the replies that other nodes relay.
+func Serve(c *core.Core) {
+	c.Network.Handle(relayService, func(ctx context.Context, _ string, request []byte) ([]byte, error) {
+		return nil, pushLocally(ctx, c, request)
+	})
 }
 
 // delivery is a reply on its way to the node of a registration.
@@ -52,35 +49,35 @@ func (d *delivery) Fields(c *codec.Coder) {
 }
 
 // Deliver returns once the requester has confirmed the reply.
-func (r *Router) Deliver(ctx context.Context, reply *record.Message) error {
+func Deliver(ctx context.Context, c *core.Core, reply *record.Message) error {
 	client := reply.Properties.Get(propRequester)
 	if core.CheckClientID(client) != nil {
 		return core.Failed.Errorf("a reply needs the property %s of its request; build it with the client's helper", propRequester)
 	}
-	reply.Properties = reply.Properties.With(propPushTime, strconv.FormatInt(r.core.Clock.Now().UnixMilli(), 10))
-	if err := errors.Join(core.CheckTopicName(reply.Topic), r.core.CheckBodySize(len(reply.Body))); err != nil {
+	reply.Properties = reply.Properties.With(propPushTime, strconv.FormatInt(c.Clock.Now().UnixMilli(), 10))
+	if err := errors.Join(core.CheckTopicName(reply.Topic), c.CheckBodySize(len(reply.Body))); err != nil {
 		return err
 	}
 	if err := reply.Properties.Check(); err != nil {
 		return core.IllegalMessage.Errorf("%w", err)
 	}
 	encoded := record.Append(nil, reply)
-	if r.tryEachNode(ctx, client, encoded) == nil {
+	if tryEachNode(ctx, c, client, encoded) == nil {
 		return nil
 	}
 	// The requester may have only just connected, or moved.
-	if err := r.awaitRegistration(ctx, client); err != nil {
+	if err := awaitRegistration(ctx, c, client); err != nil {
 		return err
 	}
-	if err := r.tryEachNode(ctx, client, encoded); err != nil {
+	if err := tryEachNode(ctx, c, client, encoded); err != nil {
 		return core.Failed.Errorf("the reply did not reach client %q: %w", client, err)
 	}
 	return nil
 }
 
 // awaitRegistration brings the members up to date, and gives a client that is none of them time to become one.
-func (r *Router) awaitRegistration(ctx context.Context, client string) error {
-	metadata := r.core.Metadata
+func awaitRegistration(ctx context.Context, c *core.Core, client string) error {
+	metadata := c.Metadata
 	if err := metadata.Refresh(ctx); err != nil {
 		return err
 	}
@@ -97,15 +94,15 @@ func (r *Router) awaitRegistration(ctx context.Context, client string) error {
 var errNotConnected = errors.New("it is not connected as a producer")
 
 // tryEachNode starts with this one. A requester ignores a second copy, so trying again is safe.
-func (r *Router) tryEachNode(ctx context.Context, client string, encoded []byte) error {
-	registrations := r.core.Metadata.Tables().ProducerRegistrations(client)
-	if own := slices.IndexFunc(registrations, func(registration fsm.Registration) bool { return registration.Node == r.core.NodeName }); own > 0 {
+func tryEachNode(ctx context.Context, c *core.Core, client string, encoded []byte) error {
+	registrations := c.Metadata.Tables().ProducerRegistrations(client)
+	if own := slices.IndexFunc(registrations, func(registration fsm.Registration) bool { return registration.Node == c.NodeName }); own > 0 {
 		registrations[0], registrations[own] = registrations[own], registrations[0]
 	}
 	err := errNotConnected
 	for _, registration := range registrations {
 		attempt, cancel := context.WithTimeout(ctx, attemptTimeout)
-		_, err = r.core.Network.Call(attempt, registration.Node, relayService, codec.Append(nil, &delivery{registration, encoded}))
+		_, err = c.Network.Call(attempt, registration.Node, relayService, codec.Append(nil, &delivery{registration, encoded}))
 		if cancel(); err == nil {
 			break
 		}
@@ -113,25 +110,25 @@ func (r *Router) tryEachNode(ctx context.Context, client string, encoded []byte)
 	return err
 }
 
-func (r *Router) relayed(ctx context.Context, _ string, request []byte) ([]byte, error) {
+func pushLocally(ctx context.Context, c *core.Core, request []byte) error {
 	var d delivery
 	if err := codec.Decode(request, &d); err != nil {
-		return nil, err
+		return err
 	}
 	reply, _, err := record.Cut(d.record)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
 	err = errNotConnected
-	if r.core.Tell(d.registration.ClientGroup, d.registration.Client, func(session core.Session) bool {
+	if c.Tell(d.registration.ClientGroup, d.registration.Client, func(session core.Session) bool {
 		if receiver, ok := session.(Receiver); ok {
 			err = receiver.PushReply(ctx, new(reply.Message()))
 		}
 		return err == nil
 	}) {
-		return nil, nil
+		return nil
 	}
-	return nil, err
+	return err
 }

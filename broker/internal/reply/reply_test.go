@@ -9,7 +9,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/coretest"
 	"github.com/raftmq/raftmq/broker/internal/reply"
 	"github.com/raftmq/raftmq/internal/record"
@@ -40,19 +39,15 @@ func answer() *record.Message {
 	return &coretest.Message("DefaultCluster_REPLY_TOPIC", "pong", "REPLY_TO_CLIENT", "asker", "CORRELATION_ID", "7").Message
 }
 
-// run gives the test the router of the first of three nodes.
-func run(t *testing.T, test func(*testing.T, *coretest.Cluster, *reply.Router)) {
-	routers := map[*core.Core]*reply.Router{}
-	coretest.Run(t, coretest.Config{Nodes: 3, Serve: func(c *core.Core) { routers[c] = reply.New(c) }}, func(t *testing.T, c *coretest.Cluster) {
-		test(t, c, routers[c.Core])
-	})
+func run(t *testing.T, test func(*testing.T, *coretest.Cluster)) {
+	coretest.Run(t, coretest.Config{Nodes: 3, Serve: reply.Serve}, test)
 }
 
 func TestAReplyReachesAnotherNodeWithoutALeaderAndIsNotStored(t *testing.T) {
-	run(t, func(t *testing.T, c *coretest.Cluster, router *reply.Router) {
+	run(t, func(t *testing.T, c *coretest.Cluster) {
 		r := connect(c.Nodes[2])
 		c.MetadataLog.Fail(coretest.ErrNoLeader)
-		require.NoError(t, router.Deliver(t.Context(), answer()))
+		require.NoError(t, reply.Deliver(t.Context(), c.Core, answer()))
 		got := <-r.replies
 		require.Equal(t, []string{"pong", "7", strconv.FormatInt(time.Now().UnixMilli(), 10)},
 			[]string{string(got.Body), got.Properties.Get("CORRELATION_ID"), got.Properties.Get("PUSH_REPLY_TIME")})
@@ -61,32 +56,32 @@ func TestAReplyReachesAnotherNodeWithoutALeaderAndIsNotStored(t *testing.T) {
 }
 
 func TestTheOwnNodeIsTriedFirstAndAnotherInTimeForTheResponder(t *testing.T) {
-	run(t, func(t *testing.T, c *coretest.Cluster, router *reply.Router) {
+	run(t, func(t *testing.T, c *coretest.Cluster) {
 		far, own := connect(c.Nodes[1]), connect(c.Node)
 		for range 8 {
-			require.NoError(t, router.Deliver(t.Context(), answer()))
+			require.NoError(t, reply.Deliver(t.Context(), c.Core, answer()))
 			require.Empty(t, far.replies)
 			<-own.replies
 		}
 		own.deaf = true
 		began := time.Now()
-		require.NoError(t, router.Deliver(t.Context(), answer()))
+		require.NoError(t, reply.Deliver(t.Context(), c.Core, answer()))
 		require.Len(t, far.replies, 1)
 		require.Less(t, time.Since(began), 1500*time.Millisecond)
 
 		c.Nodes[1].Down.Store(true)
-		require.ErrorContains(t, router.Deliver(t.Context(), answer()), `did not reach client "asker"`)
+		require.ErrorContains(t, reply.Deliver(t.Context(), c.Core, answer()), `did not reach client "asker"`)
 	})
 }
 
 func TestARequesterHasTimeForItsFirstHeartbeat(t *testing.T) {
-	run(t, func(t *testing.T, c *coretest.Cluster, router *reply.Router) {
+	run(t, func(t *testing.T, c *coretest.Cluster) {
 		began := time.Now()
-		require.ErrorContains(t, router.Deliver(t.Context(), answer()), "not connected")
+		require.ErrorContains(t, reply.Deliver(t.Context(), c.Core, answer()), "not connected")
 		require.Less(t, time.Since(began), 3*time.Second)
 
 		outcome := make(chan error)
-		go func() { outcome <- router.Deliver(t.Context(), answer()) }()
+		go func() { outcome <- reply.Deliver(t.Context(), c.Core, answer()) }()
 		coretest.Pass(time.Second)
 		connect(c.Nodes[1])
 		require.NoError(t, <-outcome)
@@ -94,16 +89,16 @@ func TestARequesterHasTimeForItsFirstHeartbeat(t *testing.T) {
 }
 
 func TestANodeThatIsBehindFindsARequesterThatHasJustConnected(t *testing.T) {
-	run(t, func(t *testing.T, c *coretest.Cluster, router *reply.Router) {
+	run(t, func(t *testing.T, c *coretest.Cluster) {
 		c.Elect(c.Nodes[1])
 		c.MetadataLog.Lag(c.Node)
 		connect(c.Nodes[1])
-		require.NoError(t, router.Deliver(t.Context(), answer()))
+		require.NoError(t, reply.Deliver(t.Context(), c.Core, answer()))
 	})
 }
 
 func TestABadReplyReachesNobody(t *testing.T) {
-	run(t, func(t *testing.T, c *coretest.Cluster, router *reply.Router) {
+	run(t, func(t *testing.T, c *coretest.Cluster) {
 		r := connect(c.Node)
 		for want, spoil := range map[string]func(*record.Message){
 			"REPLY_TO_CLIENT": func(m *record.Message) { m.Properties = "" },
@@ -115,7 +110,7 @@ func TestABadReplyReachesNobody(t *testing.T) {
 		} {
 			bad := answer()
 			spoil(bad)
-			require.ErrorContains(t, router.Deliver(t.Context(), bad), want)
+			require.ErrorContains(t, reply.Deliver(t.Context(), c.Core, bad), want)
 		}
 		require.Empty(t, r.replies)
 	})

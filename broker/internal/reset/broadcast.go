@@ -38,14 +38,14 @@ func (n *Notice) Fields(c *codec.Coder) {
 type Session interface{ ResetOffsets(*Notice) error }
 
 // notify sends a notice to each member, once.
-func (s *Service) notify(ctx context.Context, consumption fsm.Consumption, members []fsm.Member, notice Notice) error {
+func notify(ctx context.Context, c *core.Core, consumption fsm.Consumption, members []fsm.Member, notice Notice) error {
 	if consumption.Type == protocol.Polling { // such consumers discard a Notice
 		return core.IllegalOperation.Errorf("the members of %q broadcast and poll, so only they can move their offsets; call seek in each", notice.ConsumerGroup)
 	}
 	errs := make([]error, len(members))
 	var telling sync.WaitGroup
 	for i, member := range members {
-		telling.Go(func() { errs[i] = s.notifyMember(ctx, member, notice) })
+		telling.Go(func() { errs[i] = notifyMember(ctx, c, member, notice) })
 	}
 	telling.Wait()
 	if err := errors.Join(errs...); err != nil {
@@ -54,11 +54,11 @@ func (s *Service) notify(ctx context.Context, consumption fsm.Consumption, membe
 	return nil
 }
 
-func (s *Service) notifyMember(ctx context.Context, member fsm.Member, notice Notice) (err error) {
+func notifyMember(ctx context.Context, c *core.Core, member fsm.Member, notice Notice) (err error) {
 	notice.Client = member.Client
 	for _, node := range member.Nodes {
 		ctx, cancel := context.WithTimeout(ctx, relayTimeout)
-		_, err = s.core.Network.Call(ctx, node, relayService, codec.Append(nil, &notice))
+		_, err = c.Network.Call(ctx, node, relayService, codec.Append(nil, &notice))
 		if cancel(); err == nil {
 			return nil
 		}
@@ -66,16 +66,16 @@ func (s *Service) notifyMember(ctx context.Context, member fsm.Member, notice No
 	return fmt.Errorf("client %q: %w", member.Client, err)
 }
 
-func (s *Service) relayed(_ context.Context, _ string, request []byte) ([]byte, error) {
+func notifyLocally(c *core.Core, request []byte) error {
 	var notice Notice
 	if err := codec.Decode(request, &notice); err != nil {
-		return nil, err
+		return err
 	}
-	if s.core.Tell(fsm.ClientGroup{Name: notice.ConsumerGroup}, notice.Client, func(registered core.Session) bool {
+	if c.Tell(fsm.ClientGroup{Name: notice.ConsumerGroup}, notice.Client, func(registered core.Session) bool {
 		session, ok := registered.(Session)
 		return ok && session.ResetOffsets(&notice) == nil
 	}) {
-		return nil, nil
+		return nil
 	}
-	return nil, fmt.Errorf("it is not connected to node %s", s.core.NodeName)
+	return fmt.Errorf("it is not connected to node %s", c.NodeName)
 }

@@ -44,27 +44,24 @@ func (r *Request) check(now time.Time) error {
 	return errors.Join(core.CheckTopicName(r.Topic), core.CheckGroupName(r.ConsumerGroup))
 }
 
-// Service serves the resets that reach one node.
-type Service struct{ core *core.Core }
-
-// New returns a Service, which also guards pulls and takes the notices that other nodes relay.
-func New(c *core.Core) *Service {
-	s := &Service{c}
+// Serve makes c guard pulls, and take the notices that other nodes relay.
+func Serve(c *core.Core) {
 	c.AddPullRule(redirect)
-	c.Network.Handle(relayService, s.relayed)
-	return s
+	c.Network.Handle(relayService, func(_ context.Context, _ string, request []byte) ([]byte, error) {
+		return nil, notifyLocally(c, request)
+	})
 }
 
 // Reset returns the group's offsets afterwards.
-func (s *Service) Reset(ctx context.Context, g *core.Group, request *Request) ([]fsm.Position, error) {
+func Reset(ctx context.Context, g *core.Group, request *Request) ([]fsm.Position, error) {
 	if err := request.check(g.Core.Clock.Now()); err != nil {
 		return nil, err
 	}
-	members, err := s.core.Consumers(ctx, request.ConsumerGroup)
+	members, err := g.Core.Consumers(ctx, request.ConsumerGroup)
 	if err != nil {
 		return nil, err
 	}
-	if _, exists := s.core.Metadata.Tables().ConsumerGroup(request.ConsumerGroup); !exists {
+	if _, exists := g.Core.Metadata.Tables().ConsumerGroup(request.ConsumerGroup); !exists {
 		return nil, core.NoConsumerGroup.Errorf("consumer group %q does not exist; check its name, or create it first", request.ConsumerGroup)
 	}
 	moves, stays, err := plan(ctx, g, request)
@@ -72,8 +69,8 @@ func (s *Service) Reset(ctx context.Context, g *core.Group, request *Request) ([
 		return stays, err
 	}
 	command := fsm.ResetOffsets{Topic: request.Topic, ConsumerGroup: request.ConsumerGroup, Targets: moves}
-	if consumption := s.core.Metadata.Tables().Consumption(request.ConsumerGroup); consumption.Broadcasts() {
-		err = s.notify(ctx, consumption, members, Notice{ResetOffsets: command, Broker: g.Name(), Time: request.Time})
+	if consumption := g.Core.Metadata.Tables().Consumption(request.ConsumerGroup); consumption.Broadcasts() {
+		err = notify(ctx, g.Core, consumption, members, Notice{ResetOffsets: command, Broker: g.Name(), Time: request.Time})
 	} else {
 		err = g.Do(&command, nil)
 	}

@@ -21,26 +21,24 @@ var queue = fsm.ConsumerGroupQueue{Topic: "T", ConsumerGroup: "g"}
 // cluster has a topic T of one queue, whose messages a, b and c the consumer group g has consumed.
 type cluster struct {
 	*coretest.Cluster
-	t        *testing.T
-	services map[*core.Core]*reset.Service
-	member   *coretest.Client
+	t      *testing.T
+	member *coretest.Client
 }
 
 func run(t *testing.T, nodes int, test func(*testing.T, cluster)) {
-	services := map[*core.Core]*reset.Service{}
-	coretest.Run(t, coretest.Config{Nodes: nodes, Serve: func(c *core.Core) { services[c] = reset.New(c) }}, func(t *testing.T, c *coretest.Cluster) {
+	coretest.Run(t, coretest.Config{Nodes: nodes, Serve: reset.Serve}, func(t *testing.T, c *coretest.Cluster) {
 		require.NoError(t, c.Do(&fsm.PutTopic{Topic: core.NewTopic("T", 1)}, nil))
 		c.Fill("T", "a", "b", "c")
 		member := c.Connect("member")
 		member.Consume("g", coretest.Subscribed("T", "*"))
 		require.NoError(t, member.Commit(queue, 3))
-		test(t, cluster{c, t, services, member})
+		test(t, cluster{c, t, member})
 	})
 }
 
 func (c cluster) resetOn(n *coretest.Node, request reset.Request) ([]fsm.Position, error) {
 	request.Topic, request.ConsumerGroup = cmp.Or(request.Topic, "T"), cmp.Or(request.ConsumerGroup, "g")
-	return c.services[n.Core].Reset(c.t.Context(), n.Group, &request)
+	return reset.Reset(c.t.Context(), n.Group, &request)
 }
 
 func (c cluster) reset(request reset.Request) error {

@@ -30,7 +30,7 @@ type cleaner struct {
 	last      scan // zero if there is none to go by
 	diskCheck time.Time
 	warned    time.Time
-	// No waiting message is copied until the CommitLog reaches restOffset, or it is restEnd.
+	// No waiting message is copied until the CommitLog reaches pauseOffset, or it is pauseEnd.
 	pauseOffset store.LogOffset
 	pauseEnd    time.Time
 }
@@ -104,7 +104,7 @@ func (c *cleaner) expire(ctx context.Context) error {
 }
 
 // refresh is needed because a new leader's replica may lack a topic's longer age, a timer or an offset,
-// and the metadata's a consumer group.
+// and its replica of the metadata a consumer group.
 func (c *cleaner) refresh(ctx context.Context) error {
 	if c.last.rules.keepsUnread {
 		if err := c.core.Metadata.Refresh(ctx); err != nil {

@@ -22,7 +22,7 @@ const (
 type service struct {
 	core    *core.Core
 	started time.Time
-	ages    sync.Map // *core.Group to *topicAges
+	ages    sync.Map // *core.Group to *retentionCache
 	disk    unlinkHistory
 
 	overdueBytes *prometheus.GaugeVec

@@ -99,7 +99,7 @@ func (c *cleaner) freeDiskSpace(ctx context.Context) error {
 	return err
 }
 
-// segments is what giveOldest needs of a store.
+// segments is what releaseOldest needs of a store.
 type segments interface {
 	SegmentEnd(store.LogOffset) store.LogOffset
 	SegmentTime(store.LogOffset) (int64, error)

@@ -53,8 +53,13 @@ func deadLetter(c *core.Core, consumerGroup string, m *record.Message) fsm.Comma
 	return timer.Command(*m, 0)
 }
 
-// Serve makes c treat sends to retry topics as retries.
-func Serve(c *core.Core) { c.AddSendRule(resend) }
+// Serve makes c treat sends to retry topics as retries, and store a pull's skipped messages before the consumer can move past them.
+func Serve(c *core.Core) {
+	c.AddSendRule(resend)
+	c.AddPullRule(func(ctx context.Context, g *core.Group, pull *core.Pull, pulled *core.Pulled) error {
+		return DeadLetterSkipped(ctx, g, pull.ConsumerGroupQueue, pulled.Skipped)
+	})
+}
 
 // Failure is a consumer's report of a message that it could not process.
 type Failure struct {

@@ -29,7 +29,6 @@ type cluster struct {
 func run(t *testing.T, config coretest.Config, test func(*testing.T, cluster)) {
 	config.Serve = func(c *core.Core) {
 		retry.Serve(c)
-		c.AddPullRule(retry.PullRule)
 		timer.Serve(c)
 	}
 	coretest.Run(t, config, func(t *testing.T, c *coretest.Cluster) {

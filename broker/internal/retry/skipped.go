@@ -34,11 +34,6 @@ func DeadLetters(g *core.Group, q fsm.ConsumerGroupQueue, skipped core.SelectedL
 	return letters, nil
 }
 
-// PullRule is the core.PullRule that stores a pull's skipped messages before the consumer can move past them.
-func PullRule(ctx context.Context, g *core.Group, pull *core.Pull, pulled *core.Pulled) error {
-	return DeadLetterSkipped(ctx, g, pull.ConsumerGroupQueue, pulled.Skipped)
-}
-
 // DeadLetterSkipped makes dead letters of those of a queue's skipped messages that have none yet.
 func DeadLetterSkipped(ctx context.Context, g *core.Group, q fsm.ConsumerGroupQueue, skipped core.SelectedList) error {
 	if len(skipped) == 0 {

@@ -114,6 +114,14 @@ func (c *Call) authorize(needs permission) error {
 	return cmp.Or(c.Deny(needs(c.caller)), c.Malformed)
 }
 
+// authorizeFresh also brings the group's replica up to date.
+func (c *Call) authorizeFresh(needs permission) error {
+	if err := c.authorize(needs); err != nil {
+		return err
+	}
+	return c.group.RefreshQueues(c.ctx)
+}
+
 // Authenticate refuses a caller who has proved no name, so that a front end need not decode what strangers send.
 func (c *Call) Authenticate() error { return c.authorize(access.Caller.Known) }
 

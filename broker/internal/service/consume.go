@@ -2,12 +2,14 @@ package service
 
 import (
 	"cmp"
+	"sync"
 	"time"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/pop"
 	"github.com/raftmq/raftmq/broker/internal/retry"
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/store"
 )
 
@@ -16,18 +18,24 @@ func (c *Call) Pull(pull *core.Pull, commit *fsm.CommitOffset) (wait func() (*co
 	if err := c.authorize(toConsume(pull.ConsumerGroup, pull.Topic)); err != nil {
 		return func() (*core.Pulled, error) { return nil, err }
 	}
-	var committed <-chan struct{}
-	if pull.Session = c.session; commit != nil {
+	var committing sync.WaitGroup
+	if pull.Session = c.session; commit != nil && c.mayCommitWith(pull) {
 		commit.ConsumerGroupQueue = pull.ConsumerGroupQueue
-		committed = c.group.CommitWithPull(c.ctx, commit)
+		committing.Add(1)
+		// A failure does not keep the consumer from its messages, since its next pull or periodic commit carries the offset again.
+		c.group.CommitOffset(c.ctx, commit, func(error) { committing.Done() })
 	}
 	return func() (*core.Pulled, error) {
-		pulled, err := c.group.Pull(c.ctx, pull)
-		if committed != nil {
-			<-committed
-		}
-		return pulled, err
+		defer committing.Wait()
+		return c.group.Pull(c.ctx, pull)
 	}
+}
+
+// mayCommitWith is false for a pull that will be refused.
+func (c *Call) mayCommitWith(pull *core.Pull) bool {
+	consumerGroup, _ := c.core.ConsumerGroupNow(pull.ConsumerGroup)
+	topic, known := c.group.Tables().Topic(pull.Topic)
+	return consumerGroup.MayConsume && (!known || topic.Perm&protocol.PermRead != 0)
 }
 
 // ReadPulled calls use with the records that a pull found, which may be none. It must not keep them.

@@ -50,17 +50,9 @@ func (m *Matches) Bytes() (size int) {
 	return size
 }
 
-// authorizeLookup also brings the replica up to date.
-func (c *Call) authorizeLookup(needs permission) error {
-	if err := c.authorize(needs); err != nil {
-		return err
-	}
-	return c.group.RefreshQueues(c.ctx)
-}
-
 // FindByOffset finds the message at a CommitLog offset. ReadMatches checks the rights on its topic, which must be the named one, if any.
 func (c *Call) FindByOffset(offset store.LogOffset, named string) (*Matches, error) {
-	if err := c.authorizeLookup(access.Caller.Known); err != nil {
+	if err := c.authorizeFresh(access.Caller.Known); err != nil {
 		return nil, err
 	}
 	found, err := lookup.ByOffset(c.ctx, c.group, offset)
@@ -77,7 +69,7 @@ func (c *Call) FindByOffset(offset store.LogOffset, named string) (*Matches, err
 
 // FindByKey finds at least one message, and as many as fit limit and maxBytes.
 func (c *Call) FindByKey(query store.Query, limit, maxBytes int) (*Matches, error) {
-	if err := c.authorizeLookup(toUse(query.Topic, fsm.Subscribe)); err != nil {
+	if err := c.authorizeFresh(toUse(query.Topic, fsm.Subscribe)); err != nil {
 		return nil, err
 	}
 	all, err := c.search(query, limit+1)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/broker/internal/reply"
 	"github.com/raftmq/raftmq/broker/internal/timer"
 	"github.com/raftmq/raftmq/broker/internal/transaction"
 	"github.com/raftmq/raftmq/fsm"
@@ -46,7 +47,7 @@ func (c *Call) SendReply(send *core.Send) error {
 	if err := c.group.CheckImmediate(*send); err != nil {
 		return fmt.Errorf("the reply: %w", err)
 	}
-	return c.replies.Deliver(c.ctx, &send.Message)
+	return reply.Deliver(c.ctx, c.core, &send.Message)
 }
 
 // Recall withdraws a delayed message and returns its unique key. It succeeds only if it withdrew one,

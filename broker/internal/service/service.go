@@ -81,7 +81,6 @@ type Set struct {
 	stats        *stats.Service
 	pops         pop.Service
 	transactions *transaction.Service
-	replies      *reply.Router
 	admin        *admin.Services
 
 	countIn, countOut func(messages, bytes int)
@@ -108,15 +107,14 @@ func New(c *core.Core, config Config, askFlags AskFlags) *Set {
 		Flags: config.Flags(config.Given), Defaults: defaults, Secured: config.Secret != "", AskOlder: s.askOlderMember,
 		OnEnforce: func() { go s.closeUnauthenticated() },
 	})
-	resets := reset.New(c)
+	reset.Serve(c)
 	retry.Serve(c)
-	c.AddPullRule(retry.PullRule)
 	s.transactions = transaction.Serve(c)
 	timer.Serve(c)
-	s.replies = reply.New(c)
+	reply.Serve(c)
 	retention.Serve(c, config.Metrics)
 	s.admin = &admin.Services{
-		Core: c, Access: s.access, Routes: s.routes, Settings: s.settings, Stats: s.stats, Resets: resets, Transactions: s.transactions,
+		Core: c, Access: s.access, Routes: s.routes, Settings: s.settings, Stats: s.stats, Transactions: s.transactions,
 	}
 	s.admin.Serve()
 	return s

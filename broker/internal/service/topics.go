@@ -5,9 +5,9 @@ import (
 	"slices"
 
 	"github.com/raftmq/raftmq/broker/internal/access"
-	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/stats"
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/internal/settings"
 	"github.com/raftmq/raftmq/store"
 )
@@ -100,12 +100,23 @@ func (c *Call) Topic(name string) (fsm.Topic, error) {
 	return c.group.CurrentTopic(c.ctx, name)
 }
 
-// TopicStatus returns the status of each of a topic's queues, and how many messages it stores a second.
-func (c *Call) TopicStatus(name string) (queues []core.QueueStatus, rate float64, err error) {
-	if err := c.authorize(toInspect(name)); err != nil {
+// TopicStatus returns the bounds and the last store time of each of a topic's queues, and how many messages it stores a second.
+func (c *Call) TopicStatus(name string) (queues []protocol.QueueStats, rate float64, _ error) {
+	if err := c.authorizeFresh(toInspect(name)); err != nil {
 		return nil, 0, err
 	}
-	queues, err = c.group.TopicStatus(c.ctx, name)
+	topic, err := c.group.Topic(c.ctx, name)
+	if routed, listed := c.group.RoutedTopic(name); listed { // tools ask about every topic in the list, the template too
+		topic, err = routed, nil
+	}
+	for id := int32(0); id < topic.Queues() && err == nil; id++ {
+		bounds := c.group.Store().Bounds(name, id)
+		queue := protocol.QueueStats{MinOffset: int64(bounds.Min), MaxOffset: int64(bounds.Max)}
+		if bounds.Dispatched > bounds.Min {
+			queue.LastUpdate, err = c.group.StoreTimeIn(c.ctx, name, id, bounds.Dispatched-1)
+		}
+		queues = append(queues, queue)
+	}
 	return queues, c.stats.Rise(c.group, stats.Key{Figure: stats.Stored, Topic: name}, stats.Minute).PerSecond, err
 }
 
@@ -142,12 +153,19 @@ func (c *Call) QueueEnd(topic string, queue int32) (store.QueueOffset, error) {
 	return c.group.QueueEnd(c.ctx, topic, queue)
 }
 
-// OffsetAt is core.Group.OffsetAt.
+// OffsetAt returns the first offset stored at or after a time, or else the queue's end. With upper
+// it returns the last offset stored at or before that time, or else the queue's start.
 func (c *Call) OffsetAt(topic string, queue int32, time int64, upper bool) (store.QueueOffset, error) {
-	if err := c.authorize(toInspect(topic)); err != nil {
-		return 0, err
+	bounds, err := c.queueBounds(topic, queue)
+	offset := bounds.Min
+	switch {
+	case err != nil || bounds.Min == bounds.Max:
+	case upper:
+		offset, err = c.group.FirstSince(c.ctx, topic, queue, min(time, c.group.Tables().Now())+1)
+		offset = max(offset-1, bounds.Min)
+	default:
+		offset, err = c.group.FirstSince(c.ctx, topic, queue, time)
 	}
-	offset, err := c.group.OffsetAt(c.ctx, topic, queue, time, upper)
 	if err == nil {
 		c.group.NoteSeek(c.ctx, topic, queue)
 	}

@@ -13,7 +13,7 @@ import (
 
 const (
 	// maxSleep bounds how long a step of the system's clock goes unnoticed. It also means that a
-	// timer which is further off need not wake the clock.
+	// timer which is further off need not wake the scheduler.
 	maxSleep      = time.Second
 	sleepOnError  = 50 * time.Millisecond
 	warningPeriod = time.Minute
