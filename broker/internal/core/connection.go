@@ -16,6 +16,8 @@ const maxQueueStates = 20_000
 // so only this tells an offset that the client found here from one that it brought along.
 type connection struct {
 	claims claimEnds // the budgets guard these
+	// latestCommits has the channel of each queue's latest commit, until that is answered.
+	latestCommits sync.Map
 
 	mu sync.Mutex
 	// queues has, under the consumer group "", what was asked about the queue itself.

@@ -12,7 +12,8 @@ import (
 
 // CommitOffset stores the next offset that a group will read, without blocking and in the order of
 // the calls. Every commit is proposed: a replica that is behind cannot tell that one changes nothing.
-// One that such a replica would refuse loses its turn, and is judged again once it has caught up.
+// One that such a replica would refuse is judged again once it has caught up, and the connection's
+// later commits on that queue wait for it.
 func (g *Group) CommitOffset(ctx context.Context, commit *fsm.CommitOffset, done func(error)) {
 	if commit.Offset < 0 {
 		done(Invalid.Errorf("offset %d is negative; commit the next offset to read", commit.Offset))
@@ -22,38 +23,67 @@ func (g *Group) CommitOffset(ctx context.Context, commit *fsm.CommitOffset, done
 		done(err)
 		return
 	}
-	finish := func(err error) { done(g.explainCommit(err, commit)) }
-	again := func() { finish(g.refreshAndCommit(context.WithoutCancel(ctx), commit)) }
-	if _, ok := g.Core.ConsumerGroupNow(commit.ConsumerGroup); !ok {
-		go again()
+	// Each commit has a channel that closes once it has been submitted, or has failed.
+	latest, q, submitted := &connectionOf(ctx).latestCommits, commit.ConsumerGroupQueue, make(chan struct{})
+	previous, _ := latest.Swap(q, submitted)
+	ahead, _ := previous.(chan struct{})
+	finish := func(own chan struct{}, err error) {
+		latest.CompareAndDelete(q, own)
+		done(g.explainCommit(err, commit))
+	}
+	commitLate := func(own chan struct{}) {
+		defer close(own)
+		if command, err := g.refreshForCommit(context.WithoutCancel(ctx), commit, ahead); err != nil {
+			finish(own, err)
+		} else {
+			g.Submit(command, nil, func(err error) { finish(own, err) })
+		}
+	}
+	var command fsm.Command
+	if _, known := g.Core.ConsumerGroupNow(commit.ConsumerGroup); known && !pending(ahead) {
+		command, _ = g.commitCommand(ctx, commit)
+	}
+	if command == nil {
+		go commitLate(submitted)
 		return
 	}
-	command, err := g.commitCommand(ctx, commit)
-	if err != nil {
-		go again()
-		return
-	}
+	defer close(submitted)
 	g.Submit(command, nil, func(err error) {
 		if errors.Is(err, fsm.ErrOtherHistory) {
-			go again()
-			return
+			// If a later commit has been submitted meanwhile, a second attempt would undo it.
+			if again := make(chan struct{}); latest.CompareAndSwap(q, submitted, again) {
+				go commitLate(again)
+				return
+			}
 		}
-		finish(err)
+		finish(submitted, err)
 	})
 }
 
-func (g *Group) refreshAndCommit(ctx context.Context, commit *fsm.CommitOffset) error {
-	if _, err := g.Core.ConsumerGroup(ctx, commit.ConsumerGroup); err != nil {
-		return err
+// pending reports whether a channel is there and has yet to close.
+func pending(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return false
+	default:
+		return c != nil
 	}
-	if err := g.Refresh(ctx); err != nil {
-		return err
+}
+
+// refreshForCommit is commitCommand on replicas that are up to date. It returns only after the commit
+// ahead, if any. That one began to refresh earlier, so the waits do not add up.
+func (g *Group) refreshForCommit(ctx context.Context, commit *fsm.CommitOffset, ahead <-chan struct{}) (fsm.Command, error) {
+	_, err := g.Core.ConsumerGroup(ctx, commit.ConsumerGroup)
+	if err == nil {
+		err = g.Refresh(ctx)
 	}
-	command, err := g.commitCommand(ctx, commit)
+	if ahead != nil {
+		<-ahead
+	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	return g.Do(command, nil)
+	return g.commitCommand(ctx, commit)
 }
 
 func (g *Group) explainCommit(err error, commit *fsm.CommitOffset) error {
