@@ -89,3 +89,17 @@ func (o output) addGroup(g *core.Group) {
 	add("raftmq_timers_pending", "Delayed messages that have yet to be delivered.", int64(f.TimerCount()))
 	add("raftmq_transactions_pending", "Transactions without a verdict.", int64(f.HalfCount()))
 }
+
+// addTenants names those that are near a limit in a group, or have met one.
+func (o output) addTenants(c *core.Core) {
+	for _, g := range c.Groups() {
+		for _, h := range g.Tables().HighUsage() {
+			o.add("raftmq_tenant_usage_percent", "How much of its limit a tenant holds, from 10 up.", int64(h.Held*100/h.Limit),
+				"group", g.Name(), "resource", h.Resource.String(), "tenant", h.Tenant)
+		}
+	}
+	for key, times := range c.LimitedTenants() {
+		o.add("raftmq_tenant_limited_total", "Requests that got less than they asked for, because their tenant was at its limit.", times,
+			"group", key.Group, "resource", key.Resource, "tenant", key.Tenant)
+	}
+}

@@ -6,9 +6,11 @@
 package reset
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
@@ -136,6 +138,43 @@ func redirect(_ context.Context, g *core.Group, pull *core.Pull, pulled *core.Pu
 	}
 	if decision.Moved {
 		pulled.Selection, pulled.Status, pulled.Moved = core.Selection{Next: decision.To}, core.OffsetReset, true
+	}
+	return nil
+}
+
+// Clone resets one consumer group to where another is in a group: on one topic, or for "" on all.
+// Unless formerToo is set, all leaves out the topics that the other's live members no longer read.
+func Clone(ctx context.Context, g *core.Group, from, to, only string, formerToo bool) error {
+	metadata := g.Core.Metadata
+	if err := cmp.Or(core.CheckGroupName(from), metadata.Refresh(ctx), g.RefreshQueues(ctx)); err != nil {
+		return err
+	}
+	topics := append(g.Tables().TopicsOf(from), metadata.Tables().StartedTopics(from)...)
+	if live := metadata.Tables().Consumption(from).Subscriptions; len(live) > 0 && !formerToo {
+		topics = slices.DeleteFunc(topics, func(name string) bool { _, read := live[name]; return !read })
+	}
+	if only != "" {
+		topics = []string{only}
+	}
+	slices.Sort(topics)
+	for _, name := range slices.Compact(topics) {
+		command := &fsm.ResetOffsets{Topic: name, ConsumerGroup: to}
+		topic, _ := g.Tables().Topic(name)
+		for queue := range topic.Queues() {
+			offset, known, err := g.Position(ctx, fsm.ConsumerGroupQueue{Topic: name, ConsumerGroup: from, Queue: queue})
+			if err != nil {
+				return err
+			}
+			if known {
+				command.Targets = append(command.Targets, fsm.Position{Queue: queue, Offset: offset})
+			}
+		}
+		if len(command.Targets) == 0 {
+			continue
+		}
+		if err := g.Do(command, nil); err != nil {
+			return err
+		}
 	}
 	return nil
 }
