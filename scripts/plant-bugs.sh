@@ -16,11 +16,12 @@ for bug in "${bugs[@]}"; do
 	git apply "simulation/testdata/bugs/$bug.patch"
 	go test -trimpath -c -o planted ./simulation
 	git apply --reverse "simulation/testdata/bugs/$bug.patch"
-	if ./planted -test.run '^TestSeeds$' -test.v -test.failfast -test.cpu 1 -first "$first" -seeds "$most" -traces traces >output 2>&1; then
+	if ./planted -test.run '^TestSeeds$' -test.v -test.failfast -test.cpu 1 -first "$first" -seeds "$most" >output 2>&1; then
 		echo "$bug: not found in $most seeds"
 		missed=1
 	else
 		echo "$bug: found after $(grep -c '^=== RUN   TestSeeds/' output) seeds: $(grep -m 1 -o -E '[a-z][a-z ,'"'"']+ \([0-9]+ times\)|^panic: .*' output)"
+		grep -m 1 'the trace is' output || true # a panic names none
 	fi
 done
 exit "$missed"

@@ -125,8 +125,9 @@ func partition(w *world, d dice, n *node) (string, func()) {
 
 func delay(w *world, d dice, n *node) (string, func()) {
 	which, hits := around(d, n)
-	by := d.span(5*time.Millisecond, time.Second)
-	return fmt.Sprintf("delay %s by up to %v", which, by), w.net.Disturb(simnet.Fault{Hits: hits, Delay: by})
+	by, percent := d.span(5*time.Millisecond, 2*time.Second), pick(d, 20, 50, 100)
+	return fmt.Sprintf("delay %d%% of the connections on %s by up to %v", percent, which, by),
+		w.net.Disturb(simnet.Fault{Hits: hits, Delay: by, Spared: 1 - float64(percent)/100})
 }
 
 func lose(w *world, d dice, n *node) (string, func()) {
@@ -167,12 +168,12 @@ func shiftClock(w *world, d dice, _ *node) (string, func()) {
 }
 
 // transfer moves a leadership several times in quick succession, among two nodes or more, each time with
-// requests on their way. Half of the time the links between those nodes lose packets. Any move may be refused.
+// requests on their way. Often a few connections between those nodes are slow meanwhile. Any move may be refused.
 func transfer(w *world, d dice, n *node) (string, func()) {
 	group, moves, others := brokerName(d.IntN(w.shape.Groups)), 1+d.IntN(8), w.others(d, n)
-	among, percent := append(others[:pick(d, 1, len(others))], n), pick(d, 0, 0, 5, 15)
-	heal := w.net.Disturb(simnet.Fault{Hits: between(among, among), Loss: float64(percent) / 100})
-	return fmt.Sprintf("transfer %s %d times among %v, losing %d%%", group, moves, among, percent), w.inBackground(func(ctx context.Context) {
+	among, percent := append(others[:pick(d, 1, len(others))], n), pick(d, 0, 10, 25)
+	heal := w.net.Disturb(simnet.Fault{Hits: between(among, among), Delay: 500 * time.Millisecond, Spared: 1 - float64(percent)/100})
+	return fmt.Sprintf("transfer %s %d times among %v, %d%% of whose connections are slow", group, moves, among, percent), w.inBackground(func(ctx context.Context) {
 		defer heal()
 		for move := 0; move < moves && ctx.Err() == nil; move++ {
 			w.load.Burst()

@@ -26,6 +26,7 @@ type conn struct {
 	owner         *Process
 	local, remote netip.AddrPort
 	peer          *conn
+	route         route // of what it writes
 	dialled       bool
 
 	incoming                    []segment
@@ -39,7 +40,7 @@ type conn struct {
 
 func newConn(owner *Process, local, remote netip.AddrPort) *conn {
 	c := &conn{
-		net: owner.net, owner: owner, local: local, remote: remote,
+		net: owner.net, owner: owner, local: local, remote: remote, route: owner.net.newRoute(local.Addr(), remote.Addr()),
 		reset: never, readDeadline: never, writeDeadline: never, readable: time.NewTimer(0), gone: make(chan struct{}),
 	}
 	c.net.conns = append(c.net.conns, c)
@@ -139,10 +140,10 @@ func (c *conn) Write(p []byte) (int, error) {
 }
 
 func (c *conn) send(data []byte) {
-	due := c.net.arrival(c.local.Addr(), c.remote.Addr())
+	due := c.net.arrival(c.route)
 	switch {
 	case c.peer.closed && data != nil && !due.Equal(never):
-		c.resetIn(time.Until(due) + time.Until(c.net.arrival(c.remote.Addr(), c.local.Addr())))
+		c.resetIn(time.Until(due) + time.Until(c.net.arrival(c.peer.route)))
 	case !c.peer.closed && c.peer.reset.Equal(never):
 		c.peer.incoming = append(c.peer.incoming, segment{data, due})
 		c.peer.unread += len(data)

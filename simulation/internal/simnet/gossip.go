@@ -55,7 +55,7 @@ func (g *gossip) WriteTo(data []byte, address string) (time.Time, error) {
 	n := g.owner.net
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if takes, arrives := n.packet(g.address.Addr(), to.Addr()); arrives && !g.owner.dead && n.gossip[to] != nil {
+	if takes, arrives := n.packet(n.newRoute(g.address.Addr(), to.Addr())); arrives && !g.owner.dead && n.gossip[to] != nil {
 		packets := n.gossip[to].packets
 		packet := &memberlist.Packet{Buf: bytes.Clone(data), From: net.UDPAddrFromAddrPort(g.address), Timestamp: time.Now().Add(takes)}
 		time.AfterFunc(takes, func() {

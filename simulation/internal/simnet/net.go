@@ -48,6 +48,8 @@ type Fault struct {
 	Delay time.Duration
 	// Loss is the chance that a packet is lost.
 	Loss float64
+	// Spared is the share of connections that take another route, and so escape Delay and Loss.
+	Spared float64
 }
 
 // Disturb applies a fault until heal is called.
@@ -68,7 +70,7 @@ func (n *Net) Disturb(f Fault) (heal func()) {
 		// A sender that has backed off notices the repair only at its next attempt.
 		backoff := min(time.Since(began), 3*time.Second)
 		for _, c := range n.conns {
-			if !n.link(c.remote.Addr(), c.local.Addr()).Cut {
+			if !n.link(c.peer.route).Cut {
 				c.resume(n.upTo(backoff))
 			}
 		}
@@ -90,10 +92,18 @@ func (n *Net) Reset(hits func(from, to netip.Addr) bool, chance float64) {
 	}
 }
 
-// link sums up the faults from one host to another.
-func (n *Net) link(from, to netip.Addr) (sum Fault) {
+// route is the way that the packets of one stream take, or one datagram.
+type route struct {
+	from, to netip.Addr
+	luck     float64 // decides which faults spare it
+}
+
+func (n *Net) newRoute(from, to netip.Addr) route { return route{from, to, n.random.Float64()} }
+
+// link sums up the faults on a route.
+func (n *Net) link(r route) (sum Fault) {
 	for _, f := range n.faults {
-		if from != to && f.Hits(from, to) {
+		if r.from != r.to && r.luck >= f.Spared && f.Hits(r.from, r.to) {
 			sum.Cut, sum.Delay, sum.Loss = sum.Cut || f.Cut, sum.Delay+f.Delay, max(sum.Loss, f.Loss)
 		}
 	}
@@ -101,18 +111,18 @@ func (n *Net) link(from, to netip.Addr) (sum Fault) {
 }
 
 // packet draws the fate of one packet.
-func (n *Net) packet(from, to netip.Addr) (takes time.Duration, arrives bool) {
-	link := n.link(from, to)
-	return n.latency + n.upTo(n.latency+link.Delay), !link.Cut && !n.off[to] && n.random.Float64() >= link.Loss
+func (n *Net) packet(r route) (takes time.Duration, arrives bool) {
+	link := n.link(r)
+	return n.latency + n.upTo(n.latency+link.Delay), !link.Cut && !n.off[r.to] && n.random.Float64() >= link.Loss
 }
 
 // arrival returns when bytes that a stream sends now get there.
-func (n *Net) arrival(from, to netip.Addr) time.Time {
-	if n.link(from, to).Cut || n.off[to] {
+func (n *Net) arrival(r route) time.Time {
+	if n.link(r).Cut || n.off[r.to] {
 		return never
 	}
 	for lost := 0; ; lost++ {
-		if takes, arrives := n.packet(from, to); arrives || lost == 4 {
+		if takes, arrives := n.packet(r); arrives || lost == 4 {
 			return time.Now().Add(takes + retransmitAfter<<lost - retransmitAfter)
 		}
 	}

@@ -85,8 +85,8 @@ func (p *Process) Dial(ctx context.Context, address string) (net.Conn, error) {
 func (p *Process) handshake(to netip.Addr) (takes time.Duration, answered bool) {
 	p.net.mu.Lock()
 	defer p.net.mu.Unlock()
-	there, sent := p.net.packet(p.host, to)
-	back, answered := p.net.packet(to, p.host)
+	there, sent := p.net.packet(p.net.newRoute(p.host, to))
+	back, answered := p.net.packet(p.net.newRoute(to, p.host))
 	if !p.dead && (!sent || !answered) {
 		return time.Second, false
 	}
