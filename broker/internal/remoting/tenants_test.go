@@ -29,7 +29,7 @@ func TestGroupThatAcknowledgesNothingIsToldAndNamed(t *testing.T) {
 	require.Regexp(t, `a tenant is at its limit.* resource=queue_pops tenant=g `, n.log.String())
 	require.Contains(t, n.visit("GET /metrics", "").Body.String(), `raftmq_tenant_limited_total{group="broker-a",resource="queue_pops",tenant="g"} 2`)
 
-	// Neither group pops again, and their flights go with the messages.
+	// Neither group pops again, and what they have in flight goes with the messages.
 	ask[api.Topic](n, "PATCH /topics/T", `{"retention":"1s"}`)
 	require.Eventually(t, func() bool {
 		return c.number("offset", queueRequest(protocol.QueryConsumerOffset, "T")) == 10_001
