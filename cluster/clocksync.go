@@ -41,6 +41,7 @@ func (s clockSyncer) start() {
 		}
 	}
 	s.clock.Resume(memory)
+	s.mesh.Handle(clockService, peer.Getter(s.clock.Read)) // only now, or a clock that is behind the last run would pass for sound
 	s.loops.Go(s.keepComparing)
 	s.loops.Go(s.keepSaving) // apart from the comparing, since a disk may hang
 }

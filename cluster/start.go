@@ -108,7 +108,6 @@ func (n *Node) assemble() {
 	n.drainer = &Drainer{base: b, health: n.health, groups: n.groups, readiness: n.readiness}
 	n.changes = &rosterEditor{base: b, groups: n.groups, readiness: n.readiness}
 
-	m.Handle(clockService, peer.Getter(n.clock.Read))
 	m.Handle(spaceService, peer.JSON(n.capacity.report))
 	m.Handle(reportService, peer.Getter(n.reporter.report))
 	m.Handle(digestService, peer.JSON(n.verifier.digest))

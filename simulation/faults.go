@@ -160,9 +160,11 @@ func fillDisk(_ *world, d dice, n *node) (string, func()) {
 	return fmt.Sprintf("fill the disk of %s but for %d bytes", n.name, spare), n.disk.Disturb(simdisk.Fault{Fill: true, Spare: spare})
 }
 
-// shiftClock always takes the same node, since wrong clocks on a majority are believed.
+// shiftClock always takes the same node, since wrong clocks on a majority are believed. It sets a clock
+// back by more than a stop lasts: after less, two nodes that start alone cannot tell which of them is right.
 func shiftClock(w *world, d dice, _ *node) (string, func()) {
-	n, by := w.badClock, d.span(5*time.Second, 365*24*time.Hour).Round(time.Second)*pick[time.Duration](d, -1, 1)
+	const year = 365 * 24 * time.Hour
+	n, by := w.badClock, pick(d, d.span(5*time.Second, year), -d.span(3*time.Minute, year)).Round(time.Second)
 	n.skew.Add(int64(by))
 	return fmt.Sprintf("shift the clock of %s by %v", n.name, by), func() { n.skew.Add(-int64(by)) }
 }
