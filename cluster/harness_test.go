@@ -232,13 +232,17 @@ func settle(nodes ...*testNode) {
 	})
 }
 
-// awaitLeaders waits until the nodes lead these numbers of groups, in some order.
+// awaitLeaders waits until the nodes agree on who leads, and lead these numbers of groups, in some order.
 func awaitLeaders(nodes []*testNode, want ...int) {
 	nodes[0].t.Helper()
 	eventually(nodes[0].t, "leaders to spread", func() error {
 		var counts []int
+		leaders := nodes[0].groups.leaders()
 		for _, n := range nodes {
-			counts = append(counts, groupsLed(n.groups.leaders(), n.name()))
+			if own := n.groups.leaders(); !slices.Equal(own, leaders) {
+				return fmt.Errorf("%s has the leaders %q, and %s %q", nodes[0].name(), leaders, n.name(), own)
+			}
+			counts = append(counts, groupsLed(leaders, n.name()))
 		}
 		if slices.Sort(counts); !slices.Equal(counts, want) {
 			return fmt.Errorf("the nodes lead %v groups", counts)

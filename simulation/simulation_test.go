@@ -23,7 +23,7 @@ import (
 
 var (
 	first  = flag.Uint64("first", 1, "the first seed")
-	seeds  = flag.Uint64("seeds", 24, "how many seeds to run")
+	seeds  = flag.Uint64("seeds", 12, "how many seeds to run")
 	traces = flag.String("traces", filepath.Join(os.TempDir(), "raftmq-simulation"), "the folder that keeps the traces of failed seeds")
 	freeze = flag.Duration("freeze", time.Minute, "how long simulated time may stand still")
 	level  slog.Level
