@@ -25,11 +25,8 @@ func (w *world) dealFaults(d dice) {
 			w.changeMembers(d.fork(), func() { w.storm(d.fork(), deck) })
 		default:
 			w.storm(d.fork(), deck)
-			// The next election might hide what this storm has wedged.
 			if d.oneIn(2) {
-				for _, n := range w.all() {
-					w.probe(Stuck, recoveryLimit, n)
-				}
+				w.requireRecovery(d)
 			}
 		}
 		time.Sleep(d.span(10*time.Millisecond, 2*time.Second))
@@ -39,7 +36,7 @@ func (w *world) dealFaults(d dice) {
 // storm deals faults that overlap. The gaps go down to a millisecond, so that one falls into the election that another caused.
 func (w *world) storm(d dice, deck []fault) {
 	var dealt sync.WaitGroup
-	for range 2 + d.IntN(10) {
+	for range 1 + d.IntN(pick(d, 3, 12)) {
 		f, own := pick(d, deck...), d.fork()
 		dealt.Go(func() {
 			w.deal(own, f, w.victim(own), func() { time.Sleep(own.span(20*time.Millisecond, 10*time.Second)) })
@@ -85,6 +82,26 @@ func (w *world) dealAlone(d dice, f fault) {
 		time.Sleep(d.span(100*time.Millisecond, 5*time.Second))
 		w.probe(Stalled, stallLimit, w.others(d, victim)...)
 	})
+}
+
+// requireRecovery looks for whatever a storm has left stuck, before another election hides it: every node
+// must take sends, and an operator must be able to move each leadership.
+func (w *world) requireRecovery(d dice) {
+	nodes := w.shuffled(d)
+	for _, n := range nodes {
+		w.probe(Stuck, recoveryLimit, n)
+	}
+	for group := range w.shape.Groups {
+		err := w.retry(recoveryLimit, func(ctx context.Context) error {
+			return w.operate(ctx, nodes[0], func(admin *cluster.Admin) error {
+				_, err := admin.TransferLeader(ctx, brokerName(group), "")
+				return err
+			})
+		})
+		if err != nil {
+			w.violate(Stuck, err)
+		}
+	}
 }
 
 // probe requires that every group takes a send through one of the nodes.
