@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/raftmq/raftmq/cluster"
@@ -175,8 +176,11 @@ func transfer(w *world, d dice, n *node) (string, func()) {
 	group, moves, others := brokerName(d.IntN(w.shape.Groups)), 1+d.IntN(8), w.others(d, n)
 	among, percent := append(others[:pick(d, 1, len(others))], n), pick(d, 0, 10, 25)
 	heal := w.net.Disturb(simnet.Fault{Hits: between(among, among), Delay: 500 * time.Millisecond, Spared: 1 - float64(percent)/100})
-	return fmt.Sprintf("transfer %s %d times among %v, %d%% of whose connections are slow", group, moves, among, percent), w.inBackground(func(ctx context.Context) {
+	var moving sync.WaitGroup
+	moving.Go(func() {
 		defer heal()
+		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+		defer cancel()
 		for move := 0; move < moves && ctx.Err() == nil; move++ {
 			w.load.Burst()
 			to := among[move%len(among)]
@@ -188,6 +192,7 @@ func transfer(w *world, d dice, n *node) (string, func()) {
 			time.Sleep(d.span(time.Millisecond, 300*time.Millisecond))
 		}
 	})
+	return fmt.Sprintf("transfer %s %d times among %v, %d%% of whose connections are slow", group, moves, among, percent), moving.Wait
 }
 
 // drain ends with a restart, which ends a drain whether or not it took effect.

@@ -55,7 +55,7 @@ func drawShape(d dice) shape {
 	if d.oneIn(4) {
 		s.RetentionBytes = 3 * s.SegmentBytes
 	}
-	for _, i := range d.Perm(len(faults))[:2+d.IntN(len(faults)-1)] {
+	for _, i := range d.Perm(len(faults))[:1+d.IntN(pick(d, 4, len(faults)))] {
 		s.Faults = append(s.Faults, faults[i].name)
 	}
 	return s
