@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/raftmq/raftmq/cluster/internal/loop"
 	"github.com/raftmq/raftmq/cluster/internal/peer"
 	"github.com/raftmq/raftmq/cluster/internal/space"
+	"github.com/raftmq/raftmq/internal/loop"
 	"github.com/raftmq/raftmq/internal/nodeinfo"
 	"github.com/raftmq/raftmq/store"
 )

@@ -8,8 +8,8 @@ import (
 
 	"github.com/raftmq/raftmq/cluster/internal/clock"
 	"github.com/raftmq/raftmq/cluster/internal/gossip"
-	"github.com/raftmq/raftmq/cluster/internal/loop"
 	"github.com/raftmq/raftmq/cluster/internal/peer"
+	"github.com/raftmq/raftmq/internal/loop"
 	"github.com/raftmq/raftmq/internal/metronome"
 )
 
@@ -79,7 +79,7 @@ func (s clockSyncer) compare(ctx context.Context) {
 }
 
 func (s clockSyncer) keepSaving(ctx context.Context) {
-	for running := s.clock.Await(ctx) == nil; running; running = loop.Sleep(ctx, saveClockEvery, nil) {
+	for running := s.clock.Await(ctx) == nil; running; running = loop.Sleep(ctx, saveClockEvery) == nil {
 		if err := s.dir.SaveClock(s.clock.Memory()); err != nil {
 			s.log.Warn("cannot store the time; a restart may take this run for a long stop", "error", err)
 		}

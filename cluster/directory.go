@@ -6,8 +6,8 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/raftmq/raftmq/cluster/internal/loop"
 	"github.com/raftmq/raftmq/cluster/internal/replica"
+	"github.com/raftmq/raftmq/internal/loop"
 )
 
 // metadataIndex is the position of the group that also holds what is cluster-wide.

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/cluster/internal/gossip"
-	"github.com/raftmq/raftmq/cluster/internal/loop"
+	"github.com/raftmq/raftmq/internal/loop"
 	"github.com/raftmq/raftmq/internal/nodeinfo"
 )
 

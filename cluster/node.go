@@ -14,11 +14,11 @@ import (
 
 	"github.com/raftmq/raftmq/cluster/internal/clock"
 	"github.com/raftmq/raftmq/cluster/internal/datadir"
-	"github.com/raftmq/raftmq/cluster/internal/loop"
 	"github.com/raftmq/raftmq/cluster/internal/membership"
 	"github.com/raftmq/raftmq/cluster/internal/mesh"
 	"github.com/raftmq/raftmq/cluster/internal/space"
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/loop"
 )
 
 // ErrRemoved is a Node's Err after an operator has removed it from its cluster.
@@ -133,7 +133,7 @@ func (n *Node) followRoster(ctx context.Context) error {
 		return err
 	}
 	if roster = n.Roster(); roster.Node(n.Name()) == nil {
-		loop.Sleep(ctx, removalGrace, nil)
+		_ = loop.Sleep(ctx, removalGrace)
 		return ErrRemoved
 	}
 	if err := fsm.CheckLevel(roster.Level); err != nil {

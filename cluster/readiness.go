@@ -9,9 +9,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/raftmq/raftmq/cluster/internal/loop"
 	"github.com/raftmq/raftmq/cluster/internal/peer"
 	"github.com/raftmq/raftmq/cluster/internal/replica"
+	"github.com/raftmq/raftmq/internal/loop"
 )
 
 const (

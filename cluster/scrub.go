@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/raftmq/raftmq/cluster/internal/loop"
+	"github.com/raftmq/raftmq/internal/loop"
 	"github.com/raftmq/raftmq/internal/metronome"
 	"github.com/raftmq/raftmq/store"
 )
@@ -22,7 +22,7 @@ const (
 // rebuilds what is derived, and its replica copies damaged records from a peer.
 func (d *Directory) scrub(ctx context.Context) {
 	var complained time.Time
-	for turn := 0; loop.Sleep(ctx, metronome.Until(scrubInterval), nil); turn++ {
+	for turn := 0; loop.Sleep(ctx, metronome.Until(scrubInterval)) == nil; turn++ {
 		groups := d.All()
 		g := groups[turn%len(groups)]
 		err := g.FSM().Store().Scrub(scrubBytes)

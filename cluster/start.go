@@ -11,7 +11,6 @@ import (
 	"github.com/raftmq/raftmq/cluster/internal/datadir"
 	"github.com/raftmq/raftmq/cluster/internal/founding"
 	"github.com/raftmq/raftmq/cluster/internal/gossip"
-	"github.com/raftmq/raftmq/cluster/internal/loop"
 	"github.com/raftmq/raftmq/cluster/internal/membership"
 	"github.com/raftmq/raftmq/cluster/internal/mesh"
 	"github.com/raftmq/raftmq/cluster/internal/peer"
@@ -19,6 +18,7 @@ import (
 	"github.com/raftmq/raftmq/cluster/internal/secret"
 	"github.com/raftmq/raftmq/cluster/internal/space"
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/loop"
 )
 
 // Start returns once the node has founded or joined its cluster and has opened its groups, which

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/raftmq/raftmq/cluster/internal/loop"
 	"github.com/raftmq/raftmq/cluster/internal/peer"
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/loop"
 )
 
 const (

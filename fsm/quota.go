@@ -168,7 +168,7 @@ func (e *Excess) Error() string {
 		return fmt.Sprintf("%s, and all together have reached the limit of %s; %s, or give each its own limit with `raftmq cluster upgrade`",
 			has, count(q.limit), q.fix)
 	case e.Share < q.limit:
-		return fmt.Sprintf("%s, and others hold so many that its limit is %s in place of %s; %s", has, count(e.Share), count(q.limit), q.fix)
+		return fmt.Sprintf("%s, and its limit is %s instead of %s, because others have used up most of the room; %s", has, count(e.Share), count(q.limit), q.fix)
 	}
 	return fmt.Sprintf("%s, and its limit is %s; %s", has, count(q.limit), q.fix)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/raftmq/raftmq/broker"
 	"github.com/raftmq/raftmq/cluster"
+	"github.com/raftmq/raftmq/internal/loop"
 	"github.com/raftmq/raftmq/internal/settings"
 	"github.com/raftmq/raftmq/server/config"
 )
@@ -31,9 +32,7 @@ func resolveBind(ctx context.Context, s config.Settings, log *slog.Logger) (stri
 		if attempt%30 == 0 {
 			log.Warn("waiting for this node's name to resolve", "reason", err)
 		}
-		select {
-		case <-time.After(time.Second):
-		case <-ctx.Done():
+		if loop.Sleep(ctx, time.Second) != nil {
 			return "", err
 		}
 	}

@@ -55,6 +55,10 @@ type process struct {
 
 func (n *node) address(port int) string { return netip.AddrPortFrom(n.ip, uint16(port)).String() }
 
+func (n *node) endpoint() broker.Endpoint {
+	return broker.Endpoint{Host: n.ip.String(), NameServerPort: nameServerPort, BrokerPort: brokerPort}
+}
+
 // running returns the node's part in the cluster, or nil if it is down or still starting.
 func (n *node) running() *cluster.Node {
 	n.mu.Lock()
@@ -65,14 +69,7 @@ func (n *node) running() *cluster.Node {
 	return n.process.cluster.Load()
 }
 
-// hold keeps the node down until release. It returns the process that must end, if there is one.
-func (n *node) hold() *process {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.holds++
-	return n.process
-}
-
+// release ends one hold, and starts the node if that was the last.
 func (n *node) release() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -93,19 +90,20 @@ func (n *node) release() {
 }
 
 // kill is SIGKILL, which the page cache survives. The node stays down until release.
-func (n *node) kill() { n.end((*simnet.Process).Kill) }
+func (n *node) kill() { n.end((*simnet.Process).Kill, 1) }
 
 // cutPower is kill, but peers hear nothing, and the disk loses some of what was not synced.
 func (n *node) cutPower() {
-	n.end((*simnet.Process).CutPower)
+	n.end((*simnet.Process).CutPower, 1)
 	n.lostPower.Store(true)
 	n.disk.CutPower()
 }
 
-func (n *node) end(disconnect func(*simnet.Process)) {
+// end takes the process away at once, and adds holds.
+func (n *node) end(disconnect func(*simnet.Process), holds int) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.holds++
+	n.holds += holds
 	if p := n.process; p != nil {
 		p.killed.Store(true)
 		p.mount.Kill()
@@ -117,12 +115,14 @@ func (n *node) end(disconnect func(*simnet.Process)) {
 
 // terminate is SIGTERM. It reports whether the process ended in time. The node stays down until release.
 func (n *node) terminate() (inTime bool) {
-	p := n.hold()
-	defer n.release()
-	defer n.kill()
+	n.mu.Lock()
+	n.holds++
+	p := n.process
+	n.mu.Unlock()
 	if p == nil {
 		return true
 	}
+	defer n.end((*simnet.Process).Kill, 0)
 	p.stop()
 	select {
 	case <-p.ended:
@@ -132,16 +132,13 @@ func (n *node) terminate() (inTime bool) {
 	}
 }
 
-// exited starts a process again that has ended by itself.
+// exited starts a process again that has ended by itself, unless the node has left the cluster.
 func (n *node) exited(err error) {
 	n.kill()
-	if errors.Is(err, cluster.ErrRemoved) {
-		n.world.log.Info("exits, since it was removed", "node", n.name)
-		return
+	if n.judgeExit(err); !errors.Is(err, cluster.ErrRemoved) {
+		time.Sleep(time.Second)
+		n.release()
 	}
-	n.judgeExit(err)
-	time.Sleep(time.Second)
-	n.release()
 }
 
 func (n *node) judgeExit(err error) {
@@ -182,9 +179,8 @@ func (n *node) serve(ctx context.Context, p *process) error {
 func (n *node) configure(p *process) (cluster.Config, broker.Config, error) {
 	w, booted := n.world, time.Now()
 	log := slog.New(whileAlive{w.log.Handler(), p}).With("node", n.name)
-	endpoint := broker.Endpoint{Host: n.ip.String(), NameServerPort: nameServerPort, BrokerPort: brokerPort}
 	b := broker.Config{
-		Listeners: []broker.Listener{{Bind: endpoint, Advertise: endpoint}},
+		Listeners: []broker.Listener{{Bind: n.endpoint(), Advertise: n.endpoint()}},
 		Values:    w.shape.settings(), Topics: []broker.Topic{{Name: probeTopic, Queues: 1}},
 		Logger: log, Network: p.net,
 	}

@@ -92,11 +92,9 @@ func (w *world) requireRecovery(d dice) {
 		w.probe(Stuck, recoveryLimit, n)
 	}
 	for group := range w.shape.Groups {
-		err := w.retry(recoveryLimit, func(ctx context.Context) error {
-			return w.operate(ctx, nodes[0], func(admin *cluster.Admin) error {
-				_, err := admin.TransferLeader(ctx, brokerName(group), "")
-				return err
-			})
+		err := w.insist(nodes[0], func(ctx context.Context, admin *cluster.Admin) error {
+			_, err := admin.TransferLeader(ctx, brokerName(group), "")
+			return err
 		})
 		if err != nil {
 			w.violate(Stuck, err)
@@ -109,7 +107,7 @@ func (w *world) probe(rule history.Rule, limit time.Duration, via ...*node) {
 	for group := range w.shape.Groups {
 		err := w.retry(limit, func(ctx context.Context) error {
 			via = append(via[1:], via[0])
-			_, err := w.client.Send(ctx, client.Queue{Topic: probeTopic, Address: via[0].address(brokerPort + 10*group)}, "", []byte("probe"))
+			_, err := w.client.Send(ctx, client.Queue{Topic: probeTopic, Address: via[0].address(via[0].endpoint().GroupPort(group))}, "", []byte("probe"))
 			return err
 		})
 		if err != nil {

@@ -62,7 +62,7 @@ func Run(seed uint64, trace io.Writer, level slog.Level) *history.Report {
 	}
 
 	report := w.exercise(d, seed)
-	if w.failed() {
+	if w.failed() || len(report.Violations) > 0 {
 		_ = pprof.Lookup("goroutine").WriteTo(trace, 1)
 	}
 	w.shutDown()
@@ -93,7 +93,7 @@ func (w *world) exercise(d dice, seed uint64) *history.Report {
 	var err error
 	w.load, err = check.Start(context.Background(), check.Options{
 		Client: options, Seed: seed + 1, Pace: pace, AnyNode: true, Expiring: w.shape.RetentionBytes > 0, Settle: recoveryLimit,
-		Extra: w.shape.Extra, ClockSlack: w.clockSlack(),
+		Extra: w.shape.Extra, ClockSlack: 2 * w.shape.Drift, // every shift of a clock is large enough to be noticed
 	})
 	if err != nil {
 		w.violate(Stuck, err)
@@ -112,24 +112,19 @@ func (w *world) exercise(d dice, seed uint64) *history.Report {
 	return history.Judge(record)
 }
 
-// clockSlack is how far two nodes' times can differ. Every shift of a clock is large enough to be noticed.
-func (w *world) clockSlack() time.Duration { return 2 * w.shape.Drift }
-
 // verify has the nodes compare their messages, queues and tables, as `raftmq verify` does. Queue files
 // are never synced, so one that a power cut has torn may be found now, and gets the time to be rebuilt.
 func (w *world) verify() {
 	var fatal error
-	err := w.retry(recoveryLimit, func(ctx context.Context) error {
-		return w.operate(ctx, w.all()[0], func(admin *cluster.Admin) error {
-			outcome, err := admin.Verify(ctx)
-			for _, g := range outcome.Groups {
-				if slices.ContainsFunc(g.Problems, func(p cluster.Problem) bool { return !w.tornByPowerCut(p) }) {
-					fatal = outcome.Err()
-					return nil
-				}
+	err := w.insist(w.all()[0], func(ctx context.Context, admin *cluster.Admin) error {
+		outcome, err := admin.Verify(ctx)
+		for _, g := range outcome.Groups {
+			if slices.ContainsFunc(g.Problems, func(p cluster.Problem) bool { return !w.tornByPowerCut(p) }) {
+				fatal = outcome.Err()
+				return nil
 			}
-			return errors.Join(err, outcome.Err())
-		})
+		}
+		return errors.Join(err, outcome.Err())
 	})
 	if err = cmp.Or(fatal, err); err != nil {
 		w.violate(Diverged, err)

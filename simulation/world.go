@@ -128,18 +128,23 @@ func (w *world) retry(limit time.Duration, attempt func(context.Context) error) 
 	return last
 }
 
+// insist repeats an operator's request at a node for as long as the cluster may take to recover.
+func (w *world) insist(via *node, request func(context.Context, *cluster.Admin) error) error {
+	return w.retry(recoveryLimit, func(ctx context.Context) error {
+		return w.operate(ctx, via, func(admin *cluster.Admin) error { return request(ctx, admin) })
+	})
+}
+
 // awaitHealthy waits until `raftmq status` finds every node ready, which it must soon be once no fault is left.
 func (w *world) awaitHealthy() bool {
 	nodes := w.all()
-	err := w.retry(recoveryLimit, func(ctx context.Context) error {
-		return w.operate(ctx, nodes[0], func(admin *cluster.Admin) error {
-			status, err := admin.Status(ctx)
-			ready := func(n cluster.NodeStatus) bool { return n.State == cluster.StateReady }
-			if err == nil && len(slices.DeleteFunc(slices.Clone(status.Nodes), ready)) > 0 || len(status.Nodes) != len(nodes) && err == nil {
-				err = fmt.Errorf("%+v", status)
-			}
-			return err
-		})
+	err := w.insist(nodes[0], func(ctx context.Context, admin *cluster.Admin) error {
+		status, err := admin.Status(ctx)
+		notReady := func(n cluster.NodeStatus) bool { return n.State != cluster.StateReady }
+		if err == nil && (len(status.Nodes) != len(nodes) || slices.ContainsFunc(status.Nodes, notReady)) {
+			return fmt.Errorf("%+v", status)
+		}
+		return err
 	})
 	if err != nil {
 		w.violate(Stuck, err)

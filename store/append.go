@@ -48,7 +48,7 @@ func (s *Store) Confirm(offset LogOffset) {
 	}
 	s.unconfirmed = append(s.unconfirmed[:0], s.unconfirmed[n:]...)
 	s.log.Confirm(offset)
-	s.progress.nudge()
+	s.progress.wake.Notify()
 }
 
 // ConfirmOffset returns the end of what readers see.

@@ -52,7 +52,7 @@ func (d *dispatcher) run(loaded []*queue) {
 		more, err := d.step()
 		d.logFailure(err)
 		if more {
-			d.progress.nudge()
+			d.progress.wake.Notify()
 		} else if len(d.unwritten.dirty) > 0 || d.failing {
 			quiet.Reset(quietPeriod)
 		}

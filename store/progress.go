@@ -4,12 +4,14 @@ import (
 	"context"
 	"slices"
 	"sync"
+
+	"github.com/raftmq/raftmq/internal/loop"
 )
 
 // progress is where the dispatcher meets other goroutines. It outlives the
 // dispatcher, which Restore replaces.
 type progress struct {
-	wake chan struct{}
+	wake loop.Signal
 
 	mu       sync.Mutex
 	watchers []func(topic string, queue int32)
@@ -73,13 +75,6 @@ func (s *Reader) await(ctx context.Context, index bool) error {
 	}
 }
 
-func (p *progress) nudge() {
-	select {
-	case p.wake <- struct{}{}:
-	default:
-	}
-}
-
 // update changes p under its lock, and wakes those who wait.
 func (p *progress) update(change func()) {
 	p.mu.Lock()
@@ -108,12 +103,12 @@ func (p *progress) requestRebuild(q *queue, cause error) {
 		}
 		p.complete, p.requests.queues[q] = false, cause
 	})
-	p.nudge()
+	p.wake.Notify()
 }
 
 func (p *progress) requestReindex(cause error) {
 	p.update(func() { p.indexed, p.requests.index = false, cause })
-	p.nudge()
+	p.wake.Notify()
 }
 
 func (p *progress) takeRequests() (taken requests) {

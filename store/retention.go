@@ -43,7 +43,7 @@ func (s *Store) Trim(trim Trim) {
 		}
 	}
 	s.minOffset.Store(int64(max(s.MinOffset(), s.log.SegmentStart(min(trim.MinOffset, s.log.End())))))
-	s.progress.nudge()
+	s.progress.wake.Notify()
 }
 
 // SegmentStart returns where the segment of an offset starts.

@@ -19,6 +19,7 @@ import (
 	"github.com/raftmq/raftmq/internal/codec"
 	"github.com/raftmq/raftmq/internal/disk"
 	"github.com/raftmq/raftmq/internal/iosync"
+	"github.com/raftmq/raftmq/internal/loop"
 	"github.com/raftmq/raftmq/store/internal/commitlog"
 	"github.com/raftmq/raftmq/store/internal/keyindex"
 	"github.com/raftmq/raftmq/store/internal/queuefile"
@@ -120,7 +121,7 @@ func Open(options Options, checkpoint Checkpoint) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{Reader: &Reader{options: options, files: queuefile.New(options.FS)}}
-	s.progress.wake = make(chan struct{}, 1)
+	s.progress.wake = loop.NewSignal()
 	var err error
 	if s.log, err = commitlog.Open(options.FS, options.Dir, options.SegmentBytes, s.reportDamage); err != nil {
 		return nil, err

@@ -51,7 +51,7 @@ func (s *Store) Repair(from LogOffset, chunk []byte) (next LogOffset, err error)
 		return from, err
 	}
 	defer s.leave()
-	defer s.progress.nudge()
+	defer s.progress.wake.Notify()
 	return s.log.Repair(from, chunk)
 }
 

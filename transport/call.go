@@ -76,7 +76,7 @@ func (c *Conn) request(command Command, done func(*Command, error)) (opaque int3
 		c.calls = make(map[int32]func(*Command, error))
 	}
 	c.calls[c.lastOpaque] = done
-	c.nudge() // the reader now has callHeadroom
+	c.wake.Notify() // the reader now has callHeadroom
 	return c.lastOpaque, nil
 }
 

@@ -10,6 +10,8 @@ import (
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
+
+	"github.com/raftmq/raftmq/internal/loop"
 )
 
 // ErrClosed is wrapped by the error of any operation on a connection that has ended.
@@ -33,7 +35,7 @@ type Conn struct {
 	sharedLimits  *sharedLimits
 	handler       Handler
 	done          chan struct{}
-	wake          chan struct{} // tells a waiting reader to look again
+	wake          loop.Signal // tells a waiting reader to look again
 	writers       sync.WaitGroup
 
 	// Readings of sharedLimits.clock, for the sweeper. The last two are 0 unless a read or write is being timed.
@@ -61,7 +63,7 @@ func newConn(socket net.Conn, shared *sharedLimits, handler Handler) *Conn {
 		sharedLimits: shared,
 		handler:      handler,
 		done:         make(chan struct{}),
-		wake:         make(chan struct{}, 1),
+		wake:         loop.NewSignal(),
 	}
 	c.activeAt.Store(shared.clock.Load())
 	return c
@@ -133,17 +135,9 @@ func (c *Conn) guard(f func()) (returned bool) {
 	return true
 }
 
-// nudge makes the reader check again whatever it waits for.
-func (c *Conn) nudge() {
-	select {
-	case c.wake <- struct{}{}:
-	default:
-	}
-}
-
 // progressed wakes the reader and anyone in await. It needs mu.
 func (c *Conn) progressed() {
-	c.nudge()
+	c.wake.Notify()
 	if c.progress != nil {
 		close(c.progress)
 		c.progress = nil

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/raftmq/raftmq/internal/loop"
 )
 
 const (
@@ -30,7 +32,7 @@ type Server struct {
 	sweeping     bool
 	stopped      bool
 	complainedAt time.Time
-	emptied      chan struct{} // tells the sweeper that the last connection has gone
+	emptied      loop.Signal // tells the sweeper that the last connection has gone
 }
 
 // NewServer returns a Server with no listeners yet.
@@ -38,7 +40,7 @@ func NewServer(options Options) *Server {
 	return &Server{
 		sharedLimits: newSharedLimits(options.withDefaults(), backlogBytes),
 		conns:        make(map[*Conn]struct{}),
-		emptied:      make(chan struct{}, 1),
+		emptied:      loop.NewSignal(),
 	}
 }
 
@@ -105,10 +107,7 @@ func (s *Server) remove(c *Conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if delete(s.conns, c); len(s.conns) == 0 {
-		select {
-		case s.emptied <- struct{}{}:
-		default:
-		}
+		s.emptied.Notify()
 	}
 }
 
@@ -186,7 +185,7 @@ func (c *Conn) drain(ctx context.Context) bool {
 	defer c.Close()
 	c.mu.Lock()
 	c.draining = true
-	c.nudge()
+	c.wake.Notify()
 	err := c.await(ctx, func() bool { return c.inFlight.requests == 0 && c.flushed() })
 	if err == nil {
 		c.err = ErrClosed

@@ -75,7 +75,7 @@ func (c *Conn) buildNext() {
 	c.lazy[0] = lazyReply{}
 	c.lazy = c.lazy[1:]
 	c.sharedLimits.lazyReplies.Add(-1)
-	c.nudge()
+	c.wake.Notify()
 	if next.request.finished {
 		return
 	}
@@ -103,7 +103,7 @@ func (c *Conn) sendQueued() {
 		c.stopSending(err)
 	}
 	c.recycle(batch)
-	c.nudge()
+	c.wake.Notify()
 }
 
 func (c *Conn) send(b []byte) error {

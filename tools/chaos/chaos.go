@@ -11,6 +11,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/raftmq/raftmq/internal/loop"
 	"github.com/raftmq/raftmq/tools/check"
 	"github.com/raftmq/raftmq/tools/check/history"
 	"github.com/raftmq/raftmq/tools/client"
@@ -153,7 +154,7 @@ func (c *testbed) runSchedule(ctx context.Context, o Options, load *check.Run) e
 		return nil
 	}
 	for s := range schedule(o.Seed, o.Faults) {
-		if err := client.Sleep(ctx, s.delay); err != nil || load.Now() >= o.Duration {
+		if err := loop.Sleep(ctx, s.delay); err != nil || load.Now() >= o.Duration {
 			return err
 		}
 		canaries, err := c.prepare(ctx, &s)
@@ -161,11 +162,11 @@ func (c *testbed) runSchedule(ctx context.Context, o Options, load *check.Run) e
 			return fmt.Errorf("before %s: %w", s.name, err)
 		}
 		err = apply(s, func() error {
-			err := client.Sleep(ctx, s.duration/2)
+			err := loop.Sleep(ctx, s.duration/2)
 			if err == nil && s.second != nil {
-				err = apply(c.chooseSecondTargets(s), func() error { return client.Sleep(ctx, s.second.duration) })
+				err = apply(c.chooseSecondTargets(s), func() error { return loop.Sleep(ctx, s.second.duration) })
 			}
-			if err = cmp.Or(err, client.Sleep(ctx, s.duration/2)); err != nil || !s.mustBeMasked() {
+			if err = cmp.Or(err, loop.Sleep(ctx, s.duration/2)); err != nil || !s.mustBeMasked() {
 				return err
 			}
 			if _, err := c.sendCanaries(ctx, s.others[0]); err != nil {

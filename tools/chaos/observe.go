@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/cluster"
-	"github.com/raftmq/raftmq/tools/client"
+	"github.com/raftmq/raftmq/internal/loop"
 )
 
 // errFinal is wrapped by an error that no waiting can cure.
@@ -25,7 +25,7 @@ func (c *testbed) retry(ctx context.Context, attempt func(context.Context) error
 			}
 		}
 		err := attempt(ctx)
-		if err == nil || errors.Is(err, errFinal) || client.Sleep(ctx, 100*time.Millisecond) != nil {
+		if err == nil || errors.Is(err, errFinal) || loop.Sleep(ctx, 100*time.Millisecond) != nil {
 			return err
 		}
 	}

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/raftmq/raftmq/tools/client"
+	"github.com/raftmq/raftmq/internal/loop"
 )
 
 // BurstLength is the time over which the workers of a burst begin their calls.
@@ -49,13 +49,13 @@ func (w *worker) upTo(d time.Duration) time.Duration { return time.Duration(w.ra
 
 // rest is pause, after which a worker takes a random place in the burst.
 func (w *worker) rest(d time.Duration) bool {
-	return w.pause(w.ctx, d) && (w.options.Pace == 0 || client.Sleep(w.ctx, w.upTo(BurstLength)) == nil)
+	return w.pause(w.ctx, d) && (w.options.Pace == 0 || loop.Sleep(w.ctx, w.upTo(BurstLength)) == nil)
 }
 
 // pause waits for d, or for the next burst if the run has a pace. It reports whether ctx outlasted the wait.
 func (r *Run) pause(ctx context.Context, d time.Duration) bool {
 	if r.options.Pace == 0 {
-		return client.Sleep(ctx, d) == nil
+		return loop.Sleep(ctx, d) == nil
 	}
 	select {
 	case <-ctx.Done():
@@ -73,7 +73,7 @@ func (r *Run) Burst() {
 }
 
 func (w *worker) keepPace() {
-	for client.Sleep(w.ctx, w.options.Pace/2+w.upTo(w.options.Pace)) == nil {
+	for loop.Sleep(w.ctx, w.options.Pace/2+w.upTo(w.options.Pace)) == nil {
 		w.Burst()
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/raftmq/raftmq/internal/loop"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/internal/record"
 )
@@ -207,7 +208,7 @@ func (r *consumer) pull(ctx context.Context, c *cursor, at cursor) {
 
 // relocate pauses, and returns q at the address that the name servers now give.
 func (r *consumer) relocate(ctx context.Context, q Queue) Queue {
-	if Sleep(ctx, retryPause) != nil {
+	if loop.Sleep(ctx, retryPause) != nil {
 		return q
 	}
 	queues, _ := r.client.ReadQueues(ctx, q.Topic) // without them, the old address is tried again
@@ -256,15 +257,6 @@ func (r *consumer) commit(ctx context.Context) (first error) {
 		c.committed = c.position()
 	}
 	return first
-}
-
-// Sleep waits between requests, and returns ctx's error if that ends first.
-func Sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err()
 }
 
 func transient(err error) bool {

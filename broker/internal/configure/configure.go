@@ -12,6 +12,7 @@ import (
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/loop"
 	"github.com/raftmq/raftmq/internal/nodeinfo"
 	"github.com/raftmq/raftmq/internal/notation"
 	"github.com/raftmq/raftmq/internal/settings"
@@ -34,7 +35,7 @@ type Config struct {
 type Service struct {
 	core   *core.Core
 	config Config
-	wake   chan struct{}
+	wake   loop.Signal
 	// settled is closed once the node has learnt the cluster's settings, and the cluster its flags.
 	settled chan struct{}
 	older   olderMembers
@@ -50,7 +51,7 @@ type Service struct {
 
 // Serve makes c obey the cluster's settings. Until they are known it deletes nothing and trusts nobody.
 func Serve(c *core.Core, config Config) *Service {
-	s := &Service{core: c, config: config, flags: config.Flags, wake: make(chan struct{}, 1), settled: make(chan struct{})}
+	s := &Service{core: c, config: config, flags: config.Flags, wake: loop.NewSignal(), settled: make(chan struct{})}
 	s.change(func() {})
 	c.Network.Handle(flagsService, s.serveFlags)
 	c.Network.Handle(tableService, s.receiveTable)
@@ -79,14 +80,7 @@ func (s *Service) isSettled() bool {
 // SetFlags replaces the node's flags, as a restart with others would.
 func (s *Service) SetFlags(flags settings.Texts) {
 	s.change(func() { s.flags = flags })
-	s.wakeUp()
-}
-
-func (s *Service) wakeUp() {
-	select {
-	case s.wake <- struct{}{}:
-	default:
-	}
+	s.wake.Notify()
 }
 
 // adopt never goes back, as a replica does that is replaced by an empty one.
@@ -94,7 +88,7 @@ func (s *Service) adopt(table settings.Table) {
 	s.change(func() {
 		if table.Version > s.table.Version {
 			s.table = table
-			s.wakeUp()
+			s.wake.Notify()
 		}
 	})
 }

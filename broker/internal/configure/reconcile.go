@@ -9,6 +9,7 @@ import (
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/loop"
 	"github.com/raftmq/raftmq/internal/metronome"
 	"github.com/raftmq/raftmq/internal/nodeinfo"
 	"github.com/raftmq/raftmq/internal/settings"
@@ -31,10 +32,8 @@ func (s *Service) run(ctx context.Context) {
 		if errors.Is(err, errTooFewFlags) && attempt%100 == 0 {
 			s.core.Logger.Info("waiting to learn the cluster's settings", "reason", err)
 		}
-		select {
-		case <-ctx.Done():
+		if loop.Sleep(ctx, startRetry) != nil {
 			return
-		case <-time.After(startRetry):
 		}
 	}
 	for {

@@ -5,7 +5,6 @@ package core
 import (
 	"context"
 	"log/slog"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -14,6 +13,7 @@ import (
 
 	"github.com/raftmq/raftmq/broker/internal/filter"
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/loop"
 	"github.com/raftmq/raftmq/internal/metronome"
 	"github.com/raftmq/raftmq/internal/settings"
 )
@@ -25,10 +25,7 @@ type Core struct {
 	Directory Directory
 	Logger    *slog.Logger
 
-	ctx   context.Context
-	stop  context.CancelFunc
-	tasks sync.WaitGroup
-
+	tasks         *loop.Runner
 	settings      atomic.Pointer[Settings]
 	groups        atomic.Pointer[[]*Group]
 	onStart       []func()
@@ -46,10 +43,9 @@ type Core struct {
 
 // New returns a Core that does nothing until Start.
 func New(metadata MetadataLog, directory Directory, env Environment, log *slog.Logger) *Core {
-	c := &Core{Environment: env, Directory: directory, Logger: log, admission: newAdmission()}
+	c := &Core{Environment: env, Directory: directory, Logger: log, tasks: loop.NewRunner(), admission: newAdmission()}
 	c.Metadata = &Metadata{metadata, proposer{c, metadata}}
 	c.quotas.byLog = map[string]*simplelru.LRU[LimitedTenant, quotaCount]{}
-	c.ctx, c.stop = context.WithCancel(context.Background())
 	c.groups.Store(new([]*Group))
 	c.filters, _ = lru.New[fsm.Subscription, *filter.Filter](cachedFilters) // fails only for a size below 1
 	c.topicChanges, _ = lru.New[string, time.Time](changesKept)
@@ -101,7 +97,7 @@ func (c *Core) adoptGroups() {
 func (c *Core) Groups() []*Group { return *c.groups.Load() }
 
 // Go runs task in the background. Its context ends at Close, which waits for it.
-func (c *Core) Go(task func(context.Context)) { c.tasks.Go(func() { task(c.ctx) }) }
+func (c *Core) Go(task func(context.Context)) { c.tasks.Go(task) }
 
 // Every runs task at intervals until Close.
 func (c *Core) Every(interval time.Duration, task func(context.Context)) {
@@ -119,7 +115,7 @@ func (c *Core) Every(interval time.Duration, task func(context.Context)) {
 
 // Close ends background tasks and held requests. Other requests go on working.
 func (c *Core) Close() {
-	c.stop()
+	c.tasks.Cancel()
 	c.tasks.Wait()
 }
 

@@ -3,10 +3,10 @@ package core
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/loop"
 	"github.com/raftmq/raftmq/store"
 )
 
@@ -63,14 +63,7 @@ func (g *Group) RefreshQueues(ctx context.Context) error {
 
 // EachGroup runs work on all groups at once, and joins the errors.
 func (c *Core) EachGroup(work func(*Group) error) error {
-	groups := c.Groups()
-	errs := make([]error, len(groups))
-	var running sync.WaitGroup
-	for i, g := range groups {
-		running.Go(func() { errs[i] = work(g) })
-	}
-	running.Wait()
-	return errors.Join(errs...)
+	return errors.Join(loop.Parallel(c.Groups(), func(_ int, g *Group) error { return work(g) })...)
 }
 
 // Metadata is what is cluster-wide: settings, users, consumer groups, and clients' registrations.

@@ -139,7 +139,7 @@ func (c *Core) Wait(ctx context.Context, consumerGroup string, hold Hold, signal
 	case <-timer.C:
 	case <-ctx.Done():
 		return Unavailable.Errorf("the request was abandoned: %w", ctx.Err())
-	case <-c.ctx.Done():
+	case <-c.tasks.Context().Done():
 		return Unavailable.Errorf("node %s is stopping; refresh the route", c.NodeName)
 	}
 	return nil

@@ -12,6 +12,7 @@ import (
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/codec"
+	"github.com/raftmq/raftmq/internal/loop"
 	"github.com/raftmq/raftmq/internal/record"
 )
 
@@ -82,10 +83,8 @@ func awaitRegistration(ctx context.Context, c *core.Core, client string) error {
 		return err
 	}
 	for began := time.Now(); len(metadata.Tables().ProducerRegistrations(client)) == 0 && time.Since(began) < firstHeartbeat; {
-		select {
-		case <-ctx.Done():
+		if loop.Sleep(ctx, 50*time.Millisecond) != nil {
 			return ctx.Err()
-		case <-time.After(50 * time.Millisecond):
 		}
 	}
 	return nil

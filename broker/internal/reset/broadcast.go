@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/codec"
+	"github.com/raftmq/raftmq/internal/loop"
 	"github.com/raftmq/raftmq/internal/protocol"
 )
 
@@ -42,12 +42,7 @@ func notify(ctx context.Context, c *core.Core, consumption fsm.Consumption, memb
 	if consumption.Type == protocol.Polling { // such consumers discard a Notice
 		return core.IllegalOperation.Errorf("the members of %q broadcast and poll, so only they can move their offsets; call seek in each", notice.ConsumerGroup)
 	}
-	errs := make([]error, len(members))
-	var telling sync.WaitGroup
-	for i, member := range members {
-		telling.Go(func() { errs[i] = notifyMember(ctx, c, member, notice) })
-	}
-	telling.Wait()
+	errs := loop.Parallel(members, func(_ int, member fsm.Member) error { return notifyMember(ctx, c, member, notice) })
 	if err := errors.Join(errs...); err != nil {
 		return core.Unavailable.Errorf("some broadcasting members were not told; repeat the reset once they have reconnected: %w", err)
 	}

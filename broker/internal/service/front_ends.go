@@ -6,6 +6,7 @@ import (
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/route"
+	"github.com/raftmq/raftmq/internal/loop"
 )
 
 // FrontEnd is a protocol whose clients keep connections.
@@ -75,10 +76,8 @@ func (s *Set) awaitClientsGone(ctx context.Context) error {
 		return nil
 	}
 	for end := time.Now().Add(route.Lifetime); s.routedSessions.Load() > 0 && time.Now().Before(end); {
-		select {
-		case <-ctx.Done():
+		if loop.Sleep(ctx, 100*time.Millisecond) != nil {
 			return ctx.Err()
-		case <-time.After(100 * time.Millisecond):
 		}
 	}
 	return nil

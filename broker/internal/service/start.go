@@ -10,6 +10,7 @@ import (
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/metrics"
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/loop"
 )
 
 // Start runs the duties, opens the front ends' ports, and returns when every group can serve.
@@ -61,10 +62,8 @@ func (s *Set) openGroup(ctx context.Context, g *core.Group) error {
 		if attempt%12 == 1 {
 			s.core.Logger.Info("waiting for a majority of the group's nodes, or for this replica to catch up", "group", g.Name())
 		}
-		select {
-		case <-ctx.Done():
+		if loop.Sleep(ctx, 50*time.Millisecond) != nil {
 			return ctx.Err()
-		case <-time.After(50 * time.Millisecond):
 		}
 	}
 }

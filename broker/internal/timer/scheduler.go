@@ -8,6 +8,7 @@ import (
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/loop"
 	"github.com/raftmq/raftmq/internal/record"
 )
 
@@ -23,7 +24,7 @@ const (
 // log's stands still between entries.
 type scheduler struct {
 	group *core.Group
-	wake  chan struct{}
+	wake  loop.Signal
 	// current says that the replica was refreshed since this node took the lead, so it knows every
 	// timer and cannot pass one over.
 	current bool
@@ -31,13 +32,10 @@ type scheduler struct {
 }
 
 func newScheduler(g *core.Group) *scheduler {
-	c := &scheduler{group: g, wake: make(chan struct{}, 1)}
+	c := &scheduler{group: g, wake: loop.NewSignal()}
 	g.Watch(func(event fsm.Event) {
 		if added, ok := event.(fsm.TimerScheduled); ok && added.Due <= roundUp(g.Core.Clock.Now().Add(maxSleep)) {
-			select {
-			case c.wake <- struct{}{}:
-			default:
-			}
+			c.wake.Notify()
 		}
 	})
 	return c

@@ -16,8 +16,8 @@ import (
 
 	"github.com/hashicorp/memberlist"
 
-	"github.com/raftmq/raftmq/cluster/internal/loop"
 	"github.com/raftmq/raftmq/internal/iosync"
+	"github.com/raftmq/raftmq/internal/loop"
 )
 
 const (

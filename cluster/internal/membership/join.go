@@ -12,9 +12,9 @@ import (
 
 	"github.com/raftmq/raftmq/cluster/internal/founding"
 	"github.com/raftmq/raftmq/cluster/internal/gossip"
-	"github.com/raftmq/raftmq/cluster/internal/loop"
 	"github.com/raftmq/raftmq/cluster/internal/mesh"
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/loop"
 )
 
 // DefaultClusterName is the name of a cluster that was given none. A node that has it joins a cluster of any name.

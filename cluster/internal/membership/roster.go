@@ -12,10 +12,10 @@ import (
 
 	"github.com/raftmq/raftmq/cluster/internal/datadir"
 	"github.com/raftmq/raftmq/cluster/internal/gossip"
-	"github.com/raftmq/raftmq/cluster/internal/loop"
 	"github.com/raftmq/raftmq/cluster/internal/mesh"
 	"github.com/raftmq/raftmq/cluster/internal/peer"
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/loop"
 )
 
 const rosterService = "cluster/roster"

@@ -49,10 +49,7 @@ func (in *instance) offer(ctx context.Context, data []byte) {
 func (r *Raft) noteTaken(entries []*raft.Log) {
 	for _, e := range entries {
 		if len(e.Data) > 0 && r.offered.CompareAndSwap(&e.Data[0], nil) {
-			select {
-			case r.taken <- struct{}{}:
-			default:
-			}
+			r.taken.Notify()
 		}
 	}
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/raftmq/raftmq/cluster/internal/raftstore"
 	"github.com/raftmq/raftmq/internal/iosync"
+	"github.com/raftmq/raftmq/internal/loop"
 )
 
 const (
@@ -73,7 +74,7 @@ type Raft struct {
 
 	appending iosync.Mutex
 	offered   atomic.Pointer[byte] // the first byte of the entry that the library has yet to take
-	taken     chan struct{}
+	taken     loop.Signal
 }
 
 // instance is one run of the library. It is also that run's transport and state machine.
@@ -89,7 +90,7 @@ type instance struct {
 
 // New returns a Raft that answers nothing more once ctx has ended. Call Start before any other method.
 func New(ctx context.Context, config Config) *Raft {
-	return &Raft{config: config, ctx: ctx, taken: make(chan struct{}, 1)}
+	return &Raft{config: config, ctx: ctx, taken: loop.NewSignal()}
 }
 
 // Start starts the library as a follower, at the entry that the machine has reached [StartAtSnapshot].

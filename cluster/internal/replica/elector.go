@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/cluster/internal/link"
-	"github.com/raftmq/raftmq/cluster/internal/loop"
 	"github.com/raftmq/raftmq/cluster/internal/raftadapter"
+	"github.com/raftmq/raftmq/internal/loop"
 )
 
 const (
@@ -83,9 +83,9 @@ func (el *elector) run() {
 		// The first retries are quick, since the others notice a closed connection a moment apart.
 		for delay := 5 * time.Millisecond; el.leaderless() && slices.Contains(el.r.Voters(), el.r.id); delay = min(delay*3/2, electionGrace) {
 			if el.ready() && el.poll() && el.ready() && el.r.raft.Campaign() == nil {
-				loop.Sleep(ctx, tick/2, nil) // by then the new term is stored, and ready is false
+				_ = loop.Sleep(ctx, tick/2) // by then the new term is stored, and ready is false
 			}
-			if !loop.Sleep(ctx, delay, el.wake) {
+			if el.wake.Sleep(ctx, delay) != nil {
 				return
 			}
 		}

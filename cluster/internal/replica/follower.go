@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/cluster/internal/link"
-	"github.com/raftmq/raftmq/cluster/internal/loop"
 	"github.com/raftmq/raftmq/cluster/internal/raftadapter"
 	"github.com/raftmq/raftmq/internal/iosync"
+	"github.com/raftmq/raftmq/internal/loop"
 	"github.com/raftmq/raftmq/internal/metronome"
 )
 
@@ -98,7 +98,7 @@ func (f *follower) status() Follower {
 }
 
 func (f *follower) sendHeartbeats() {
-	for next := true; next; next = loop.Sleep(f.ctx, metronome.Until(heartbeatInterval), nil) {
+	for next := true; next; next = loop.Sleep(f.ctx, metronome.Until(heartbeatInterval)) == nil {
 		var answer raftadapter.AppendAnswer
 		err := f.sendEmpty(&f.heartbeats, callTimeout, kindHeartbeat, &answer)
 		if f.ctx.Err() == nil {

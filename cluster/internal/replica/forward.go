@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/cluster/internal/link"
-	"github.com/raftmq/raftmq/cluster/internal/loop"
 	"github.com/raftmq/raftmq/internal/codec"
+	"github.com/raftmq/raftmq/internal/loop"
 )
 
 const (
@@ -30,7 +30,7 @@ func (p *proposer) run() {
 		case p.awaitWork(v):
 			if err := p.forward(v); v.ctx.Err() == nil {
 				p.r.logger.Debug("cannot forward to the leader", "leader", v.leader.Node(), "error", err)
-				loop.Sleep(v.ctx, redialInterval, nil)
+				_ = loop.Sleep(v.ctx, redialInterval)
 			}
 		}
 	}

@@ -8,8 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/raftmq/raftmq/cluster/internal/loop"
 	"github.com/raftmq/raftmq/internal/iosync"
+	"github.com/raftmq/raftmq/internal/loop"
 )
 
 // removalGrace is how long a removed server is still sent to, so that it learns of its removal.

@@ -4,10 +4,10 @@ import (
 	"context"
 	"sync/atomic"
 
-	"github.com/raftmq/raftmq/cluster/internal/loop"
 	"github.com/raftmq/raftmq/cluster/internal/raftstore"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/iosync"
+	"github.com/raftmq/raftmq/internal/loop"
 )
 
 // machine applies committed entries to the FSM and hands each batch's results to its proposer.

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/raftmq/raftmq/cluster/internal/loop"
+	"github.com/raftmq/raftmq/internal/loop"
 )
 
 // proposalTimeout is how long a proposal waits while none is being committed. Clients give up after 3 s.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/cluster/internal/link"
-	"github.com/raftmq/raftmq/cluster/internal/loop"
+	"github.com/raftmq/raftmq/internal/loop"
 	"github.com/raftmq/raftmq/internal/metronome"
 	"github.com/raftmq/raftmq/store"
 )
@@ -17,7 +17,7 @@ const repairInterval = time.Second
 // replica's. All replicas hold the same bytes below their confirmOffset, so any will do.
 func (r *Replica) repair() {
 	reported := map[store.LogOffset]bool{}
-	for loop.Sleep(r.ctx, metronome.Until(repairInterval), nil) {
+	for loop.Sleep(r.ctx, metronome.Until(repairInterval)) == nil {
 		for _, damaged := range r.FSM().Store().Damaged() {
 			if err := r.repairRange(damaged); err != nil && !reported[damaged.From] && r.ctx.Err() == nil {
 				reported[damaged.From] = true

@@ -15,12 +15,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/raftmq/raftmq/cluster/internal/loop"
 	"github.com/raftmq/raftmq/cluster/internal/raftadapter"
 	"github.com/raftmq/raftmq/cluster/internal/raftstore"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/disk"
 	"github.com/raftmq/raftmq/internal/iosync"
+	"github.com/raftmq/raftmq/internal/loop"
 	"github.com/raftmq/raftmq/store"
 )
 

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/raftmq/raftmq/cluster/internal/loop"
+	"github.com/raftmq/raftmq/internal/loop"
 )
 
 // sequencer is a leader's group commit: whatever batches have arrived go into the next entry.
@@ -67,7 +67,7 @@ func (s *sequencer) awaitTurn() (time.Time, bool) {
 			return now, true
 		}
 		s.release()
-		if !loop.Sleep(s.l.ctx, recheckInterval, nil) {
+		if loop.Sleep(s.l.ctx, recheckInterval) != nil {
 			break
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/cluster/internal/link"
-	"github.com/raftmq/raftmq/cluster/internal/loop"
+	"github.com/raftmq/raftmq/internal/loop"
 	"github.com/raftmq/raftmq/internal/metronome"
 )
 
@@ -89,7 +89,7 @@ func (l *leadership) requestCampaign(to ID) error {
 	if err != nil && l.ctx.Err() == nil {
 		return fmt.Errorf("ask %s to stand for election: %w", to.Node(), err)
 	}
-	if loop.Sleep(l.ctx, transferTimeout, nil) {
+	if loop.Sleep(l.ctx, transferTimeout) == nil {
 		return fmt.Errorf("%s agreed to stand for election, and has not", to.Node())
 	}
 	return l.r.ctx.Err()
@@ -106,7 +106,7 @@ func (r *Replica) acceptTransfer() error {
 // await reports whether done came true within the limit and the term.
 func (l *leadership) await(limit time.Duration, done func() bool) bool {
 	for end := time.Now().Add(limit); !done(); {
-		if time.Now().After(end) || !loop.Sleep(l.ctx, recheckInterval, nil) {
+		if time.Now().After(end) || loop.Sleep(l.ctx, recheckInterval) != nil {
 			return false
 		}
 	}
@@ -126,7 +126,7 @@ func (l *leadership) mayAppend() bool {
 // voter that could take over declines, it goes on leading and asks again later: a group that no
 // node should lead is still better off with a leader.
 func (l *leadership) handOverWhileImpaired() {
-	for warned := false; loop.Sleep(l.ctx, metronome.Until(tick), l.impaired); {
+	for warned := false; l.impaired.Sleep(l.ctx, metronome.Until(tick)) == nil; {
 		reason := l.r.impairment()
 		if reason == nil {
 			l.noSuccessor.Store(false)
@@ -143,7 +143,7 @@ func (l *leadership) handOverWhileImpaired() {
 				l.r.logger.Warn("this node should not lead, and does since no other will", "reason", reason, "error", err)
 			}
 			warned = true
-			loop.Sleep(l.ctx, handOverTimeout, nil)
+			_ = loop.Sleep(l.ctx, handOverTimeout)
 		}
 	}
 }

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/cluster/internal/link"
-	"github.com/raftmq/raftmq/cluster/internal/loop"
 	"github.com/raftmq/raftmq/internal/iosync"
+	"github.com/raftmq/raftmq/internal/loop"
 )
 
 const (
@@ -144,7 +144,7 @@ func (w *Watchdog) claimDueCheck(now time.Time) bool {
 func (r *Replica) awaitProbe(began time.Time) {
 	w, ended := r.config.Watchdog, r.probeDisk()
 	lasts := func(d time.Duration) bool {
-		loop.Sleep(r.ctx, d, ended)
+		_ = ended.Sleep(r.ctx, d)
 		select {
 		case <-ended:
 			return false

@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/raftmq/raftmq/internal/loop"
 	"github.com/raftmq/raftmq/server/config"
-	"github.com/raftmq/raftmq/tools/client"
 )
 
 const (
@@ -53,7 +53,7 @@ RAFTMQ_HTTP_PORT or the file named by --config.`,
 // poll tries until it succeeds, the wait is over or ctx ends, and returns the last outcome.
 func poll(ctx context.Context, wait time.Duration, try func() error) error {
 	for deadline := time.Now().Add(wait); ; {
-		if err := try(); err == nil || !time.Now().Before(deadline) || client.Sleep(ctx, pollInterval) != nil {
+		if err := try(); err == nil || !time.Now().Before(deadline) || loop.Sleep(ctx, pollInterval) != nil {
 			return err
 		}
 	}

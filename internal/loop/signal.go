@@ -20,15 +20,18 @@ func (s Signal) Notify() {
 	}
 }
 
-// Sleep waits for d, or for wake, which may be nil. It reports whether ctx still lives.
-func Sleep(ctx context.Context, d time.Duration, wake Signal) bool {
+// Sleep waits until s is notified, but no longer than d. It returns ctx's error.
+func (s Signal) Sleep(ctx context.Context, d time.Duration) error {
 	select {
 	case <-time.After(d):
-	case <-wake:
+	case <-s:
 	case <-ctx.Done():
 	}
-	return ctx.Err() == nil
+	return ctx.Err()
 }
+
+// Sleep waits for d, or until ctx ends. It returns ctx's error.
+func Sleep(ctx context.Context, d time.Duration) error { return Signal(nil).Sleep(ctx, d) }
 
 // Broadcast wakes all who wait, each time it fires. The zero value is ready.
 type Broadcast struct {
