@@ -5,7 +5,6 @@ import (
 	"errors"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/raftmq/raftmq/cluster/internal/clock"
 	"github.com/raftmq/raftmq/cluster/internal/datadir"
@@ -65,9 +64,10 @@ func (n *Node) join(ctx context.Context, keys secret.Keys) error {
 	if err != nil {
 		return err
 	}
+	started, _ := c.Host.Clock()
 	n.mesh, err = mesh.Open(network, addresses, gossip.Info{
 		Cluster: roster.ClusterID, RosterVersion: roster.Version,
-		Started: time.Now().UnixNano(), Level: fsm.Level, Founder: c.Expect > 0, Meta: c.Meta,
+		Started: started.UnixNano(), Level: fsm.Level, Founder: c.Expect > 0, Meta: c.Meta,
 	})
 	if err != nil {
 		return err

@@ -113,22 +113,23 @@ func (n *node) end(disconnect func(*simnet.Process), holds int) {
 	n.process = nil
 }
 
-// terminate is SIGTERM. It reports whether the process ended in time. The node stays down until release.
-func (n *node) terminate() (inTime bool) {
+// terminate is SIGTERM. Only its disk may keep the process from ending in time. The node stays down until release.
+func (n *node) terminate() {
 	n.mu.Lock()
 	n.holds++
 	p := n.process
 	n.mu.Unlock()
 	if p == nil {
-		return true
+		return
 	}
 	defer n.end((*simnet.Process).Kill, 0)
 	p.stop()
 	select {
 	case <-p.ended:
-		return true
 	case <-time.After(stopPatience):
-		return false
+		if !p.killed.Load() && !n.disk.DisturbedSince(time.Now().Add(-stopPatience)) {
+			n.world.violate(Crashed, fmt.Errorf("%s has not stopped in %v", n.name, stopPatience))
+		}
 	}
 }
 
@@ -178,7 +179,7 @@ func (n *node) serve(ctx context.Context, p *process) error {
 
 func (n *node) configure(p *process) (cluster.Config, broker.Config, error) {
 	w, booted := n.world, time.Now()
-	log := slog.New(whileAlive{w.log.Handler(), p}).With("node", n.name)
+	log := slog.New(nodeLog{w.log.Handler(), n, p}).With("node", n.name)
 	b := broker.Config{
 		Listeners: []broker.Listener{{Bind: n.endpoint(), Advertise: n.endpoint()}},
 		Values:    w.shape.settings(), Topics: []broker.Topic{{Name: probeTopic, Queues: 1}},
@@ -198,18 +199,4 @@ func (n *node) configure(p *process) (cluster.Config, broker.Config, error) {
 		c.Expect, c.Groups = w.shape.Nodes, w.shape.Groups
 	}
 	return c, b, err
-}
-
-// whileAlive silences a process once it is killed.
-type whileAlive struct {
-	slog.Handler
-	process *process
-}
-
-func (h whileAlive) Enabled(ctx context.Context, level slog.Level) bool {
-	return !h.process.killed.Load() && h.Handler.Enabled(ctx, level)
-}
-
-func (h whileAlive) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return whileAlive{h.Handler.WithAttrs(attrs), h.process}
 }

@@ -86,11 +86,13 @@ func (w *world) dealAlone(d dice, f fault) {
 
 // requireRecovery looks for whatever a storm has left stuck, before another election hides it: every node
 // must take sends, and an operator must be able to move each leadership.
-func (w *world) requireRecovery(d dice) {
+func (w *world) requireRecovery(d dice) bool {
 	nodes := w.shuffled(d)
+	var probing sync.WaitGroup
 	for _, n := range nodes {
-		w.probe(Stuck, recoveryLimit, n)
+		probing.Go(func() { w.probe(Stuck, recoveryLimit, n) })
 	}
+	probing.Wait()
 	for group := range w.shape.Groups {
 		err := w.insist(nodes[0], func(ctx context.Context, admin *cluster.Admin) error {
 			_, err := admin.TransferLeader(ctx, brokerName(group), "")
@@ -100,12 +102,14 @@ func (w *world) requireRecovery(d dice) {
 			w.violate(Stuck, err)
 		}
 	}
+	return !w.failed()
 }
 
 // probe requires that every group takes a send through one of the nodes.
 func (w *world) probe(rule history.Rule, limit time.Duration, via ...*node) {
+	deadline := time.Now().Add(limit)
 	for group := range w.shape.Groups {
-		err := w.retry(limit, func(ctx context.Context) error {
+		err := w.retry(time.Until(deadline), func(ctx context.Context) error {
 			via = append(via[1:], via[0])
 			_, err := w.client.Send(ctx, client.Queue{Topic: probeTopic, Address: via[0].address(via[0].endpoint().GroupPort(group))}, "", []byte("probe"))
 			return err

@@ -11,12 +11,15 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"math/rand/v2"
 	"net"
 	"net/netip"
+	"path"
 	"runtime/pprof"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/raftmq/raftmq/cluster"
@@ -28,10 +31,11 @@ import (
 
 // The rules that a run adds to those of its check.
 const (
-	Crashed  history.Rule = "a node ended by itself, or could not start or stop"
-	Stalled  history.Rule = "one node's fault stopped a group"
-	Stuck    history.Rule = "the cluster did not recover in time"
-	Diverged history.Rule = "the replicas differ, or are damaged"
+	Crashed    history.Rule = "a node ended by itself, or could not start or stop"
+	Complained history.Rule = "a node logged an error that no fault explains"
+	Stalled    history.Rule = "one node's fault stopped a group"
+	Stuck      history.Rule = "the cluster did not recover in time"
+	Diverged   history.Rule = "the replicas differ, or are damaged"
 )
 
 const (
@@ -70,16 +74,6 @@ func Run(seed uint64, trace io.Writer, level slog.Level) *history.Report {
 	return report
 }
 
-func newTrace(to io.Writer, level slog.Level) *slog.Logger {
-	began := time.Now()
-	return slog.New(slog.NewTextHandler(to, &slog.HandlerOptions{Level: level, ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
-		if a.Key == slog.TimeKey && a.Value.Kind() == slog.KindTime {
-			return slog.String("t", fmt.Sprintf("%.4f", a.Value.Time().Sub(began).Seconds()))
-		}
-		return a
-	}}))
-}
-
 func (w *world) exercise(d dice, seed uint64) *history.Report {
 	options := client.Options{
 		NameServers: w.addresses(nameServerPort), Timeout: 3 * time.Second, // as the stock clients' sends
@@ -102,11 +96,15 @@ func (w *world) exercise(d dice, seed uint64) *history.Report {
 	w.log.Info("LOAD begins, and its history counts from now")
 	w.dealFaults(d)
 	if !w.failed() {
-		w.load.AwaitProgress(context.Background(), recoveryLimit)
+		var recovering sync.WaitGroup
+		recovering.Go(func() { w.load.AwaitProgress(context.Background(), recoveryLimit) })
+		w.awaitHealthy()
+		recovering.Wait()
 	}
-	healthy := !w.failed() && w.awaitHealthy()
+	healthy := !w.failed() && w.requireRecovery(d) && w.awaitHealthy()
 	record := w.load.Finish(context.Background())
 	if healthy {
+		record.Replicas = len(w.all())
 		w.verify()
 	}
 	return history.Judge(record)
@@ -139,33 +137,42 @@ func (w *world) tornByPowerCut(p cluster.Problem) bool {
 // shutDown stops the nodes one by one, and compares their disks.
 func (w *world) shutDown() {
 	for _, n := range w.all() {
-		if !n.terminate() {
-			w.violate(Crashed, fmt.Errorf("%s has not stopped in %v", n.name, stopPatience))
-		}
+		n.terminate()
 	}
 	w.compareSegments()
 	// What ignores Close, such as a pending attempt to join, ends by a time-out.
 	time.Sleep(time.Minute)
 }
 
-// compareSegments takes no node's word. One that stopped earlier may hold less of a segment, but nothing else.
+// compareSegments takes no node's word. One that stopped earlier may hold less of a group's last segment,
+// and may have yet to delete the first ones.
 func (w *world) compareSegments() {
-	longest := map[string][]byte{}
-	for _, n := range w.all() {
-		for path, data := range n.disk.Files() {
-			if !strings.Contains(path, "/groups/") || !strings.Contains(path, "/commitlog/") {
-				continue
-			}
-			short, long := bytes.TrimRight(data, "\x00"), longest[path]
-			if len(short) > len(long) {
-				short, long = long, short
-			}
-			if longest[path] = long; !bytes.HasPrefix(long, short) {
-				w.violate(Diverged, fmt.Errorf("%s on %s is not what another node has", path, n.name))
-			}
-		}
+	type copyOfSegment struct {
+		data []byte
+		full bool
 	}
-	if len(longest) == 0 {
-		w.violate(Diverged, errors.New("no node has a CommitLog"))
+	seen := map[string][]copyOfSegment{}
+	for _, n := range w.all() {
+		files := n.disk.Files()
+		maps.DeleteFunc(files, func(name string, _ []byte) bool {
+			return !strings.Contains(name, "/groups/") || path.Base(path.Dir(name)) != "commitlog"
+		})
+		names, groups := slices.Sorted(maps.Keys(files)), 0
+		for i, name := range names {
+			own := copyOfSegment{bytes.TrimRight(files[name], "\x00"), i+1 < len(names) && path.Dir(names[i+1]) == path.Dir(name)}
+			if !own.full {
+				groups++
+			}
+			for _, other := range seen[name] {
+				begins := func(short, long copyOfSegment) bool { return !short.full && bytes.HasPrefix(long.data, short.data) }
+				if !bytes.Equal(own.data, other.data) && !begins(own, other) && !begins(other, own) {
+					w.violate(Diverged, fmt.Errorf("%s on %s is not what another node has", name, n.name))
+				}
+			}
+			seen[name] = append(seen[name], own)
+		}
+		if groups != w.shape.Groups && !w.failed() {
+			w.violate(Diverged, fmt.Errorf("%s has the CommitLog of %d groups", n.name, groups))
+		}
 	}
 }

@@ -47,7 +47,7 @@ func TestSeeds(t *testing.T) {
 			var seconds atomic.Int64
 			go watchForFreeze(t.Context(), &seconds, trace)
 			synctest.Test(t, func(t *testing.T) {
-				go count(t.Context(), &seconds)
+				go count(t.Context(), &seconds, trace)
 				report := simulation.Run(seed, trace, level)
 				t.Logf("%d faults. %s", len(report.Faults), report.Summary())
 				for _, v := range report.Violations {
@@ -61,14 +61,16 @@ func TestSeeds(t *testing.T) {
 	}
 }
 
-func count(ctx context.Context, seconds *atomic.Int64) {
-	for ticks := time.Tick(time.Second); ; seconds.Add(1) {
+// count runs inside the bubble, and ends a run that goes on for ever.
+func count(ctx context.Context, seconds *atomic.Int64, trace *os.File) {
+	for ticks := time.Tick(time.Second); seconds.Add(1) < 30*60; {
 		select {
 		case <-ticks:
 		case <-ctx.Done():
 			return
 		}
 	}
+	abort("the run has not ended in 30 simulated minutes", trace)
 }
 
 // watchForFreeze runs outside the bubble. Nothing but the end of the process can stop a frozen run.
@@ -81,6 +83,10 @@ func watchForFreeze(ctx context.Context, seconds *atomic.Int64, trace *os.File) 
 			return
 		}
 	}
+	abort("simulated time stands still: a goroutine spins, or waits for a lock that should be iosync's", trace)
+}
+
+func abort(reason string, trace *os.File) {
 	_ = pprof.Lookup("goroutine").WriteTo(trace, 2)
-	panic("simulated time stands still: a goroutine spins, or waits for a lock that should be iosync's; the trace is " + trace.Name())
+	panic(reason + "; the trace is " + trace.Name())
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/cluster"
+	"github.com/raftmq/raftmq/internal/loop"
 	"github.com/raftmq/raftmq/simulation/internal/simnet"
 	"github.com/raftmq/raftmq/simulation/simdisk"
 	"github.com/raftmq/raftmq/tools/check"
@@ -118,10 +119,8 @@ func (w *world) inBackground(work func(context.Context)) (interrupt func()) {
 func (w *world) retry(limit time.Duration, attempt func(context.Context) error) (last error) {
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	defer cancel()
-	for ; ctx.Err() == nil; time.Sleep(250 * time.Millisecond) {
-		if err := attempt(ctx); err == nil {
-			return nil
-		} else if last == nil || ctx.Err() == nil {
+	for last = attempt(ctx); last != nil && loop.Sleep(ctx, 250*time.Millisecond) == nil; {
+		if err := attempt(ctx); err == nil || ctx.Err() == nil {
 			last = err
 		}
 	}

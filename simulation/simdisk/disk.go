@@ -1,6 +1,7 @@
-// Package simdisk is a disk in memory, for the simulation and for tests of crashes. It promises no more
-// than POSIX does: after a power cut, each sector that was not synced is old or new at random, and each
-// folder has only some of the changes since it was last synced.
+// Package simdisk is a disk in memory, for the simulation and for tests of crashes. After a power cut,
+// each sector that was not synced is old or new at random, and each folder has only the first few of the
+// changes since it was last synced. It is kinder than POSIX allows in three ways: a folder's changes land
+// in order, a rename from one folder to another syncs both, and only a file's contents need space.
 package simdisk
 
 import (
@@ -24,6 +25,7 @@ type Disk struct {
 	used    int64
 	faults  []*Fault
 	healed  chan struct{} // closed when a fault ends, or a process
+	lastEnd time.Time     // of a fault
 }
 
 // New returns an empty disk whose syncs take between latency and twice that.
@@ -58,8 +60,16 @@ func (d *Disk) Disturb(f Fault) (heal func()) {
 		d.mu.Lock()
 		defer d.mu.Unlock()
 		d.faults = slices.DeleteFunc(d.faults, func(other *Fault) bool { return other == &f })
+		d.lastEnd = time.Now()
 		d.wakeAll()
 	}
+}
+
+// DisturbedSince reports whether a fault has been in force at any time since then.
+func (d *Disk) DisturbedSince(then time.Time) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return len(d.faults) > 0 || d.lastEnd.After(then)
 }
 
 func (d *Disk) wakeAll() {
