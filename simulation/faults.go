@@ -157,6 +157,7 @@ func hangDisk(_ *world, d dice, n *node) (string, func()) {
 }
 
 func fillDisk(_ *world, d dice, n *node) (string, func()) {
+	n.wasFull.Store(true)
 	spare := pick[int64](d, 0, 20<<10, reserveBytes/2)
 	return fmt.Sprintf("fill the disk of %s but for %d bytes", n.name, spare), n.disk.Disturb(simdisk.Fault{Fill: true, Spare: spare})
 }

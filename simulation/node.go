@@ -36,6 +36,7 @@ type node struct {
 	disk      *simdisk.Disk
 	skew      atomic.Int64 // how far its clock is ahead, as a time.Duration
 	lostPower atomic.Bool  // ever
+	wasFull   atomic.Bool  // ever
 
 	mu      sync.Mutex
 	holds   int      // the faults that keep it down

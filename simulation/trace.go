@@ -30,6 +30,10 @@ var expectedErrors = []string{
 	"the group has stopped on this node", // judgeExit hears why
 }
 
+// abandonedSegments are the errors of a node that has unlinked expired segments to make room on a full
+// disk, and has started again before it could write a checkpoint that does without them.
+var abandonedSegments = []string{"found damage in the CommitLog", "cannot repair the CommitLog yet"}
+
 // nodeLog is a process's part of the trace. It judges the errors, and falls silent once the process is killed.
 type nodeLog struct {
 	slog.Handler
@@ -42,8 +46,7 @@ func (h nodeLog) Enabled(ctx context.Context, level slog.Level) bool {
 }
 
 func (h nodeLog) Handle(ctx context.Context, line slog.Record) error {
-	expected := func(start string) bool { return strings.HasPrefix(line.Message, start) }
-	if line.Level >= slog.LevelError && !slices.ContainsFunc(expectedErrors, expected) {
+	if line.Level >= slog.LevelError && !h.node.mayLog(line.Message) {
 		h.node.world.violate(Complained, fmt.Errorf("%s: %s", h.node.name, line.Message))
 	}
 	return h.Handler.Handle(ctx, line)
@@ -51,4 +54,10 @@ func (h nodeLog) Handle(ctx context.Context, line slog.Record) error {
 
 func (h nodeLog) WithAttrs(attrs []slog.Attr) slog.Handler {
 	return nodeLog{h.Handler.WithAttrs(attrs), h.node, h.process}
+}
+
+func (n *node) mayLog(message string) bool {
+	begins := func(start string) bool { return strings.HasPrefix(message, start) }
+	mayHaveAbandoned := n.world.shape.RetentionBytes > 0 && n.wasFull.Load()
+	return slices.ContainsFunc(expectedErrors, begins) || mayHaveAbandoned && slices.ContainsFunc(abandonedSegments, begins)
 }
