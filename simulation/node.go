@@ -180,6 +180,11 @@ func (n *node) serve(ctx context.Context, p *process) error {
 
 func (n *node) configure(p *process) (cluster.Config, broker.Config, error) {
 	w, booted := n.world, time.Now()
+	noteFirstReading := sync.OnceFunc(func() {
+		if time.Duration(n.skew.Load()).Abs() > w.shape.Drift {
+			w.startedWrong.Store(true)
+		}
+	})
 	log := slog.New(nodeLog{w.log.Handler(), n, p}).With("node", n.name)
 	b := broker.Config{
 		Listeners: []broker.Listener{{Bind: n.endpoint(), Advertise: n.endpoint()}},
@@ -192,6 +197,7 @@ func (n *node) configure(p *process) (cluster.Config, broker.Config, error) {
 		SegmentBytes: w.shape.SegmentBytes, CheckpointBytes: w.shape.CheckpointBytes, KeyIndex: w.shape.KeyIndex, MinFreeBytes: reserveBytes,
 		Meta: b.Meta(), Logger: log,
 		Host: cluster.Host{Network: p.net, Disk: p.mount, Gossip: gossip, Clock: func() (time.Time, time.Duration) {
+			noteFirstReading()
 			now := time.Now()
 			return now.Add(time.Duration(n.skew.Load())), now.Sub(booted)
 		}},

@@ -103,6 +103,9 @@ func (w *world) exercise(d dice, seed uint64) *history.Report {
 	}
 	healthy := !w.failed() && w.requireRecovery(d) && w.awaitHealthy()
 	record := w.load.Finish(context.Background())
+	if w.startedWrong.Load() {
+		record.ClockSlack += 500 * time.Millisecond // half of the longest round trip that docs/clocks.md allows
+	}
 	if healthy {
 		record.Replicas = len(w.all())
 		w.verify()

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/raftmq/raftmq/cluster"
@@ -27,6 +28,8 @@ type world struct {
 	client   *client.Client
 	load     *check.Run
 	badClock *node
+	// startedWrong says that badClock has started while its clock was shifted.
+	startedWrong atomic.Bool
 
 	mu       sync.Mutex
 	nodes    []*node // the members, and any that is being added

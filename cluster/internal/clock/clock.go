@@ -50,10 +50,22 @@ const (
 type Reading struct {
 	System, Cluster time.Time
 	Confidence      Confidence `json:"Standing"`
+
+	// margin is how far off the times may be: half of the round trip that fetched them.
+	margin time.Duration
 }
 
 func (r Reading) after(d time.Duration) Reading {
-	return Reading{r.System.Add(d), r.Cluster.Add(d), r.Confidence}
+	return Reading{r.System.Add(d), r.Cluster.Add(d), r.Confidence, r.margin}
+}
+
+// correct returns what a node that has the time own should make of one that was read. It moves no
+// further than the reading proves it must, so that a slow answer does not spoil a time that was right.
+func correct(own, read time.Time, margin time.Duration) time.Time {
+	if !agree(own, read) {
+		return read
+	}
+	return read.Add(min(max(own.Sub(read), -margin), margin))
 }
 
 // Status is the outcome of the last comparison.
@@ -147,7 +159,7 @@ func (c *Clock) Await(ctx context.Context) error {
 func (c *Clock) Read() Reading {
 	s := c.state.Load()
 	system, monotonic := c.source()
-	return Reading{system, s.now(system, monotonic), s.confidence}
+	return Reading{system, s.now(system, monotonic), s.confidence, 0}
 }
 
 // Ask notes the reading of a peer, and reports whether one came soon enough to be of use.
@@ -160,7 +172,8 @@ func (c *Clock) Ask(peer string, read func() (Reading, error)) bool {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.samples[peer] = sample{reading, sent + (received-sent)/2}
+	reading.margin = (received - sent) / 2
+	c.samples[peer] = sample{reading, sent + reading.margin}
 	return true
 }
 
@@ -171,7 +184,7 @@ func (c *Clock) Compare(members, present int) {
 	defer c.mu.Unlock()
 	next := *c.state.Load()
 	system, monotonic := c.source()
-	own := Reading{system, next.now(system, monotonic), next.confidence}
+	own := Reading{system, next.now(system, monotonic), next.confidence, 0}
 	readings := append(c.recent(monotonic), own)
 	quorate := 2*present > members
 	lone := quorate && len(readings) == 1
@@ -180,12 +193,12 @@ func (c *Clock) Compare(members, present int) {
 	median, agreed := majority(readings, members)
 	switch {
 	case agreed:
-		reference, next.confidence = median, Confirmed
+		reference, next.confidence = correct(own.Cluster, median.System, median.margin), Confirmed
 	case !lone:
 		best := slices.MinFunc(readings, func(a, b Reading) int {
 			return cmp.Or(cmp.Compare(b.Confidence, a.Confidence), a.Cluster.Compare(b.Cluster)) // the earlier ends no wait too soon
 		})
-		reference, next.confidence = best.Cluster, best.Confidence
+		reference, next.confidence = correct(own.Cluster, best.Cluster, best.margin), best.Confidence
 	case !agree(system, reference) && (monotonic-c.lastAgreed >= FollowJumpAfter || next.gaps.undoneBy(system)):
 		reference, next.confidence = system, Unproven
 	}
@@ -219,7 +232,7 @@ func (c *Clock) recent(monotonic time.Duration) (readings []Reading) {
 }
 
 // majority returns the median of the most system clocks that agree, if they are a majority and more than one.
-func majority(readings []Reading, members int) (median time.Time, ok bool) {
+func majority(readings []Reading, members int) (median Reading, ok bool) {
 	slices.SortFunc(readings, func(a, b Reading) int { return a.System.Compare(b.System) })
 	var most []Reading
 	for first, last := 0, 0; last < len(readings); last++ {
@@ -230,5 +243,5 @@ func majority(readings []Reading, members int) (median time.Time, ok bool) {
 			most = readings[first : last+1]
 		}
 	}
-	return most[(len(most)-1)/2].System, len(most) > 1 && 2*len(most) > members
+	return most[(len(most)-1)/2], len(most) > 1 && 2*len(most) > members
 }

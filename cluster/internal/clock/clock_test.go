@@ -90,6 +90,27 @@ func TestNoMinorityOfWrongClocksMovesTheTime(t *testing.T) {
 	}
 }
 
+func TestASlowAnswerDoesNotMoveATimeThatItCannotFault(t *testing.T) {
+	const slow = 600 * time.Millisecond
+	for _, peers := range []int{1, 2} { // with and without a majority that agrees
+		for _, way := range []struct{ there, back time.Duration }{{slow, 0}, {0, slow}} {
+			w := newWorld(3)
+			n := w.nodes[0]
+			n.error = time.Hour
+			w.elapsed += 2 * readingLife
+			for i, peer := range w.nodes[1 : 1+peers] {
+				require.True(t, n.Ask(fmt.Sprint(i+1), func() (Reading, error) {
+					w.elapsed += way.there
+					defer func() { w.elapsed += way.back }()
+					return peer.Read(), nil
+				}))
+			}
+			n.Compare(3, 1+peers)
+			require.Equal(t, w.now(), n.Now(), "%d peers, %+v", peers, way)
+		}
+	}
+}
+
 func TestTwoNodesThatStartAndDisagreeTakeTheSaferClock(t *testing.T) {
 	for _, clockError := range []time.Duration{year, -year} {
 		w := newWorld(3)
