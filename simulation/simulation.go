@@ -102,12 +102,11 @@ func (w *world) exercise(d dice, seed uint64) *history.Report {
 		recovering.Wait()
 	}
 	healthy := !w.failed() && w.requireRecovery(d) && w.awaitHealthy()
-	record := w.load.Finish(context.Background())
+	record := w.load.Finish(context.Background(), len(w.all()))
 	if w.startedWrong.Load() {
 		record.ClockSlack += 500 * time.Millisecond // half of the longest round trip that docs/clocks.md allows
 	}
 	if healthy {
-		record.Replicas = len(w.all())
 		w.verify()
 	}
 	return history.Judge(record)

@@ -98,7 +98,7 @@ func runIn(ctx context.Context, dir string, o Options) (report *history.Report, 
 	}
 	load, err := check.Start(ctx, check.Options{
 		Client: client.Options{NameServers: c.nameServers(), Timeout: clientTimeout},
-		Rate:   rate, AnyNode: true, Expiring: true, Replicas: o.Nodes, Settle: waitLimit / 4,
+		Rate:   rate, AnyNode: true, Expiring: true, Settle: waitLimit / 4,
 		Extra: []string{check.Pipelines, check.Pops, check.Retries},
 	})
 	if err != nil {
@@ -117,7 +117,7 @@ func runIn(ctx context.Context, dir string, o Options) (report *history.Report, 
 		load.Abandon()
 		return nil, ctx.Err()
 	}
-	report = history.Judge(load.Finish(ctx))
+	report = history.Judge(load.Finish(ctx, o.Nodes))
 	if hung == nil && diverged == nil {
 		diverged = c.verify(ctx)
 	}

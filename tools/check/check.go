@@ -60,9 +60,8 @@ type Options struct {
 	AnyNode bool
 	// Skip and Extra name parts of the workload.
 	Skip, Extra []string
-	// Expiring, Replicas and ClockSlack are as in history.History.
+	// Expiring and ClockSlack are as in history.History.
 	Expiring   bool
-	Replicas   int
 	ClockSlack time.Duration
 	// Settle bounds each wait for the cluster: to make the topic, to deliver the last messages, and to be read.
 	Settle time.Duration
@@ -90,7 +89,7 @@ func Start(ctx context.Context, options Options) (*Run, error) {
 	r := &Run{recorder: newRecorder(), options: options, client: client.New(options.Client), writers: newPool(), readers: newPool(), pacer: newPool()}
 	first := &worker{Run: r, random: rand.New(rand.NewPCG(cmp.Or(options.Seed, rand.Uint64()), 0))}
 	r.name = fmt.Sprintf("raftmq-check-%08x", first.random.Uint32())
-	r.history.Expiring, r.history.Replicas, r.history.ClockSlack = options.Expiring, options.Replicas, options.ClockSlack
+	r.history.Expiring, r.history.ClockSlack = options.Expiring, options.ClockSlack
 	if r.does(Retries) {
 		r.history.RetryDelays = []time.Duration{options.ClockSlack + longestDelay/3, options.ClockSlack + longestDelay/2}
 	}
@@ -206,14 +205,16 @@ func (r *Run) retry(ctx context.Context, attempt func() error) error {
 // Topic returns the name of the run's topic and consumer group.
 func (r *Run) Topic() string { return r.name }
 
-// Finish stops the load, reads every replica to its end, and returns the history.
-func (r *Run) Finish(ctx context.Context) *history.History {
+// Finish stops the load, reads every replica to its end, and returns the history. It first waits for the
+// name server to list as many replicas as are given, which may be 0.
+func (r *Run) Finish(ctx context.Context, replicas int) *history.History {
 	defer r.Abandon()
 	r.writers.stop()
 	for began := time.Now(); r.expecting() && time.Since(began) < longestDelay+2*r.options.ClockSlack+r.options.Settle && r.pause(ctx, errorPause); {
 	}
 	r.readers.stop()
-	r.scanAll(ctx)
+	r.update(func(h *history.History) { h.Replicas = replicas })
+	r.scanAll(ctx, replicas)
 	return r.history
 }
 

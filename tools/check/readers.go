@@ -85,12 +85,12 @@ func observe(m client.Message) history.Seen {
 }
 
 // scanAll reads each queue afresh from every replica that the name server lists now.
-func (r *Run) scanAll(ctx context.Context) {
+func (r *Run) scanAll(ctx context.Context, replicas int) {
 	_ = r.retry(ctx, func() error { // the scans will show what is missing
 		if err := r.routes.refresh(ctx); err != nil {
 			return err
 		}
-		if slices.ContainsFunc(r.queues, func(q history.Queue) bool { return len(r.routes.replicas(q.Broker)) < r.options.Replicas }) {
+		if slices.ContainsFunc(r.queues, func(q history.Queue) bool { return len(r.routes.replicas(q.Broker)) < replicas }) {
 			return errors.New("some replicas are not listed")
 		}
 		return nil

@@ -21,6 +21,7 @@ const (
 
 type checkOptions struct {
 	check.Options
+	replicas   int
 	connection *connection
 	duration   time.Duration
 	verdictOutput
@@ -46,7 +47,7 @@ Ctrl-C ends the load early. It exits 6 if a guarantee was broken.`,
 	f.IntVar(&o.Rate, "rate", 400, "most messages to send in a second")
 	f.BoolVar(&o.AnyNode, "any-node", false, "send requests to every replica, not just the one in the routes; raftmq serves them all")
 	f.StringSliceVar(&o.Skip, "skip", nil, "parts to leave out: timers, transactions, locks")
-	f.IntVar(&o.Replicas, "replicas", 0, "replicas that must be read at the end (default: those that the name server lists)")
+	f.IntVar(&o.replicas, "replicas", 0, "replicas that must be read at the end (default: those that the name server lists)")
 	f.BoolVar(&o.Expiring, "expiring", false, "retention is so short that messages may rightly go within the run")
 	durationFlag(cmd, &o.Settle, "settle", 30*time.Second, "how long to wait at the end for timers, and for a replica to answer")
 	o.addFlags(cmd)
@@ -78,7 +79,7 @@ func (o *checkOptions) complete() (err error) {
 	if most := int(maxCheckMessages / o.duration.Seconds()); o.Rate < 1 || o.Rate > most {
 		return usageError("--rate must be from 1 to %d for this duration, which makes %d messages", most, maxCheckMessages)
 	}
-	if o.Replicas < 0 {
+	if o.replicas < 0 {
 		return usageError("--replicas must be above zero, or 0 for those that are listed")
 	}
 	if err := checkChoices("skip", o.Skip, []string{check.Timers, check.Transactions, check.Locks}); err != nil {
@@ -102,7 +103,7 @@ func (o *checkOptions) run(cmd *cobra.Command, _ []string) error {
 	watch(cmd, load, o.duration)
 	cmd.PrintErrln("Reading every replica")
 	ctx := context.WithoutCancel(cmd.Context())
-	report := history.Judge(load.Finish(ctx))
+	report := history.Judge(load.Finish(ctx, o.replicas))
 	if len(report.Violations) > 0 {
 		cmd.PrintErrf("Topic %s is kept as evidence.\n", load.Topic())
 	} else if err := load.Remove(ctx); err != nil {
