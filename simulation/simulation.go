@@ -77,7 +77,9 @@ func Run(seed uint64, trace io.Writer, level slog.Level) *history.Report {
 func (w *world) exercise(d dice, seed uint64) *history.Report {
 	options := client.Options{
 		NameServers: w.addresses(nameServerPort), Timeout: 3 * time.Second, // as the stock clients' sends
-		Connect: func(ctx context.Context, _, address string) (net.Conn, error) { return w.outside.Dial(ctx, address) },
+		Connect: func(ctx context.Context, _, address string) (net.Conn, error) {
+			return w.outside.Dial(ctx, w.redirect(address))
+		},
 	}
 	w.client = client.New(options)
 	defer w.client.Close()

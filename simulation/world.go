@@ -61,6 +61,16 @@ func (w *world) retire(n *node) {
 	w.nodes = slices.DeleteFunc(w.nodes, func(other *node) bool { return other == n })
 }
 
+// redirect does what an operator's DNS would. Clients know only the founders' name servers, so once
+// the last founder is retired those addresses lead to a successor.
+func (w *world) redirect(address string) string {
+	nodes := w.all()
+	if netip.MustParseAddrPort(address).Port() == nameServerPort && !slices.ContainsFunc(nodes, func(n *node) bool { return n.founder }) {
+		return nodes[0].address(nameServerPort)
+	}
+	return address
+}
+
 func (w *world) all() []*node {
 	w.mu.Lock()
 	defer w.mu.Unlock()
