@@ -25,6 +25,6 @@ func TestBodiesAreInflatedAndCutBetweenCharacters(t *testing.T) {
 	}
 	require.Equal(t, []byte{0, 0}, shown(0, []byte{0, 0}, 10).BodyBase64)
 	other := shown(record.FlagCompressed|0x100, []byte{0xFF}, 10)
-	require.Contains(t, other.Note, "LZ4")
+	require.Contains(t, other.Note, "shown as stored")
 	require.Equal(t, []byte{0xFF}, other.BodyBase64)
 }

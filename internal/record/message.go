@@ -72,7 +72,7 @@ type Message struct {
 
 // Size returns the number of bytes that Append adds for m.
 func Size(m *Message) int {
-	return size(m, m.Properties.Without(propSeal))
+	return size(m, m.Properties.Without(PropSeal))
 }
 
 func size(m *Message, props Properties) int {
@@ -96,7 +96,7 @@ func size(m *Message, props Properties) int {
 // seal, which Record.Stamp fills. The caller has checked m against the limits.
 func Append(dst []byte, m *Message) []byte {
 	be := binary.BigEndian
-	props := m.Properties.Without(propSeal)
+	props := m.Properties.Without(PropSeal)
 	magic := uint32(magicV1)
 	if len(m.Topic) > maxTopicV1 {
 		magic = magicV2

@@ -21,6 +21,11 @@ const (
 	PropMessageType = "MSG_TYPE"
 	PropDedupPasses = "DEDUP_PASSES" // raftmq's own: how often the message was stored in a topic with a dedup window
 
+	// These come with gRPC's fields.
+	PropMessageGroup = "__SHARDINGKEY"
+	PropBornHost     = "__BORNHOST"
+	PropTraceContext = "TRACE_CONTEXT"
+
 	PropPopReceipt   = "POP_CK"
 	PropFirstPopTime = "1ST_POP_TIME"
 

@@ -8,8 +8,8 @@ import (
 // The seal is a checksum of all that precedes it, kept as the last property in
 // RocketMQ 5's form: ten decimal digits, the least significant first.
 const (
-	propSeal   = "__CRC32#"
-	sealPrefix = propSeal + nameEnd
+	PropSeal   = "__CRC32#"
+	sealPrefix = PropSeal + nameEnd
 	sealDigits = 10
 	blankSeal  = sealPrefix + "0000000000" + pairEnd
 	sealBytes  = len(blankSeal)
