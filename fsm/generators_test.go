@@ -165,7 +165,7 @@ func init() {
 	generate(&Pop{}, func(t *rapid.T, r *replica) Command {
 		pop := &Pop{
 			Topic: testTopics[0], ConsumerGroup: drawGroup(t), Epoch: r.PopEpoch(), Limit: rapid.IntRange(1, 4).Draw(t, "limit"), Invisible: 1000,
-			Ordered: rapid.Bool().Draw(t, "ordered"), Attempt: drawClient(t),
+			Ordered: rapid.Bool().Draw(t, "ordered"), Attempt: drawClient(t), Lease: drawLease(t),
 		}
 		for queue := range int32(testQueues) {
 			next := r.PopView(pop, queue).Next
@@ -179,7 +179,17 @@ func init() {
 	})
 	generate(&Acknowledge{}, func(t *rapid.T, r *replica) Command { return &Acknowledge{drawPopReceipt(t, r)} })
 	generate(&ChangeInvisibility{}, func(t *rapid.T, r *replica) Command {
-		return &ChangeInvisibility{drawPopReceipt(t, r), rapid.Int64Range(0, 2000).Draw(t, "invisible")}
+		return &ChangeInvisibility{drawPopReceipt(t, r), rapid.Int64Range(0, 2000).Draw(t, "invisible"), rapid.Bool().Draw(t, "keep")}
+	})
+	generate(&DeadLetterPopped{}, func(t *rapid.T, r *replica) Command {
+		return &DeadLetterPopped{drawPopReceipt(t, r), appendOf(drawTopic(t), 0, "dead").Records}
+	})
+	generate(&ConfirmReceive{}, func(t *rapid.T, _ *replica) Command {
+		return &ConfirmReceive{testTopics[0], drawGroup(t), drawLease(t).Receive}
+	})
+	generate(&RenewLeases{}, func(t *rapid.T, _ *replica) Command { return &RenewLeases{drawGroup(t), drawLease(t).Holder, 5000} })
+	generate(&ReleaseLeases{}, func(t *rapid.T, _ *replica) Command {
+		return &ReleaseLeases{drawGroup(t), drawLease(t), rapid.Bool().Draw(t, "unseen")}
 	})
 	generate(&SetPopMode{}, func(t *rapid.T, _ *replica) Command {
 		return &SetPopMode{drawTopic(t), drawGroup(t), rapid.Bool().Draw(t, "pop"), drawQueue(t)}
@@ -211,6 +221,9 @@ func init() {
 	})
 	generate(&PutKeyValue{}, func(t *rapid.T, _ *replica) Command {
 		return &PutKeyValue{drawGroup(t), drawTopic(t), drawClient(t), rapid.Bool().Draw(t, "delete")}
+	})
+	generate(&PutGRPCAddress{}, func(t *rapid.T, _ *replica) Command {
+		return &PutGRPCAddress{drawClient(t), rapid.SampledFrom([]string{"", "h:1"}).Draw(t, "address")}
 	})
 	generate(&RaiseLevel{}, func(t *rapid.T, _ *replica) Command {
 		return &RaiseLevel{To: rapid.IntRange(0, Level).Draw(t, "level")}
@@ -306,6 +319,10 @@ func (r *replica) copyForward(below store.LogOffset) *CopyForward {
 		command.Copies = append(command.Copies, Copy{p, stored})
 	}
 	return command
+}
+
+func drawLease(t *rapid.T) Lease {
+	return Lease{rapid.Uint64Range(0, 2).Draw(t, "holder"), rapid.Uint64Range(0, 2).Draw(t, "receive")}
 }
 
 // drawPopReceipt draws a valid receipt if there is one.

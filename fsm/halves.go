@@ -202,8 +202,12 @@ func (d *Decide) apply(s *state) (codec.Value, error) {
 			return nil, err
 		}
 	}
-	if len(d.Record) == 0 || record.Record(d.Record).Topic() != half.Topic { // rolled back, or given up
+	committed := len(d.Record) > 0 && record.Record(d.Record).Topic() == half.Topic // else rolled back, or given up
+	if !committed {
 		s.forgetSend(half.Topic, half.ID)
+	}
+	if s.at(level2) {
+		s.verdicts.add(half, committed)
 	}
 	s.halves.remove(half)
 	return nil, nil

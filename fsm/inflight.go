@@ -13,7 +13,7 @@ import (
 const (
 	// maxQueueInflight applies to one consumer group on one queue.
 	maxQueueInflight = 10_000
-	// maxInflight applies to one consumer group on all queues. Each takes 32 bytes.
+	// maxInflight applies to one consumer group on all queues. Each takes 48 bytes.
 	maxInflight = 1_000_000
 )
 
@@ -25,6 +25,7 @@ type inflightMessage struct {
 	visibleAt    int64
 	size         int32
 	redeliveries int32
+	lease        Lease
 }
 
 func (m *inflightMessage) Fields(c *codec.Coder) {
@@ -33,6 +34,7 @@ func (m *inflightMessage) Fields(c *codec.Coder) {
 	codec.Int(c, &m.visibleAt)
 	codec.Int(c, &m.size)
 	codec.Int(c, &m.redeliveries)
+	m.lease.Fields(c)
 }
 
 // popQueue is a consumer group's progress in a queue. Every message below next is in flight,

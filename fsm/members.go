@@ -59,6 +59,8 @@ type Connection struct {
 	Version           int32
 	// User is empty without access control.
 	User string
+	// GRPCVersion is that of a gRPC client, in place of Version.
+	GRPCVersion string
 }
 
 // Fields implements codec.Value.
@@ -67,6 +69,9 @@ func (n *Connection) Fields(c *codec.Coder) {
 	codec.String(c, &n.Language)
 	codec.Int(c, &n.Version)
 	codec.String(c, &n.User)
+	if c.Added(level2, n.GRPCVersion != "") {
+		codec.String(c, &n.GRPCVersion)
+	}
 }
 
 // Host returns the address without its port.
@@ -270,6 +275,18 @@ func (v MetadataView) ProducerRegistrations(client string) []Registration {
 		}
 	}
 	return slices.Collect(maps.Values(byNode))
+}
+
+// ProducerGroups returns those that a client is registered in, in no order.
+func (v MetadataView) ProducerGroups(client string) (names []string) {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	for name, list := range v.state.members.producers {
+		if len(list.registrations[client]) > 0 {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 // ProducesAsOther reports whether a client has a producer registration that another user took.

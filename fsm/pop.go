@@ -37,6 +37,8 @@ type Pop struct {
 	Attempt string
 	// Offers name each queue at most once.
 	Offers []Offer
+	// Lease is given to the messages that it takes.
+	Lease Lease
 }
 
 // Fields implements codec.Value.
@@ -49,6 +51,7 @@ func (p *Pop) Fields(c *codec.Coder) {
 	codec.Bool(c, &p.Ordered)
 	codec.String(c, &p.Attempt)
 	codec.Slice(c, &p.Offers, codec.Struct)
+	p.Lease.Fields(c)
 }
 
 // Offer lists the messages in [From, To) of a queue that the filter accepts. A consumer group with no
@@ -157,7 +160,7 @@ func (p *Pop) apply(s *state) (codec.Value, error) {
 	}
 	run.result.PopTime = s.pops.popTimeAfter(run.previousPopTime, s.now)
 	for _, m := range run.taken {
-		m.popTime, m.visibleAt = run.result.PopTime, s.now+p.Invisible
+		m.popTime, m.visibleAt, m.lease = run.result.PopTime, s.now+p.Invisible, p.Lease
 	}
 	return &run.result, nil
 }

@@ -10,6 +10,7 @@ import (
 func init() {
 	defineCommand[Acknowledge](121, level1)
 	defineCommand[ChangeInvisibility](122, level1)
+	defineCommand[DeadLetterPopped](124, level2)
 }
 
 // ErrStaleReceipt refuses a receipt that is not the latest one for a message in flight.
@@ -54,28 +55,69 @@ func (a *Acknowledge) apply(s *state) (codec.Value, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A queue that is full, or popped in order, may have a pop waiting for this.
-	if q.ordered || s.popExcess(a.ConsumerGroup, q) != nil {
-		s.emit(QueueReopened{TopicQueue{a.Topic, a.Queue}})
-	}
-	q.inflight = slices.Delete(q.inflight, i, i+1)
-	s.pops.held.add(a.ConsumerGroup, -1)
-	s.putPopQueue(a.ConsumerGroupQueue, q)
+	s.pops.confirmBy(a.ConsumerGroupQueue, q.inflight[i].lease)
+	s.endDelivery(a.ConsumerGroupQueue, q, i)
 	return nil, nil
 }
 
-// ChangeInvisibility hides a popped message for a time from now, under a new receipt. Its result
-// is a Popped that holds only the new PopTime.
+// endDelivery takes the message at a position out of flight.
+func (s *state) endDelivery(at ConsumerGroupQueue, q *popQueue, i int) {
+	// A queue that is full, or popped in order, may have a pop waiting for this.
+	if q.ordered || s.popExcess(at.ConsumerGroup, q) != nil {
+		s.emit(QueueReopened{TopicQueue{at.Topic, at.Queue}})
+	}
+	q.inflight = slices.Delete(q.inflight, i, i+1)
+	s.pops.held.add(at.ConsumerGroup, -1)
+	s.putPopQueue(at, q)
+}
+
+// DeadLetterPopped stores a popped message's dead letter and acknowledges the message, both or neither. In an
+// ordered queue the messages behind it have only waited, so their count of deliveries starts again.
+type DeadLetterPopped struct {
+	PopReceipt
+	DeadLetter []byte
+}
+
+// Fields implements codec.Value.
+func (d *DeadLetterPopped) Fields(c *codec.Coder) {
+	d.PopReceipt.Fields(c)
+	codec.Bytes(c, &d.DeadLetter)
+}
+
+func (d *DeadLetterPopped) apply(s *state) (codec.Value, error) {
+	letter, err := s.admitOne(d.DeadLetter, true)
+	if err != nil {
+		return nil, err
+	}
+	q, i, err := s.findPopped(d.PopReceipt)
+	if err != nil {
+		return nil, err
+	}
+	s.append(letter)
+	for next := i + 1; q.ordered && next < len(q.inflight); next++ {
+		q.inflight[next].redeliveries = min(q.inflight[next].redeliveries, 0)
+	}
+	s.endDelivery(d.ConsumerGroupQueue, q, i)
+	return nil, nil
+}
+
+// ChangeInvisibility hides a popped message for a time from now, and ends its lease. Its result is a
+// Popped that holds only the PopTime of the receipt from now on.
 type ChangeInvisibility struct {
 	PopReceipt
 	// Invisible is in milliseconds.
 	Invisible int64
+	// KeepReceipt leaves the receipt valid, so that the command can be repeated. Otherwise it is replaced.
+	KeepReceipt bool
 }
 
 // Fields implements codec.Value.
 func (v *ChangeInvisibility) Fields(c *codec.Coder) {
 	v.PopReceipt.Fields(c)
 	codec.Int(c, &v.Invisible)
+	if c.Added(level2, v.KeepReceipt) {
+		codec.Bool(c, &v.KeepReceipt)
+	}
 }
 
 func (v *ChangeInvisibility) apply(s *state) (codec.Value, error) {
@@ -87,6 +129,21 @@ func (v *ChangeInvisibility) apply(s *state) (codec.Value, error) {
 	if s.now+v.Invisible < m.visibleAt {
 		s.emit(QueueReopened{TopicQueue{v.Topic, v.Queue}})
 	}
-	m.popTime, m.visibleAt = s.pops.popTimeAfter(m.popTime, s.now), s.now+v.Invisible
+	s.pops.confirmBy(v.ConsumerGroupQueue, m.lease)
+	if m.visibleAt, m.lease = s.now+v.Invisible, (Lease{}); !v.KeepReceipt {
+		m.popTime = s.pops.popTimeAfter(m.popTime, s.now)
+	}
 	return &Popped{PopTime: m.popTime}, nil
+}
+
+// Delivered says what has become of a message for a consumer group that pops. It has a valid receipt
+// while it is in flight, and is done once it was acknowledged or passed over.
+func (v GroupView) Delivered(at ConsumerGroupQueue, offset store.QueueOffset) (valid *PopReceipt, done bool) {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	q, _ := v.state.popQueue(at)
+	if i, found := q.search(offset); found {
+		return &PopReceipt{at, offset, q.inflight[i].popTime}, false
+	}
+	return nil, offset < q.next
 }

@@ -35,6 +35,8 @@ type state struct {
 	retention      retentionTable
 	settings       settings.Table
 	keyValues      keyValueTable
+	verdicts       verdictTable
+	grpcAddresses  addressTable
 }
 
 // tables lists what a checkpoint holds, under the names that it has there and from which feature
@@ -61,6 +63,8 @@ func (s *state) tables() []namedTable {
 		{"histories", level2, &s.histories},
 		{"strays", level2, &s.skipped},
 		{"key-values", level2, &s.keyValues},
+		{"verdicts", level2, &s.verdicts},
+		{"grpc-addresses", level2, &s.grpcAddresses},
 	}
 }
 
