@@ -22,7 +22,7 @@ var layers = [][]string{
 	{"cmd", "raftmqtest", "e2e", "simulation", "examples", "benchmark"},
 	{"server", "tools"},
 	{"broker"},
-	{"broker/internal/remoting", "broker/internal/web", "broker/internal/wiring", "broker/internal/coretest"},
+	{"broker/internal/remoting", "broker/internal/grpc", "broker/internal/web", "broker/internal/wiring", "broker/internal/coretest"},
 	{"broker/internal/service"},
 	{"broker/internal/admin"},
 	{"broker/internal"}, // the features
@@ -37,7 +37,7 @@ var layers = [][]string{
 // importers lists the only packages beneath the roof that may import some others.
 var importers = map[string][]string{
 	"cluster":                         {"server", "server/config", "tools/chaos", "broker", "broker/internal/wiring"},
-	"transport":                       {"server", "tools/bench", "tools/check", "tools/client", "broker/internal/remoting"},
+	"transport":                       {"server", "tools/bench", "tools/check", "tools/client", "broker/internal/remoting", "broker/internal/grpc"},
 	"github.com/hashicorp/raft":       {"cluster/internal/raftadapter"},
 	"github.com/hashicorp/memberlist": {"cluster", "cluster/internal/gossip", "cluster/internal/mesh"},
 }

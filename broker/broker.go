@@ -1,4 +1,4 @@
-// Package broker starts a node's front ends, Remoting and HTTP, on one shared set of services.
+// Package broker starts a node's front ends, Remoting, gRPC and HTTP, on one shared set of services.
 package broker
 
 import (
@@ -9,6 +9,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/raftmq/raftmq/broker/internal/grpc"
 	"github.com/raftmq/raftmq/broker/internal/remoting"
 	"github.com/raftmq/raftmq/broker/internal/route"
 	"github.com/raftmq/raftmq/broker/internal/service"
@@ -33,6 +34,7 @@ type (
 type Broker struct {
 	services *service.Set
 	remoting *remoting.Server
+	grpc     *grpc.Server
 	site     http.Handler
 }
 
@@ -41,8 +43,9 @@ func Start(ctx context.Context, node *cluster.Node, config Config) (*Broker, err
 	config.Metrics = cmp.Or(config.Metrics, prometheus.NewRegistry())
 	services := service.New(wiring.NewCore(node, config.Logger), config, remoting.AskFlags)
 	api := web.NewAPI(services)
-	b := &Broker{services, remoting.New(services, config, api.Serve), web.NewSite(api, config)}
-	if err := services.Start(ctx, b.remoting); err != nil {
+	b := &Broker{services, remoting.New(services, config, api.Serve), grpc.New(services, config), web.NewSite(api, config)}
+	// gRPC opens last, so that its default port yields to one that was chosen for something else.
+	if err := services.Start(ctx, b.remoting, b.grpc); err != nil {
 		return nil, errors.Join(err, b.Shutdown(context.WithoutCancel(ctx)))
 	}
 	return b, nil
@@ -51,13 +54,17 @@ func Start(ctx context.Context, node *cluster.Node, config Config) (*Broker, err
 // Handler returns the console, the API under /api/v1 and /metrics, behind access control.
 func (b *Broker) Handler() http.Handler { return b.site }
 
+// GRPCAddress returns where gRPC clients reach the node, or "" if they cannot.
+func (b *Broker) GRPCAddress() string { return b.grpc.Address() }
+
 // SetFlags replaces Config.Values and Config.Given while the node runs.
 func (b *Broker) SetFlags(values settings.Values, given []string) {
 	b.services.SetFlags(values, given)
 }
 
-// Shutdown answers held requests with an error, finishes those in flight and closes the ports.
+// Shutdown answers held requests, finishes those in flight and closes the ports.
 func (b *Broker) Shutdown(ctx context.Context) error {
+	b.grpc.BeginShutdown(ctx)
 	b.services.Close()
-	return b.remoting.Shutdown(ctx)
+	return errors.Join(b.remoting.Shutdown(ctx), b.grpc.Shutdown(ctx))
 }

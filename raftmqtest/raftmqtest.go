@@ -11,6 +11,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -55,6 +56,15 @@ func (c *Cluster) NameServers() (addresses []string) {
 		addresses = append(addresses, n.NameServer)
 	}
 	return addresses
+}
+
+// Endpoint returns the access point to give a gRPC client: every node's address, with semicolons between them.
+func (c *Cluster) Endpoint() string {
+	var addresses []string
+	for _, n := range c.nodes {
+		addresses = append(addresses, n.GRPC)
+	}
+	return strings.Join(addresses, ";")
 }
 
 // KillLeader stops the node that leads the first group, and returns its name. As in a crash, it

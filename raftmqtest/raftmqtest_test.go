@@ -2,6 +2,7 @@ package raftmqtest_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -35,6 +36,13 @@ func TestMessagesOutliveAKilledLeader(t *testing.T) {
 				return nil
 			}))
 			require.Equal(t, []string{"kept"}, bodies)
+
+			overGRPC, err := client.NewGRPC(strings.Split(cluster.Endpoint(), ";"), client.Options{Timeout: time.Minute})
+			require.NoError(t, err)
+			defer overGRPC.Close()
+			received, err := overGRPC.Receive(t.Context(), "g", client.Queue{Topic: "orders"}, time.Minute, time.Minute)
+			require.NoError(t, err)
+			require.Len(t, received, 1)
 		})
 	}
 }

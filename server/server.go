@@ -89,7 +89,7 @@ func Start(ctx context.Context, settings config.Settings, log *slog.Logger) (*Se
 	if settings.HasExternalListener() {
 		facts = append(facts, "external_namesrv", nameServerAddress(brokerConfig.Listeners[1]))
 	}
-	log.Info("ready", append(facts, "http", httpAddress, "node", s.node.Name(), "cluster", s.node.Roster().ClusterName,
+	log.Info("ready", append(facts, "grpc", cmp.Or(s.broker.GRPCAddress(), "off"), "http", httpAddress, "node", s.node.Name(), "cluster", s.node.Roster().ClusterName,
 		"groups", len(s.node.Directory().All()), "took", time.Since(began).Round(time.Millisecond))...)
 	return s, nil
 }
@@ -129,6 +129,9 @@ func StopBroker(node *cluster.Node, b *broker.Broker) error {
 
 // NameServer returns the address to give clients.
 func (s *Server) NameServer() string { return s.nameServer }
+
+// GRPC returns the address to give gRPC clients, or "" if the node serves none.
+func (s *Server) GRPC() string { return s.broker.GRPCAddress() }
 
 // Wait stops the server when ctx ends, or when the node cannot go on, and then says why not.
 func (s *Server) Wait(ctx context.Context) error {

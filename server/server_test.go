@@ -99,10 +99,20 @@ func TestEachListenerGivesItsOwnAddresses(t *testing.T) {
 	require.Equal(t, config.HostPort("127.0.0.1", external+9), queues(t, external, "orders")[0].Address)
 }
 
+func TestADefaultGRPCPortThatIsTakenLeavesANodeWithoutOne(t *testing.T) {
+	t.Parallel()
+	s := servertest.Settings(t)
+	s.GRPCPort = config.DefaultGRPCPort
+	if squatter, err := net.Listen("tcp", config.HostPort(s.Bind, s.GRPCPort)); err == nil { // else another program has it
+		defer squatter.Close()
+	}
+	require.Empty(t, servertest.Start(t, s).GRPC)
+}
+
 func TestPortInUseFailsTheStartAndReleasesTheRest(t *testing.T) {
 	t.Parallel()
 	s := servertest.Settings(t)
-	for _, port := range []int{s.HTTPPort, s.PeerPort, s.BrokerPort} {
+	for _, port := range []int{s.HTTPPort, s.PeerPort, s.BrokerPort, s.GRPCPort} {
 		address := config.HostPort(s.Bind, port)
 		squatter, err := net.Listen("tcp", address)
 		require.NoError(t, err)

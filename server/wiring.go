@@ -83,14 +83,16 @@ func newBrokerConfig(s config.Settings, bind string, log *slog.Logger) broker.Co
 		}
 	}
 	c := broker.Config{
-		Listeners:  []broker.Listener{listener(s.NameServerPort, s.BrokerPort, s.Advertise)},
-		Values:     s.Shared(),
-		Given:      s.Given,
-		Secret:     s.Secret,
-		RequireTLS: s.TLSMode == config.EnforcedTLS,
-		HTTPHosts:  append([]string{s.Bind}, s.HTTPHosts...),
-		Pprof:      s.Pprof,
-		Logger:     log,
+		Listeners:    []broker.Listener{listener(s.NameServerPort, s.BrokerPort, s.Advertise)},
+		GRPCPort:     s.GRPCPort,
+		GRPCRequired: s.RequiresGRPC(),
+		Values:       s.Shared(),
+		Given:        s.Given,
+		Secret:       s.Secret,
+		RequireTLS:   s.TLSMode == config.EnforcedTLS,
+		HTTPHosts:    append([]string{s.Bind}, s.HTTPHosts...),
+		Pprof:        s.Pprof,
+		Logger:       log,
 	}
 	if s.HasExternalListener() {
 		c.Listeners = append(c.Listeners, listener(s.ExternalNameServerPort, s.ExternalBrokerPort, s.ExternalAdvertise))

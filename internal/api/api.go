@@ -76,9 +76,11 @@ type ConsumerGroup struct {
 
 // Member is a consumer that is online.
 type Member struct {
-	Client   string   `json:"client"`
-	Address  string   `json:"address"`
-	Language string   `json:"language"`
+	Client   string `json:"client"`
+	Address  string `json:"address"`
+	Language string `json:"language"`
+	// Protocol is Remoting or gRPC.
+	Protocol string   `json:"protocol"`
 	Nodes    []string `json:"nodes"`
 }
 

@@ -4,11 +4,13 @@ import "time"
 
 // GroupSettings are a consumer group's. In a change, those that are absent stay.
 type GroupSettings struct {
-	Enabled      *bool  `json:"enabled,omitempty"`
-	MayBroadcast *bool  `json:"mayBroadcast,omitempty"`
-	Notify       *bool  `json:"notify,omitempty"`
-	MaxRetries   *int32 `json:"maxRetries,omitempty"`
-	RetryQueues  *int32 `json:"retryQueues,omitempty"`
+	Enabled      *bool `json:"enabled,omitempty"`
+	MayBroadcast *bool `json:"mayBroadcast,omitempty"`
+	Notify       *bool `json:"notify,omitempty"`
+	// FIFO gives its gRPC consumers each message group in order.
+	FIFO        *bool  `json:"fifo,omitempty"`
+	MaxRetries  *int32 `json:"maxRetries,omitempty"`
+	RetryQueues *int32 `json:"retryQueues,omitempty"`
 	// Either of these two replaces the retry policy. An empty list brings the delay levels back.
 	RetryDelays  *[]string `json:"retryDelays,omitempty"`
 	RetryBackoff *Backoff  `json:"retryBackoff,omitempty"`

@@ -41,7 +41,7 @@ type Enum string
 
 // The names of the enums in ConsumerData, by ordinal.
 var (
-	ConsumeTypes  = []string{Polling, "CONSUME_PASSIVELY", "CONSUME_POP"}
+	ConsumeTypes  = []string{Polling, "CONSUME_PASSIVELY", Popping}
 	MessageModels = []string{Broadcasting, Clustering}
 	ConsumeFroms  = []string{
 		"CONSUME_FROM_LAST_OFFSET", "CONSUME_FROM_LAST_OFFSET_AND_FROM_MIN_WHEN_BOOT_FIRST", "CONSUME_FROM_MIN_OFFSET",
@@ -49,8 +49,13 @@ var (
 	}
 )
 
-// Polling is the consume type of pull and lite-pull consumers.
-const Polling = "CONSUME_ACTIVELY"
+// Consume types.
+const (
+	// Polling is that of pull and lite-pull consumers.
+	Polling = "CONSUME_ACTIVELY"
+	// Popping is that of gRPC consumers, each of which reads every queue.
+	Popping = "CONSUME_POP"
+)
 
 // Where a consumer with no offset begins, unless it is at the end.
 const (

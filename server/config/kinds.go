@@ -18,6 +18,17 @@ var (
 	path = kind[string]{name: "path", parse: text.parse}
 	port = kind[int]{name: "port", parse: between(1, math.MaxUint16).parse}
 
+	portOrOff = kind[int]{name: "port", parse: func(s string) (int, error) {
+		if strings.EqualFold(s, "off") {
+			return 0, nil
+		}
+		number, err := port.parse(s)
+		if err != nil {
+			return 0, fmt.Errorf("%w, or off", err)
+		}
+		return number, nil
+	}}
+
 	namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
 	name        = kind[string]{name: "name", parse: func(s string) (string, error) {
 		if !namePattern.MatchString(s) {

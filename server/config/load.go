@@ -63,6 +63,7 @@ func (s *Settings) read(flags *pflag.FlagSet, environ []string) (from origins, w
 			s.Given = append(s.Given, name)
 		}
 	}
+	s.grpcPortGiven = from["grpc-port"] != ""
 	return from, warnings, err
 }
 

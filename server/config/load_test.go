@@ -142,6 +142,16 @@ func TestMistakeInVariableNamesIt(t *testing.T) {
 	require.Equal(t, []string{"RAFTMQ_SECERT is not a setting; did you mean RAFTMQ_SECRET?"}, warnings)
 }
 
+func TestTheGRPCPortIsRequiredOnlyIfItWasAskedFor(t *testing.T) {
+	for commandLine, want := range map[string][]any{
+		"": {8081, false}, "--http-port 8081": {8081, false}, "--grpc-port 8081": {8081, true}, "--grpc-port 9000": {9000, true}, "--grpc-port OFF": {0, false},
+	} {
+		s, _, err := load(t, commandLine, "")
+		require.NoError(t, err)
+		require.Equal(t, want, []any{s.GRPCPort, s.RequiresGRPC()}, commandLine)
+	}
+}
+
 func TestSettingsThatCannotWorkTogether(t *testing.T) {
 	for commandLine, want := range map[string]string{
 		"--expect 3":                                             "without --join",
@@ -149,6 +159,7 @@ func TestSettingsThatCannotWorkTogether(t *testing.T) {
 		"--groups 2 --broker-names x,x":                          `"x" is listed twice`,
 		"--topics a,a:2":                                         `"a" is listed twice`,
 		"--segment-size 4MiB":                                    "lower --max-message-size",
+		"--grpc-port 8081 --http-port 8081":                      "port 8081 is wanted both for gRPC and for HTTP",
 		"--http-port 9876":                                       "port 9876 is wanted both for HTTP and for the name server",
 		"--join a --expect 3 --peer-port 10929":                  "group 2 (its port minus 2)",
 		"--broker-port 65530 --groups 2":                         "port 65540, which does not exist",

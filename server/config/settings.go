@@ -21,6 +21,7 @@ import (
 const (
 	DefaultNameServerPort = 9876
 	DefaultHTTPPort       = 9880
+	DefaultGRPCPort       = 8081
 )
 
 // EnforcedTLS is the tls-mode that refuses plain connections.
@@ -48,6 +49,9 @@ type Settings struct {
 	PeerPort       int
 	GossipPort     int
 	HTTPPort       int
+	// GRPCPort is 0 for off.
+	GRPCPort      int
+	grpcPortGiven bool
 
 	Advertise       Address
 	AdvertisePeer   string
@@ -110,6 +114,7 @@ func (s *Settings) Flags() *pflag.FlagSet {
 
 	define(f, &s.NameServerPort, "namesrv-port", DefaultNameServerPort, port, "name-server port, the one to give clients")
 	define(f, &s.BrokerPort, "broker-port", 10911, port, "port of the first group; each further group adds 10, and each also takes its port minus 2")
+	define(f, &s.GRPCPort, "grpc-port", DefaultGRPCPort, portOrOff, "port for RocketMQ 5's gRPC clients, or off; unless it is set, a node whose port is taken starts without it")
 	define(f, &s.PeerPort, "peer-port", cluster.DefaultPeerPort, port, "port for Raft and other traffic between nodes")
 	define(f, &s.GossipPort, "gossip-port", cluster.DefaultGossipPort, port, "TCP and UDP port on which nodes find each other")
 	define(f, &s.HTTPPort, "http-port", DefaultHTTPPort, port, "port of the console, the API, the metrics and the health checks")

@@ -38,6 +38,11 @@ func (s *Settings) Solitary() bool {
 // HasExternalListener reports whether the second client listener is on.
 func (s *Settings) HasExternalListener() bool { return s.ExternalNameServerPort != 0 }
 
+// RequiresGRPC reports whether the gRPC port was asked for. A command line that knows nothing of it must start without it.
+func (s *Settings) RequiresGRPC() bool {
+	return s.GRPCPort != 0 && (s.grpcPortGiven || s.GRPCPort != DefaultGRPCPort)
+}
+
 func (s *Settings) mayBeExposed() bool { return s.Secret != "" || s.SecretFile != "" || s.Insecure }
 
 // foundingGroups is how many groups a cluster founded with these settings has.
@@ -151,6 +156,9 @@ func (s *Settings) checkPorts() error {
 	if s.HasExternalListener() {
 		uses = append(uses, portUse{s.ExternalNameServerPort, "external-namesrv-port", "the external name server"})
 		uses = append(uses, s.brokerPorts("external-broker-port", s.ExternalBrokerPort)...)
+	}
+	if s.RequiresGRPC() {
+		uses = append(uses, portUse{s.GRPCPort, "grpc-port", "gRPC"})
 	}
 	taken := map[int]portUse{}
 	for _, use := range uses {

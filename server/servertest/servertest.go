@@ -27,6 +27,7 @@ func settingsFor(t testing.TB, groups int) config.Settings {
 	s, first := config.Default(), freeport.Block(t, 10*groups)
 	s.DataDir, s.MinFreeBytes = t.TempDir(), 0
 	s.NameServerPort, s.PeerPort, s.GossipPort, s.HTTPPort, s.BrokerPort = first, first+1, first+2, first+3, first+6
+	s.GRPCPort = first + 5
 	return s
 }
 
@@ -44,7 +45,7 @@ func ClusterSettings(t testing.TB, nodes int) []config.Settings {
 // Node is a server that is stopped when its test ends, if not before.
 type Node struct {
 	config.Settings
-	NameServer string
+	NameServer, GRPC string
 	// Only the first call of Stop or Kill counts.
 	Stop, Kill func() error
 	Leads      func() bool
@@ -77,7 +78,7 @@ func StartAll(t testing.TB, all []config.Settings) []*Node {
 					return err
 				}
 			}
-			n := &Node{Settings: settings, NameServer: s.NameServer(), Stop: ending(s.Stop), Kill: ending(s.Kill), Leads: s.Leads}
+			n := &Node{Settings: settings, NameServer: s.NameServer(), GRPC: s.GRPC(), Stop: ending(s.Stop), Kill: ending(s.Kill), Leads: s.Leads}
 			t.Cleanup(func() {
 				if err := n.Stop(); err != nil {
 					t.Error(err)

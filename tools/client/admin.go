@@ -27,12 +27,26 @@ func (c *Client) PutTopic(ctx context.Context, address, topic string, queues int
 	return err
 }
 
-// PutGroup creates a consumer group on the broker at address. It has default settings, but for any retry delays given.
-func (c *Client) PutGroup(ctx context.Context, address, group string, retryDelays ...time.Duration) error {
-	settings := map[string]any{"groupName": group}
-	if len(retryDelays) > 0 {
+// Group is a consumer group, with default settings for what is zero.
+type Group struct {
+	Name        string
+	RetryDelays []time.Duration
+	MaxRetries  int
+	FIFO        bool
+}
+
+// PutGroup creates one on the broker at address.
+func (c *Client) PutGroup(ctx context.Context, address string, group Group) error {
+	settings := map[string]any{"groupName": group.Name}
+	if group.MaxRetries > 0 {
+		settings["retryMaxTimes"] = group.MaxRetries
+	}
+	if group.FIFO {
+		settings["consumeMessageOrderly"] = true
+	}
+	if len(group.RetryDelays) > 0 {
 		var millis []int64
-		for _, delay := range retryDelays {
+		for _, delay := range group.RetryDelays {
 			millis = append(millis, delay.Milliseconds())
 		}
 		settings["groupRetryPolicy"] = map[string]any{"type": "CUSTOMIZED", "customizedRetryPolicy": map[string]any{"next": millis}}

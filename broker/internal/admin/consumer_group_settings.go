@@ -135,6 +135,7 @@ func applyToConsumerGroup(settings api.GroupSettings, consumerGroup *fsm.Consume
 	consumerGroup.MayConsume = *cmp.Or(settings.Enabled, &consumerGroup.MayConsume)
 	consumerGroup.MayBroadcast = *cmp.Or(settings.MayBroadcast, &consumerGroup.MayBroadcast)
 	consumerGroup.Quiet = !*cmp.Or(settings.Notify, new(!consumerGroup.Quiet))
+	consumerGroup.Orderly = *cmp.Or(settings.FIFO, &consumerGroup.Orderly)
 	consumerGroup.MaxRetries = *cmp.Or(settings.MaxRetries, &consumerGroup.MaxRetries)
 	consumerGroup.RetryQueues = *cmp.Or(settings.RetryQueues, &consumerGroup.RetryQueues)
 	switch backoff := settings.RetryBackoff; {
@@ -167,7 +168,7 @@ func parseDelays(texts []string) (delays []time.Duration, _ error) {
 
 func consumerGroupSettings(consumerGroup fsm.ConsumerGroup) *api.GroupSettings {
 	settings := &api.GroupSettings{
-		Enabled: &consumerGroup.MayConsume, MayBroadcast: &consumerGroup.MayBroadcast, Notify: new(!consumerGroup.Quiet),
+		Enabled: &consumerGroup.MayConsume, MayBroadcast: &consumerGroup.MayBroadcast, Notify: new(!consumerGroup.Quiet), FIFO: &consumerGroup.Orderly,
 		MaxRetries: &consumerGroup.MaxRetries, RetryQueues: &consumerGroup.RetryQueues,
 	}
 	if policy := consumerGroup.RetryPolicy; policy.IsExponential() {

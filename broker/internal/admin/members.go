@@ -27,10 +27,17 @@ const maxNamed = 16
 func listMembers(members []fsm.Member) (list []api.Member) {
 	for _, member := range members {
 		for _, p := range member.Processes {
-			list = append(list, api.Member{Client: member.Client, Address: p.Address, Language: p.Language, Nodes: member.Nodes})
+			list = append(list, api.Member{Client: member.Client, Address: p.Address, Language: p.Language, Protocol: protocolOf(p.Connection), Nodes: member.Nodes})
 		}
 	}
 	return list
+}
+
+func protocolOf(connection fsm.Connection) string {
+	if connection.GRPCVersion != "" {
+		return "gRPC"
+	}
+	return "Remoting"
 }
 
 func (a *Admin) memberWarnings(consumerGroup string, members []fsm.Member) []string {

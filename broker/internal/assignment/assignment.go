@@ -94,6 +94,12 @@ func Unread(c *core.Core, consumerGroup, topic string, members []fsm.Member) (un
 	if share, pops := c.Metadata.Tables().PopMode(topic, consumerGroup); pops && popsAll(share, members) {
 		return nil
 	}
+	if slices.ContainsFunc(members, func(m fsm.Member) bool {
+		_, subscribes := m.Processes[0].Consumption.Subscriptions[topic]
+		return subscribes && m.Processes[0].GRPCVersion != ""
+	}) {
+		return nil
+	}
 	queues := readableQueues(c, topic)
 	for position, queue := range queues {
 		if !slices.ContainsFunc(members[strategies["AVG"](position, len(queues), len(members))].Processes, func(p fsm.Process) bool {

@@ -13,10 +13,14 @@ type Work int
 
 // The kinds of work.
 const (
+	// Arriving holds a large gRPC request, from when its size is known until it is answered.
+	Arriving Work = iota
 	// Reporting builds an answer for an operator, and may wait for anything.
-	Reporting Work = iota
-	// Delivering holds such an answer while the client takes it.
+	Reporting
+	// Delivering holds such an answer, or received messages, while the client takes them.
 	Delivering
+	// Inflating holds a body that a producer sent compressed, until its send is admitted.
+	Inflating
 	// Sending holds a producer's records until they are committed.
 	Sending
 	// Copying holds stored records until their copies are committed or passed on.
@@ -50,7 +54,7 @@ func newAdmission() *admission {
 	a := new(admission)
 	for work := range workKinds {
 		limit := budgetBytes
-		if work == Sending || work == Delivering { // which make fewer copies
+		if work == Arriving || work == Sending || work == Delivering { // which make fewer copies
 			limit *= 2
 		}
 		a.budgets[work][0].limit, a.budgets[work][1].limit = limit, limit

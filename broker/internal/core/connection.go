@@ -55,6 +55,11 @@ func WithClient(ctx context.Context) context.Context {
 	return context.WithValue(ctx, connectionKey{}, new(connection))
 }
 
+// WithClientOf returns the context of a request that can end before its connection does.
+func WithClientOf(request, connection context.Context) context.Context {
+	return context.WithValue(request, connectionKey{}, connectionOf(connection))
+}
+
 func connectionOf(ctx context.Context) *connection {
 	if c, ok := ctx.Value(connectionKey{}).(*connection); ok {
 		return c

@@ -57,6 +57,17 @@ func (c *Core) ConsumerGroupNow(name string) (fsm.ConsumerGroup, bool) {
 	return consumerGroup, true
 }
 
+// CheckReader refuses a consumer group whose settings keep it from a topic.
+func CheckReader(consumerGroup fsm.ConsumerGroup, topic string) error {
+	if !consumerGroup.MayConsume {
+		return Forbidden.Errorf("consumer group %q is switched off; set its consumeEnable", consumerGroup.Name)
+	}
+	if consumerGroup.IsBarredFrom(topic) {
+		return Forbidden.Errorf("consumer group %q is barred from topic %q; lift that with updateAndGetGroupReadForbidden", consumerGroup.Name, topic)
+	}
+	return nil
+}
+
 // PutConsumerGroup creates a consumer group, or changes it, for the whole cluster. edit gets the
 // current settings, or the defaults.
 func (c *Core) PutConsumerGroup(ctx context.Context, name string, edit func(*fsm.ConsumerGroup) error) error {

@@ -119,6 +119,9 @@ func (c *Core) Close() {
 	c.tasks.Wait()
 }
 
+// Stopping reports whether Close has been called.
+func (c *Core) Stopping() bool { return c.tasks.Context().Err() != nil }
+
 // Settings are the cluster's settings at one moment. They never change.
 type Settings struct {
 	settings.Values

@@ -26,6 +26,7 @@ func newGroup(c *Core, log GroupLog) *Group {
 		case fsm.TopicChanged:
 			c.topicChanges.Add(event.Topic, time.Now())
 			g.arrival.wakeTopic(event.Topic)
+			g.arrival.wakeTopic(anyNewTopic)
 		case fsm.QueueReopened:
 			g.arrival.wake(event.Topic, event.Queue)
 		case *fsm.Excess:

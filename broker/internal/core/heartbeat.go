@@ -21,7 +21,7 @@ const (
 type Heartbeat struct {
 	Client     string
 	Connection fsm.Connection
-	// Listener is the node's address that the connection was made to.
+	// Listener is the node's address that the connection was made to, or whatever else a process has one connection to.
 	Listener  string
 	Producers []string
 	Consumers map[string]fsm.Consumption

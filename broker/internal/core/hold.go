@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"reflect"
 	"sync"
 	"time"
 )
@@ -17,6 +18,9 @@ const (
 
 // AnyQueue stands for all of a topic's queues.
 const AnyQueue = -1
+
+// anyNewTopic stands for the topics that do not exist, whose names would pile up.
+const anyNewTopic = ""
 
 // arrivals hands out channels that close when a queue grows.
 type arrivals struct {
@@ -41,6 +45,9 @@ func (g *Group) Arrival(topic string, queue int32) <-chan struct{} {
 	}
 	return a.signals[topic][queue]
 }
+
+// TopicCreation returns a channel that closes when the group may have gained a topic.
+func (g *Group) TopicCreation() <-chan struct{} { return g.Arrival(anyNewTopic, AnyQueue) }
 
 func (a *arrivals) wake(topic string, queue int32) {
 	a.mu.Lock()
@@ -119,9 +126,16 @@ func (h *heldRequests) leave(consumerGroup string) {
 	}
 }
 
-// Wait holds a consumer group's request until signal closes or the hold is over. It fails if the
+// HeldRequests returns how many requests wait for messages.
+func (c *Core) HeldRequests() int {
+	c.held.mu.Lock()
+	defer c.held.mu.Unlock()
+	return c.held.total
+}
+
+// Wait holds a consumer group's request until a signal closes or the hold is over. It fails if the
 // node stops, ctx ends, or too many requests wait.
-func (c *Core) Wait(ctx context.Context, consumerGroup string, hold Hold, signal <-chan struct{}) error {
+func (c *Core) Wait(ctx context.Context, consumerGroup string, hold Hold, signals ...<-chan struct{}) error {
 	if had, ok := c.held.enter(consumerGroup); !ok {
 		err := Busy.Errorf("consumer group %q has %d requests waiting on node %s, which holds %d or more in all; use fewer queues or more nodes",
 			consumerGroup, had, c.NodeName, crowdedHeld)
@@ -134,13 +148,33 @@ func (c *Core) Wait(ctx context.Context, consumerGroup string, hold Hold, signal
 	}
 	timer := time.NewTimer(time.Until(hold.Until))
 	defer timer.Stop()
-	select {
-	case <-signal:
-	case <-timer.C:
-	case <-ctx.Done():
+	stopping := c.tasks.Context()
+	awaitAny(timer.C, append([]<-chan struct{}{ctx.Done(), stopping.Done()}, signals...))
+	switch {
+	case ctx.Err() != nil:
 		return Unavailable.Errorf("the request was abandoned: %w", ctx.Err())
-	case <-c.tasks.Context().Done():
+	case stopping.Err() != nil:
 		return Unavailable.Errorf("node %s is stopping; refresh the route", c.NodeName)
 	}
 	return nil
+}
+
+// awaitAny uses reflection only for many signals, since that keeps a kilobyte more for as long as it waits.
+func awaitAny(timeout <-chan time.Time, signals []<-chan struct{}) {
+	var few [4]<-chan struct{}
+	if copy(few[:], signals) == len(signals) {
+		select {
+		case <-timeout:
+		case <-few[0]:
+		case <-few[1]:
+		case <-few[2]:
+		case <-few[3]:
+		}
+		return
+	}
+	cases := append(make([]reflect.SelectCase, 0, 1+len(signals)), reflect.SelectCase{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(timeout)})
+	for _, signal := range signals {
+		cases = append(cases, reflect.SelectCase{Dir: reflect.SelectRecv, Chan: reflect.ValueOf(signal)})
+	}
+	reflect.Select(cases)
 }

@@ -7,10 +7,26 @@ import (
 
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/codec"
+	"github.com/raftmq/raftmq/internal/loop"
 )
 
 // syncTimeout bounds a wait for the local replica, within the 3 s that clients allow a request.
 const syncTimeout = 2500 * time.Millisecond
+
+const (
+	// RepeatPause spaces out the tries of a request that waits for a leader.
+	RepeatPause = 20 * time.Millisecond
+	insistTime  = 10 * time.Second
+)
+
+// Insist repeats something that does no harm twice while it fails as Unavailable, so that it outlasts an election.
+func (c *Core) Insist(ctx context.Context, try func() error) error {
+	for end := time.Now().Add(insistTime); ; {
+		if err := try(); KindOf(err) != Unavailable || c.Stopping() || time.Now().After(end) || loop.Sleep(ctx, RepeatPause) != nil {
+			return err
+		}
+	}
+}
 
 // proposer runs commands in a log, and words its failures for clients.
 type proposer struct {

@@ -173,11 +173,8 @@ func (g *Group) AdmitReader(ctx context.Context, groupName, topicName string) (c
 	if consumerGroup, err = g.Core.ConsumerGroup(ctx, groupName); err != nil {
 		return consumerGroup, topic, err
 	}
-	if !consumerGroup.MayConsume {
-		return consumerGroup, topic, Forbidden.Errorf("consumer group %q is switched off; set its consumeEnable", groupName)
-	}
-	if consumerGroup.IsBarredFrom(topicName) {
-		return consumerGroup, topic, Forbidden.Errorf("consumer group %q is barred from topic %q; lift that with updateAndGetGroupReadForbidden", groupName, topicName)
+	if err = CheckReader(consumerGroup, topicName); err != nil {
+		return consumerGroup, topic, err
 	}
 	if topic, err = g.Topic(ctx, topicName); err == nil && topic.Perm&protocol.PermRead == 0 {
 		err = Forbidden.Errorf("topic %q is not readable; add 4 to its perm", topicName)

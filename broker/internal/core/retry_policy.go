@@ -25,6 +25,22 @@ func (c *Core) RetryDelay(consumerGroup fsm.ConsumerGroup, retry int32) time.Dur
 	return retryDelay(consumerGroup.RetryPolicy, c.Settings().DelayLevels, retry)
 }
 
+// RetryDelays returns how long a consumer group's received messages wait for each retry; the last one
+// repeats. By default they begin at level 1, as with RocketMQ's proxy.
+func (c *Core) RetryDelays(consumerGroup fsm.ConsumerGroup) (delays []time.Duration) {
+	policy := consumerGroup.RetryPolicy
+	switch {
+	case policy.IsDefault():
+		return c.Settings().DelayLevels
+	case !policy.IsExponential():
+		return policy.Delays
+	}
+	for retry := int32(1); retry <= maxRetryDelays && !slices.Contains(delays, retryDelay(policy, nil, retry)); retry++ {
+		delays = append(delays, retryDelay(policy, nil, retry))
+	}
+	return delays
+}
+
 func retryDelay(policy fsm.RetryPolicy, levels []time.Duration, retry int32) time.Duration {
 	earlier := max(int64(retry), 1) - 1
 	switch {

@@ -57,6 +57,15 @@ func (c *Core) AddSendRule(rule SendRule) { c.sendRules = append(c.sendRules, ru
 // recordOverhead is about what a record has beside its topic, body and the producer's properties.
 const recordOverhead = 256
 
+// BodyBytes returns the size of the body, which for a batch may hold its entries, or else of theirs.
+func (s *Send) BodyBytes() int {
+	size := 0
+	for _, entry := range s.Batch {
+		size += len(entry.Body)
+	}
+	return max(size, len(s.Body))
+}
+
 // bytes estimates the size of the records, which for a batch can be many times that of the request.
 func (s *Send) bytes() int {
 	if s.Batch == nil {

@@ -100,7 +100,7 @@ func (c *Core) awaitFilter(ctx context.Context, consumerGroup fsm.ConsumerGroup,
 		case !refreshed:
 			err = c.Metadata.Refresh(ctx)
 		case (kind == NoSubscription || kind == StaleSubscription) && !pull.Hold.Over():
-			err = c.Wait(ctx, pull.ConsumerGroup, HoldFor(subscriptionPoll, pull.Hold.OnWait), nil)
+			err = c.Wait(ctx, pull.ConsumerGroup, HoldFor(subscriptionPoll, pull.Hold.OnWait))
 		}
 		if err != nil {
 			return nil, err

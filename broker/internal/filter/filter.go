@@ -28,6 +28,7 @@ type Filter struct {
 	// canonical is the same for expressions that differ only in the order or spacing of their tags.
 	canonical string
 	others    []*Filter
+	exact     bool
 }
 
 // Compile parses an expression. An empty kind means KindTag.
@@ -71,14 +72,27 @@ func (f *Filter) WithOthers(others []*Filter) *Filter {
 	return &combined
 }
 
+// Exact returns f for a client that may not compare the tag itself, so that two tags with one hash stay apart.
+func (f *Filter) Exact() *Filter {
+	if f.tags == nil {
+		return f
+	}
+	exact := *f
+	exact.exact = true
+	return &exact
+}
+
 // MatchTagHash reports whether a message with this ConsumeQueue tag code may match, or match one of the others.
 func (f *Filter) MatchTagHash(hash int64) bool {
 	return f.tags == nil || f.tags.hasHash(hash) || slices.ContainsFunc(f.others, func(other *Filter) bool { return other.MatchTagHash(hash) })
 }
 
 // NeedsProperties reports whether a message that passes MatchTagHash must also
-// pass Match. A tag filter without others need not, since clients compare the tag itself.
-func (f *Filter) NeedsProperties() bool { return f.sql != nil || f.others != nil }
+// pass Match. A plain tag filter need not, since Remoting clients compare the tag itself.
+func (f *Filter) NeedsProperties() bool { return f.sql != nil || f.exact || f.HasOthers() }
+
+// HasOthers reports whether WithOthers has added any filter.
+func (f *Filter) HasOthers() bool { return f.others != nil }
 
 // MatchOthers reports whether a message with these properties matches one of the filters given to WithOthers.
 func (f *Filter) MatchOthers(properties record.Properties) bool {

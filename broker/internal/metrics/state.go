@@ -22,7 +22,8 @@ func (State) Describe(chan<- *prometheus.Desc) {}
 // Collect implements prometheus.Collector.
 func (s State) Collect(metrics chan<- prometheus.Metric) {
 	out := output(metrics)
-	out.add("raftmq_client_connections", "Open connections to this node's broker ports.", s.Connections())
+	out.add("raftmq_client_connections", "Open connections to this node's broker ports, and clients on its gRPC port.", s.Connections())
+	out.add("raftmq_held_requests", "Pulls, pops and receives that wait for a message.", int64(s.Core.HeldRequests()))
 	out.add("raftmq_awaiting_memory", "Requests and duties that wait to be admitted to memory.", int64(s.Core.AwaitingAdmission()))
 	out.add("raftmq_sends_refused_for_disk", "1 while sends are refused because no majority of the nodes has room.", one(s.Core.Capacity.CheckSpace() != nil))
 	out.add("raftmq_settings_dissents", "Flags of this node that the cluster does not follow.", int64(len(s.Core.Health.Dissents())))

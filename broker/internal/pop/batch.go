@@ -18,9 +18,13 @@ type Batch struct {
 	// Backlog estimates the messages that remain to be popped.
 	Backlog int64
 
-	group   *core.Group
-	topic   string
-	entries []store.Entry // of the Deliveries; zero for one that has expired
+	// Topic is the request's, or for a Receive maybe the retry topic.
+	Topic string
+
+	group         *core.Group
+	consumerGroup string
+	receive       *receive      // if it answers one
+	entries       []store.Entry // of the Deliveries; zero for one that has expired
 }
 
 // collect waits until the local replica can read what was popped: a message that returns may have
@@ -38,7 +42,7 @@ func (p *poll) collect(ctx context.Context, popped *fsm.Popped, found *candidate
 			backlog--
 		}
 	}
-	b := &Batch{Popped: *popped, Backlog: max(backlog, 0), group: p.group, topic: p.Topic, entries: make([]store.Entry, len(popped.Deliveries))}
+	b := &Batch{Popped: *popped, Backlog: max(backlog, 0), Topic: p.Topic, group: p.group, consumerGroup: p.ConsumerGroup, entries: make([]store.Entry, len(popped.Deliveries))}
 	for i := 0; i < len(b.Deliveries); {
 		first := b.Deliveries[i]
 		entries, err := p.group.Store().Entries(nil, p.Topic, first.Queue, first.Offset, adjacent(b.Deliveries[i:]))
@@ -65,6 +69,15 @@ func adjacent(deliveries []fsm.Delivery) int {
 	return n
 }
 
+// Receipt returns that of one of the deliveries.
+func (b *Batch) Receipt(d fsm.Delivery) Receipt {
+	at := fsm.ConsumerGroupQueue{Topic: b.Topic, ConsumerGroup: b.consumerGroup, Queue: d.Queue}
+	return Receipt{fsm.PopReceipt{ConsumerGroupQueue: at, Offset: d.Offset, PopTime: b.PopTime}, b.Group()}
+}
+
+// Group returns the index of the one that holds the messages.
+func (b *Batch) Group() int { return b.group.Index() }
+
 // Bytes returns the size of the messages' records.
 func (b *Batch) Bytes() (size int) {
 	for _, entry := range b.entries {
@@ -74,7 +87,7 @@ func (b *Batch) Bytes() (size int) {
 }
 
 // Read calls use with the messages' records, back to back. Those that have expired since the pop are
-// left out, of Deliveries too.
+// left out, of Deliveries too. Only a caller who was admitted for them may keep them.
 func (b *Batch) Read(ctx context.Context, use func(records []byte)) error {
 	grant, err := b.group.Core.Admit(ctx, core.Reading, b.Bytes())
 	if err != nil {
@@ -83,16 +96,17 @@ func (b *Batch) Read(ctx context.Context, use func(records []byte)) error {
 	defer grant.Release()
 	records := make([]byte, 0, b.Bytes())
 	var r []byte
-	var read []fsm.Delivery
+	kept := 0
 	for i, d := range b.Deliveries {
-		if r, err = b.group.Store().Read(r[:0], b.topic, d.Queue, d.Offset, b.entries[i]); errors.Is(err, store.ErrOffsetTooSmall) {
+		if r, err = b.group.Store().Read(r[:0], b.Topic, d.Queue, d.Offset, b.entries[i]); errors.Is(err, store.ErrOffsetTooSmall) {
 			continue
 		} else if err != nil {
 			return err
 		}
-		records, read = appendDelivered(records, r, d.Redeliveries), append(read, d)
+		records, b.Deliveries[kept], b.entries[kept] = appendDelivered(records, r, d.Redeliveries), d, b.entries[i]
+		kept++
 	}
-	b.Deliveries = read
+	b.Deliveries, b.entries = b.Deliveries[:kept], b.entries[:kept]
 	use(records)
 	return nil
 }

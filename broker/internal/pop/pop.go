@@ -5,19 +5,22 @@ package pop
 import (
 	"context"
 	"errors"
-	"fmt"
+	"math/rand/v2"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/loop"
 	"github.com/raftmq/raftmq/store"
 )
 
 // Limits of one request.
 const (
-	maxMessages     = 32
-	maxInvisible    = 12 * time.Hour
+	MaxMessages     = 32
+	MaxInvisible    = 12 * time.Hour
 	maxAttemptBytes = 255
 	// minScanTime is how long a request may work through rejected or contested messages, even if it
 	// may not wait for new ones.
@@ -41,29 +44,43 @@ type Request struct {
 	Hold core.Hold
 }
 
-func (r *Request) check() error {
+// Check refuses a request that is outside the limits.
+func (r *Request) Check() error {
 	switch {
 	case core.IsRetryTopic(r.Topic):
 		return core.Forbidden.Errorf("a retry topic cannot be popped; pull it")
-	case r.MaxMessages < 1 || r.MaxMessages > maxMessages:
-		return core.Invalid.Errorf("a pop asks for %d messages; ask for 1 to %d", r.MaxMessages, maxMessages)
+	case r.MaxMessages < 1 || r.MaxMessages > MaxMessages:
+		return core.Invalid.Errorf("a pop asks for %d messages; ask for 1 to %d", r.MaxMessages, MaxMessages)
 	case len(r.Attempt) > maxAttemptBytes:
 		return core.Invalid.Errorf("the attempt id has %d bytes; give at most %d", len(r.Attempt), maxAttemptBytes)
 	}
-	return checkInvisible(r.InvisibleMillis, 1)
+	return CheckInvisible(r.InvisibleMillis, 1)
 }
 
-func checkInvisible(millis, least int64) error {
-	if millis < least || millis > maxInvisible.Milliseconds() {
-		return core.Invalid.Errorf("the invisible time is %d ms; give %d to %d", millis, least, maxInvisible.Milliseconds())
+// CheckInvisible refuses an invisible time that is too long, or shorter than least.
+func CheckInvisible(millis, least int64) error {
+	if millis < least || millis > MaxInvisible.Milliseconds() {
+		return core.Invalid.Errorf("the invisible time is %d ms; give %d to %d", millis, least, MaxInvisible.Milliseconds())
 	}
 	return nil
 }
 
-// Service serves the pops that reach one node. Its zero value is ready.
+// Service serves the pops that reach one node.
 type Service struct {
+	core *core.Core
 	// turns has a channel for each turnKey that a woken request is proposing for. It closes afterwards.
 	turns sync.Map
+	// receives numbers this node's receives, and pending has the numbers of those that may yet be confirmed.
+	receives atomic.Uint64
+	pending  sync.Map
+}
+
+// Serve returns the service of a node.
+func Serve(c *core.Core) *Service {
+	s := &Service{core: c}
+	s.receives.Store(rand.Uint64()) // apart from those of the node's last run
+	c.Network.Handle(pendingService, s.answerPending)
+	return s
 }
 
 type turnKey struct {
@@ -71,11 +88,16 @@ type turnKey struct {
 	queue fsm.ConsumerGroupQueue
 }
 
-// poll is a Request being served.
+// poll is a Request being served in one group.
 type poll struct {
 	*Request
 	service *Service
 	group   *core.Group
+	lease   fsm.Lease
+	// receives says that it is part of a Receive.
+	receives bool
+	// mayHold says that messages may have been taken for it.
+	mayHold bool
 	// skew is the log's clock less this node's, once it was measured.
 	skew              int64
 	waited, refreshed bool
@@ -86,40 +108,75 @@ type poll struct {
 // Pop takes messages, and waits for one while the hold lasts. It returns nil if there is none, and
 // an fsm.Excess if there are some and the consumer group must first acknowledge others.
 func (s *Service) Pop(ctx context.Context, g *core.Group, request *Request) (*Batch, error) {
-	if err := request.check(); err != nil {
+	if err := request.Check(); err != nil {
 		return nil, err
 	}
-	p := &poll{Request: request, service: s, group: g}
-	batch, err := p.run(ctx)
-	if p.excess != nil && err == nil {
-		if g.NoteExcess(p.excess); batch == nil {
-			return nil, p.excess
+	return serve(ctx, []*poll{{Request: request, service: s, group: g}})
+}
+
+// serve returns the first batch that one of a request's polls gets.
+func serve(ctx context.Context, polls []*poll) (*Batch, error) {
+	batch, err := run(ctx, polls)
+	for _, p := range polls {
+		if p.excess != nil && err == nil {
+			if p.group.NoteExcess(p.excess); batch == nil {
+				return nil, p.excess
+			}
 		}
 	}
 	return batch, err
 }
 
-func (p *poll) run(ctx context.Context) (*Batch, error) {
-	for scanEnds := time.Now().Add(minScanTime); !p.Hold.Over() || time.Now().Before(scanEnds); {
-		found, err := p.findCandidates(ctx)
-		var batch *Batch
+func run(ctx context.Context, polls []*poll) (*Batch, error) {
+	request, c := polls[0].Request, polls[0].group.Core
+	for scanEnds := time.Now().Add(minScanTime); !request.Hold.Over() || time.Now().Before(scanEnds); {
+		batch, idle, err := takeAny(ctx, polls)
 		switch {
-		case err != nil:
-		case len(found.command.Offers) > 0:
-			batch, err = p.take(ctx, found)
-		case !p.Hold.Over():
-			p.waited = true
-			err = p.group.Core.Wait(ctx, p.ConsumerGroup, p.holdUntil(found.redelivery), found.arrival)
-		case p.waited || p.refreshed:
+		case batch != nil || err != nil || idle == nil:
+		case !request.Hold.Over():
+			for _, p := range polls {
+				p.waited = true
+			}
+			err = c.Wait(ctx, request.ConsumerGroup, idle.hold, idle.arrivals...)
+		case !slices.ContainsFunc(polls, func(p *poll) bool { return !p.waited && !p.refreshed }):
 			return nil, nil
 		default: // only a refreshed replica may tell a request that cannot wait that there is nothing
-			err = p.refresh(ctx)
+			err = errors.Join(loop.Parallel(polls, func(_ int, p *poll) error { return p.refresh(ctx) })...)
 		}
 		if batch != nil || err != nil {
 			return batch, err
 		}
 	}
 	return nil, nil
+}
+
+// idleness says when polls that have nothing to offer are worth another look.
+type idleness struct {
+	hold     core.Hold
+	arrivals []<-chan struct{}
+}
+
+// takeAny tries each poll once. It returns neither a batch nor idleness if they should be tried again at once.
+func takeAny(ctx context.Context, polls []*poll) (*Batch, *idleness, error) {
+	idle, tried := &idleness{polls[0].Hold, make([]<-chan struct{}, 0, len(polls))}, false
+	for _, p := range polls {
+		found, err := p.findCandidates(ctx)
+		if err != nil {
+			return nil, nil, err
+		}
+		if len(found.command.Offers) == 0 {
+			idle.hold, idle.arrivals = p.shorten(idle.hold, found.redelivery), append(idle.arrivals, found.arrival)
+			continue
+		}
+		if batch, err := p.take(ctx, found); batch != nil || err != nil {
+			return batch, nil, err
+		}
+		tried = true
+	}
+	if tried {
+		return nil, nil, nil
+	}
+	return nil, idle, nil
 }
 
 // take proposes the candidates' offers. If they yield nothing it brings the replica up to date.
@@ -138,9 +195,14 @@ func (p *poll) take(ctx context.Context, found *candidates) (*Batch, error) {
 	}
 	var popped fsm.Popped
 	err := p.propose(ctx, found, &popped)
+	p.mayHold = p.mayHold || len(popped.Deliveries) > 0 || core.KindOf(err) == core.Unavailable && !core.IsUnchanged(core.Unchanged(err))
 	switch {
 	case len(popped.Deliveries) > 0:
-		return p.collect(ctx, &popped, found)
+		batch, err := p.collect(ctx, &popped, found)
+		if err != nil || len(batch.Deliveries) == 0 {
+			return nil, err
+		}
+		return batch, nil
 	case err != nil && !errors.Is(err, fsm.ErrStaleOffer) && !errors.Is(err, store.ErrOffsetTooSmall):
 		return nil, err
 	}
@@ -159,63 +221,10 @@ func (p *poll) now() int64 {
 	return max(p.group.Core.Clock.Now().UnixMilli()+p.skew, p.group.Tables().Now())
 }
 
-// holdUntil shortens the hold to a time of the log's clock.
-func (p *poll) holdUntil(logTime int64) core.Hold {
-	hold := p.Hold
+// shorten ends a hold no later than a time of the log's clock.
+func (p *poll) shorten(hold core.Hold, logTime int64) core.Hold {
 	if left := logTime - p.now(); left <= time.Until(hold.Until).Milliseconds() {
 		hold.Until = time.Now().Add(time.Duration(left) * time.Millisecond)
 	}
 	return hold
-}
-
-func checkNames(receipt fsm.PopReceipt) error {
-	return errors.Join(core.CheckTopicName(receipt.Topic), core.CheckGroupName(receipt.ConsumerGroup))
-}
-
-// Acknowledge ends the delivery of messages. It acknowledges all that it can, and reports one receipt
-// that it could not use: one whose outcome is unknown, if there is any, so that the caller repeats it.
-func Acknowledge(g *core.Group, receipts ...fsm.PopReceipt) error {
-	for _, receipt := range receipts {
-		if err := checkNames(receipt); err != nil {
-			return err
-		}
-	}
-	outcomes := make(chan error, len(receipts))
-	for _, receipt := range receipts {
-		g.Submit(&fsm.Acknowledge{PopReceipt: receipt}, nil, func(err error) { outcomes <- explain(receipt, err) })
-	}
-	var reported error
-	failed := 0
-	for range receipts {
-		if err := <-outcomes; err != nil {
-			if failed++; reported == nil || core.KindOf(err) == core.Unavailable {
-				reported = err
-			}
-		}
-	}
-	if failed > 0 && len(receipts) > 1 {
-		return fmt.Errorf("%d of %d acknowledgements failed; %w", failed, len(receipts), reported)
-	}
-	return reported
-}
-
-// ChangeInvisibility hides a message for a time from now, and returns the stamp of its new receipt.
-func ChangeInvisibility(g *core.Group, receipt fsm.PopReceipt, millis int64) (int64, error) {
-	if err := errors.Join(checkNames(receipt), checkInvisible(millis, 0)); err != nil {
-		return 0, err
-	}
-	var renewed fsm.Popped
-	err := g.Do(&fsm.ChangeInvisibility{PopReceipt: receipt, Invisible: millis}, &renewed)
-	return renewed.PopTime, explain(receipt, err)
-}
-
-func explain(receipt fsm.PopReceipt, err error) error {
-	if err == nil {
-		return nil
-	}
-	err = fmt.Errorf("offset %d in queue %d of %q: %w", receipt.Offset, receipt.Queue, receipt.Topic, err)
-	if errors.Is(err, fsm.ErrNoQueue) { // RocketMQ's class for it
-		return core.IllegalMessage.Errorf("%w", err)
-	}
-	return err
 }

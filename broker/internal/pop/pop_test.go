@@ -26,10 +26,10 @@ type popper struct {
 }
 
 func run(t *testing.T, config coretest.Config, test func(*testing.T, *coretest.Cluster, popper)) {
-	coretest.Run(t, config, func(t *testing.T, c *coretest.Cluster) { test(t, c, popper{c.Node, t, &pop.Service{}}) })
+	coretest.Run(t, config, func(t *testing.T, c *coretest.Cluster) { test(t, c, popper{t: t}.on(c.Node)) })
 }
 
-func (p popper) on(n *coretest.Node) popper { return popper{n, p.t, &pop.Service{}} }
+func (p popper) on(n *coretest.Node) popper { return popper{n, p.t, pop.Serve(n.Core)} }
 
 // request pops all queues of topic T as consumer group g, for a minute and without a hold.
 func request(changes ...func(*pop.Request)) *pop.Request {
@@ -63,8 +63,11 @@ type popped struct {
 
 func (p popped) bodies() []string { return coretest.Bodies(p.records) }
 
-func (p popper) try(r *pop.Request) (got popped) {
-	batch, err := p.service.Pop(p.t.Context(), p.Group, r)
+func (p popper) try(r *pop.Request) popped {
+	return p.read(p.service.Pop(p.t.Context(), p.Group, r))
+}
+
+func (p popper) read(batch *pop.Batch, err error) (got popped) {
 	if batch == nil {
 		return popped{err: err}
 	}
@@ -73,8 +76,7 @@ func (p popper) try(r *pop.Request) (got popped) {
 		for _, d := range batch.Deliveries {
 			var one record.Record
 			one, data, _ = record.Cut(data)
-			at := fsm.ConsumerGroupQueue{Topic: r.Topic, ConsumerGroup: r.ConsumerGroup, Queue: d.Queue}
-			got.records, got.receipts = append(got.records, one), append(got.receipts, fsm.PopReceipt{ConsumerGroupQueue: at, Offset: d.Offset, PopTime: batch.PopTime})
+			got.records, got.receipts = append(got.records, one), append(got.receipts, batch.Receipt(d).PopReceipt)
 		}
 	})
 	return got
@@ -270,7 +272,7 @@ func TestWhatOnlyAnotherMemberWantsBecomesADeadLetter(t *testing.T) {
 		send("passed by a", "b")
 		send("for a", "a")
 		require.Equal(t, []string{"for a"}, p.pop(a).bodies())
-		p.pop(a, held)
+		require.Empty(t, p.pop(a, held).records)
 		require.Equal(t, []string{"passed by a", "returns to a"}, coretest.Bodies(c.Records(protocol.DeadLetterPrefix+"g", 0)))
 	})
 }

@@ -41,6 +41,12 @@ type candidates struct {
 }
 
 func (p *poll) findCandidates(ctx context.Context) (*candidates, error) {
+	if p.receives {
+		created := p.group.TopicCreation()
+		if _, exists := p.group.Tables().Topic(p.Topic); !exists {
+			return &candidates{command: &fsm.Pop{}, arrival: created, redelivery: math.MaxInt64}, nil
+		}
+	}
 	first, count, err := p.queues(ctx)
 	if err != nil {
 		return nil, err
@@ -50,12 +56,15 @@ func (p *poll) findCandidates(ctx context.Context) (*candidates, error) {
 	if s.match, err = p.group.Core.MemberFilter(p.Session, p.ConsumerGroupQueue, p.Subscription); err != nil {
 		return nil, err
 	}
+	if p.receives {
+		s.match = s.match.Exact()
+	}
 	if !s.match.NeedsProperties() { // then further offers cost no reads
 		s.wanted *= offerFactor
 	}
 	s.command = &fsm.Pop{
 		Topic: p.Topic, ConsumerGroup: p.ConsumerGroup, Epoch: p.group.Tables().PopEpoch(),
-		Limit: p.MaxMessages, Invisible: p.InvisibleMillis, Ordered: p.Ordered, Attempt: p.Attempt,
+		Limit: p.MaxMessages, Invisible: p.InvisibleMillis, Ordered: p.Ordered, Attempt: p.Attempt, Lease: p.lease,
 	}
 	// A random start is fair to the queues, and keeps concurrent pops apart.
 	for i, start := int32(0), rand.Int32N(count); i < count && len(s.command.Offers) < maxOffers; i++ {

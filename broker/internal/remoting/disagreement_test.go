@@ -95,8 +95,7 @@ func TestPoppedMessageThatReturnsToAMemberWithAnotherTagBecomesADeadLetter(t *te
 	require.Len(t, first.pop(with(popRequest("T"), fields{"exp": "a || both", "invisibleTime": 1})), 2)
 	require.Empty(t, n.strays())
 
-	// The client acknowledges "a" without consuming it.
-	require.Equal(t, []string{"a", "both"}, bodiesIn(second.pop(with(heldPopRequest("T"), fields{"exp": "b || both"}))))
+	require.Equal(t, []string{"both"}, bodiesIn(second.pop(with(heldPopRequest("T"), fields{"exp": "b || both"}))))
 	require.Equal(t, []string{"a"}, n.strays())
 }
 

@@ -190,7 +190,7 @@ func (c *call) hold(millis int64) core.Hold {
 // report builds a large answer once there is memory for it, and sends it once the client has room.
 func (c *call) report(build func() (*transport.Command, error)) {
 	c.oneAtATime(func() {
-		grant, err := c.AdmitReport()
+		grant, err := c.Admit(core.Reporting, core.ReportBytes)
 		defer grant.Release()
 		var response *transport.Command
 		if err == nil {

@@ -57,7 +57,7 @@ func deadLetter(c *core.Core, consumerGroup string, m *record.Message) fsm.Comma
 func Serve(c *core.Core) {
 	c.AddSendRule(resend)
 	c.AddPullRule(func(ctx context.Context, g *core.Group, pull *core.Pull, pulled *core.Pulled) error {
-		return DeadLetterSkipped(ctx, g, pull.ConsumerGroupQueue, pulled.Skipped)
+		return deadLetterSkipped(ctx, g, pull.ConsumerGroupQueue, pulled.Skipped)
 	})
 }
 

@@ -5,10 +5,10 @@ import (
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/fsm"
-	"github.com/raftmq/raftmq/internal/record"
 )
 
-const skippedReason = "members disagree: one subscribes to this message, and another with a different filter read its queue"
+// SkippedReason is that of a dead letter which its consumer group never got.
+const SkippedReason = "members disagree: one subscribes to this message, and another with a different filter read its queue"
 
 // DeadLetters makes dead letters of a queue's skipped messages, for a command that is submitted next. The
 // caller has admitted their Bytes.
@@ -26,16 +26,13 @@ func DeadLetters(g *core.Group, q fsm.ConsumerGroupQueue, skipped core.SelectedL
 		if err != nil {
 			return nil, err
 		}
-		m := Copy(r)
-		m.Topic, m.QueueID, m.ReconsumeTimes = topic, 0, 0
-		m.Properties = m.Properties.With(record.PropDeadLetterReason, skippedReason)
-		letters[i] = fsm.Skipped{Offset: message.Offset, DeadLetter: core.Encode(m, record.TransactionNone)}
+		letters[i] = fsm.Skipped{Offset: message.Offset, DeadLetter: encodeLetter(r, topic, 0, SkippedReason)}
 	}
 	return letters, nil
 }
 
-// DeadLetterSkipped makes dead letters of those of a queue's skipped messages that have none yet.
-func DeadLetterSkipped(ctx context.Context, g *core.Group, q fsm.ConsumerGroupQueue, skipped core.SelectedList) error {
+// deadLetterSkipped makes dead letters of those of a queue's skipped messages that have none yet.
+func deadLetterSkipped(ctx context.Context, g *core.Group, q fsm.ConsumerGroupQueue, skipped core.SelectedList) error {
 	if len(skipped) == 0 {
 		return nil
 	}

@@ -43,6 +43,9 @@ func (s *Session) NewCall(name string, credentials access.Credentials) Call {
 	return Call{Arrived: time.Now(), Set: s.set, name: name, session: s, ctx: s.ctx, group: s.Group.group, credentials: credentials}
 }
 
+// EndWith is for a request that can end before its session does.
+func (c *Call) EndWith(ctx context.Context) { c.ctx = core.WithClientOf(ctx, c.session.ctx) }
+
 // Use is what a request needs of this node's replicas.
 type Use int
 
@@ -125,6 +128,23 @@ func (c *Call) authorizeFresh(needs permission) error {
 // Authenticate refuses a caller who has proved no name, so that a front end need not decode what strangers send.
 func (c *Call) Authenticate() error { return c.authorize(access.Caller.Known) }
 
+// MayPublish refuses a caller whom an operation would, before anything is spent or registered for them.
+func (c *Call) MayPublish(topic string) error { return c.authorize(toUse(topic, fsm.Publish)) }
+
+// MayJoin is as MayPublish.
+func (c *Call) MayJoin(consumerGroup string) error { return c.authorize(toJoin(consumerGroup)) }
+
+// MayConsume is as MayPublish.
+func (c *Call) MayConsume(consumerGroup, topic string) error {
+	return c.authorize(toConsume(consumerGroup, topic))
+}
+
+// User returns the name that the caller has proved, if that was checked.
+func (c *Call) User() string { return c.caller.User.Name }
+
+// Insist is core.Core.Insist, for operations that do no harm twice.
+func (c *Call) Insist(try func() error) error { return c.core.Insist(c.ctx, try) }
+
 // Reauthorize refuses a call that has waited while access control came on, if it would be refused now.
 func (c *Call) Reauthorize() error {
 	if !c.caller.Unchecked() || !c.access.Enforced() {
@@ -158,7 +178,13 @@ func (c *Call) Admin() (*admin.Admin, error) {
 // Audit logs the outcome of an administrative change.
 func (c *Call) Audit(action string, err error) { c.access.Audit(c.caller, action, err) }
 
-// AdmitReport waits for the memory of an answer that grows with the number of topics, groups or offsets.
-func (c *Call) AdmitReport() (core.Grant, error) {
-	return c.core.Admit(c.ctx, core.Reporting, core.ReportBytes)
+// Admit is core.Core.Admit, for what a front end holds.
+func (c *Call) Admit(work core.Work, bytes int) (core.Grant, error) {
+	return c.core.Admit(c.ctx, work, bytes)
+}
+
+// Crowded reports whether anyone waits to be admitted for some work.
+func (s *Set) Crowded(work core.Work) bool {
+	waiting, _ := s.core.Awaiting(work)
+	return waiting > 0
 }

@@ -17,7 +17,7 @@ import (
 )
 
 // notOperations take no rights, or only what an operation has returned.
-var notOperations = []string{"Begin", "Reauthorize", "Deny", "Audit", "AdmitReport", "ReadPulled", "ReadPopped", "ReadMatches"}
+var notOperations = []string{"Begin", "Reauthorize", "Deny", "Audit", "Admit", "EndWith", "ReadReceived", "CountReceived", "User", "Insist", "ReadPulled", "ReadPopped", "ReadMatches"}
 
 // A method that is added to Call is tried too, so it cannot forget to authorize.
 func TestEveryOperationRefusesACallerWithoutRights(t *testing.T) {

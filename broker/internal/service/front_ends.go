@@ -2,11 +2,13 @@ package service
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/route"
 	"github.com/raftmq/raftmq/internal/loop"
+	"github.com/raftmq/raftmq/internal/nodeinfo"
 )
 
 // FrontEnd is a protocol whose clients keep connections.
@@ -34,6 +36,20 @@ func (s *Set) eachFrontEnd(do func(FrontEnd) error) error {
 	}
 	return nil
 }
+
+// TakesClients is false while a client that can move to another node at once had better do so.
+func (s *Set) TakesClients() bool { return !s.cutOff.Load() && !s.stalled() }
+
+// InRoutes is false while this node is draining, leaving or impaired, and so sends its clients elsewhere.
+func (s *Set) InRoutes() bool {
+	return slices.ContainsFunc(s.core.Members.Peers(), func(p nodeinfo.Peer) bool { return p.Name == s.core.NodeName && !p.Draining })
+}
+
+// AnnounceGRPC is route.Table.AnnounceGRPC.
+func (s *Set) AnnounceGRPC(address string) { s.routes.AnnounceGRPC(address) }
+
+// GRPCMembers is route.Table.GRPCMembers.
+func (s *Set) GRPCMembers() []route.Member { return s.routes.GRPCMembers() }
 
 // stalled reports whether the node's replicas stand still or trail far behind: its disk hangs, or is or was full.
 func (s *Set) stalled() bool {

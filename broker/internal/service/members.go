@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/raftmq/raftmq/broker/internal/assignment"
 	"github.com/raftmq/raftmq/broker/internal/core"
@@ -18,7 +19,8 @@ func (c *Call) Heartbeat(beat *core.Heartbeat) error {
 	if err := c.Authenticate(); err != nil {
 		return err
 	}
-	beat.Connection.Address, beat.Connection.User, beat.Listener = c.session.Remote.String(), c.caller.User.Name, c.session.Local.String()
+	beat.Connection.Address, beat.Connection.User = c.session.Remote.String(), c.caller.User.Name
+	beat.Listener = cmp.Or(beat.Listener, c.session.Local.String())
 	denials := []error{c.mayProduceAs(beat.Client)}
 	if denials[0] != nil {
 		beat.Producers = nil
@@ -38,7 +40,7 @@ func (c *Call) Heartbeat(beat *core.Heartbeat) error {
 		registrant = c.signedIn() // so that it keeps its registration should access control come on
 	}
 	c.session.registrant.Store(&registrant)
-	return errors.Join(append(denials, c.core.Heartbeat(c.ctx, c.session, beat))...)
+	return errors.Join(append(denials, c.core.Heartbeat(c.session.ctx, c.session, beat))...)
 }
 
 // mayProduceAs keeps one user from taking another's replies, which are addressed to a client id.
@@ -47,6 +49,17 @@ func (c *Call) mayProduceAs(client string) error {
 		return core.Forbidden.Errorf("another user's producer has the client id %.255q; give this one another instance name", client)
 	}
 	return nil
+}
+
+// ProducerGroups returns those that a client is registered in, by the local replica.
+func (c *Call) ProducerGroups(client string) ([]string, error) {
+	if err := c.Authenticate(); err != nil {
+		return nil, err
+	}
+	if err := c.mayProduceAs(client); err != nil {
+		return nil, err
+	}
+	return c.core.Metadata.Tables().ProducerGroups(client), nil
 }
 
 // Unregister takes a client out of a consumer group and a producer group, either of which may be empty.
@@ -75,6 +88,15 @@ func (c *Call) Consumers(consumerGroup string) ([]fsm.Member, error) {
 		return nil, err
 	}
 	return c.core.Consumers(c.ctx, consumerGroup)
+}
+
+// ConsumerGroup returns the settings of one, which it creates if that is allowed, and core.Core.RetryDelays.
+func (c *Call) ConsumerGroup(name string) (fsm.ConsumerGroup, []time.Duration, error) {
+	if err := c.authorize(toJoin(name)); err != nil {
+		return fsm.ConsumerGroup{}, nil, err
+	}
+	consumerGroup, err := c.core.ConsumerGroup(c.ctx, name)
+	return consumerGroup, c.core.RetryDelays(consumerGroup), err
 }
 
 // Assign returns a member's share of a topic's queues.

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
@@ -15,16 +17,38 @@ import (
 
 // Send is core.Group.Send. It waits only to be admitted.
 func (c *Call) Send(send *core.Send, done func(*core.Receipt, error)) {
-	size := len(send.Body)
-	err := c.authorize(toUse(send.Topic, fsm.Publish))
-	if err == nil && send.Batch != nil {
-		err = c.core.CheckBodySize(size)
-	}
-	if err != nil {
+	if err := c.authorizeSend(send); err != nil {
 		done(nil, err)
 		return
 	}
-	send.BornHost, send.StoreHost = c.session.Remote, c.session.storeHost
+	c.send(send, c.session.storeHost, done)
+}
+
+// Publish is Send to a queue that the broker picks, in the group that it returns.
+func (c *Call) Publish(send *core.Send, done func(*core.Receipt, error)) Group {
+	err := c.authorizeSend(send)
+	if err == nil {
+		c.group, err = c.core.Pick(c.ctx, send)
+	}
+	if err != nil {
+		done(nil, core.Unchanged(err))
+		return Group{}
+	}
+	c.send(send, c.routes.StoreHost(c.group, c.session.Listener, c.session.Local.Addr()), done)
+	return Group{c.group}
+}
+
+func (c *Call) authorizeSend(send *core.Send) error {
+	err := c.authorize(toUse(send.Topic, fsm.Publish))
+	if err == nil && send.Batch != nil {
+		err = c.core.CheckBodySize(send.BodyBytes())
+	}
+	return err
+}
+
+func (c *Call) send(send *core.Send, storeHost netip.AddrPort, done func(*core.Receipt, error)) {
+	size := send.BodyBytes()
+	send.BornHost, send.StoreHost = c.session.Remote, storeHost
 	c.group.Send(c.ctx, send, func(receipt *core.Receipt, err error) {
 		if err == nil {
 			c.countIn(len(receipt.LogOffsets), size)
@@ -57,7 +81,9 @@ func (c *Call) Recall(topic, recallHandle string) (uniqueKey string, _ error) {
 	if err := cmp.Or(c.authorize(toUse(topic, fsm.Publish)), err); err != nil {
 		return "", err
 	}
-	return handle.UniqueKey, timer.Recall(c.ctx, c.group, topic, handle)
+	groups := c.core.Groups()
+	named := slices.IndexFunc(groups, func(g *core.Group) bool { return g.Name() == handle.Broker })
+	return handle.UniqueKey, timer.Recall(c.ctx, cmp.Or(c.group, groups[max(named, 0)]), topic, handle)
 }
 
 // EndTransaction takes a verdict on a half message in the group with that index. Call it in the order of
@@ -77,4 +103,15 @@ func (c *Call) EndTransaction(group int, verdict transaction.Verdict, done func(
 		}
 		c.transactions.End(context.WithoutCancel(c.ctx), c.core.Groups()[group], verdict, done)
 	}
+}
+
+// Decide is transaction.Service.Decide, for a half message of a topic in the group with that index.
+func (c *Call) Decide(topic string, group int, verdict transaction.Verdict) error {
+	if err := c.authorize(toUse(topic, fsm.Publish)); err != nil {
+		return err
+	} else if group < 0 || group >= len(c.core.Groups()) {
+		return fsm.ErrNoHalf
+	}
+	verdict.MaySend = func(topic string) error { return c.caller.MayUseTopic(topic, fsm.Publish) }
+	return c.transactions.Decide(context.WithoutCancel(c.ctx), c.core.Groups()[group], verdict)
 }

@@ -40,6 +40,9 @@ type Config struct {
 	// Listeners are the sets of client ports. A route asked on a node's listener i names every
 	// node's listener i, so that each client gets addresses that it can reach.
 	Listeners []route.Listener
+	// GRPCPort, unless 0, is served on the first listener's host. If it is taken, the start fails only with GRPCRequired.
+	GRPCPort     int
+	GRPCRequired bool
 	// Values are what this node's flags ask of the cluster.
 	settings.Values
 	// Given names those of them that count as set even at their defaults.
@@ -79,7 +82,7 @@ type Set struct {
 	routes       *route.Table
 	settings     *configure.Service
 	stats        *stats.Service
-	pops         pop.Service
+	pops         *pop.Service
 	transactions *transaction.Service
 	admin        *admin.Services
 
@@ -87,7 +90,7 @@ type Set struct {
 	lastDenial        atomic.Int64 // when one was logged, in Unix ns
 	frontEnds         []FrontEnd
 	sessions          sync.Map     // keyed by *Session
-	routedSessions    atomic.Int64 // those on a group's port
+	routedSessions    atomic.Int64 // those that came by a route
 	cutOff, stopping  atomic.Bool
 }
 
@@ -109,7 +112,7 @@ func New(c *core.Core, config Config, askFlags AskFlags) *Set {
 	})
 	reset.Serve(c)
 	retry.Serve(c)
-	s.transactions = transaction.Serve(c)
+	s.pops, s.transactions = pop.Serve(c), transaction.Serve(c)
 	timer.Serve(c)
 	reply.Serve(c)
 	retention.Serve(c, config.Metrics)
@@ -122,6 +125,15 @@ func New(c *core.Core, config Config, askFlags AskFlags) *Set {
 
 // ClusterName returns the name by which clients know the cluster.
 func (s *Set) ClusterName() string { return s.core.Metadata.Roster().ClusterName }
+
+// ClusterID changes when a cluster is restored or recovered.
+func (s *Set) ClusterID() string { return s.core.Metadata.Roster().ClusterID }
+
+// Level returns the feature level in force.
+func (s *Set) Level() int { return s.core.Metadata.Tables().Level() }
+
+// MaxMessageBytes returns the limit on a body.
+func (s *Set) MaxMessageBytes() int { return s.core.Settings().MaxMessageBytes }
 
 // GroupCount returns how many groups the cluster has.
 func (s *Set) GroupCount() int { return len(s.core.Groups()) }

@@ -8,6 +8,7 @@ import (
 	"github.com/raftmq/raftmq/broker/internal/access"
 	"github.com/raftmq/raftmq/broker/internal/admin"
 	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/broker/internal/pop"
 	"github.com/raftmq/raftmq/broker/internal/reply"
 	"github.com/raftmq/raftmq/broker/internal/reset"
 	"github.com/raftmq/raftmq/broker/internal/transaction"
@@ -32,7 +33,12 @@ type Connection struct {
 	Listener int
 	// Group is the one whose port it is, if any.
 	Group Group
+	// AnyGroup says that the client's requests name no group, and may go to any.
+	AnyGroup bool
 }
+
+// routed reports whether the client came by a route, and so may send heartbeats.
+func (c *Connection) routed() bool { return c.AnyGroup || c.Group.group != nil }
 
 // Session is a client's connection, whatever its protocol.
 type Session struct {
@@ -47,6 +53,7 @@ type Session struct {
 	registrant atomic.Pointer[access.Caller]
 	// lastVerdict closes once the latest verdict on a transaction is submitted.
 	lastVerdict chan struct{}
+	receiver    pop.Receiver
 }
 
 // Connect begins a session. The front end calls End when the connection has closed.
@@ -55,6 +62,8 @@ func (s *Set) Connect(client Client, connection Connection) *Session {
 	session.ctx, session.end = context.WithCancel(core.WithClient(context.Background()))
 	if g := connection.Group.group; g != nil {
 		session.storeHost = s.routes.StoreHost(g, connection.Listener, connection.Local.Addr())
+	}
+	if connection.routed() {
 		s.routedSessions.Add(1)
 	}
 	s.sessions.Store(session, nil)
@@ -64,11 +73,15 @@ func (s *Set) Connect(client Client, connection Connection) *Session {
 // End frees what the session holds. If it was this node that ended the connection, the client keeps its registrations.
 func (s *Session) End() {
 	s.set.sessions.Delete(s)
-	if s.end(); s.Group.group != nil {
+	if s.end(); s.routed() {
+		s.receiver.Close()
 		s.set.routedSessions.Add(-1)
 		s.set.core.Disconnected(s, !s.set.cutOff.Load() && !s.set.stopping.Load() && !s.set.stalled())
 	}
 }
+
+// Context ends with the session.
+func (s *Session) Context() context.Context { return s.ctx }
 
 // StoreHost returns the address in the ids of the messages that the client sends.
 func (s *Session) StoreHost() netip.AddrPort { return s.storeHost }

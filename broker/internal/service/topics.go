@@ -44,6 +44,24 @@ func (c *Call) Route(topic string, foresee bool) (brokers []Broker, _ error) {
 	return brokers, err
 }
 
+// Place is a topic's settings in one group.
+type Place struct {
+	Group Group
+	Topic fsm.Topic
+}
+
+// Locate is core.Core.Locate.
+func (c *Call) Locate(topic string) (places []Place, _ error) {
+	if err := c.Authenticate(); err != nil {
+		return nil, err
+	}
+	found, _, err := c.core.Locate(c.ctx, topic)
+	for _, place := range found {
+		places = append(places, Place{Group{place.Group}, place.Topic})
+	}
+	return places, err
+}
+
 // Brokers returns all of the cluster's.
 func (c *Call) Brokers() (brokers []Broker, _ error) {
 	if err := c.Authenticate(); err != nil {
@@ -55,7 +73,7 @@ func (c *Call) Brokers() (brokers []Broker, _ error) {
 	return brokers, nil
 }
 
-// MayListTopics refuses a caller whom TopicNames would, so that they need not wait for AdmitReport.
+// MayListTopics refuses a caller whom TopicNames would, so that they need not wait for memory.
 func (c *Call) MayListTopics() error { return c.authorize(c.unlessOpen(access.Caller.MayAdminister)) }
 
 // TopicNames returns the topics that are wanted in some group, sorted. The template counts as one.

@@ -113,6 +113,30 @@ func (s *Service) End(ctx context.Context, g *core.Group, verdict Verdict, done 
 	})
 }
 
+// Decide is End that waits, and outlasts an election. A verdict that repeats the one in force is a success.
+func (s *Service) Decide(ctx context.Context, g *core.Group, verdict Verdict) error {
+	return s.core.Insist(ctx, func() error {
+		outcome := make(chan error, 1)
+		s.End(ctx, g, verdict, func(err error) { outcome <- err })
+		err := <-outcome
+		if !errors.Is(err, fsm.ErrNoHalf) {
+			return err
+		}
+		if err := g.Refresh(ctx); err != nil {
+			return err
+		}
+		switch committed, known := g.Tables().Verdict(verdict.Producer, verdict.Half); {
+		case !known:
+			return err
+		case committed == verdict.Commit:
+			return nil
+		case committed:
+			return core.IllegalOperation.Errorf("the transaction has been committed, and the first verdict stands")
+		}
+		return core.IllegalOperation.Errorf("the transaction has been rolled back or given up, and the first verdict stands")
+	})
+}
+
 // admit checks a verdict, and waits for the memory that a commit takes.
 func admit(ctx context.Context, g *core.Group, verdict Verdict) (grant core.Grant, err error) {
 	half, ok := g.Tables().Half(verdict.Half)

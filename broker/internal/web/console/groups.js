@@ -6,7 +6,7 @@ import { plot } from "./plot.js";
 /**
  * @typedef {import("./topics.js").Queue & {topic: string, offset: number, lag: number, inFlight?: number, unsubscribed?: boolean,
  *   waitingOffset?: number, waitingSince?: string}} Position
- * @typedef {{client: string, address: string, language: string, nodes: string[]}} Member
+ * @typedef {{client: string, address: string, language: string, protocol: string, nodes: string[]}} Member
  * @typedef {{name: string, broadcasting: boolean, topics: string[], members: number, lag: number, consumedPerSecond: number,
  *   waitingRetries: number, deadLetters: number, warnings: string[], memberList?: Member[], positions?: Position[]}} ConsumerGroup
  */
@@ -58,7 +58,8 @@ function drawGroup(group, lags) {
     el("div.columns",
       plot("Lag", lags.map(([time]) => time), [{ name: "waiting", colour: "third", values: lags.map(([, lag]) => lag) }]),
       card("Members", table(group.memberList ?? [], {
-        Client: (member) => member.client, Address: (member) => member.address, Language: (member) => member.language, Nodes: (member) => member.nodes.join(", "),
+        Client: (member) => member.client, Address: (member) => member.address, Language: (member) => member.language,
+        Protocol: (member) => member.protocol, Nodes: (member) => member.nodes.join(", "),
       }, "None is online."))),
   ];
 }
