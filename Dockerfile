@@ -14,7 +14,7 @@ COPY --from=build /raftmq /usr/local/bin/raftmq
 COPY --from=build --chown=65532:65532 /volumes/ /
 USER 65532:65532
 WORKDIR /
-EXPOSE 9876 10909 10911 9880
+EXPOSE 8081 9876 10909 10911 9880
 HEALTHCHECK --interval=2s --timeout=4s --start-period=60s CMD ["raftmq", "probe", "--ready"]
 ENTRYPOINT ["raftmq"]
 # One node with its data in /data, for clients on the host. docker-compose.yml runs three.

@@ -2,6 +2,8 @@
 #
 #   clients on the host                NAMESRV_ADDR=127.0.0.1:9876;127.0.0.1:9877;127.0.0.1:9878
 #   clients on network raftmq_default  NAMESRV_ADDR=n1:9876;n2:9876;n3:9876 (for Go, each as http://n1:9876)
+#   gRPC clients on the host           127.0.0.1:8081;127.0.0.1:8082;127.0.0.1:8083 (for Node.js, one of them)
+#   gRPC clients on that network       raftmq:8081, a name of all three nodes
 #
 # Each node has two client listeners. The first gives out service names, and the
 # external one gives out the ports that are published below.
@@ -23,6 +25,9 @@ x-node: &node
   restart: unless-stopped
   read_only: true
   cap_drop: [ALL]
+  networks:
+    default:
+      aliases: [raftmq]
   depends_on:
     secret:
       condition: service_completed_successfully
@@ -53,6 +58,7 @@ services:
     ports:
       - 127.0.0.1:9876:19876 # name server
       - 127.0.0.1:9880:9880 # HTTP
+      - 127.0.0.1:8081:8081 # gRPC
       - 127.0.0.1:10909:20909 # two for each group
       - 127.0.0.1:10911:20911
       - 127.0.0.1:10919:20919
@@ -74,6 +80,7 @@ services:
     ports:
       - 127.0.0.1:9877:19876
       - 127.0.0.1:9881:9880
+      - 127.0.0.1:8082:8081
       - 127.0.0.1:11009:20909
       - 127.0.0.1:11011:20911
       - 127.0.0.1:11019:20919
@@ -95,6 +102,7 @@ services:
     ports:
       - 127.0.0.1:9878:19876
       - 127.0.0.1:9882:9880
+      - 127.0.0.1:8083:8081
       - 127.0.0.1:11109:20909
       - 127.0.0.1:11111:20911
       - 127.0.0.1:11119:20919

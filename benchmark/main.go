@@ -48,18 +48,23 @@ type system struct {
 	fsync  string // before an acknowledgement
 	start  func(context.Context, *fleet) (cluster, error)
 	isJava bool
+	// overGRPC says which workloads it runs.
+	overGRPC bool
 }
 
 const dledger = "RocketMQ DLedger"
 
 // DLedger is first, because its peak sets the rate at which deliveries are timed.
 var systems = []system{
-	{dledger, "none", startDLedger, true},
-	{"raftmq, 1 group", "majority", raftmqNodes{groups: 1}.start, false},
-	{"NATS, sync always", "majority", natsServers{syncAlways: true}.start, false},
-	{"NATS, default", "none", natsServers{}.start, false},
-	{"raftmq, 3 groups", "majority", raftmqNodes{groups: 3}.start, false},
-	{"RocketMQ Controller", "master only", startController, true},
+	{name: dledger, fsync: "none", start: startDLedger, isJava: true},
+	{name: "raftmq, 1 group", fsync: "majority", start: raftmqNodes{groups: 1}.start},
+	{name: "NATS, sync always", fsync: "majority", start: natsServers{syncAlways: true}.start},
+	{name: "NATS, default", fsync: "none", start: natsServers{}.start},
+	{name: "raftmq, 3 groups", fsync: "majority", start: raftmqNodes{groups: 3}.start},
+	{name: "RocketMQ Controller", fsync: "master only", start: startController, isJava: true},
+	{name: "gRPC: RocketMQ proxy, 1 node", fsync: "none", start: startProxy, isJava: true, overGRPC: true},
+	{name: "gRPC: raftmq, 1 node", fsync: "its only replica", start: raftmqNodes{groups: 1, alone: true, overGRPC: true}.start, overGRPC: true},
+	{name: "gRPC: raftmq, 3 nodes", fsync: "majority", start: raftmqNodes{groups: 3, overGRPC: true}.start, overGRPC: true},
 }
 
 func main() {
@@ -98,18 +103,29 @@ func alternate(ctx context.Context, all *results) (failures error) {
 	return failures
 }
 
+// warmUp runs the peak load. Receives take each message once, so over gRPC it sends first.
+func warmUp(ctx context.Context, s system, c cluster) {
+	length := 15 * time.Second
+	if s.isJava {
+		length = *jvmWarmup
+	}
+	loads := []workload{{inFlight: peakInFlight, duration: length}}
+	if s.overGRPC {
+		loads = []workload{{inFlight: peakInFlight, overGRPC: true, duration: length * 2 / 3}, {read: true, overGRPC: true, duration: length / 3}}
+	}
+	for _, w := range loads {
+		if _, err := c.run(ctx, w); err != nil {
+			log.Printf("%s, while warming up: %v", s.name, err) // a cold JVM sheds load
+		}
+	}
+}
+
 func measure(ctx context.Context, s system, processes *fleet, all *results) error {
 	c, err := s.start(ctx, processes)
 	if err != nil {
 		return err
 	}
-	warmup := workload{inFlight: peakInFlight, duration: 15 * time.Second}
-	if s.isJava {
-		warmup.duration = *jvmWarmup
-	}
-	if _, err := c.run(ctx, warmup); err != nil {
-		log.Printf("%s, while warming up: %v", s.name, err) // a cold JVM sheds load
-	}
+	warmUp(ctx, s, c)
 	all.memory[s.name] = append(all.memory[s.name], processes.mostAnonymousMiB())
 	for range *repeats {
 		for _, w := range workloads {

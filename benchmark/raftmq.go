@@ -9,20 +9,31 @@ import (
 
 const raftmqBrokerPort = 10
 
-// raftmqNodes is three nodes with default settings.
-type raftmqNodes struct{ groups int }
+// raftmqNodes is three nodes with default settings, or one.
+type raftmqNodes struct {
+	groups int
+	alone  bool
+	// overGRPC runs the workloads of gRPC, and no others.
+	overGRPC bool
+}
 
 func (n raftmqNodes) start(ctx context.Context, f *fleet) (cluster, error) {
-	for node := range 3 {
+	nodes := map[bool]int{false: 3, true: 1}[n.alone]
+	var c remoting
+	for node := range nodes {
 		port := basePort + 100*node
-		flags := fmt.Sprintf("serve --id n%d --data n%[1]d --expect 3 --groups %d --join %s,%s,%s "+
-			"--gossip-port %d --namesrv-port %d --peer-port %d --http-port %d --broker-port %d",
-			node, n.groups, address(0), address(100), address(200), port, port+nameServerPort, port+2, port+3, port+raftmqBrokerPort)
+		flags := fmt.Sprintf("serve --id n%d --data n%[1]d --groups %d --gossip-port %d --namesrv-port %d --peer-port %d --http-port %d --grpc-port %d --broker-port %d",
+			node, n.groups, port, port+nameServerPort, port+2, port+3, port+grpcPort, port+raftmqBrokerPort)
+		if !n.alone {
+			flags += fmt.Sprintf(" --expect 3 --join %s,%s,%s", address(0), address(100), address(200))
+		}
+		if n.overGRPC {
+			c.grpc = append(c.grpc, address(100*node+grpcPort))
+		}
 		if err := f.start(built("raftmq"), strings.Fields(flags)...); err != nil {
 			return nil, err
 		}
 	}
-	var c remoting
 	if n.groups == 1 {
 		c.follower = raftmqFollower
 	}

@@ -11,24 +11,35 @@ import (
 	"time"
 )
 
-const nameServerPort = 1
+const nameServerPort, grpcPort = 1, 4
 
 // remoting is a cluster that `raftmq bench` drives.
 type remoting struct {
 	// follower, if set, finds the broker address of a node that does not lead.
 	follower func(context.Context) (string, error)
+	// grpc, if set, are the addresses that take the messages.
+	grpc []string
 }
 
 // awaitSends returns once the cluster takes messages.
 func (c remoting) awaitSends(ctx context.Context) error {
 	return eventually(ctx, func() error {
-		_, err := c.run(ctx, workload{inFlight: 1, duration: 100 * time.Millisecond})
+		_, err := c.run(ctx, workload{inFlight: 1, overGRPC: c.grpc != nil, duration: 100 * time.Millisecond})
 		return err
 	})
 }
 
 func (c remoting) run(ctx context.Context, w workload) (figures, error) {
-	args := []string{"bench", "--json", "--warmup", leadIn.String(), "--duration", w.duration.String(), fmt.Sprint("--read=", w.read)}
+	if w.overGRPC != (c.grpc != nil) {
+		return figures{}, errors.ErrUnsupported
+	}
+	args := []string{"bench", "--json", "--duration", w.duration.String(), fmt.Sprint("--read=", w.read)}
+	if w.overGRPC {
+		args = append(args, "--grpc", strings.Join(c.grpc, ";"), "--topic", "orders") // the proxy refuses the cluster's name
+	}
+	if !w.overGRPC || !w.read {
+		args = append(args, "--warmup", leadIn.String())
+	}
 	if !w.read {
 		args = append(args, "--size", strconv.Itoa(messageBytes), "--in-flight", strconv.Itoa(w.inFlight), "--rate", strconv.Itoa(w.rate), fmt.Sprint("--consume=", w.delivery))
 	}

@@ -66,8 +66,11 @@ func (r *results) spreads(c cell) (rates, p50, p99 spread) {
 func (r *results) print(w io.Writer) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	for _, load := range workloads {
+		if !slices.ContainsFunc(systems, func(s system) bool { return s.overGRPC == load.overGRPC }) {
+			continue
+		}
 		fmt.Fprintf(table, "%s\tFSYNC\tMESSAGES/S\tRAFTMQ TO IT\tP50 MS\tP99 MS\n", load.name)
-		ours, _, _ := r.spreads(cell{load.name, "raftmq, 1 group"})
+		ours, _, _ := r.spreads(cell{load.name, map[bool]string{false: "raftmq, 1 group", true: "gRPC: raftmq, 1 node"}[load.overGRPC]})
 		for _, s := range systems {
 			rates, p50, p99 := r.spreads(cell{load.name, s.name})
 			if len(rates) == 0 {

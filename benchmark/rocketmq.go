@@ -5,13 +5,15 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
 // javaFlags are those of RocketMQ's own start script, with a heap that fits three times.
 var javaFlags = strings.Fields(`-server -XX:+UseG1GC -XX:G1HeapRegionSize=16m -XX:G1ReservePercent=25
 	-XX:InitiatingHeapOccupancyPercent=30 -XX:SoftRefLRUPolicyMSPerMB=0
-	--add-opens=java.base/java.nio=ALL-UNNAMED --add-opens=java.base/sun.nio.ch=ALL-UNNAMED --add-opens=java.base/jdk.internal.ref=ALL-UNNAMED`)
+	--add-opens=java.base/java.nio=ALL-UNNAMED --add-opens=java.base/sun.nio.ch=ALL-UNNAMED --add-opens=java.base/jdk.internal.ref=ALL-UNNAMED
+	--add-opens=java.base/jdk.internal.misc=ALL-UNNAMED`)
 
 // brokerSettings keep a loaded broker from refusing sends that have waited.
 const brokerSettings = `brokerClusterName=bench
@@ -44,30 +46,58 @@ func startController(ctx context.Context, f *fleet) (cluster, error) {
 }
 
 func startRocketMQ(ctx context.Context, f *fleet, release, nameServerSettings string, nodeSettings func(node int) string) (cluster, error) {
-	classPath, err := os.ReadFile(built(release + ".classpath"))
-	if err != nil {
-		return nil, fmt.Errorf("RocketMQ was not fetched, which takes Java and Maven: %w", err)
-	}
-	start := func(name, class, heap, settings string) error {
-		file, err := f.write(name+".conf", settings)
-		if err != nil {
-			return err
-		}
-		return f.start("java", append(javaFlags, "-Xms"+heap, "-Xmx"+heap, "-Duser.home="+filepath.Join(f.dir, name),
-			"-Drocketmq.home.dir="+f.dir, "-cp", string(classPath), "org.apache.rocketmq."+class, "-c", file)...)
-	}
-	for _, name := range []string{"conf/logback_namesrv.xml", "conf/logback_broker.xml"} {
-		if _, err := f.write(name, `<configuration><root level="OFF"/></configuration>`); err != nil {
-			return nil, err
-		}
-	}
-	err = start("namesrv", "namesrv.NamesrvStartup", "256m", fmt.Sprintf("listenPort=%d\nbindAddress=127.0.0.1\n%s", basePort+nameServerPort, nameServerSettings))
+	err := startNameServer(f, release, nameServerSettings)
 	for node := 0; node < 3 && err == nil; node++ {
-		err = start(fmt.Sprint("n", node), "broker.BrokerStartup", "2g",
-			fmt.Sprintf("%snamesrvAddr=%s\nlistenPort=%d\n%s", brokerSettings, address(nameServerPort), basePort+100*node+10, nodeSettings(node)))
+		err = startJava(f, release, fmt.Sprint("n", node), "broker.BrokerStartup", "2g", brokerSettingsOf(node)+nodeSettings(node), "-c")
 	}
 	if err != nil {
 		return nil, err
 	}
 	return remoting{}, remoting{}.awaitSends(ctx)
+}
+
+// startProxy starts RocketMQ 5's proxy in local mode, which holds one broker and acknowledges from memory.
+func startProxy(ctx context.Context, f *fleet) (cluster, error) {
+	file, err := f.write("proxy.json", fmt.Sprintf(`{"rocketMQClusterName": "bench", "namesrvAddr": %q, "grpcServerPort": %d, "remotingListenPort": %d}`,
+		address(nameServerPort), basePort+grpcPort, basePort+grpcPort+1))
+	if err == nil {
+		err = startNameServer(f, "proxy", "")
+	}
+	if err == nil {
+		err = startJava(f, "proxy", "n0", "proxy.ProxyStartup", "2g", brokerSettingsOf(0), "-pm", "local", "-pc", file, "-n", address(nameServerPort), "-bc")
+	}
+	if err != nil {
+		return nil, err
+	}
+	c := remoting{grpc: []string{address(grpcPort)}}
+	return c, c.awaitSends(ctx)
+}
+
+func brokerSettingsOf(node int) string {
+	return fmt.Sprintf("%snamesrvAddr=%s\nlistenPort=%d\n", brokerSettings, address(nameServerPort), basePort+100*node+10)
+}
+
+func startNameServer(f *fleet, release, settings string) error {
+	for _, name := range []string{"conf/logback_namesrv.xml", "conf/logback_broker.xml"} {
+		if _, err := f.write(name, `<configuration><root level="OFF"/></configuration>`); err != nil {
+			return err
+		}
+	}
+	return startJava(f, release, "namesrv", "namesrv.NamesrvStartup", "256m", fmt.Sprintf("listenPort=%d\nbindAddress=127.0.0.1\n%s", basePort+nameServerPort, settings), "-c")
+}
+
+// startJava passes a file with the settings after the arguments.
+func startJava(f *fleet, release, name, class, heap, settings string, arguments ...string) error {
+	classPath, err := os.ReadFile(built(release + ".classpath"))
+	if err != nil {
+		return fmt.Errorf("RocketMQ was not fetched, which takes Java and Maven: %w", err)
+	}
+	file, err := f.write(name+".conf", settings)
+	if err != nil {
+		return err
+	}
+	return f.start("java", slices.Concat(javaFlags, []string{
+		"-Xms" + heap, "-Xmx" + heap, "-Duser.home=" + filepath.Join(f.dir, name), "-Drocketmq.home.dir=" + f.dir, "-DRMQ_PROXY_HOME=" + f.dir,
+		"-cp", string(classPath), "org.apache.rocketmq." + class,
+	}, arguments, []string{file})...)
 }

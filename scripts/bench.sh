@@ -12,7 +12,7 @@ binaries=$(mktemp -d)
 trap 'rm -rf "$binaries"' EXIT
 go build -C "$root" -o "$binaries" ./cmd/raftmq
 go build -C "$root/benchmark" -o "$binaries" . github.com/nats-io/nats-server/v2
-for release in dledger controller; do
+for release in dledger controller proxy; do
 	mvn -q -B -f "$root/benchmark/rocketmq/$release" dependency:build-classpath -Dmdep.outputFile="$binaries/$release.classpath" ||
 		echo "cannot fetch RocketMQ for $release; the other systems still run" >&2
 done

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Tests the Dockerfile and docker-compose.yml on a real engine, with the stock Go client.
+# Tests the Dockerfile and docker-compose.yml on a real engine, with the stock Go clients.
 # It uses a compose project of its own and removes it, but needs the published ports free.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -44,9 +44,18 @@ from_both() {
 	wait $!
 }
 
+# The stock gRPC client sends and receives through either access point of docker-compose.yml.
+over_grpc() {
+	"$work/host-grpc-client" '127.0.0.1:8081;127.0.0.1:8082;127.0.0.1:8083' "host-$1" &
+	docker run --rm --no-healthcheck --network "$network" --volume "$work/grpc-client:/client:ro" --entrypoint /client "$image" raftmq:8081 "container-$1"
+	wait $!
+}
+
 step "build and start"
-go build -o "$work/host-client" ./e2e/internal/composeclient
-CGO_ENABLED=0 GOOS=linux GOARCH=$(docker version --format '{{.Server.Arch}}') go build -o "$work/client" ./e2e/internal/composeclient
+for program in client:composeclient grpc-client:composegrpc; do
+	go build -o "$work/host-${program%:*}" "./e2e/internal/${program#*:}"
+	CGO_ENABLED=0 GOOS=linux GOARCH=$(docker version --format '{{.Server.Arch}}') go build -o "$work/${program%:*}" "./e2e/internal/${program#*:}"
+done
 up --build
 
 step "the image is small and not root, and ports are on loopback"
@@ -65,11 +74,13 @@ docker compose exec -T n2 raftmq consume orders
 step "clients on the host and in a container get each other's messages"
 from_both send WHERE
 from_both expect host container
+over_grpc whole
 
 step "two nodes go on when the third is killed"
 docker compose kill n3
 docker compose exec -T n1 raftmq status >/dev/null 2>&1 && fail "status did not notice the loss of n3"
 from_both send WHERE-degraded
+over_grpc degraded
 
 step "down and up keeps every message, although the addresses change"
 old_address=$(address n1)

@@ -7,8 +7,9 @@
 # RAFTMQ        binary to run (built from this clone)
 # NAMESRV_PORT  n1's name-server port (9876); the 6 ports on either side are taken too
 # BROKER_PORT   n1's first broker port (10911); n2 adds 100 and n3 200
+# GRPC_PORT     n1's gRPC port (8081); n2 adds 1 and n3 2. Unless it is set, a node whose port is taken has none
 set -euo pipefail
-[[ ${1:-} != -h && ${1:-} != --help ]] || { sed -n '2,9s/^# \{0,1\}//p' "$0" && exit; }
+[[ ${1:-} != -h && ${1:-} != --help ]] || { sed -n '2,10s/^# \{0,1\}//p' "$0" && exit; }
 
 root=$(cd "$(dirname "$0")/.." && pwd)
 data=${DATA:-$root/data/local-cluster}
@@ -29,12 +30,14 @@ trap stop EXIT
 trap 'exit 0' INT TERM
 
 join=127.0.0.1:$((namesrv - 5)),127.0.0.1:$((namesrv - 3)),127.0.0.1:$((namesrv - 1))
-pids=()
+pids=() endpoint=()
 for i in 0 1 2; do
 	node=n$((i + 1))
+	grpc=$((${GRPC_PORT:-8081} + i))
+	if [[ -z ${GRPC_PORT:-} ]] && (: <>"/dev/tcp/127.0.0.1/$grpc") 2>/dev/null; then grpc=off; else endpoint+=("127.0.0.1:$grpc"); fi
 	"$RAFTMQ" serve --id "$node" --data "$data/$node" --join "$join" --expect 3 \
 		--namesrv-port $((namesrv + i)) --broker-port $((broker + 100 * i)) --http-port $((namesrv + 4 + i)) \
-		--peer-port $((namesrv - 6 + 2 * i)) --gossip-port $((namesrv - 5 + 2 * i)) "$@" >>"$data/$node.log" 2>&1 &
+		--peer-port $((namesrv - 6 + 2 * i)) --gossip-port $((namesrv - 5 + 2 * i)) --grpc-port "$grpc" "$@" >>"$data/$node.log" 2>&1 &
 	pids+=($!)
 done
 
@@ -51,6 +54,7 @@ for i in 0 1 2; do
 done
 
 for i in 0 1 2; do echo "n$((i + 1)) is process ${pids[i]}, with its log in $data/n$((i + 1)).log"; done
+(IFS=";" && echo "The endpoints for gRPC clients: ${endpoint[*]:-none}")
 echo "Ready; Ctrl-C stops all three. For clients:"
 echo "export NAMESRV_ADDR='127.0.0.1:$namesrv;127.0.0.1:$((namesrv + 1));127.0.0.1:$((namesrv + 2))'"
 wait

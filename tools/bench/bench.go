@@ -1,4 +1,4 @@
-// Package bench measures how fast a Remoting broker stores and delivers messages, and
+// Package bench measures how fast a broker stores and delivers messages, and
 // checks afterwards that it has what it acknowledged.
 package bench
 
@@ -21,7 +21,9 @@ type Options struct {
 	Client client.Options
 	// Broker, if set, takes every send, and no name server is asked.
 	Broker string
-	Topic  string
+	// GRPC, if set, are the addresses that take the sends and receives. The rest still goes over Remoting.
+	GRPC  []string
+	Topic string
 	// Queues is how many queues of each broker name are used, and created if the topic is missing.
 	Queues int
 
@@ -83,11 +85,19 @@ func Run(ctx context.Context, o Options) (Result, error) {
 	}
 	l := newLoad(o, targets)
 	var consuming *consumers
+	if o.Consume && o.GRPC != nil {
+		if _, err := joinGroup(ctx, admin, targets[0], true); err != nil {
+			return Result{}, err
+		}
+	}
 	if o.Consume {
 		consuming = startConsumers(o, l)
 		defer consuming.stop()
 	}
-	result := l.generate(ctx)
+	result, err := l.generate(ctx)
+	if err != nil {
+		return result, err
+	}
 	err = check(context.WithoutCancel(ctx), admin, o, targets, &result)
 	if consuming != nil {
 		consuming.finish(&result)
@@ -101,10 +111,13 @@ func findTargets(ctx context.Context, admin *client.Client, o Options) (targets 
 		return nil, err
 	}
 	for _, q := range queues {
-		targets = append(targets, &target{Queue: q})
+		targets = append(targets, &target{queues: []client.Queue{q}})
+	}
+	if o.GRPC != nil {
+		targets = []*target{{queues: queues}}
 	}
 	return targets, each(targets, func(t *target) (err error) {
-		t.before, err = admin.MaxOffset(ctx, t.Queue)
+		t.before, err = growth(ctx, admin, o, t)
 		return err
 	})
 }
@@ -116,7 +129,7 @@ func each(targets []*target, do func(*target) error) error {
 	for _, t := range targets {
 		running.Go(func() error {
 			if err := do(t); err != nil {
-				return fmt.Errorf("queue %s: %w", t.Queue, err)
+				return fmt.Errorf("%s: %w", t, err)
 			}
 			return nil
 		})
@@ -137,7 +150,7 @@ func findQueues(ctx context.Context, admin *client.Client, o Options) ([]client.
 	if errors.Is(err, client.ErrNoTopic) {
 		queues, err = createEverywhere(ctx, admin, o)
 	}
-	queues = slices.DeleteFunc(queues, func(q client.Queue) bool { return q.ID >= o.Queues })
+	queues = slices.DeleteFunc(queues, func(q client.Queue) bool { return q.ID >= o.Queues && o.GRPC == nil })
 	// Neighbours then belong to different brokers.
 	slices.SortStableFunc(queues, func(a, b client.Queue) int { return a.ID - b.ID })
 	return queues, err
@@ -193,7 +206,7 @@ func check(ctx context.Context, admin *client.Client, o Options, targets []*targ
 		result.Stored += t.grown
 		if acknowledged, failed := t.acknowledged.Load(), t.failed.Load(); t.grown < acknowledged || t.grown > acknowledged+failed {
 			result.Mismatches = append(result.Mismatches,
-				fmt.Sprintf("queue %s grew by %d, but %d sends were acknowledged and %d failed", t.Queue, t.grown, acknowledged, failed))
+				fmt.Sprintf("%s grew by %d, but %d sends were acknowledged and %d failed", t, t.grown, acknowledged, failed))
 		}
 	}
 	return nil
@@ -201,13 +214,19 @@ func check(ctx context.Context, admin *client.Client, o Options, targets []*targ
 
 // growth follows a broker name that has moved to another address during the run.
 func growth(ctx context.Context, admin *client.Client, o Options, t *target) (int64, error) {
-	after, err := admin.MaxOffset(ctx, t.Queue)
-	if err != nil && o.Broker == "" {
-		if brokers, _ := admin.Replicas(ctx); brokers[t.Broker] != nil {
-			moved := t.Queue
-			moved.Address = brokers[t.Broker][0]
-			after, err = admin.MaxOffset(ctx, moved)
+	grown := -t.before
+	for _, q := range t.queues {
+		after, err := admin.MaxOffset(ctx, q)
+		if err != nil && o.Broker == "" {
+			if brokers, _ := admin.Replicas(ctx); brokers[q.Broker] != nil {
+				q.Address = brokers[q.Broker][0]
+				after, err = admin.MaxOffset(ctx, q)
+			}
 		}
+		if err != nil {
+			return 0, err
+		}
+		grown += after
 	}
-	return after - t.before, err
+	return grown, nil
 }

@@ -76,6 +76,29 @@ func TestFixedRateBatchesReachAConsumerAndCanBeReadAgain(t *testing.T) {
 	require.Positive(t, read.MessagesPerSecond)
 }
 
+func TestOverGRPCEachMessageIsCountedOnceAndReadOnce(t *testing.T) {
+	t.Parallel()
+	settings := servertest.Settings(t)
+	settings.Groups = 2
+	node := servertest.Start(t, settings)
+	o := Options{
+		Client: client.Options{NameServers: []string{node.NameServer}, Timeout: servertest.Patience}, GRPC: []string{node.GRPC},
+		Topic: "bench", Queues: 2, InFlight: 8, Connections: 2, MessageBytes: 100, Duration: 300 * time.Millisecond, Batch: 2, Rate: 100,
+	}
+	for _, o.Consume = range []bool{false, true, false} {
+		sent, err := Run(t.Context(), o)
+		require.NoError(t, err)
+		require.Empty(t, sent.Mismatches)
+		require.True(t, sent.Acknowledged > 0 && sent.Acknowledged == sent.Stored && sent.Queues == 4, "%+v", sent)
+	}
+	o.Duration = servertest.Patience
+	read, err := Read(t.Context(), o)
+	require.NoError(t, err)
+	require.Positive(t, read.MessagesPerSecond)
+	_, err = Read(t.Context(), o)
+	require.ErrorContains(t, err, "has read all")
+}
+
 // faultyBroker has one queue. It mistreats its fifth send, and ends the run at its twentieth.
 type faultyBroker struct {
 	mistreat func(*transport.Request) (stored int64)

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -19,11 +20,18 @@ import (
 // failurePause keeps a broker that is down from being flooded with retries.
 const failurePause = 100 * time.Millisecond
 
-// target is a queue and what has been sent to it.
+// target is a queue and what has been sent to it. Over gRPC the broker picks the queue, so one target has them all.
 type target struct {
-	client.Queue
+	queues                          []client.Queue
 	before, grown                   int64
 	acknowledged, failed, delivered atomic.Int64
+}
+
+func (t *target) String() string {
+	if len(t.queues) > 1 {
+		return "the topic"
+	}
+	return "queue " + t.queues[0].String()
 }
 
 // load sends messages. Without a rate it is a closed loop: each answer starts the next send, from
@@ -48,6 +56,8 @@ type load struct {
 type sender struct {
 	*load
 	client   *client.Client
+	grpc     *client.GRPC  // in its place
+	turns    chan struct{} // has it make one send
 	target   *target
 	request  transport.Command
 	batch    []byte
@@ -62,12 +72,18 @@ func newLoad(o Options, targets []*target) *load {
 	return l
 }
 
-func (l *load) generate(ctx context.Context) Result {
+func (l *load) generate(ctx context.Context) (_ Result, err error) {
 	sending, stop := context.WithCancel(ctx)
 	defer stop()
-	clients := make([]*client.Client, l.Connections)
+	clients, overGRPC := make([]*client.Client, l.Connections), make([]*client.GRPC, l.Connections)
 	for i := range clients {
-		clients[i] = client.New(l.Client)
+		if clients[i] = client.New(l.Client); l.GRPC != nil {
+			first := i % len(l.GRPC)
+			if overGRPC[i], err = client.NewGRPC(slices.Concat(l.GRPC[first:], l.GRPC[:first]), l.Client); err != nil {
+				return Result{}, err
+			}
+			defer overGRPC[i].Close()
+		}
 	}
 	closeAll := func() {
 		for _, c := range clients {
@@ -79,9 +95,14 @@ func (l *load) generate(ctx context.Context) Result {
 	l.ctx, l.idle = sending, make(chan *sender, l.InFlight)
 	l.measuring.Store(l.Warmup == 0)
 	l.senders.Add(l.InFlight)
+	finished := make(chan struct{})
+	defer close(finished)
 	for i := range l.InFlight {
-		s := &sender{load: l, client: clients[i%len(clients)]}
-		s.onAnswer = s.answered
+		s := &sender{load: l, client: clients[i%len(clients)], grpc: overGRPC[i%len(clients)]}
+		if s.onAnswer = s.answered; s.grpc != nil {
+			s.turns = make(chan struct{}, 1)
+			go s.sendEachOverGRPC(finished)
+		}
 		s.next()
 	}
 	if l.Rate > 0 {
@@ -92,7 +113,7 @@ func (l *load) generate(ctx context.Context) Result {
 	abandon := time.AfterFunc(l.Client.Timeout, closeAll)
 	defer abandon.Stop()
 	l.senders.Wait()
-	return l.result(measured)
+	return l.result(measured), nil
 }
 
 // pace starts each send when it is due, or as soon after as a sender is free.
@@ -153,7 +174,11 @@ func (s *sender) next() {
 
 func (s *sender) send(due time.Time) {
 	s.target, s.due = s.targets[s.turn.Add(1)%uint64(len(s.targets))], due
-	conn, err := s.client.Conn(s.ctx, s.target.Address)
+	if s.grpc != nil {
+		s.turns <- struct{}{}
+		return
+	}
+	conn, err := s.client.Conn(s.ctx, s.target.queues[0].Address)
 	switch {
 	case err == nil:
 		s.fill()
@@ -171,29 +196,33 @@ func (s *sender) fill() {
 		properties = properties.With(dueProperty, strconv.FormatInt(int64(s.due.Sub(s.began)), 10))
 	}
 	if s.Batch == 1 {
-		client.FillSend(&s.request, s.target.Queue, properties, s.body, s.due)
+		client.FillSend(&s.request, s.target.queues[0], properties, s.body, s.due)
 		return
 	}
 	s.batch = s.batch[:0]
 	for range s.Batch {
 		s.batch = client.AppendToBatch(s.batch, properties, s.body, s.due)
 	}
-	client.FillBatch(&s.request, s.target.Queue, s.batch, s.due)
+	client.FillBatch(&s.request, s.target.queues[0], s.batch, s.due)
 }
 
 func (s *sender) answered(response *transport.Command, err error) {
 	switch {
 	case err != nil:
-		s.fail(fmt.Errorf("%w from %s", client.ErrNoAnswer, s.target.Address))
+		s.fail(fmt.Errorf("%w from %s", client.ErrNoAnswer, s.target.queues[0].Address))
 	case response.Code != protocol.Success:
 		s.fail(&client.Refusal{Code: response.Code, Remark: response.Remark})
 	default:
-		if s.measuring.Load() {
-			s.latencies.add(time.Since(s.due))
-		}
-		s.target.acknowledged.Add(int64(s.Batch))
-		s.next()
+		s.succeed()
 	}
+}
+
+func (s *sender) succeed() {
+	if s.measuring.Load() {
+		s.latencies.add(time.Since(s.due))
+	}
+	s.target.acknowledged.Add(int64(s.Batch))
+	s.next()
 }
 
 // maxErrorKinds bounds the table of errors, whose remarks may all differ.
@@ -203,7 +232,7 @@ func (s *sender) fail(err error) {
 	s.target.failed.Add(int64(s.Batch))
 	kind := err.Error()
 	if errors.Is(err, client.ErrUnreachable) {
-		kind = "cannot connect to " + s.target.Address
+		kind = "cannot connect to " + s.target.queues[0].Address
 	}
 	s.mu.Lock()
 	if s.errors[kind] == 0 && len(s.errors) >= maxErrorKinds {
@@ -224,7 +253,7 @@ func (l *load) totals() (acknowledged, failed int64) {
 
 func (l *load) result(measured time.Duration) Result {
 	r := Result{
-		Queues:            len(l.targets),
+		Queues:            len(l.targets) * len(l.targets[0].queues),
 		Seconds:           measured.Seconds(),
 		MessagesPerSecond: float64(l.latencies.count()) * float64(l.Batch) / max(measured, time.Microsecond).Seconds(),
 		Latency:           l.latencies.summary(),

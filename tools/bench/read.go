@@ -34,13 +34,17 @@ func startConsumers(o Options, l *load) *consumers {
 	ctx, cancel := context.WithCancel(context.Background())
 	f := &consumers{load: l, client: client.New(o.Client), cancel: cancel}
 	for _, t := range l.targets {
-		f.running.Go(func() { f.run(ctx, t) })
+		if o.GRPC != nil {
+			f.running.Go(func() { f.receive(ctx, t) })
+		} else {
+			f.running.Go(func() { f.run(ctx, t) })
+		}
 	}
 	return f
 }
 
 func (f *consumers) run(ctx context.Context, t *target) {
-	q := t.Queue
+	q := t.queues[0]
 	if f.load.ConsumeAt != "" {
 		q.Address = f.load.ConsumeAt
 	}
@@ -51,14 +55,18 @@ func (f *consumers) run(ctx context.Context, t *target) {
 			time.Sleep(failurePause)
 			continue
 		}
-		now := time.Since(f.load.began)
 		for _, m := range pulled.Messages {
-			if due, err := strconv.ParseInt(string(m.Property(dueProperty)), 10, 64); err == nil {
-				f.latencies.add(now - time.Duration(due))
-			}
+			f.noteDelivery(string(m.Property(dueProperty)))
 		}
 		next = pulled.Next
 		t.delivered.Add(int64(len(pulled.Messages)))
+	}
+}
+
+// noteDelivery times a message by its dueProperty, if it has one.
+func (f *consumers) noteDelivery(due string) {
+	if nanos, err := strconv.ParseInt(due, 10, 64); err == nil {
+		f.latencies.add(time.Since(f.load.began) - time.Duration(nanos))
 	}
 }
 
@@ -70,7 +78,7 @@ func (f *consumers) finish(result *Result) {
 			time.Sleep(time.Millisecond)
 		}
 		if got := t.delivered.Load(); got != t.grown {
-			mismatch := fmt.Sprintf("queue %s grew by %d, but its consumer got %d", t.Queue, t.grown, got)
+			mismatch := fmt.Sprintf("%s grew by %d, but its consumer got %d", t, t.grown, got)
 			if err := f.failure.Load(); err != nil {
 				mismatch += fmt.Sprintf(" (%s)", *err)
 			}
@@ -95,6 +103,9 @@ func Read(ctx context.Context, o Options) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
+	if o.GRPC != nil {
+		return readOverGRPC(ctx, o, remote, targets[0])
+	}
 	var latencies histogram
 	var messages atomic.Int64
 	opens := time.Now().Add(o.Warmup)
@@ -103,9 +114,9 @@ func Read(ctx context.Context, o Options) (Result, error) {
 	for _, t := range targets {
 		readers.Go(func() error {
 			for next, asked := int64(0), time.Now(); t.before > 0 && asked.Before(closes); asked = time.Now() {
-				pulled, err := remote.Pull(reading, client.ToolsGroup, "*", t.Queue, next, 0)
+				pulled, err := remote.Pull(reading, client.ToolsGroup, "*", t.queues[0], next, 0)
 				if err != nil {
-					return fmt.Errorf("queue %s: %w", t.Queue, err)
+					return fmt.Errorf("%s: %w", t, err)
 				}
 				if asked.After(opens) {
 					latencies.add(time.Since(asked))

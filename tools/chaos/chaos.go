@@ -99,7 +99,7 @@ func runIn(ctx context.Context, dir string, o Options) (report *history.Report, 
 	load, err := check.Start(ctx, check.Options{
 		Client: client.Options{NameServers: c.nameServers(), Timeout: clientTimeout},
 		Rate:   rate, AnyNode: true, Expiring: true, Settle: waitLimit / 4,
-		Extra: []string{check.Pipelines, check.Pops, check.Retries},
+		Extra: []string{check.Pipelines, check.Pops, check.Retries}, GRPC: c.addresses(grpcPort),
 	})
 	if err != nil {
 		return nil, err

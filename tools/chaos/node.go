@@ -20,6 +20,7 @@ const (
 	gossipPort
 	peerProxyPort
 	gossipProxyPort
+	grpcPort   = 7
 	brokerPort = 8
 	slotPorts  = 10 * groups
 )

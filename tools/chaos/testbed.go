@@ -95,7 +95,7 @@ func (c *testbed) add(founders int) (*node, error) {
 	advertised := faultnet.Addresses{Peer: n.address(peerProxyPort), Gossip: n.address(gossipProxyPort)}
 	n.command = append([]string{
 		c.binary, "serve", "--id", name, "--data", n.dir, "--join", strings.Join(c.addresses(gossipProxyPort), ","),
-		"--namesrv-port", port(nameServerPort), "--http-port", port(httpPort), "--broker-port", port(brokerPort),
+		"--namesrv-port", port(nameServerPort), "--http-port", port(httpPort), "--broker-port", port(brokerPort), "--grpc-port", port(grpcPort),
 		"--peer-port", port(peerPort), "--gossip-port", port(gossipPort), "--advertise-peer", advertised.Peer, "--advertise-gossip", advertised.Gossip,
 	}, strings.Fields(settings)...)
 	if founders > 0 {

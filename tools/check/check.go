@@ -49,6 +49,8 @@ const (
 // Options describe a run.
 type Options struct {
 	Client client.Options
+	// GRPC, if set, are the addresses at which gRPC clients join in.
+	GRPC []string
 	// Seed decides the topic's name and every choice of the clients. For 0, one is drawn.
 	Seed uint64
 	// Rate is the most messages a second that all producers send together.
@@ -74,6 +76,7 @@ type Run struct {
 	// name is that of the run's topic and consumer group.
 	name   string
 	client *client.Client
+	grpc   []*client.GRPC
 	routes *routes
 	queues []history.Queue
 	// offsets has an entry for each of the queues.
@@ -115,6 +118,12 @@ func Start(ctx context.Context, options Options) (*Run, error) {
 	for i, q := range r.queues {
 		first.startClients(i*(producersPerQueue+1), q)
 	}
+	if options.GRPC != nil {
+		if err := first.startGRPC(); err != nil {
+			r.Abandon()
+			return nil, err
+		}
+	}
 	return r, nil
 }
 
@@ -149,13 +158,18 @@ func (r *Run) does(part string) bool {
 	return !slices.Contains(r.options.Skip, part)
 }
 
-func (r *Run) consumerGroups() []string {
-	groups := []string{r.name}
+// consumerGroups that pop have so many retries that no message is given up.
+func (r *Run) consumerGroups() []client.Group {
+	const endless = 1_000_000
+	groups := []client.Group{{Name: r.name, RetryDelays: r.history.RetryDelays}}
 	if r.does(Pipelines) {
-		groups = append(groups, r.name+pipelineGroup)
+		groups = append(groups, client.Group{Name: r.name + pipelineGroup})
 	}
 	if r.does(Pops) {
-		groups = append(groups, r.name+popGroup)
+		groups = append(groups, client.Group{Name: r.name + popGroup, MaxRetries: endless})
+	}
+	if r.options.GRPC != nil {
+		groups = append(groups, client.Group{Name: r.name + grpcName, MaxRetries: endless, FIFO: true})
 	}
 	return groups
 }
@@ -185,9 +199,12 @@ func (r *Run) create(ctx context.Context, broker string) error {
 	}
 	address := r.routes.replicas(broker)[0]
 	err := r.client.PutTopic(ctx, address, r.name, queuesPerBroker)
+	if err == nil && r.options.GRPC != nil {
+		err = r.client.PutTopic(ctx, address, r.name+grpcName, 1)
+	}
 	for _, group := range r.consumerGroups() {
 		if err == nil {
-			err = r.client.PutGroup(ctx, address, group, r.history.RetryDelays...)
+			err = r.client.PutGroup(ctx, address, group)
 		}
 	}
 	return err
@@ -214,7 +231,9 @@ func (r *Run) Finish(ctx context.Context, replicas int) *history.History {
 	}
 	r.readers.stop()
 	r.update(func(h *history.History) { h.Replicas = replicas })
-	r.scanAll(ctx, replicas)
+	if r.scanAll(ctx, replicas); r.options.GRPC != nil {
+		r.noteGRPCExpiry(ctx)
+	}
 	return r.history
 }
 
@@ -223,6 +242,9 @@ func (r *Run) Abandon() {
 	r.writers.cancel()
 	r.readers.cancel()
 	r.client.Close()
+	for _, c := range r.grpc {
+		c.Close()
+	}
 	r.writers.stop()
 	r.readers.stop()
 	r.pacer.stop()
@@ -242,8 +264,13 @@ func (r *Run) Remove(ctx context.Context) error {
 		if r.does(Retries) {
 			requests = append(requests, client.NewRequest(protocol.DeleteTopic, "topic", protocol.DeadLetterPrefix+r.name))
 		}
+		if r.options.GRPC != nil {
+			for _, prefix := range []string{"", protocol.RetryTopicPrefix} {
+				requests = append(requests, client.NewRequest(protocol.DeleteTopic, "topic", prefix+r.name+grpcName))
+			}
+		}
 		for _, group := range r.consumerGroups() {
-			requests = append(requests, client.NewRequest(protocol.DeleteConsumerGroup, "groupName", group, "cleanOffset", true))
+			requests = append(requests, client.NewRequest(protocol.DeleteConsumerGroup, "groupName", group.Name, "cleanOffset", true))
 		}
 		for _, request := range requests {
 			if _, err := r.client.Call(ctx, address, request); err != nil {

@@ -38,6 +38,7 @@ type History struct {
 	// RetriesExpired says that retention has removed some that were not read.
 	RetriesExpired bool
 	Recoveries     []Recovery
+	GRPC           GRPC
 }
 
 // Span is a stretch of the run.

@@ -54,17 +54,18 @@ type Report struct {
 	Delivered  int `json:"delivered"`
 	Duplicates int `json:"duplicates"`
 	// Expired counts the messages that retention had removed by the end.
-	Expired  int64       `json:"expired"`
-	Timers   int         `json:"timers"`
-	Tenures  int         `json:"lockTenures"`
-	Pops     int         `json:"pops,omitempty"`
-	Retries  int         `json:"retries,omitempty"`
-	Replicas int         `json:"replicas"`
-	Calls    []CallStats `json:"calls"`
-	Outages  []Event     `json:"outages"`
-	Faults   []Event     `json:"faults"`
-	Leaders  []Event     `json:"leaders"`
-	Timeline []Interval  `json:"timeline"`
+	Expired          int64       `json:"expired"`
+	Timers           int         `json:"timers"`
+	Tenures          int         `json:"lockTenures"`
+	Pops             int         `json:"pops,omitempty"`
+	Retries          int         `json:"retries,omitempty"`
+	ReceivedOverGRPC int         `json:"receivedOverGrpc,omitempty"`
+	Replicas         int         `json:"replicas"`
+	Calls            []CallStats `json:"calls"`
+	Outages          []Event     `json:"outages"`
+	Faults           []Event     `json:"faults"`
+	Leaders          []Event     `json:"leaders"`
+	Timeline         []Interval  `json:"timeline"`
 }
 
 // Judge applies every rule. It sorts the history's sends and pulls.
@@ -78,6 +79,7 @@ func Judge(h *History) *Report {
 	r.judgeLocks(h.Tenures)
 	r.judgePops(h)
 	r.judgeRetries(h)
+	r.judgeGRPC(h)
 	r.judgeProgress(h.Recoveries)
 	r.measure(h)
 	return r
@@ -89,6 +91,9 @@ func (r *Report) Summary() string {
 		r.Delivered, r.Timers, r.Duplicates, r.Expired, r.Tenures, r.Replicas)
 	if r.Pops+r.Retries > 0 {
 		text += fmt.Sprintf(" Messages popped: %d; retries and dead letters: %d.", r.Pops, r.Retries)
+	}
+	if r.ReceivedOverGRPC > 0 {
+		text += fmt.Sprintf(" FIFO messages over gRPC: %d.", r.ReceivedOverGRPC)
 	}
 	return text
 }

@@ -41,25 +41,30 @@ func (d Delivery) hiddenUntil() time.Duration {
 	return until
 }
 
-// judgePops orders a stored message's deliveries by their counts. A count is missing where an answer was lost.
+// judgeRedeliveries orders a stored message's deliveries by their counts. A count is missing where an answer was lost.
+// With repeatable, an acknowledgement also succeeds if that of a later delivery came first.
+func (r *Report) judgeRedeliveries(deliveries []Delivery, slack time.Duration, repeatable bool) {
+	slices.SortStableFunc(deliveries, func(a, b Delivery) int { return cmp.Compare(a.Retries, b.Retries) })
+	for i := 1; i < len(deliveries); i++ {
+		before, d := deliveries[i-1], deliveries[i]
+		cameFirst := func(later Delivery) bool { return later.Ack.MayHaveActed() && later.Ack.Start <= before.Ack.End }
+		switch {
+		case before.Retries == d.Retries:
+			r.Violate(PoppedTwice, before, d)
+		case before.Ack.Outcome == OK && (!repeatable || !slices.ContainsFunc(deliveries[i:], cameFirst)):
+			r.Violate(PoppedAfterAck, before, d)
+		case d.End+slack+time.Millisecond < before.hiddenUntil(): // the broker counts in whole milliseconds
+			r.Violate(PoppedEarly, before, d)
+		}
+	}
+}
+
 func (r *Report) judgePops(h *History) {
 	acknowledged, last := map[Message]bool{}, map[Message]any{}
 	for _, deliveries := range groupBy(h.Deliveries, func(d Delivery) position { return position{d.Queue, d.Offset} }) {
-		slices.SortStableFunc(deliveries, func(a, b Delivery) int { return cmp.Compare(a.Retries, b.Retries) })
-		for i, d := range deliveries {
+		r.judgeRedeliveries(deliveries, h.ClockSlack, false)
+		for _, d := range deliveries {
 			acknowledged[d.Message], last[d.Message] = acknowledged[d.Message] || d.Ack.MayHaveActed(), d
-			if i == 0 {
-				continue
-			}
-			// The broker counts in whole milliseconds.
-			switch before := deliveries[i-1]; {
-			case before.Retries == d.Retries:
-				r.Violate(PoppedTwice, before, d)
-			case before.Ack.Outcome == OK:
-				r.Violate(PoppedAfterAck, before, d)
-			case d.End+h.ClockSlack+time.Millisecond < before.hiddenUntil():
-				r.Violate(PoppedEarly, before, d)
-			}
 		}
 	}
 	expiredBelow := h.expiredBelow()

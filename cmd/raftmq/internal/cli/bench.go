@@ -47,7 +47,8 @@ It exits 1 if a send failed or the check did.`,
   raftmq bench --in-flight 1 --size 128 --duration 30s
   raftmq bench --rate 5000 --consume        # the time from a send to a consumer
   raftmq bench --read                       # catch up on what earlier runs stored
-  raftmq bench --broker 10.0.0.12:10911     # through one node, such as a follower`,
+  raftmq bench --broker 10.0.0.12:10911     # through one node, such as a follower
+  raftmq bench --grpc 127.0.0.1:8081        # as RocketMQ 5's clients send`,
 		Args: arguments(0),
 		RunE: o.run,
 	}
@@ -65,6 +66,7 @@ It exits 1 if a send failed or the check did.`,
 	f.StringVar(&o.Topic, "topic", "bench", "topic to send to; created if it is missing")
 	f.IntVar(&o.Queues, "queues", 4, "queues to use under each broker name")
 	f.StringVar(&o.Broker, "broker", "", "send everything to this `HOST:PORT`, and ask no name server")
+	grpcFlag(cmd, &o.GRPC, "send and receive over gRPC at these `addresses`, of which each connection uses one")
 	f.BoolVar(&o.binaryHeader, "binary-header", false, "use the binary header instead of JSON, the stock clients' default")
 	o.out = jsonFlag(cmd, "result")
 	o.connection = connectionFlags(cmd, defaultTimeout)
@@ -93,6 +95,10 @@ func (o *benchOptions) complete(cmd *cobra.Command) (err error) {
 		return usageError("--connections must be from 1 to --in-flight")
 	case o.Queues < 1 || o.Queues > maxBenchQueues:
 		return usageError("--queues must be from 1 to %d", maxBenchQueues)
+	case o.GRPC != nil && (o.Broker != "" || o.ConsumeAt != ""):
+		return usageError("--grpc says where the messages go, so it takes no --broker or --consume-at")
+	case o.GRPC != nil && o.read && cmd.Flags().Changed("warmup"):
+		return usageError("--read with --grpc takes each message once, so it has no --warmup")
 	case o.Duration == 0:
 		return usageError("--duration must be above zero")
 	}
@@ -142,7 +148,9 @@ func (o *benchOptions) table(r bench.Result) table {
 		return fmt.Sprintf("p50 %.2f, p90 %.2f, p99 %.2f, p99.9 %.2f, max %.2f", l.P50, l.P90, l.P99, l.P999, l.Max)
 	}
 	rate := humanize.Comma(int64(r.MessagesPerSecond)) + " messages/s"
-	if o.read {
+	if o.read && o.GRPC != nil {
+		return table{{"load", fmt.Sprintf("receives with acknowledgements from %d queues, %.1f s", r.Queues, r.Seconds)}, {"rate", rate}, {"batch ms", percentiles(r.Latency)}}
+	} else if o.read {
 		return table{
 			{"load", fmt.Sprintf("a reader on each of %d queues, %.1f s", r.Queues, r.Seconds)}, {"rate", rate}, {"pull ms", percentiles(r.Latency)},
 		}

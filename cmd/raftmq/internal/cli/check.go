@@ -47,6 +47,7 @@ Ctrl-C ends the load early. It exits 6 if a guarantee was broken.`,
 	f.IntVar(&o.Rate, "rate", 400, "most messages to send in a second")
 	f.BoolVar(&o.AnyNode, "any-node", false, "send requests to every replica, not just the one in the routes; raftmq serves them all")
 	f.StringSliceVar(&o.Skip, "skip", nil, "parts to leave out: timers, transactions, locks")
+	grpcFlag(cmd, &o.GRPC, "also send and receive FIFO messages over gRPC, at these `addresses`")
 	f.IntVar(&o.replicas, "replicas", 0, "replicas that must be read at the end (default: those that the name server lists)")
 	f.BoolVar(&o.Expiring, "expiring", false, "retention is so short that messages may rightly go within the run")
 	durationFlag(cmd, &o.Settle, "settle", 30*time.Second, "how long to wait at the end for timers, and for a replica to answer")

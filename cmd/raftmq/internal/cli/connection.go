@@ -130,3 +130,14 @@ func (c *connection) withClient(run func(*cobra.Command, *client.Client, []strin
 		return run(cmd, remote, args)
 	}
 }
+
+// grpcFlag adds --grpc, which takes an access point as gRPC clients do.
+func grpcFlag(cmd *cobra.Command, addresses *[]string, usage string) {
+	cmd.Flags().Var(&parsedFlag[[]string]{target: addresses, kind: "addresses", parse: func(text string) ([]string, error) {
+		list, err := notation.ParseList(text, func(address string) (string, error) { return config.WithPort(address, config.DefaultGRPCPort) })
+		if err == nil && len(list) == 0 {
+			err = errors.New("give one HOST[:PORT] or more")
+		}
+		return list, err
+	}}, "grpc", usage)
+}

@@ -33,7 +33,7 @@ func newGraveyard(t *testing.T, node *servertest.Node) *graveyard {
 	require.NoError(t, err)
 	y.brokers = []string{brokers["broker-a"][0], brokers["broker-b"][0]}
 	for _, broker := range y.brokers {
-		require.NoError(t, y.remote.PutGroup(t.Context(), broker, "g"))
+		require.NoError(t, y.remote.PutGroup(t.Context(), broker, client.Group{Name: "g"}))
 		require.NoError(t, y.remote.PutTopic(t.Context(), broker, "%DLQ%g", 1))
 	}
 	return y

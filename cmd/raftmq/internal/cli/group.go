@@ -56,12 +56,12 @@ func groupDescribeCommand() *cobra.Command {
 }
 
 func describeGroup(group api.ConsumerGroup) []table {
-	tables, members := []table{groupTable(group), positionTable(group.Positions)}, table{{"MEMBER", "ADDRESS", "LANGUAGE", "NODES"}}
+	tables, members := []table{groupTable(group), positionTable(group.Positions)}, table{{"MEMBER", "ADDRESS", "LANGUAGE", "NODES", "PROTOCOL"}}
 	if group.WaitingRetries > 0 {
 		tables = append(tables, table{{"WAITING RETRIES"}, {group.WaitingRetries}})
 	}
 	for _, m := range group.MemberList {
-		members = append(members, []any{m.Client, m.Address, m.Language, strings.Join(m.Nodes, ",")})
+		members = append(members, []any{m.Client, m.Address, m.Language, strings.Join(m.Nodes, ","), m.Protocol})
 	}
 	if len(members) > 1 {
 		tables = append(tables, members)

@@ -39,6 +39,7 @@ func groupChangeCommand(method string, cmd *cobra.Command) *cobra.Command {
 	f.StringArrayVar(&change.Topics, "topic", nil, "a `topic` that --from applies to; may be repeated (default all)")
 	enabled, broadcast := f.Bool("enabled", true, "let it consume"), f.Bool("may-broadcast", true, "let its members broadcast")
 	notify := f.Bool("notify", true, "tell its members at once when one joins or leaves")
+	fifo := f.Bool("fifo", false, "give its gRPC consumers each message group in order; restart them after a change")
 	retries := f.Int32("max-retries", 16, "retries before a message is a dead letter, unless the client gives a number")
 	queues := f.Int32("retry-queues", 1, "queues of its retry topic in each group; 0 for no retries")
 	f.Var(&parsedFlag[*[]string]{target: &change.RetryDelays, kind: "list", parse: parseRetryDelays}, "retry-delays",
@@ -52,7 +53,7 @@ func groupChangeCommand(method string, cmd *cobra.Command) *cobra.Command {
 		}
 		change.Enabled, change.MayBroadcast = ifGiven(cmd, "enabled", enabled), ifGiven(cmd, "may-broadcast", broadcast)
 		change.Notify, change.MaxRetries = ifGiven(cmd, "notify", notify), ifGiven(cmd, "max-retries", retries)
-		change.RetryQueues = ifGiven(cmd, "retry-queues", queues)
+		change.RetryQueues, change.FIFO = ifGiven(cmd, "retry-queues", queues), ifGiven(cmd, "fifo", fifo)
 		return showAnswer(c, method, c.item, change, func(group api.ConsumerGroup) []table {
 			return append([]table{groupTable(group)}, groupSettingsTables(group)...)
 		})
@@ -93,8 +94,8 @@ func parseBackoff(text string) (*api.Backoff, error) {
 func groupSettingsTables(group api.ConsumerGroup) (tables []table) {
 	if s := group.Settings; s != nil {
 		tables = append(tables, table{
-			{"ENABLED", "MAY BROADCAST", "NOTIFY", "MAX RETRIES", "RETRY QUEUES", "RETRY DELAYS"},
-			{*s.Enabled, *s.MayBroadcast, *s.Notify, *s.MaxRetries, *s.RetryQueues, retryPolicy(s)},
+			{"ENABLED", "MAY BROADCAST", "NOTIFY", "FIFO", "MAX RETRIES", "RETRY QUEUES", "RETRY DELAYS"},
+			{*s.Enabled, *s.MayBroadcast, *s.Notify, *cmp.Or(s.FIFO, new(false)), *s.MaxRetries, *s.RetryQueues, retryPolicy(s)},
 		})
 	}
 	rows := table{{"TOPIC", "BEGINS AT"}}
