@@ -48,3 +48,17 @@ func TestRollingRestartFailsNoSendBehindHAProxy(t *testing.T) {
 		require.Contains(t, n.Log(), "clients keep their routes")
 	}
 }
+
+func TestGRPCClientsFailOverBehindHAProxy(t *testing.T) {
+	t.Parallel()
+	c, nameServers := harness.StartBehindHAProxy(t)
+	check := harness.StartCheck(t, nameServers, []string{"--grpc", c.Endpoint()})
+	for _, n := range c.Nodes {
+		check.AwaitMore(300)
+		n.Kill()
+		check.AwaitMore(300)
+		n.Start()
+		c.AwaitHealthy()
+	}
+	require.Greater(t, check.RequirePass().ReceivedOverGRPC, 10)
+}

@@ -2,8 +2,6 @@ package disks
 
 import (
 	"fmt"
-	"io"
-	"net/http"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -61,15 +59,6 @@ func awaitMinimums(t *testing.T, broker *harness.Conn, want map[string]int64) {
 	})
 }
 
-func scrape(t *testing.T, n *harness.Node) string {
-	response, err := http.Get("http://" + n.HTTPAddr() + "/metrics")
-	require.NoError(t, err)
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	require.NoError(t, err)
-	return string(body)
-}
-
 // giveUp makes a dead letter of a new message in a topic.
 func giveUp(t *testing.T, broker *harness.Conn, topic, group string) {
 	_, offset, err := record.ParseOffsetID(broker.Do(harness.SendRequest(topic, 0, "", "poison")).Fields.Get("msgId"))
@@ -120,7 +109,7 @@ func TestAfterFourDaysOnlyWhatWasReadOrLimitedHasGone(t *testing.T) {
 	require.Equal(t, nodeinfo.Holder{
 		Topic: "behind", Bytes: space.Bytes, Messages: 3, Oldest: space.Holders[0].Oldest, Retention: "72h", Unread: true, ConsumerGroup: "down", Overdue: true,
 	}, space.Holders[0])
-	require.Regexp(t, `raftmq_overdue_bytes\{group="broker-a"\} [1-9]`, scrape(t, c.Leader(0)))
+	require.Regexp(t, `raftmq_overdue_bytes\{group="broker-a"\} [1-9]`, c.Leader(0).Metrics())
 
 	// The same age is a hard limit once somebody has set it.
 	n.Broker(0).Do(harness.Request(protocol.UpdateBrokerConfig, nil, []byte("retention=72h\n")))
@@ -145,7 +134,7 @@ func TestFullDisksTakeOnlyOverdueMessagesThatFreeSpaceAndSaySo(t *testing.T) {
 	awaitShrunk(t, c, 3)
 	leader := c.Leader(0)
 	leader.AwaitLog(`ERROR.*overdue unread messages were removed.* topic=t consumer_group=down messages=7`)
-	require.Contains(t, scrape(t, leader), `raftmq_unread_removed_messages_total{cause="disk",group="broker-a"} 7`)
+	require.Contains(t, leader.Metrics(), `raftmq_unread_removed_messages_total{cause="disk",group="broker-a"} 7`)
 	output, _ := harness.CLI(t, "status", "-n", c.Others(leader)[0].NameServerAddr())
 	require.Contains(t, output, "broker-a: "+leader.Name+" has removed 7 unread messages for lack of disk space")
 }
@@ -202,7 +191,7 @@ func TestFullDisksGetBackTheSegmentsBehindAYoungTimer(t *testing.T) {
 	c.Start()
 	manage(t, c.Nodes[0], "topic", "update", "t", "--retention", "1s")
 	awaitShrunk(t, c, 1)
-	require.Contains(t, scrape(t, c.Leader(0)), `raftmq_timers_pending{group="broker-a"} 1`)
+	require.Contains(t, c.Leader(0).Metrics(), `raftmq_timers_pending{group="broker-a"} 1`)
 	require.Equal(t, []string{"live"}, harness.Bodies(c.Nodes[0].Broker(0).ReadQueue("later", 0)))
 }
 

@@ -2,8 +2,6 @@ package disks
 
 import (
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"regexp"
 	"testing"
@@ -20,12 +18,7 @@ const entryBytes = 20
 func awaitMetric(t *testing.T, n *harness.Node, name, value string) {
 	t.Helper()
 	harness.Eventually(t, name, func() error {
-		response, err := http.Get("http://" + n.HTTPAddr() + "/metrics")
-		require.NoError(t, err)
-		defer response.Body.Close()
-		page, err := io.ReadAll(response.Body)
-		require.NoError(t, err)
-		if found := regexp.MustCompile(`(?m)^` + name + `\{.*\} (.*)`).FindSubmatch(page); found == nil || !regexp.MustCompile(value).Match(found[1]) {
+		if found := regexp.MustCompile(`(?m)^` + name + `\{.*\} (.*)`).FindStringSubmatch(n.Metrics()); found == nil || !regexp.MustCompile(value).MatchString(found[1]) {
 			return fmt.Errorf("it is %q", found)
 		}
 		return nil

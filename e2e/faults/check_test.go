@@ -13,7 +13,7 @@ import (
 func TestCheckPassesAFailoverAndLeavesNothingBehind(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, harness.Options{Groups: 1})
-	check := harness.StartCheck(t, c.NameServers(), nil)
+	check := harness.StartCheck(t, c.NameServers(), []string{"--grpc", c.Endpoint()})
 	check.AwaitMore(300)
 	leader := c.Leader(0)
 	leader.Kill()
@@ -23,7 +23,7 @@ func TestCheckPassesAFailoverAndLeavesNothingBehind(t *testing.T) {
 	report := check.RequirePass()
 	require.Equal(t, 3, report.Replicas)
 	require.NotEmpty(t, report.Leaders)
-	require.True(t, report.Delivered > 500 && report.Timers > 0 && report.Tenures > 0, report.Summary())
+	require.True(t, report.Delivered > 500 && report.Timers > 0 && report.Tenures > 0 && report.ReceivedOverGRPC > 10, report.Summary())
 	require.NotContains(t, string(leader.NameServer().Do(harness.Request(protocol.GetTopicList, nil, nil)).Body), "check")
 	require.NotContains(t, string(leader.Broker(0).Do(harness.Request(protocol.GetConsumerGroups, nil, nil)).Body), "check")
 }

@@ -21,6 +21,8 @@ type Options struct {
 	Groups  int      // 0 leaves the default, one for each founder
 	Flags   []string // more flags for every node
 	Proxied bool     // route peer and gossip traffic through the test, for Isolate and PeerBytes
+	// OneGRPCPort puts the nodes on 127.0.0.1, 127.0.0.2 and so on, with the same gRPC port, as one DNS name needs.
+	OneGRPCPort bool
 }
 
 // QuickTimers are flags that shorten the waits for retries (2 s for the first
@@ -35,9 +37,10 @@ type Cluster struct {
 	Nodes []*Node // in the order added, running or not
 	Dir   string  // a temporary folder, which holds the nodes' data and logs
 
-	t       testing.TB
-	options Options
-	network *faultnet.Network // nil unless proxied
+	t        testing.TB
+	options  Options
+	network  *faultnet.Network // nil unless proxied
+	balancer string            // its gRPC address, if there is one
 }
 
 // Start starts a cluster and waits until every node is ready.
@@ -123,10 +126,13 @@ func (c *Cluster) NewNode() *Node {
 		Join:    c.gossipAddrs(),
 		Flags:   slices.Clone(c.options.Flags),
 		cluster: c,
+		host:    "127.0.0.1",
 		t:       c.t,
 		logPath: filepath.Join(c.Dir, name+".log"),
 	}
-	n.reservePorts()
+	if n.reservePorts(); c.options.OneGRPCPort {
+		n.host = fmt.Sprint("127.0.0.", len(c.Nodes)+1)
+	}
 	if c.network != nil {
 		n.attach(c.network)
 	}
@@ -150,6 +156,11 @@ func (c *Cluster) Others(except *Node) []*Node {
 // NameServers returns every node's name-server address, as a client is given them.
 func (c *Cluster) NameServers() []string {
 	return c.addrs((*Node).NameServerAddr)
+}
+
+// Endpoint returns the access point of a gRPC client: the balancer's address, or else every node's.
+func (c *Cluster) Endpoint() string {
+	return cmp.Or(c.balancer, strings.Join(c.addrs((*Node).GRPCAddr), ";"))
 }
 
 func (c *Cluster) gossipAddrs() []string {

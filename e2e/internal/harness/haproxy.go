@@ -20,8 +20,9 @@ func StartBehindHAProxy(t testing.TB, flags ...string) (c *Cluster, nameServers 
 	c = New(t, Options{Flags: flags})
 	front := freeport.Block(t, nodePorts)
 	nameServer, broker := fmt.Sprint("127.0.0.1:", front+nameServerPort), front+brokerPort
+	c.balancer = fmt.Sprint("127.0.0.1:", front+grpcPort)
 	moves := []string{
-		"bind 10.0.0.10:9876", "bind " + nameServer,
+		"bind 10.0.0.10:9876", "bind " + nameServer, "bind 10.0.0.10:8081", "bind " + c.balancer,
 		"bind 10.0.0.10:10909-10931", fmt.Sprintf("bind 127.0.0.1:%d-%d", broker-2, broker+20),
 	}
 	for i, n := range c.Nodes {

@@ -118,7 +118,7 @@ func Build(t testing.TB, pkg string) string {
 // a test lists, so it will not answer from its cache after a source has changed.
 var noteSources = sync.OnceValue(func() error {
 	return filepath.WalkDir(Root(), func(_ string, d fs.DirEntry, err error) error {
-		if err == nil && d.IsDir() && (d.Name() == ".git" || d.Name() == "target" || d.Name() == "data") {
+		if err == nil && d.IsDir() && (d.Name() == ".git" || d.Name() == "target" || d.Name() == "node_modules" || d.Name() == "data") {
 			return filepath.SkipDir
 		}
 		return err

@@ -27,6 +27,7 @@ const (
 	httpPort
 	peerProxyPort
 	gossipProxyPort
+	grpcPort
 	brokerPort = 10
 	nodePorts  = 80 // room for seven groups
 )
@@ -46,6 +47,7 @@ type Node struct {
 
 	cluster  *Cluster
 	t        testing.TB
+	host     string
 	ports    int
 	logPath  string
 	run      *run // the latest start; nil before the first
@@ -67,13 +69,23 @@ type run struct {
 func (n *Node) reservePorts() { n.ports = freeport.Block(n.t, nodePorts) }
 
 func (n *Node) port(which int) string { return strconv.Itoa(n.ports + which) }
-func (n *Node) addr(which int) string { return net.JoinHostPort("127.0.0.1", n.port(which)) }
+func (n *Node) addr(which int) string { return net.JoinHostPort(n.host, n.port(which)) }
 
 // NameServerAddr returns the address that clients are given.
 func (n *Node) NameServerAddr() string { return n.addr(nameServerPort) }
 
 // BrokerAddr returns the address at which the node serves a group.
 func (n *Node) BrokerAddr(group int) string { return n.addr(brokerPort + 10*group) }
+
+// GRPCAddr returns the address that gRPC clients are given.
+func (n *Node) GRPCAddr() string { return net.JoinHostPort(n.host, n.grpcPort()) }
+
+func (n *Node) grpcPort() string {
+	if n.cluster.options.OneGRPCPort {
+		return n.cluster.Nodes[0].port(grpcPort)
+	}
+	return n.port(grpcPort)
+}
 
 // HTTPAddr returns the address of /healthz and /readyz.
 func (n *Node) HTTPAddr() string { return n.addr(httpPort) }
@@ -92,7 +104,7 @@ func (n *Node) GossipAddr() string {
 // Args returns the node's command line, without the binary.
 func (n *Node) Args() []string {
 	args := []string{
-		"serve", "--id", n.Name, "--data", n.Dir, "--bind", "127.0.0.1",
+		"serve", "--id", n.Name, "--data", n.Dir, "--bind", n.host,
 		"--namesrv-port", n.port(nameServerPort), "--broker-port", n.port(brokerPort),
 		"--peer-port", n.port(peerPort), "--gossip-port", n.port(gossipPort), "--http-port", n.port(httpPort),
 		"--min-free-disk", "16MiB", // for a small ballast, and to run on a crowded disk
@@ -131,7 +143,7 @@ func (n *Node) Launch() {
 	}
 	r := &run{logStart: len(n.Log()), exited: make(chan struct{})}
 	cmd := command(n.t, binary, n.Args()...)
-	cmd.Env = append(cmd.Env, n.Env...)
+	cmd.Env = append(append(cmd.Env, "RAFTMQ_GRPC_PORT="+n.grpcPort()), n.Env...) // as a flag it would stop the first release
 	cmd.Stdout, cmd.Stderr = log, log
 	if n.Skew == nil {
 		err = cmd.Start()

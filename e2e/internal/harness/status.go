@@ -4,7 +4,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"regexp"
 	"slices"
+	"strconv"
 
 	"github.com/stretchr/testify/require"
 
@@ -121,4 +124,28 @@ func (c *Cluster) MakeLeader(group int, n *Node) {
 	output, err := n.Admin("leader", "transfer", c.Groups()[group], n.Name)
 	require.NoError(c.t, err, output)
 	require.Equal(c.t, n.Name, c.Leader(group).Name)
+}
+
+// Metrics returns the page that Prometheus reads.
+func (n *Node) Metrics() string {
+	n.t.Helper()
+	response, err := probe.Get("http://" + n.HTTPAddr() + "/metrics")
+	require.NoError(n.t, err)
+	defer response.Body.Close()
+	page, err := io.ReadAll(response.Body)
+	require.NoError(n.t, err)
+	return string(page)
+}
+
+// Metric returns the sum of a metric's series.
+func (n *Node) Metric(name string) (sum float64) {
+	n.t.Helper()
+	series := regexp.MustCompile(`(?m)^`+name+`(?:\{.*\})? (\S+)$`).FindAllStringSubmatch(n.Metrics(), -1)
+	require.NotEmpty(n.t, series, "%s has no metric %s", n.Name, name)
+	for _, match := range series {
+		value, err := strconv.ParseFloat(match[1], 64)
+		require.NoError(n.t, err)
+		sum += value
+	}
+	return sum
 }
