@@ -44,8 +44,10 @@ func (s *scene) do(request wire.Request) wire.Answer {
 	s.t.Helper()
 	request.Topic = cmp.Or(request.Topic, s.name)
 	answer, err := s.try(request)
-	// A simple consumer leaves it to the application to repeat a call that it made before it saw its connection end.
-	if err != nil && s.killed && slices.Contains([]string{"receive", "ack", "postpone"}, request.Op) && strings.Contains(strings.ToUpper(err.Error()), "UNAVAILABLE") {
+	// A client may not have seen its connection end yet. It repeats a send that is not transactional, and
+	// leaves every other call to the application.
+	clientRepeats := request.Op == "send" && request.Transaction == ""
+	if err != nil && s.killed && !clientRepeats && strings.Contains(strings.ToUpper(err.Error()), "UNAVAILABLE") {
 		answer, err = s.try(request)
 	}
 	require.NoError(s.t, err)
