@@ -117,7 +117,7 @@ func findTargets(ctx context.Context, admin *client.Client, o Options) (targets 
 		targets = []*target{{queues: queues}}
 	}
 	return targets, each(targets, func(t *target) (err error) {
-		t.before, err = growth(ctx, admin, o, t)
+		t.before, err = sumOfEnds(ctx, admin, o, t)
 		return err
 	})
 }
@@ -212,9 +212,13 @@ func check(ctx context.Context, admin *client.Client, o Options, targets []*targ
 	return nil
 }
 
-// growth follows a broker name that has moved to another address during the run.
 func growth(ctx context.Context, admin *client.Client, o Options, t *target) (int64, error) {
-	grown := -t.before
+	ends, err := sumOfEnds(ctx, admin, o, t)
+	return ends - t.before, err
+}
+
+// sumOfEnds follows a broker name that has moved to another address during the run.
+func sumOfEnds(ctx context.Context, admin *client.Client, o Options, t *target) (sum int64, _ error) {
 	for _, q := range t.queues {
 		after, err := admin.MaxOffset(ctx, q)
 		if err != nil && o.Broker == "" {
@@ -226,7 +230,7 @@ func growth(ctx context.Context, admin *client.Client, o Options, t *target) (in
 		if err != nil {
 			return 0, err
 		}
-		grown += after
+		sum += after
 	}
-	return grown, nil
+	return sum, nil
 }

@@ -121,7 +121,7 @@ func (a *Admin) Reset(name string, body api.Reset) ([]api.Position, error) {
 	var positions []api.Position
 	lags := a.newLagReader(a.ctx, fsm.ConsumerGroup{Name: name})
 	for _, broker := range topic.Brokers {
-		g := a.groupNamed(broker)
+		g := a.core.GroupNamed(broker)
 		moved, err := reset.Reset(a.ctx, g, &order)
 		if err != nil {
 			return nil, err

@@ -53,7 +53,7 @@ func (a *Admin) namedSpans(consumerGroup string, named []api.Span) (spans []span
 		return a.waitingSpans(consumerGroup), nil
 	}
 	for _, s := range named {
-		g := a.groupNamed(s.Broker)
+		g := a.core.GroupNamed(s.Broker)
 		if g == nil || slices.ContainsFunc(spans, func(other span) bool { return other.group == g }) {
 			return nil, core.Invalid.Errorf("the broker name %.127q is unknown or has two spans; give the spans that the list of dead letters gave", s.Broker)
 		}

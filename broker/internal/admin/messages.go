@@ -195,7 +195,7 @@ func parseCursor(text string, groups int) (cursor, error) {
 }
 
 func (a *Admin) findByOffset(p *page, topic string, search Search) error {
-	g := a.groupNamed(search.Broker)
+	g := a.core.GroupNamed(search.Broker)
 	if g == nil {
 		return core.Invalid.Errorf("there is no broker name %.127q; give one such as %s", search.Broker, a.core.Groups()[0].Name())
 	}

@@ -3,7 +3,6 @@ package admin
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -112,7 +111,7 @@ func (a *Admin) UpdateTopic(name string, settings api.TopicSettings) (api.Topic,
 	if err != nil {
 		return existing, err
 	}
-	model, _ := a.groupNamed(existing.Brokers[0]).Tables().Topic(name)
+	model, _ := a.core.GroupNamed(existing.Brokers[0]).Tables().Topic(name)
 	return a.putTopic(model.Asked(), settings, settings.Queues != nil)
 }
 
@@ -212,13 +211,4 @@ func (a *Admin) PutTopicsHere(edits []Edit[fsm.Topic]) (remarks []string, _ erro
 		}
 	}
 	return remarks, nil
-}
-
-// groupNamed returns the group of a broker name, or nil.
-func (a *Admin) groupNamed(name string) *core.Group {
-	groups := a.core.Groups()
-	if i := slices.IndexFunc(groups, func(g *core.Group) bool { return g.Name() == name }); i >= 0 {
-		return groups[i]
-	}
-	return nil
 }

@@ -96,6 +96,24 @@ func (c *Core) adoptGroups() {
 // Groups returns the cluster's groups in order.
 func (c *Core) Groups() []*Group { return *c.groups.Load() }
 
+// GroupNamed returns the group of a broker name, or nil.
+func (c *Core) GroupNamed(name string) *Group {
+	for _, g := range c.Groups() {
+		if g.Name() == name {
+			return g
+		}
+	}
+	return nil
+}
+
+// GroupAt returns the group with an index that a client has given, or nil.
+func (c *Core) GroupAt(index int) *Group {
+	if groups := c.Groups(); index >= 0 && index < len(groups) {
+		return groups[index]
+	}
+	return nil
+}
+
 // Go runs task in the background. Its context ends at Close, which waits for it.
 func (c *Core) Go(task func(context.Context)) { c.tasks.Go(task) }
 

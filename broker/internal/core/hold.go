@@ -148,12 +148,11 @@ func (c *Core) Wait(ctx context.Context, consumerGroup string, hold Hold, signal
 	}
 	timer := time.NewTimer(time.Until(hold.Until))
 	defer timer.Stop()
-	stopping := c.tasks.Context()
-	awaitAny(timer.C, append([]<-chan struct{}{ctx.Done(), stopping.Done()}, signals...))
+	awaitAny(timer.C, append([]<-chan struct{}{ctx.Done(), c.tasks.Context().Done()}, signals...))
 	switch {
 	case ctx.Err() != nil:
 		return Unavailable.Errorf("the request was abandoned: %w", ctx.Err())
-	case stopping.Err() != nil:
+	case c.Stopping():
 		return Unavailable.Errorf("node %s is stopping; refresh the route", c.NodeName)
 	}
 	return nil

@@ -7,25 +7,30 @@ import (
 
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/codec"
-	"github.com/raftmq/raftmq/internal/loop"
 )
 
 // syncTimeout bounds a wait for the local replica, within the 3 s that clients allow a request.
 const syncTimeout = 2500 * time.Millisecond
 
 const (
-	// RepeatPause spaces out the tries of a request that waits for a leader.
-	RepeatPause = 20 * time.Millisecond
+	repeatPause = 20 * time.Millisecond
 	insistTime  = 10 * time.Second
 )
 
 // Insist repeats something that does no harm twice while it fails as Unavailable, so that it outlasts an election.
 func (c *Core) Insist(ctx context.Context, try func() error) error {
 	for end := time.Now().Add(insistTime); ; {
-		if err := try(); KindOf(err) != Unavailable || c.Stopping() || time.Now().After(end) || loop.Sleep(ctx, RepeatPause) != nil {
+		if err := try(); KindOf(err) != Unavailable || time.Now().After(end) || !c.Pause(ctx) {
 			return err
 		}
 	}
+}
+
+// Pause spaces out the tries of a request that waits for a leader. It returns false, at once, when the
+// request is abandoned or the node stops.
+func (c *Core) Pause(ctx context.Context) bool {
+	awaitAny(time.After(repeatPause), []<-chan struct{}{ctx.Done(), c.tasks.Context().Done()})
+	return ctx.Err() == nil && !c.Stopping()
 }
 
 // proposer runs commands in a log, and words its failures for clients.

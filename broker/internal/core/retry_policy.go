@@ -35,8 +35,12 @@ func (c *Core) RetryDelays(consumerGroup fsm.ConsumerGroup) (delays []time.Durat
 	case !policy.IsExponential():
 		return policy.Delays
 	}
-	for retry := int32(1); retry <= maxRetryDelays && !slices.Contains(delays, retryDelay(policy, nil, retry)); retry++ {
-		delays = append(delays, retryDelay(policy, nil, retry))
+	for retry := range int32(maxRetryDelays) {
+		delay := retryDelay(policy, nil, retry+1)
+		if slices.Contains(delays, delay) {
+			break
+		}
+		delays = append(delays, delay)
 	}
 	return delays
 }

@@ -138,22 +138,18 @@ func (b *Batch) Finish(ctx context.Context, outcome Outcome) {
 	if outcome != Sent {
 		r.service.release(context.WithoutCancel(ctx), r.group, r.assigned.ConsumerGroup, r.Lease, outcome == Unsent)
 	} else if r.Holder != 0 {
-		r.from.swap(r.assigned, r).confirm(nil)
+		r.from.swap(r.assigned, r).confirm(func() {})
 	}
 }
 
 // confirm submits the confirmation of a receive, which may be nil, and repeats it if need be. It does not block.
-func (r *receive) confirm(done *sync.WaitGroup) {
+func (r *receive) confirm(done func()) {
 	if r == nil {
 		return
 	}
-	if done == nil {
-		done = new(sync.WaitGroup)
-	}
-	done.Add(1)
 	finish := func() {
 		r.service.pending.Delete(r.Receive)
-		done.Done()
+		done()
 	}
 	command := &fsm.ConfirmReceive{Topic: r.topic, ConsumerGroup: r.assigned.ConsumerGroup, Receive: r.Receive}
 	r.group.Submit(command, nil, func(err error) {
@@ -183,7 +179,7 @@ func (s *Service) settlePrevious(ctx context.Context, from *Receiver, assigned a
 	if lost = previous != nil && (attempt != "" && previous.attempt == attempt || previous.mayHaveTimedOut()); lost {
 		s.release(ctx, previous.group, assigned.ConsumerGroup, previous.Lease, !previous.repeats)
 	} else {
-		previous.confirm(nil)
+		previous.confirm(func() {})
 	}
 	return lost
 }
@@ -251,7 +247,8 @@ func (s *Service) answerPending(_ context.Context, _ string, request []byte) ([]
 func (s *Service) Renew(ctx context.Context, from *Receiver, consumerGroup, client string) error {
 	var confirming sync.WaitGroup
 	for _, r := range from.takeTimely() {
-		r.confirm(&confirming)
+		confirming.Add(1)
+		r.confirm(confirming.Done)
 	}
 	confirming.Wait()
 	command := &fsm.RenewLeases{ConsumerGroup: consumerGroup, Holder: holderOf(client), Invisible: LeaseTime.Milliseconds()}

@@ -127,13 +127,13 @@ func (s *Service) GiveUp(ctx context.Context, r Receipt, deliveries int32, reaso
 }
 
 func (s *Service) use(ctx context.Context, r Receipt, do func(*core.Group) error) error {
-	groups := s.core.Groups()
+	g := s.core.GroupAt(r.Group)
 	if err := checkNames(r.PopReceipt); err != nil {
 		return err
-	} else if r.Group < 0 || r.Group >= len(groups) {
+	} else if g == nil {
 		return fsm.ErrStaleReceipt
 	}
-	err := s.core.Insist(ctx, func() error { return do(groups[r.Group]) })
+	err := s.core.Insist(ctx, func() error { return do(g) })
 	if errors.Is(err, fsm.ErrNoTopic) || errors.Is(err, fsm.ErrNoQueue) {
 		return core.NoMessage.Errorf("the receipt is not valid: %w", err)
 	}

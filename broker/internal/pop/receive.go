@@ -3,11 +3,9 @@ package pop
 import (
 	"context"
 	"math/rand/v2"
-	"slices"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/fsm"
-	"github.com/raftmq/raftmq/internal/loop"
 	"github.com/raftmq/raftmq/internal/protocol"
 )
 
@@ -57,9 +55,10 @@ func (s *Service) Receive(ctx context.Context, from *Receiver, r *Receive) (*Bat
 		switch {
 		case core.KindOf(err) != core.Unavailable:
 			return nil, err
+		case !r.Hold.Over() && s.core.Pause(ctx):
 		case s.core.Stopping():
 			return nil, nil
-		case r.Hold.Over() || loop.Sleep(ctx, core.RepeatPause) != nil:
+		default:
 			return nil, err
 		}
 	}
@@ -92,8 +91,8 @@ func (s *Service) admit(ctx context.Context, r *Receive) ([]*core.Group, error) 
 			return nil, err
 		}
 	}
-	if i := slices.IndexFunc(groups, func(g *core.Group) bool { return g.Name() == r.Broker }); i >= 0 && r.Client != "" {
-		return groups[i : i+1], nil
+	if named := s.core.GroupNamed(r.Broker); named != nil && r.Client != "" {
+		return []*core.Group{named}, nil
 	}
 	if r.Broker, r.Queue = "", core.AnyQueue; len(readable) > 0 {
 		return readable, nil

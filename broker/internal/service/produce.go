@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
-	"slices"
 	"time"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
@@ -81,9 +80,7 @@ func (c *Call) Recall(topic, recallHandle string) (uniqueKey string, _ error) {
 	if err := cmp.Or(c.authorize(toUse(topic, fsm.Publish)), err); err != nil {
 		return "", err
 	}
-	groups := c.core.Groups()
-	named := slices.IndexFunc(groups, func(g *core.Group) bool { return g.Name() == handle.Broker })
-	return handle.UniqueKey, timer.Recall(c.ctx, cmp.Or(c.group, groups[max(named, 0)]), topic, handle)
+	return handle.UniqueKey, timer.Recall(c.ctx, cmp.Or(c.group, c.core.GroupNamed(handle.Broker), c.core.Groups()[0]), topic, handle)
 }
 
 // EndTransaction takes a verdict on a half message in the group with that index. Call it in the order of
@@ -93,7 +90,7 @@ func (c *Call) EndTransaction(group int, verdict transaction.Verdict, done func(
 	if err := c.Authenticate(); err != nil {
 		return func() { done(err) }
 	}
-	verdict.MaySend = func(topic string) error { return c.caller.MayUseTopic(topic, fsm.Publish) }
+	verdict.MaySend = c.maySend
 	previous, submitted := c.session.lastVerdict, make(chan struct{})
 	c.session.lastVerdict = submitted
 	return func() {
@@ -109,9 +106,14 @@ func (c *Call) EndTransaction(group int, verdict transaction.Verdict, done func(
 func (c *Call) Decide(topic string, group int, verdict transaction.Verdict) error {
 	if err := c.authorize(toUse(topic, fsm.Publish)); err != nil {
 		return err
-	} else if group < 0 || group >= len(c.core.Groups()) {
+	}
+	g := c.core.GroupAt(group)
+	if g == nil {
 		return fsm.ErrNoHalf
 	}
-	verdict.MaySend = func(topic string) error { return c.caller.MayUseTopic(topic, fsm.Publish) }
-	return c.transactions.Decide(context.WithoutCancel(c.ctx), c.core.Groups()[group], verdict)
+	verdict.MaySend = c.maySend
+	return c.transactions.Decide(context.WithoutCancel(c.ctx), g, verdict)
 }
+
+// maySend is for a caller who has been authenticated.
+func (c *Call) maySend(topic string) error { return c.caller.MayUseTopic(topic, fsm.Publish) }
