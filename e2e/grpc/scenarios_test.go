@@ -17,7 +17,7 @@ import (
 
 // Each scenario calls middle once, with no call of its own under way.
 var scenarios = map[string]func(*scene){
-	"fields": fields, "invisible": invisibleTime, "filters": filters, "delay": delay, "transactions": transactions,
+	"fields": fields, "closing": closing, "invisible": invisibleTime, "filters": filters, "delay": delay, "transactions": transactions,
 	"retries": retries, "fifo": fifo, "poison": poison,
 }
 
@@ -55,6 +55,15 @@ func fields(s *scene) {
 		}
 		return nil
 	})
+}
+
+// closing ends a client before it has replaced a Telemetry stream that the fault broke.
+func closing(s *scene) {
+	producer := s.producer()
+	s.send(producer, wire.Message{Body: "before"})
+	s.middle()
+	s.send(producer, wire.Message{Body: "after"})
+	s.do(wire.Request{Op: "close", Client: producer})
 }
 
 func invisibleTime(s *scene) {

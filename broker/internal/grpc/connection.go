@@ -15,6 +15,7 @@ import (
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/service"
+	"github.com/raftmq/raftmq/internal/loop"
 )
 
 const (
@@ -68,6 +69,9 @@ type connection struct {
 	healthCalls       atomic.Int64
 	telemetryCount    atomic.Int64
 	arriving, leaving *semaphore.Weighted
+	// terminated is the latest client to have said that it ends, and terminations fires for each.
+	terminated   atomic.Pointer[clientKey]
+	terminations loop.Broadcast
 
 	mu          sync.Mutex
 	clients     map[clientKey]*client

@@ -65,13 +65,14 @@ func (s *signature) Proves(password string) bool {
 
 // The languages whose clients need more than the others, by the names that RocketMQ's tools know.
 const (
+	java   = "JAVA"
 	nodeJS = "NODE_JS"
 	dotNet = "DOTNET"
 	python = "PYTHON"
 )
 
 var languages = map[string]string{
-	"JAVA": "JAVA", "GO": "GO", "GOLANG": "GO", "PYTHON": python, "CPP": "CPP", "RUST": "RUST", "PHP": "PHP",
+	"JAVA": java, "GO": "GO", "GOLANG": "GO", "PYTHON": python, "CPP": "CPP", "RUST": "RUST", "PHP": "PHP",
 	"HTTP": nodeJS, "NODE_JS": nodeJS, "NODEJS": nodeJS, "DOTNET": dotNet, "DOT_NET": dotNet,
 }
 

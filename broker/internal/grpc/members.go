@@ -182,6 +182,8 @@ func checkClientType(clientType pb.ClientType) error {
 // terminate ends the client's held receives before it releases its messages, which they would take again.
 func terminate(c *call, request *pb.NotifyClientTerminationRequest, _ *pb.NotifyClientTerminationResponse) error {
 	id, name := c.client.key.id, request.GetGroup().GetName()
+	c.conn.terminated.Store(new(c.client.key))
+	c.conn.terminations.Fire()
 	if name != "" {
 		if err := checkGroup(name); err != nil {
 			return err

@@ -45,7 +45,7 @@ func (c *client) CheckTransaction(check *transaction.Check, _ record.Record) err
 }
 
 // telemetry answers each of a client's Settings, and passes on the checks of its transactions. It leaves it
-// to the client to end the stream: Node.js opens another even while it shuts down, and then never exits.
+// to most clients to end the stream: Node.js opens another even while it shuts down, and then never exits.
 func telemetry(c *call) error {
 	total, own := c.server.telemetryCount.Add(1), c.conn.telemetryCount.Add(1)
 	defer c.server.telemetryCount.Add(-1)
@@ -62,8 +62,13 @@ func telemetry(c *call) error {
 	renew := time.NewTicker(renewInterval)
 	defer renew.Stop()
 	for arrived := awaitSize(framesOf(c.stream)); ; {
+		terminations := c.conn.terminations.Next()
+		if c.client.forgetsItsStream() {
+			return nil
+		}
 		var err error
 		select {
+		case <-terminations:
 		case next := <-arrived:
 			if err = next.err; errors.Is(err, io.EOF) || c.ctx.Err() != nil {
 				return nil
@@ -86,6 +91,13 @@ func telemetry(c *call) error {
 			return err
 		}
 	}
+}
+
+// forgetsItsStream is true for a Java client that is shutting down. If its stream broke in the second
+// before, it opens another, and then waits for ever for that one to end.
+func (c *client) forgetsItsStream() bool {
+	terminated := c.conn.terminated.Load()
+	return c.language == java && terminated != nil && *terminated == c.key
 }
 
 type arrival struct {
