@@ -18,6 +18,16 @@ func (f osFile) punch(bytes int64) error {
 	return unix.Fallocate(int(f.Fd()), unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, 0, bytes)
 }
 
+// WriteBack serves the function of that name.
+func (f osFile) WriteBack(at, bytes int64) error {
+	return f.call("write back", func(fd int) error { return unix.SyncFileRange(fd, at, bytes, unix.SYNC_FILE_RANGE_WRITE_AND_WAIT) })
+}
+
+// openDirect opens the file again, for writes that pass the page cache by and are durable when they return.
+func (f osFile) openDirect() (File, error) {
+	return OS{}.OpenFile(f.Name(), unix.O_WRONLY|unix.O_DIRECT|unix.O_DSYNC)
+}
+
 // call repeats a system call that a signal has interrupted.
 func (f osFile) call(name string, do func(fd int) error) error {
 	for {

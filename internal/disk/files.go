@@ -138,3 +138,16 @@ func ignoreMissing(err error) error {
 	}
 	return err
 }
+
+// WriteBack sends a range of the file at path to the disk and waits for that, where the system can. It
+// makes nothing durable. A later Sync may not report again a failure that it has reported.
+func WriteBack(fsys FS, path string, at, bytes int64) error {
+	return With(fsys, path, os.O_RDWR, func(f File) error {
+		if f, ok := f.(interface{ WriteBack(at, bytes int64) error }); ok {
+			if err := f.WriteBack(at, bytes); !errors.Is(err, errors.ErrUnsupported) {
+				return err
+			}
+		}
+		return nil
+	})
+}

@@ -57,9 +57,10 @@ type header struct {
 func (h *header) after() int64 { return h.before + Weight(int(h.size)) }
 
 func openLog(o Options) (*Log, error) {
+	dir, size := filepath.Join(o.Dir, logDir), int64(max(o.SegmentBytes, MinSegmentBytes))
 	l := &Log{fail: o.Fail, onSync: o.OnSync, files: segmentFiles{
-		fsys: o.Volume, dir: filepath.Join(o.Dir, logDir), limit: uint32(o.SegmentBytes),
-		spares: spares{fsys: o.Volume, room: spareSegments * int64(max(o.SegmentBytes, MinSegmentBytes))},
+		fsys: o.Volume, dir: dir, limit: uint32(o.SegmentBytes),
+		spares: spares{fsys: o.Volume, dir: dir, segmentBytes: size, room: spareSegments * size},
 	}}
 	l.writer.progress.L = &l.writer.mu
 	if err := l.files.scan(func(e Entry) { l.remember(e) }); err != nil {

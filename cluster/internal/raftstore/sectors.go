@@ -21,9 +21,8 @@ const (
 	sectorBytes = 512
 	sectorData  = sectorBytes - 16
 
-	// A write is padded with blank sectors to a whole page, which the kernel need not read first,
-	// and further where the file grows, so that the next small ones allocate nothing.
-	pageBytes   = 4 << 10
+	// A write is padded with blank sectors to a whole page, and further where the file grows, so that
+	// the next small ones allocate nothing.
 	growthBytes = 64 << 10
 	// maxScratchBytes keeps the buffer of a rare huge write from staying.
 	maxScratchBytes = 4 << 20
@@ -77,9 +76,11 @@ type sectorFile struct {
 	disk.File
 	segment uint32
 
-	end     int64 // of the last write, whose last sector is at the start of scratch
+	end     int64 // of the last write, whose last page is at the start of scratch
 	size    int64 // of the file, once end is not 0
+	grew    bool  // a write has made the file longer
 	scratch []byte
+	pages   *disk.PageWriter // set by the first write
 }
 
 // read returns a range of data that has been written. It looks at no trailer, since each entry has its own
@@ -97,22 +98,25 @@ func (f *sectorFile) read(from, to int64) ([]byte, error) {
 	return data[from-first*sectorData : to-first*sectorData], nil
 }
 
-// write ends the data with p. at must not lie beyond the present end.
+// write ends the data with p, durably. at must not lie beyond the present end. It writes whole pages, so
+// the sectors before at's in its page are written again, unchanged.
 func (f *sectorFile) write(p []byte, at int64) error {
-	start, kept := at/sectorData*sectorBytes, int(at%sectorData)
+	start, first := pageOf(at)
+	kept := int(at % sectorData)
 	if at != f.end || at == 0 {
-		if err := f.seek(start, kept); err != nil {
+		if err := f.seek(start, first+kept); err != nil {
 			return err
 		}
 	}
-	used := fileBytes(kept + len(p))
-	end := roundUp(start+int64(used), pageBytes)
-	if end > f.size {
+	used := first + fileBytes(kept+len(p))
+	end := roundUp(start+int64(used), disk.PageBytes)
+	grows := end > f.size
+	if grows {
 		end = roundUp(end, growthBytes)
 	}
-	out := slices.Grow(f.scratch[:kept], int(end-start)-kept)[:end-start]
+	out := f.resizeScratch(int(end-start), first+kept)
 	s, rest := trailer{f.segment, uint32(at), uint32(at) + uint32(len(p))}, p
-	for sector := range slices.Chunk(out[:used], sectorBytes) {
+	for sector := range slices.Chunk(out[first:used], sectorBytes) {
 		n := copy(sector[kept:sectorData], rest)
 		clear(sector[kept+n : sectorData])
 		s.put(sector)
@@ -120,26 +124,60 @@ func (f *sectorFile) write(p []byte, at int64) error {
 	}
 	clear(out[used:])
 	f.end = 0
-	if _, err := f.WriteAt(out, start); err != nil {
+	if f.pages == nil {
+		f.pages = disk.NewPageWriter(f.File)
+	}
+	if err := f.pages.Write(out, start); err != nil {
 		return err
 	}
-	last := out[max(0, used-sectorBytes):used]
-	if f.scratch = out[:0]; cap(out) > maxScratchBytes {
-		f.scratch = nil
+	f.end, f.size, f.grew = at+int64(len(p)), max(f.size, end), f.grew || grows
+	if cap(out) > maxScratchBytes {
+		f.scratch = disk.NewPages(disk.PageBytes)
 	}
-	f.scratch, f.end, f.size = append(f.scratch, last...), at+int64(len(p)), max(f.size, end)
+	next, _ := pageOf(f.end)
+	copy(f.scratch, out[next-start:used])
 	return nil
 }
 
-// seek loads what a write keeps of its first sector.
+// pageOf returns the page of the file that holds a position in the data, and where its sector is in that page.
+func pageOf(at int64) (page int64, sector int) {
+	start := at / sectorData * sectorBytes
+	return start - start%disk.PageBytes, int(start % disk.PageBytes)
+}
+
+// resizeScratch keeps the first bytes.
+func (f *sectorFile) resizeScratch(size, kept int) []byte {
+	if size > len(f.scratch) {
+		larger := disk.NewPages(size + size/4)
+		copy(larger, f.scratch[:kept])
+		f.scratch = larger
+	}
+	return f.scratch[:size]
+}
+
+// seek loads what a write keeps of its first page.
 func (f *sectorFile) seek(start int64, kept int) error {
 	info, err := f.Stat()
 	if err != nil {
 		return err
 	}
-	f.size, f.scratch = info.Size(), make([]byte, kept)
-	_, err = f.ReadAt(f.scratch, start)
+	f.size, f.scratch = info.Size(), disk.NewPages(disk.PageBytes)
+	_, err = f.ReadAt(f.scratch[:kept], start)
 	return err
+}
+
+// endWrites frees what only writes need.
+func (f *sectorFile) endWrites() {
+	if f.pages != nil {
+		f.pages.Close()
+	}
+	f.end, f.scratch, f.pages = 0, nil, nil
+}
+
+// Close closes the file.
+func (f *sectorFile) Close() error {
+	f.endWrites()
+	return f.File.Close()
 }
 
 // repair makes the data up to end durable, and drops any sector of an unfinished write. Those go
@@ -154,10 +192,7 @@ func (f *sectorFile) repair(end int64) error {
 	if err := f.Sync(); err != nil || end%sectorData == 0 {
 		return err
 	}
-	if err := f.write(nil, end); err != nil {
-		return err
-	}
-	return f.Sync()
+	return f.write(nil, end)
 }
 
 // rewriteLast writes again the sectors of the write that ends at end. After a sync has failed, a

@@ -18,8 +18,9 @@ import (
 func openSectors(t testing.TB, path string, segment uint32) *sectorFile {
 	file, err := disk.OS{}.OpenFile(path, os.O_CREATE|os.O_RDWR)
 	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, file.Close()) })
-	return &sectorFile{File: file, segment: segment}
+	f := &sectorFile{File: file, segment: segment}
+	t.Cleanup(func() { require.NoError(t, f.Close()) })
+	return f
 }
 
 func TestSectorsTellATornWriteFromALostOne(t *testing.T) {
@@ -104,7 +105,6 @@ func BenchmarkSyncedWrite(b *testing.B) {
 						}
 					}
 					require.NoError(b, f.write(p, int64(at)))
-					require.NoError(b, f.Sync())
 					at += size
 				}
 			})

@@ -18,6 +18,8 @@ import (
 const (
 	logDir       = "log"
 	manifestFile = "manifest"
+	// inUseBytes is how much a segment must hold for the next one's file to be written beforehand.
+	inUseBytes = 1 << 20
 )
 
 // manifest lists the log's segments. The last one is the tail, which alone is not sealed. A segment's
@@ -79,7 +81,7 @@ func (f *segmentFiles) open() error {
 	if err := errors.Join(err, f.fsys.SyncDir(f.dir)); err != nil {
 		return err
 	}
-	f.spares.adopt(f.dir, names)
+	f.spares.adopt(names)
 	for _, s := range f.segments {
 		if err := f.openFile(s); err != nil {
 			return err
@@ -116,7 +118,7 @@ func (f *segmentFiles) close() (err error) {
 			err = errors.Join(err, s.file.Close())
 		}
 	}
-	f.spares.deleting.Wait()
+	f.spares.close()
 	return err
 }
 
@@ -133,14 +135,14 @@ func (f *segmentFiles) append(entries []Entry) error {
 			return fmt.Errorf("entry %d was appended in place of entry %d", e.Index, due)
 		}
 	}
+	if tail.end >= min(inUseBytes, f.limit/2) && f.spares.prepare(tail.id) && tail.file.grew {
+		tail.limit = tail.end // this batch is its last
+	}
 	batch, after := tail.encodeBatch(f.batch, entries)
 	if f.batch = batch; cap(batch) > maxScratchBytes {
 		f.batch = nil
 	}
 	if err := tail.file.write(batch, int64(tail.end)); err != nil {
-		return err
-	}
-	if err := tail.file.Sync(); err != nil {
 		return err
 	}
 	f.mu.Lock()
@@ -159,7 +161,8 @@ func (f *segmentFiles) rotate() error { return f.truncateFrom(f.tail().next()) }
 func (f *segmentFiles) truncateFrom(index uint64) error {
 	kept := f.segments[:f.find(index-1)+1]
 	end := kept[len(kept)-1]
-	end.sealed, end.last, end.file.scratch = true, index-1, nil
+	end.sealed, end.last = true, index-1
+	end.file.endWrites()
 	return f.startTail(kept, index)
 }
 
