@@ -1,6 +1,9 @@
 package store
 
-import "github.com/raftmq/raftmq/internal/record"
+import (
+	"github.com/raftmq/raftmq/internal/record"
+	"github.com/raftmq/raftmq/store/internal/commitlog"
+)
 
 // Position is where Append put a record.
 type Position struct {
@@ -64,6 +67,19 @@ func (s *Store) Sync(upTo LogOffset) error {
 	}
 	defer s.leave()
 	return s.log.Sync(upTo)
+}
+
+// WriteBackBytes is how much must have been confirmed for WriteBack to have work.
+const WriteBackBytes = commitlog.WriteBackBytes
+
+// WriteBack sends the confirmed CommitLog to the disk in small steps, without making it durable. Left
+// to Sync it would reach the disk all at once, and hold up the Raft log. A disk error is latched.
+func (s *Store) WriteBack() error {
+	if err := s.enter(); err != nil {
+		return err
+	}
+	defer s.leave()
+	return s.log.WriteBack()
 }
 
 // Roll closes the open segment, so that the next record starts a new one and Trim can pass this one.

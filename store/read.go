@@ -24,7 +24,7 @@ func (s *Reader) Bounds(topic string, queue int32) Bounds {
 // Below Min it gives ErrOffsetTooSmall. It stops before an entry that it cannot
 // prove, and if that is the first gives ErrRebuilding, or its record's ErrCorrupt.
 func (s *Reader) Entries(dst []Entry, topic string, queue int32, from QueueOffset, limit int) ([]Entry, error) {
-	return s.entriesOf(s.provenEntries, dst, topic, queue, from, limit)
+	return s.entriesOf(s.recentEntries, dst, topic, queue, from, limit)
 }
 
 func (s *Reader) entriesOf(read entryReader, dst []Entry, topic string, queue int32, from QueueOffset, limit int) ([]Entry, error) {

@@ -20,6 +20,7 @@ const firstSumsFile = firstQueueFile + ".sum"
 
 // allEntries returns the entries of queue 0 of "t" as a filter gets them, reading no record.
 func (n *node) allEntries() (entries []store.Entry) {
+	n.ForgetEntries()
 	for n.await(); len(entries) < int(n.Bounds("t", 0).Max); n.await() {
 		var err error
 		if entries, err = n.Entries(entries, "t", 0, store.QueueOffset(len(entries)), 32); err != nil {
@@ -80,6 +81,10 @@ func TestAnEntryWithAChecksumNeedsNoRecord(t *testing.T) {
 
 	require.NoError(t, flipBit(20*5+19)(n.path(firstQueueFile)))
 	got, err := n.Entries(nil, "t", 0, 0, 32)
+	require.NoError(t, err)
+	require.Equal(t, want, got, "they were read before the damage")
+	n.ForgetEntries()
+	got, err = n.Entries(nil, "t", 0, 0, 32)
 	require.NoError(t, err)
 	require.Equal(t, want[:5], got)
 	_, err = n.Entries(nil, "t", 0, 5, 32)

@@ -16,6 +16,8 @@ import (
 	"path/filepath"
 	"sync/atomic"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/raftmq/raftmq/internal/codec"
 	"github.com/raftmq/raftmq/internal/disk"
 	"github.com/raftmq/raftmq/internal/iosync"
@@ -89,6 +91,7 @@ type Reader struct {
 	options Options
 	log     *commitlog.Log
 	files   *queuefile.Files
+	blocks  *lru.Cache[blockKey, block]
 	topics  topicTable
 
 	// gate is shared by whatever reads files, and exclusive to Restore and Close.
@@ -120,7 +123,7 @@ func Open(options Options, checkpoint Checkpoint) (*Store, error) {
 	if err := errors.Join(checkpoint.check(options.SegmentBytes), claimFolder(options)); err != nil {
 		return nil, err
 	}
-	s := &Store{Reader: &Reader{options: options, files: queuefile.New(options.FS)}}
+	s := &Store{Reader: &Reader{options: options, files: queuefile.New(options.FS), blocks: newBlockCache()}}
 	s.progress.wake = loop.NewSignal()
 	var err error
 	if s.log, err = commitlog.Open(options.FS, options.Dir, options.SegmentBytes, s.reportDamage); err != nil {

@@ -144,26 +144,3 @@ func (a *appender) closeFileLocked() error {
 	a.file = nil
 	return file.Close()
 }
-
-// Sync makes the confirmed log durable up to upTo. A failure is latched, since
-// a second fsync would succeed without the lost pages.
-func (l *Log) Sync(upTo Offset) error {
-	l.syncMu.Lock()
-	defer l.syncMu.Unlock()
-	if err := l.Err(); err != nil || upTo <= l.synced {
-		return err
-	}
-	if upTo > l.Confirmed() {
-		return fmt.Errorf("cannot sync to offset %d: only %d is confirmed", upTo, l.Confirmed())
-	}
-	for at := max(l.synced, l.First()); at < upTo; at = l.SegmentEnd(at) {
-		if err := disk.Sync(l.fs, l.path(at)); err != nil {
-			return l.Fail(err)
-		}
-	}
-	if err := l.fs.SyncDir(l.dir); err != nil {
-		return l.Fail(err)
-	}
-	l.synced = upTo
-	return nil
-}

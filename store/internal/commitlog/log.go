@@ -45,8 +45,8 @@ type Log struct {
 	damage   damage
 	staging  staging
 
-	syncMu iosync.Mutex
-	synced Offset
+	syncMu              iosync.Mutex
+	synced, writtenBack Offset
 }
 
 // Open prepares the folders under root. Reset must come next. onDamage is told

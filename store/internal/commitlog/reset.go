@@ -17,7 +17,7 @@ func (l *Log) Reset(first, end Offset) error {
 	l.damage.dropBefore(math.MaxInt64)
 	l.first.Store(int64(first))
 	l.Confirm(end)
-	a.buffer, a.written, l.synced = nil, end, end
+	a.buffer, a.written, l.synced, l.writtenBack = nil, end, end, end
 	if err := a.closeFile(); err != nil {
 		return l.Fail(err)
 	}
