@@ -88,9 +88,31 @@ func (g *Group) Propose(command []byte, done func(result []byte, err error)) {
 	g.replica().Propose(command, g.space.Count(command, done))
 }
 
-// Barrier returns once the local FSM has applied all that was acknowledged anywhere before the call.
+// readIndexLevel is the feature level from which every leader gives read indexes.
+const readIndexLevel = 2
+
+// AwaitReadIndex returns once the local FSM has applied all that was acknowledged anywhere, or proposed
+// here, before the call.
+func (g *Group) AwaitReadIndex(ctx context.Context) error {
+	if g.roster.Current().Level < readIndexLevel {
+		return g.Barrier(ctx)
+	}
+	if err := g.checkFollowing(); err != nil {
+		return err
+	}
+	return g.replica().AwaitReadIndex(ctx)
+}
+
+func (g *Group) checkFollowing() error {
+	if g.IsLeader() {
+		return nil
+	}
+	return g.space.CheckFollowing()
+}
+
+// Barrier is AwaitReadIndex by way of an empty command. So it also sets the log's clock, and shows that the group commits.
 func (g *Group) Barrier(ctx context.Context) error {
-	if err := g.space.CheckFollowing(); err != nil && !g.IsLeader() {
+	if err := g.checkFollowing(); err != nil {
 		return err
 	}
 	return g.replica().Barrier(ctx)

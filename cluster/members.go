@@ -129,7 +129,7 @@ func (m *Members) logChanges(before, next *view) {
 	}
 }
 
-// Membership is current after a Barrier in the metadata group.
+// Membership is current after an AwaitReadIndex in the metadata group.
 func (m *Members) Membership() nodeinfo.Membership {
 	roster := m.roster.Current()
 	if logged := m.groups.Metadata().FSM().Roster(); logged.ClusterID == roster.ClusterID && logged.Version > roster.Version {

@@ -23,7 +23,7 @@ const (
 	// of the whole machine: the replica finds a lost leader much sooner, and calls Campaign.
 	timeout = 2 * time.Second
 	// idleAppendInterval only has to bring the commit index to a follower that has restarted: the
-	// replica itself tells the others of each commit [CommitWaitsForAppend].
+	// replica itself tells the others of commits [CommitWaitsForAppend].
 	idleAppendInterval = time.Second
 	// maxAppendEntries is a count of headers. appendBytes bounds the data.
 	maxAppendEntries = 128

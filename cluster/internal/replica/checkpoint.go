@@ -18,9 +18,6 @@ const (
 	shortRetainBytes = 8 << 20
 	// retainTimeout is how long a follower's silence may last before no log is kept for it.
 	retainTimeout = 5 * time.Second
-	// writeBackBytes is how much of the CommitLog is synced at a time. Left for the checkpoint, it
-	// would reach the disk all at once and hold up the Raft log.
-	writeBackBytes = 8 << 20
 	// idleAfter is how long a group stores no message before its Raft log gives back what it can.
 	idleAfter = time.Minute
 )
@@ -60,7 +57,7 @@ func (r *Replica) maintain() {
 			if r.machine.weight.Load() >= r.config.CheckpointBytes {
 				_ = r.Checkpoint() // a failure is latched
 			} else {
-				_ = r.whileRunning(func() error { return r.FSM().Store().Sync(r.FSM().ConfirmOffset()) })
+				_ = r.whileRunning(func() error { return r.FSM().Store().WriteBack() })
 			}
 		case <-ticker.C:
 			r.log.Uncache(applied) // a second late, for the sake of a slower follower
@@ -93,6 +90,8 @@ func (r *Replica) reclaim(seen *commitLogExtent) {
 	shrink := r.config.Disk.Short() || !time.Now().Before(seen.idleFrom)
 	if shrink {
 		r.log.DropSpares() // first, since the checkpoint needs room
+	} else {
+		r.log.AllowSpares()
 	}
 	_ = r.whileRunning(func() error { // a failure is latched
 		if expired || shrink && r.log.HasFullSegments() {

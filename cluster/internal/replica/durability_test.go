@@ -1,9 +1,11 @@
 package replica
 
 import (
+	"os"
 	"path/filepath"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -101,5 +103,22 @@ func TestAChangeOfMembersIsSyncedBeforeItCounts(t *testing.T) {
 		require.Empty(t, added)
 		thaw()
 		require.NoError(t, <-added)
+	})
+}
+
+func TestAReplicaThatStartsShortOfRoomWritesNoFileBeforehand(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		g := newGroup(t, 1, 32<<20)
+		n := g.nodes[0]
+		g.stop(n)
+		n.full = true
+		g.start(n)
+		g.fill(n, 0, 8, batchBytes)
+		synctest.Wait()
+		for _, path := range g.files(n, "raft/log/*") {
+			info, err := os.Stat(path)
+			require.NoError(t, err)
+			require.Less(t, info.Size(), int64(3<<20), path)
+		}
 	})
 }

@@ -13,9 +13,12 @@ const (
 
 	// batchBytes bounds a batch and an entry, unless one command is larger.
 	batchBytes = 256 << 10
-	// maxInFlight is how many batches a proposer, and how many entries a leader, has outstanding.
-	// More make the entries smaller, and each entry costs every replica a sync.
+	// maxInFlight is how many entries a leader has outstanding, if they are full.
 	maxInFlight = 4
+	// fullBytes is the size from which an entry is worth a sync of its own, and so waits for no earlier one.
+	fullBytes = batchBytes / 2
+	// maxPending is how many batches a proposer has outstanding, if they are small. The leader joins them.
+	maxPending = 128
 
 	entryVersion = 1
 )

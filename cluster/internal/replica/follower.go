@@ -30,6 +30,8 @@ type follower struct {
 	mayHaveCommitted loop.Signal                   // there may be a commit to tell it of
 	alive            loop.Signal                   // it has answered a heartbeat
 	heartbeatAnswer  chan raftadapter.AppendAnswer // that answer, if Raft waits for one
+	heartbeatWanted  loop.Signal                   // a read waits for a heartbeat
+	confirmedRound   atomic.Uint64                 // the round in which the last heartbeat that it accepted was sent
 
 	mu          sync.Mutex
 	state       Follower
@@ -40,7 +42,8 @@ type follower struct {
 func newFollower(l *leadership, id ID) *follower {
 	f := &follower{
 		l: l, id: id, lastConfigured: time.Now(), state: Follower{ID: id},
-		mayHaveCommitted: loop.NewSignal(), alive: loop.NewSignal(), heartbeatAnswer: make(chan raftadapter.AppendAnswer),
+		mayHaveCommitted: loop.NewSignal(), alive: loop.NewSignal(), heartbeatWanted: loop.NewSignal(),
+		heartbeatAnswer: make(chan raftadapter.AppendAnswer),
 	}
 	f.ctx, f.cancel = context.WithCancel(l.ctx)
 	return f
@@ -98,11 +101,15 @@ func (f *follower) status() Follower {
 }
 
 func (f *follower) sendHeartbeats() {
-	for next := true; next; next = loop.Sleep(f.ctx, metronome.Until(heartbeatInterval)) == nil {
+	for next := true; next; next = f.heartbeatWanted.Sleep(f.ctx, metronome.Until(heartbeatInterval)) == nil {
 		var answer raftadapter.AppendAnswer
+		round := f.l.round.Load()
 		err := f.sendEmpty(&f.heartbeats, callTimeout, kindHeartbeat, &answer)
 		if f.ctx.Err() == nil {
 			f.noteHeartbeat(err)
+		}
+		if err == nil && answer.Success && answer.Term == f.l.term && f.confirmedRound.Swap(round) < round {
+			f.l.progressed.Fire()
 		}
 		if err == nil {
 			select {
@@ -110,6 +117,15 @@ func (f *follower) sendHeartbeats() {
 			default:
 			}
 		}
+	}
+}
+
+// hasten has the next heartbeat sent at once, unless the last one failed.
+func (f *follower) hasten() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !f.unreachable {
+		f.heartbeatWanted.Notify()
 	}
 }
 
@@ -155,11 +171,16 @@ func (f *follower) AwaitRecovery() bool {
 			return true
 		}
 		f.update(func() { f.retainFrom = 0 })
+		_ = loop.Sleep(f.ctx, metronome.Until(heartbeatInterval)) // reads make heartbeats frequent
 	}
 }
 
 func (f *follower) Append(request *raftadapter.AppendRequest, payload [][]byte, answer *raftadapter.AppendAnswer) error {
-	defer f.mayHaveCommitted.Notify()
+	defer func() {
+		if f.l.announced.Load() > request.Commit {
+			f.mayHaveCommitted.Notify()
+		}
+	}()
 	committed, last := f.l.r.raft.CommitIndex(), request.LastIndex()
 	return f.use(&f.bulk, func(conn *link.Conn) error {
 		if err := conn.Call(bulkTimeout, kindAppend, request, answer, payload...); err != nil {
@@ -175,7 +196,7 @@ func (f *follower) Append(request *raftadapter.AppendRequest, payload [][]byte, 
 	})
 }
 
-// sendCommits tells the follower of each commit at once, unless an append has done so. Raft alone
+// sendCommits tells the follower of each announced commit at once, unless an append has done so. Raft alone
 // would leave it to the next append, which delays every pull that the follower holds.
 func (f *follower) sendCommits() {
 	for {
@@ -193,7 +214,7 @@ func (f *follower) sendCommit() {
 		return // an append is on its way, and notifies mayHaveCommitted when it is back
 	}
 	defer f.bulk.mu.Unlock()
-	index := min(f.l.committed.Load(), f.status().MatchIndex)
+	index := min(f.l.announced.Load(), f.status().MatchIndex)
 	conn, term := f.bulk.conn.Load(), f.l.r.log.Term(index)
 	if index <= f.commitSent || conn == nil || term == 0 {
 		return

@@ -24,7 +24,7 @@ func (p *proposer) run() {
 	for p.r.ctx.Err() == nil {
 		switch v := p.r.view.Load(); {
 		case v.leading != nil:
-			_ = p.sendBatches(v.ctx, v.term, v.leading.sequencer.submit) // ends only with the view
+			v.leading.sequencer.run()
 		case v.leader == "":
 			<-v.ctx.Done()
 		case p.awaitWork(v):
@@ -38,7 +38,7 @@ func (p *proposer) run() {
 
 func (p *proposer) awaitWork(v *view) bool {
 	for {
-		if _, busy := p.unresolved(v.term); busy {
+		if p.busy(v.term) {
 			return true
 		}
 		select {
@@ -51,16 +51,15 @@ func (p *proposer) awaitWork(v *view) bool {
 
 // sendBatches sends the batches that an earlier connection may have lost, and then each new one. The
 // leader drops those that it has had.
-func (p *proposer) sendBatches(ctx context.Context, term uint64, send func(batch) error) error {
-	lost, _ := p.unresolved(term)
-	for _, b := range lost {
-		if err := send(b); err != nil {
+func (p *proposer) sendBatches(ctx context.Context, term uint64, conn *link.Conn) error {
+	for _, b := range p.unresolved(term) {
+		if err := conn.Send(kindBatch, &b); err != nil {
 			return err
 		}
 	}
 	for ctx.Err() == nil {
 		if b, ok := p.nextBatch(term); ok {
-			if err := send(b); err != nil {
+			if err := conn.Send(kindBatch, &b); err != nil {
 				return err
 			}
 			continue
@@ -85,7 +84,7 @@ func (p *proposer) forward(v *view) error {
 		return err
 	}
 	p.r.spawn(func() { cancel(p.readOutcomes(conn)) })
-	return p.sendBatches(ctx, v.term, func(b batch) error { return conn.Send(kindBatch, &b) })
+	return p.sendBatches(ctx, v.term, conn)
 }
 
 func (p *proposer) readOutcomes(conn *link.Conn) error {

@@ -65,7 +65,13 @@ type node struct {
 	log      logBuffer
 	disk     slowDisk
 	impaired atomic.Bool // it may not lead, and its clock is a year ahead
+	full     bool        // its disk is, from its next start
 }
+
+type fullDisk struct{}
+
+func (fullDisk) Short() bool  { return true }
+func (fullDisk) Closed() bool { return true }
 
 type logBuffer struct {
 	mu   sync.Mutex
@@ -128,7 +134,8 @@ func (g *group) create(id ID, voters []ID) *node {
 
 func (g *group) config(n *node) Config {
 	return Config{
-		Dir: n.dir, Group: "broker-a", SegmentBytes: 8 << 20, CheckpointBytes: g.checkpointBytes, KeyIndex: true,
+		Disk: map[bool]Disk{true: fullDisk{}}[n.full],
+		Dir:  n.dir, Group: "broker-a", SegmentBytes: 8 << 20, CheckpointBytes: g.checkpointBytes, KeyIndex: true,
 		Volume: &n.disk, MayLead: n.mayLead, Now: n.now,
 		Logger: slog.New(slog.NewTextHandler(&n.log, &slog.HandlerOptions{Level: slog.LevelDebug})),
 		Dial:   func(ctx context.Context, to ID) (net.Conn, error) { return g.net.dial(ctx, n.id, to) },

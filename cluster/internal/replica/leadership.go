@@ -21,7 +21,11 @@ type leadership struct {
 	ctx       context.Context
 	term      uint64
 	sequencer *sequencer
-	committed atomic.Uint64 // the last entry that has reached the machine
+	committed atomic.Uint64 // the last entry of this term that has reached the machine
+	announced atomic.Uint64 // the commit that followers are to be told of, with or without an append
+
+	round      atomic.Uint64  // rises with each read index that is asked for
+	progressed loop.Broadcast // a read index may have become available
 
 	transferring iosync.Mutex
 	impaired     loop.Signal // an entry waits because this replica should not lead
@@ -54,18 +58,30 @@ func (l *leadership) allFollowers() []*follower {
 	return slices.Collect(maps.Values(l.followers))
 }
 
-// notifyCommit has the followers told that the entry at index is committed.
-func (l *leadership) notifyCommit(index uint64) {
-	l.committed.Store(index)
+// noteCommit is told of each of the sequencer's entries, before it is applied.
+func (l *leadership) noteCommit(index uint64) {
+	if l.committed.Swap(index) == 0 {
+		l.progressed.Fire()
+	}
+	l.sequencer.noteCommit()
+}
+
+// announce has the followers told now that the entries up to index are committed.
+func (l *leadership) announce(index uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if index <= l.announced.Load() {
+		return
+	}
+	l.announced.Store(index)
 	for _, f := range l.followers {
 		f.mayHaveCommitted.Notify()
 	}
 }
 
-// prune drops the followers that have left the configuration.
+// prune drops the followers that have left the configuration, and has waiting reads count the voters again.
 func (l *leadership) prune(servers []Server) {
+	l.progressed.Fire()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for id, f := range l.followers {

@@ -8,6 +8,7 @@ import (
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/iosync"
 	"github.com/raftmq/raftmq/internal/loop"
+	"github.com/raftmq/raftmq/store"
 )
 
 // machine applies committed entries to the FSM and hands each batch's results to its proposer.
@@ -22,7 +23,7 @@ type machine struct {
 	applying atomic.Uint64  // the entry that the FSM was last given
 	lastSeen uint64         // applying, as of the last tick; watchDisk's alone
 	weight   atomic.Int64   // of the entries applied since the last checkpoint
-	due      loop.Signal    // weight has reached CheckpointBytes, or a multiple of writeBackBytes
+	due      loop.Signal    // weight has reached CheckpointBytes, or a multiple of store.WriteBackBytes
 	advanced loop.Broadcast // applied has risen
 }
 
@@ -34,22 +35,22 @@ func newMachine(r *Replica, state *fsm.FSM, at raftstore.Position) *machine {
 
 // Apply implements raftadapter.Machine.
 func (m *machine) Apply(index, term uint64, data []byte) error {
-	leading := m.r.view.Load().leading
-	if leading != nil && leading.term == term {
-		leading.notifyCommit(index)
-	} else {
-		leading = nil
-	}
 	e, err := decodeEntry(data)
 	if err != nil {
 		return err
+	}
+	leading := m.r.view.Load().leading
+	if leading != nil && leading.term == term && e.Term == term {
+		leading.noteCommit(index)
+	} else {
+		leading = nil
 	}
 	results, err := m.execute(index, term, &e)
 	if err != nil {
 		return err
 	}
 	added := raftstore.Weight(len(data))
-	if weight := m.weight.Add(added); weight >= m.r.config.CheckpointBytes || weight%writeBackBytes < added {
+	if weight := m.weight.Add(added); weight >= m.r.config.CheckpointBytes || weight%store.WriteBackBytes < added {
 		m.due.Notify()
 	}
 	m.r.proposer.noteAppliedTerm(term)
@@ -118,7 +119,7 @@ func (m *machine) await(ctx context.Context, index uint64) error {
 		select {
 		case <-advanced:
 		case <-ctx.Done():
-			return ctx.Err()
+			return context.Cause(ctx)
 		case <-m.r.ctx.Done():
 			return ErrUnavailable
 		}

@@ -27,6 +27,7 @@ const (
 	kindRecords                           // logPosition, CommitLog records from there: logPosition
 	kindFetch                             // logRange: records
 	kindSyncTime                          // Empty: syncTime. It has a connection of its own, which a peer that does not know it may end
+	kindRead                              // readRequest: readIndex
 )
 
 // pollRequest asks a voter whether the sender should stand for election.
@@ -69,6 +70,15 @@ func (m *outcome) Fields(c *codec.Coder) {
 	codec.Int(c, &m.Index)
 	codec.Slice(c, &m.Results, codec.Bytes)
 }
+
+// readRequest asks the leader of a term for a read index.
+type readRequest struct{ Term uint64 }
+
+func (m *readRequest) Fields(c *codec.Coder) { codec.Int(c, &m.Term) }
+
+type readIndex struct{ Index uint64 }
+
+func (m *readIndex) Fields(c *codec.Coder) { codec.Int(c, &m.Index) }
 
 // offer proposes the checkpoint whose state has been sent on this connection.
 type offer struct {

@@ -31,6 +31,29 @@ func TestEveryNodeProposesInOrder(t *testing.T) {
 	})
 }
 
+func TestWhatArrivesDuringACommitSharesTheNextEntryAndNeedsNoNotice(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		g := newGroup(t, 3, 0)
+		leader, _ := g.roles()
+		g.barrier(leader)
+		var notices atomic.Int32
+		g.net.watch.Store(new(func(_, _ ID, kind link.Kind) {
+			if kind == kindCommit {
+				notices.Add(1)
+			}
+		}))
+		before, began, s := leader.Status().LastIndex, time.Now(), &stream{size: 100}
+		for range 500 {
+			s.send(leader.Replica, 1, nil)
+			time.Sleep(syncLatency / 10)
+		}
+		require.Empty(t, s.failures())
+		require.LessOrEqual(t, leader.Status().LastIndex-before, uint64(time.Since(began)/syncLatency))
+		require.LessOrEqual(t, notices.Load(), int32(4), "one for each follower, before and after")
+		g.verify(s)
+	})
+}
+
 func TestLargeCommands(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		g := newGroup(t, 3, 0)
@@ -144,6 +167,21 @@ func TestCloseEndsEveryProposal(t *testing.T) {
 		g.start(n)
 		g.verify(s)
 	})
+}
+
+func BenchmarkRead(b *testing.B) {
+	g := newGroup(b, 3, 0)
+	leader, followers := g.roles()
+	for name, read := range map[string]func(context.Context) error{
+		"read index/leader": leader.AwaitReadIndex, "read index/follower": followers[0].AwaitReadIndex,
+		"barrier/leader": leader.Barrier, "barrier/follower": followers[0].Barrier,
+	} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				require.NoError(b, read(b.Context()))
+			}
+		})
+	}
 }
 
 func BenchmarkPropose(b *testing.B) {

@@ -14,14 +14,15 @@ import (
 const proposalTimeout = 2500 * time.Millisecond
 
 // Propose has command committed, through the leader wherever it is, and calls done exactly once
-// with its result. It never blocks, and done must not. command must not change afterwards.
+// with its result. It never blocks, and done must not. command must not change, unless done has
+// been called with no error.
 // Commands proposed in sequence commit in that order, and none commits twice.
 // The errors are ErrUnavailable, ErrUnknown and ErrTooLarge.
 func (r *Replica) Propose(command []byte, done func(result []byte, err error)) {
 	r.proposer.add(proposal{command: command, done: done})
 }
 
-// Barrier returns once the local FSM has applied all that was acknowledged anywhere before the call.
+// Barrier commits an empty command, which sets the log's clock, and returns once the local FSM has applied it.
 func (r *Replica) Barrier(ctx context.Context) error {
 	var index uint64
 	committed := make(chan error, 1)
@@ -33,7 +34,7 @@ func (r *Replica) Barrier(ctx context.Context) error {
 		}
 		return r.machine.await(ctx, index)
 	case <-ctx.Done():
-		return ctx.Err()
+		return context.Cause(ctx)
 	}
 }
 
@@ -42,12 +43,20 @@ type proposal struct {
 	done    func([]byte, error)
 	index   *uint64 // if not nil, receives the entry's index before done runs
 	created time.Time
+	ended   chan struct{} // if not nil, closes after done has run
+}
+
+func (p *proposal) end(result []byte, err error) {
+	if p.done(result, err); p.ended != nil {
+		close(p.ended)
+	}
 }
 
 // pendingBatch is a batch that has been sent to the leader of a term and has no known outcome yet.
 type pendingBatch struct {
 	batch
 	term      uint64
+	size      int
 	proposals []proposal // one for each command
 	expired   int        // so many of them, from the front, have been told ErrUnknown
 }
@@ -64,10 +73,12 @@ type proposer struct {
 
 	mu          sync.Mutex
 	queue       []proposal
+	queuedBytes int
 	pending     []*pendingBatch // all of one term, oldest first
 	sequence    uint64
 	appliedTerm uint64
 	lastCommit  time.Time // when a batch last committed
+	doubtful    uint64    // the latest batch whose outcome is unknown, until a later one commits; else 0
 	closed      bool
 }
 
@@ -87,17 +98,69 @@ func (p *proposer) add(next proposal) {
 		return
 	}
 	next.created = time.Now()
-	p.queue = append(p.queue, next)
-	if len(p.queue) == 1 {
+	before := p.queuedBytes
+	p.queue, p.queuedBytes = append(p.queue, next), before+commandBytes(next.command)
+	if before == 0 || before < fullBytes && p.queuedBytes >= fullBytes {
 		p.wake.Notify()
 	}
+}
+
+// awaitEarlier waits until the proposals so far have ended, and reports whether it is known what became of them.
+func (p *proposer) awaitEarlier(ctx context.Context) (known bool, _ error) {
+	if ended := p.lastEnded(); ended != nil {
+		select {
+		case <-ended:
+		case <-ctx.Done():
+			return false, context.Cause(ctx)
+		}
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.doubtful == 0, nil
+}
+
+// lastEnded returns a channel that closes when the latest proposal has ended, or nil if none is under way.
+func (p *proposer) lastEnded() <-chan struct{} {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	latest := p.queue
+	if len(latest) == 0 && len(p.pending) > 0 {
+		latest = p.pending[len(p.pending)-1].proposals
+	}
+	if len(latest) == 0 {
+		return nil
+	}
+	last := &latest[len(latest)-1]
+	if last.ended == nil {
+		last.ended = make(chan struct{})
+	}
+	return last.ended
+}
+
+// sendableBytes returns the size of what has gathered, if a batch may be sent to the leader of term now.
+func (p *proposer) sendableBytes(term uint64) int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !p.maySend(term) {
+		return 0
+	}
+	return p.queuedBytes
+}
+
+func (p *proposer) maySend(term uint64) bool {
+	size := 0
+	for _, b := range p.pending {
+		size += b.size
+	}
+	return len(p.pending) < maxPending && (len(p.pending) < maxInFlight || size < maxInFlight*batchBytes) &&
+		term >= p.appliedTerm && (len(p.pending) == 0 || p.pending[0].term == term)
 }
 
 // nextBatch makes a batch of whatever has gathered, if one may be sent to the leader of term now.
 func (p *proposer) nextBatch(term uint64) (batch, bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if len(p.queue) == 0 || len(p.pending) >= maxInFlight || term < p.appliedTerm || len(p.pending) > 0 && p.pending[0].term != term {
+	if len(p.queue) == 0 || !p.maySend(term) {
 		return batch{}, false
 	}
 	n := 1
@@ -111,7 +174,7 @@ func (p *proposer) nextBatch(term uint64) (batch, bool) {
 	for i := range b.proposals {
 		b.Commands[i] = b.proposals[i].command
 	}
-	p.pending = append(p.pending, b)
+	b.size, p.pending = b.bytes(), append(p.pending, b)
 	return b.batch, true
 }
 
@@ -119,6 +182,7 @@ func (p *proposer) nextBatch(term uint64) (batch, bool) {
 func (p *proposer) take(n int) []proposal {
 	taken := slices.Clone(p.queue[:n])
 	clear(p.queue[:n])
+	p.queuedBytes -= bytesOf(taken)
 	if n == len(p.queue) {
 		p.queue = p.queue[:0]
 	} else {
@@ -127,16 +191,36 @@ func (p *proposer) take(n int) []proposal {
 	return taken
 }
 
-// unresolved returns the batches that were sent to the leader of term, and whether anything waits.
-func (p *proposer) unresolved(term uint64) (batches []batch, busy bool) {
+func bytesOf(proposals []proposal) (size int) {
+	for i := range proposals {
+		size += commandBytes(proposals[i].command)
+	}
+	return size
+}
+
+// unresolved returns the batches that were sent to the leader of term. They are copies, since they may yet
+// be resolved, and their commands' memory reused.
+func (p *proposer) unresolved(term uint64) (batches []batch) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, b := range p.pending {
-		if b.term == term {
-			batches = append(batches, b.batch)
+		if b.term != term {
+			continue
 		}
+		copied := batch{Origin: b.Origin, Sequence: b.Sequence}
+		for _, command := range b.Commands {
+			copied.Commands = append(copied.Commands, slices.Clone(command))
+		}
+		batches = append(batches, copied)
 	}
-	return batches, len(batches)+len(p.queue) > 0
+	return batches
+}
+
+// busy reports whether anything waits for the leader of term.
+func (p *proposer) busy(term uint64) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.queue) > 0 || len(p.pending) > 0 && p.pending[0].term == term
 }
 
 // resolve finishes a batch. Both the leader and the local machine report it; the first counts.
@@ -149,6 +233,9 @@ func (p *proposer) resolve(o outcome) {
 	}
 	b := p.pending[i]
 	p.pending, p.lastCommit = slices.Delete(p.pending, i, i+1), time.Now()
+	if b.Sequence >= p.doubtful {
+		p.doubtful = 0
+	}
 	if len(p.queue) > 0 {
 		p.wake.Notify()
 	}
@@ -158,7 +245,7 @@ func (p *proposer) resolve(o outcome) {
 		if index := b.proposals[i].index; index != nil {
 			*index = o.Index
 		}
-		b.proposals[i].done(o.Results[i], nil)
+		b.proposals[i].end(o.Results[i], nil)
 	}
 }
 
@@ -168,7 +255,7 @@ func (p *proposer) noteAppliedTerm(term uint64) {
 	defer p.mu.Unlock()
 	p.appliedTerm = max(p.appliedTerm, term)
 	if again := p.takePendingBefore(term); again != nil {
-		p.queue = append(again, p.queue...)
+		p.queue, p.queuedBytes = append(again, p.queue...), p.queuedBytes+bytesOf(again)
 	}
 }
 
@@ -177,6 +264,9 @@ func (p *proposer) noteAppliedTerm(term uint64) {
 func (p *proposer) abandonBefore(term uint64) {
 	p.mu.Lock()
 	unknown := p.takePendingBefore(term)
+	if len(unknown) > 0 {
+		p.doubtful = p.sequence
+	}
 	p.mu.Unlock()
 	finish(unknown, ErrUnknown)
 }
@@ -216,7 +306,7 @@ func (p *proposer) failOldest(overdue func(made time.Time) bool) {
 	var unknown []proposal
 	for _, b := range p.pending {
 		for ; b.expired < len(b.proposals) && overdue(b.proposals[b.expired].created); b.expired++ {
-			unknown = append(unknown, b.proposals[b.expired])
+			unknown, p.doubtful = append(unknown, b.proposals[b.expired]), max(p.doubtful, b.Sequence)
 		}
 	}
 	p.pending = slices.DeleteFunc(p.pending, func(b *pendingBatch) bool { return b.expired == len(b.proposals) })
@@ -236,6 +326,6 @@ func (p *proposer) failOldest(overdue func(made time.Time) bool) {
 
 func finish(proposals []proposal, err error) {
 	for _, p := range proposals {
-		p.done(nil, err)
+		p.end(nil, err)
 	}
 }

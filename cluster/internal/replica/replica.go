@@ -104,6 +104,7 @@ type Replica struct {
 
 	machine  *machine
 	proposer *proposer
+	reader   *reader
 	elector  *elector
 	receiver receiver
 }
@@ -114,7 +115,7 @@ func Open(config Config) (*Replica, error) {
 	r.logger = r.config.Logger.With("group", config.Group)
 	r.ctx, r.cancel = context.WithCancel(context.Background())
 	r.close = sync.OnceValue(r.shutDown)
-	r.proposer, r.elector = newProposer(r), newElector(r)
+	r.proposer, r.reader, r.elector = newProposer(r), newReader(r), newElector(r)
 	r.view.Store(r.newView("", 0))
 	files, checkpoint, err := raftstore.Open(r.config.storeOptions(r.fail))
 	if err != nil {
@@ -123,11 +124,14 @@ func Open(config Config) (*Replica, error) {
 	}
 	ballot, _ := files.Votes.Ballot()
 	r.files, r.log, r.id = files, files.Log, ID(ballot.Server)
+	if r.config.Disk.Short() {
+		r.log.DropSpares()
+	}
 	if err := r.start(checkpoint); err != nil {
 		r.cancel()
 		return nil, errors.Join(err, files.Close())
 	}
-	for _, task := range []func(){r.watch, r.maintain, r.repair, r.proposer.run, r.elector.run} {
+	for _, task := range []func(){r.watch, r.maintain, r.repair, r.proposer.run, r.reader.run, r.elector.run} {
 		r.spawn(task)
 	}
 	return r, nil

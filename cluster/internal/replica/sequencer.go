@@ -2,18 +2,28 @@ package replica
 
 import (
 	"context"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/raftmq/raftmq/internal/loop"
 )
 
-// sequencer is a leader's group commit: whatever batches have arrived go into the next entry.
+// sequencer is a leader's group commit. Each entry costs every replica a sync, and a follower takes one
+// request at a time. So whatever arrives while an entry is being committed gathers for the next, which
+// starts early only if it is full. Entries thus grow with the load and with the time that a sync takes.
 type sequencer struct {
-	l        *leadership
-	arrivals chan batch
-	slots    chan struct{}     // holds a token for each entry that is not applied yet
-	accepted map[uint64]uint64 // each origin's highest sequence; run's alone
+	l           *leadership
+	local       *proposer
+	arrivals    chan batch    // from the other proposers
+	slots       chan struct{} // holds a token for each entry that is not applied yet
+	uncommitted atomic.Int32  // entries
+
+	// These are run's alone.
+	accepted      map[uint64]uint64 // each origin's highest sequence
+	gathered      []batch
+	gatheredBytes int
 
 	mu          sync.Mutex
 	subscribers map[uint64]chan outcome
@@ -21,7 +31,7 @@ type sequencer struct {
 
 func newSequencer(l *leadership) *sequencer {
 	return &sequencer{
-		l: l, arrivals: make(chan batch, 4*maxInFlight), slots: make(chan struct{}, maxInFlight),
+		l: l, local: l.r.proposer, arrivals: make(chan batch, 4*maxInFlight), slots: make(chan struct{}, maxInFlight),
 		accepted: map[uint64]uint64{}, subscribers: map[uint64]chan outcome{},
 	}
 }
@@ -35,70 +45,92 @@ func (s *sequencer) submit(b batch) error {
 	}
 }
 
-// run begins with an empty entry, from which the proposers learn that the earlier terms are over.
+// run takes the local proposer's goroutine until the term is over. It begins with an entry that may be
+// empty, from which the proposers learn that the earlier terms are over.
 func (s *sequencer) run() {
-	var first *batch
-	for {
+	for due := true; due; due = s.awaitWork() {
 		now, ok := s.awaitTurn()
 		if !ok {
 			return
 		}
-		e := entry{Term: s.l.term, Now: now.UnixMilli()}
-		first = s.fill(&e, first)
-		if s.l.r.raft.Append(s.l.ctx, e.encode()) != nil {
+		s.uncommitted.Add(1)
+		if s.l.r.raft.Append(s.l.ctx, s.cut(now)) != nil {
 			return
 		}
-		for first == nil {
-			select {
-			case b := <-s.arrivals:
-				first = s.accept(b)
-			case <-s.l.ctx.Done():
-				return
-			}
+	}
+}
+
+// awaitWork returns true when an entry is due, and false when the term is over. An entry tells the followers
+// of the commits before it, so those are announced only if nothing waits.
+func (s *sequencer) awaitWork() bool {
+	for {
+		waiting := s.gatheredBytes + s.local.sendableBytes(s.l.term)
+		if waiting >= fullBytes || waiting > 0 && s.uncommitted.Load() == 0 {
+			return true
+		} else if waiting == 0 {
+			s.l.announce(s.l.committed.Load())
+		}
+		select {
+		case b := <-s.arrivals:
+			s.accept(b)
+		case <-s.local.wake:
+		case <-s.l.ctx.Done():
+			return false
 		}
 	}
+}
+
+func (s *sequencer) noteCommit() {
+	s.uncommitted.Add(-1)
+	s.local.wake.Notify()
 }
 
 // awaitTurn takes a slot for an entry, and returns the time to stamp it with. It fails when the term is over.
 func (s *sequencer) awaitTurn() (time.Time, bool) {
-	for s.acquire(s.l.ctx) {
-		// In this order, so that a clock which jumps is found out before its reading is used.
-		if now := s.l.r.config.Now(); s.l.mayAppend() {
-			return now, true
+	for s.l.ctx.Err() == nil {
+		select {
+		case s.slots <- struct{}{}:
+			// In this order, so that a clock which jumps is found out before its reading is used.
+			if now := s.l.r.config.Now(); s.l.mayAppend() {
+				return now, true
+			}
+			s.release()
+			_ = loop.Sleep(s.l.ctx, recheckInterval)
+		case <-time.After(recheckInterval):
+		case <-s.l.ctx.Done():
 		}
-		s.release()
-		if loop.Sleep(s.l.ctx, recheckInterval) != nil {
-			break
-		}
+		s.l.announce(s.l.committed.Load())
 	}
 	return time.Time{}, false
 }
 
-// fill adds next, if any, and the waiting batches to e. It returns the first that does not fit.
-func (s *sequencer) fill(e *entry, next *batch) *batch {
-	for size := 0; ; {
-		if next != nil {
-			if size += next.bytes(); size > batchBytes && len(e.Batches) > 0 {
-				return next
-			}
-			e.Batches = append(e.Batches, *next)
-		}
-		select {
-		case b := <-s.arrivals:
-			next = s.accept(b)
-		default:
-			return nil
+// cut encodes an entry of the batches that have waited longest.
+func (s *sequencer) cut(now time.Time) []byte {
+	for len(s.arrivals) > 0 && s.gatheredBytes < batchBytes {
+		s.accept(<-s.arrivals)
+	}
+	if !slices.ContainsFunc(s.gathered, func(b batch) bool { return b.Origin == s.local.origin }) {
+		if b, ok := s.local.nextBatch(s.l.term); ok {
+			s.accept(b)
 		}
 	}
+	n, size := 0, 0
+	for ; n < len(s.gathered) && (n == 0 || size+s.gathered[n].bytes() <= batchBytes); n++ {
+		size += s.gathered[n].bytes()
+	}
+	e := entry{Term: s.l.term, Now: now.UnixMilli(), Batches: s.gathered[:n]}
+	data := e.encode()
+	s.gathered, s.gatheredBytes = slices.Delete(s.gathered, 0, n), s.gatheredBytes-size
+	return data
 }
 
-// accept returns nil for a batch that was sent again after a lost connection, or was overtaken.
-func (s *sequencer) accept(b batch) *batch {
+// accept drops a batch that was sent again after a lost connection, or was overtaken.
+func (s *sequencer) accept(b batch) {
 	if b.Sequence <= s.accepted[b.Origin] {
-		return nil
+		return
 	}
 	s.accepted[b.Origin] = b.Sequence
-	return &b
+	s.gathered, s.gatheredBytes = append(s.gathered, b), s.gatheredBytes+b.bytes()
 }
 
 func (s *sequencer) acquire(ctx context.Context) bool {
@@ -128,7 +160,7 @@ func (s *sequencer) drain(ctx context.Context) (resume func(), drained bool) {
 
 // subscribe returns the outcomes of a remote proposer's batches.
 func (s *sequencer) subscribe(origin uint64) (outcomes <-chan outcome, unsubscribe func()) {
-	c := make(chan outcome, 4*maxInFlight)
+	c := make(chan outcome, 2*maxPending)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.subscribers[origin] = c

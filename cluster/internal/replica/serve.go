@@ -69,6 +69,8 @@ func (s *session) handle(frame link.Frame) error {
 		return reply(s, frame, s.fetch)
 	case kindSyncTime:
 		return s.conn.Answer(s.r.measureDisk())
+	case kindRead:
+		return reply(s, frame, s.readIndex)
 	case kindForward:
 		var from forwarding
 		if err := codec.Decode(frame.Message, &from); err != nil {

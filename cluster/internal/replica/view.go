@@ -43,7 +43,6 @@ func (r *Replica) refreshView() *view {
 	r.view.Store(v)
 	old.cancel()
 	if v.leading != nil {
-		r.spawn(v.leading.sequencer.run)
 		r.spawn(v.leading.handOverWhileImpaired)
 	}
 	r.changed.Notify()
@@ -71,7 +70,7 @@ func (r *Replica) Leader() (ID, bool) {
 	return v.leader, v.leader != ""
 }
 
-// IsLeader reports whether this replica believes that it leads. Only Barrier proves it current.
+// IsLeader reports whether this replica believes that it leads. Only AwaitReadIndex and Barrier prove it current.
 func (r *Replica) IsLeader() bool {
 	leader, _ := r.Leader()
 	return leader == r.id
