@@ -1,6 +1,8 @@
 package fsm
 
 import (
+	"encoding/binary"
+
 	"github.com/raftmq/raftmq/internal/codec"
 	"github.com/raftmq/raftmq/internal/record"
 	"github.com/raftmq/raftmq/store"
@@ -31,6 +33,14 @@ func (a *Append) Fields(c *codec.Coder) {
 	codec.BytesInPlace(c, record.Size(a.Message), func(dst []byte) []byte { return record.Append(dst, a.Message) })
 }
 
+// size bounds the encoding.
+func (a *Append) size() int {
+	if a.Message == nil {
+		return binary.MaxVarintLen32 + len(a.Records)
+	}
+	return binary.MaxVarintLen32 + record.Size(a.Message)
+}
+
 // Appended says where records were stored.
 type Appended struct {
 	// QueueOffset is the first record's; the others follow it.
@@ -53,7 +63,7 @@ func (a *Append) apply(s *state) (codec.Value, error) {
 		}
 		records, rest = append(records, r), rest[len(r):]
 	}
-	return s.appendAll(records...), nil
+	return s.appendInto(&s.appended, records), nil
 }
 
 // admit returns the record that data starts with, if it can be stored in the queue that it names.
@@ -83,10 +93,14 @@ func (s *state) append(r record.Record) store.Position {
 
 // appendAll stores admitted records.
 func (s *state) appendAll(records ...record.Record) *Appended {
-	result := &Appended{LogOffsets: make([]store.LogOffset, len(records))}
+	return s.appendInto(new(Appended), records)
+}
+
+func (s *state) appendInto(result *Appended, records []record.Record) *Appended {
+	result.LogOffsets = result.LogOffsets[:0]
 	for i, r := range records {
 		at := s.append(r)
-		result.LogOffsets[i] = at.LogOffset
+		result.LogOffsets = append(result.LogOffsets, at.LogOffset)
 		if i == 0 {
 			result.QueueOffset = at.QueueOffset
 		}

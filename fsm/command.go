@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 
 	"github.com/raftmq/raftmq/internal/codec"
 )
@@ -13,8 +14,9 @@ import (
 // that it has at that level. A result is a refusal code, followed by the result's fields if that
 // code is 0, or by an Excess if it is ErrExcess. A result names no level, so it never gains a field.
 const (
-	commandHeaderBytes = 2
-	typicalResultBytes = 16
+	commandHeaderBytes  = 2
+	typicalCommandBytes = 64
+	typicalResultBytes  = 16
 )
 
 // Command is one change to a group's state.
@@ -22,6 +24,7 @@ type Command interface {
 	codec.Value
 	// apply makes the change and returns its result, which may be nil. If it returns a Refusal it
 	// has changed nothing, but for dropping rows that had expired. Any other error halts the group.
+	// The result is valid until the next apply.
 	apply(s *state) (codec.Value, error)
 }
 
@@ -51,11 +54,18 @@ func defineCommand[T any, P interface {
 }
 
 // Encode returns the bytes to propose for a command.
-func Encode(command Command) []byte {
+func Encode(command Command) []byte { return EncodeInto(nil, command) }
+
+// EncodeInto is Encode in the memory of buffer, if that has room.
+func EncodeInto(buffer []byte, command Command) []byte {
 	k := kindsByType[reflect.TypeOf(command)]
-	var c codec.Coder
+	size := typicalCommandBytes
+	if sized, ok := command.(interface{ size() int }); ok {
+		size = commandHeaderBytes + sized.size()
+	}
+	buffer = slices.Grow(buffer[:0], size)
 	for level := commandsByKind[k].level; ; {
-		data, needed := c.AppendVersion(append(make([]byte, 0, 64), byte(level), byte(k)), command, level)
+		data, needed := codec.AppendVersion(append(buffer, byte(level), byte(k)), command, level)
 		if needed <= level {
 			return data
 		}

@@ -250,5 +250,5 @@ func applyOne(s *state, command Command) (*Appended, error) {
 	if !ok || len(appended.LogOffsets) != 1 {
 		return nil, fmt.Errorf("a %T stands where one message is to be stored", command)
 	}
-	return appended, nil
+	return &Appended{appended.QueueOffset, slices.Clone(appended.LogOffsets)}, nil
 }

@@ -211,11 +211,11 @@ type ReaderStatus struct {
 	Recreated bool
 }
 
-// ReaderStatus returns a reader's status as it is once an EnterCluster has been applied.
-func (v GroupView) ReaderStatus(r Reader, entering EnterCluster) ReaderStatus {
+// ReaderStatus returns a reader's status as it is once an EnterCluster has been applied, in an entry stamped with now.
+func (v GroupView) ReaderStatus(r Reader, entering EnterCluster, now int64) ReaderStatus {
 	v.tables.RLock()
 	defer v.tables.RUnlock()
-	t, now := &v.state.histories, v.state.now
+	t, now := &v.state.histories, max(now, v.state.now)
 	row, begins := t.rows[r.Topic][r.ConsumerGroup][r.Client], entering.beginsHistory(t)
 	if row == nil {
 		doubted := begins || t.expectsUnknownReaders(now)
@@ -235,10 +235,10 @@ func (v GroupView) OnlyBroadcasters(q ConsumerGroupQueue) bool {
 
 // AwaitsBroadcasters reports whether a member of a broadcasting group may still be running with a
 // position of another history in a queue.
-func (v GroupView) AwaitsBroadcasters(q ConsumerGroupQueue, entering EnterCluster) bool {
+func (v GroupView) AwaitsBroadcasters(q ConsumerGroupQueue, entering EnterCluster, now int64) bool {
 	v.tables.RLock()
 	defer v.tables.RUnlock()
-	t, now := &v.state.histories, v.state.now
+	t, now := &v.state.histories, max(now, v.state.now)
 	for client, row := range t.rows[q.Topic][q.ConsumerGroup] {
 		if client != "" && row.doubtedOn(q.Queue, now) && now < row.since+returnMillis {
 			return true

@@ -177,12 +177,12 @@ func (u *UnlockQueues) apply(s *state) (codec.Value, error) {
 	return nil, nil
 }
 
-// HoldsLock reports whether any member of a consumer group holds a lock that is live by the log's clock.
-func (v GroupView) HoldsLock(consumerGroup string) bool {
+// HoldsLock reports whether any member of a consumer group holds a lock that is live for an entry stamped with now.
+func (v GroupView) HoldsLock(consumerGroup string, now int64) bool {
 	v.tables.RLock()
 	defer v.tables.RUnlock()
 	for _, held := range v.state.locks.rows[consumerGroup] {
-		if held.expires > v.state.now {
+		if held.expires > max(now, v.state.now) {
 			return true
 		}
 	}

@@ -134,7 +134,7 @@ func (p *Pop) apply(s *state) (codec.Value, error) {
 	if err := s.checkReader(p.Topic, p.ConsumerGroup, queues...); err != nil {
 		return nil, err
 	}
-	run := popRun{Pop: p, state: s}
+	run := popRun{Pop: p, state: s, room: PopRoom{Limit: p.Limit}}
 	for _, offer := range p.Offers {
 		at := ConsumerGroupQueue{p.Topic, p.ConsumerGroup, offer.Queue}
 		q, started := s.popQueue(at)
@@ -171,7 +171,7 @@ type popRun struct {
 	state           *state
 	result          Popped
 	taken           []*inflightMessage
-	count, bytes    int
+	room            PopRoom
 	previousPopTime int64
 }
 
@@ -200,12 +200,21 @@ func (run *popRun) takeFrom(q *popQueue, offer Offer) {
 	}
 }
 
-// reserve counts a message in, if the pop has room for it.
-func (run *popRun) reserve(size int32) bool {
-	if run.count >= run.Limit || run.count > 0 && run.bytes+int(size) > maxPopBytes {
+// PopRoom counts the messages of one pop against its limits.
+type PopRoom struct {
+	Limit        int
+	count, bytes int
+}
+
+// Full reports whether the pop has all the messages that it asked for.
+func (r *PopRoom) Full() bool { return r.count >= r.Limit }
+
+// Take counts a message in, if there is room for it.
+func (r *PopRoom) Take(size int32) bool {
+	if r.Full() || r.count > 0 && r.bytes+int(size) > maxPopBytes {
 		return false
 	}
-	run.count, run.bytes = run.count+1, run.bytes+int(size)
+	r.count, r.bytes = r.count+1, r.bytes+int(size)
 	return true
 }
 
@@ -220,7 +229,7 @@ func (run *popRun) takeNew(q *popQueue, offer Offer) (picked []int) {
 		}
 		q.next = match.Offset
 		tooFar := len(picked) > 0 && match.Offset-q.inflight[picked[0]].offset >= maxPopSpan
-		if tooFar || run.state.popExcess(run.ConsumerGroup, q) != nil || !run.reserve(match.Size) {
+		if tooFar || run.state.popExcess(run.ConsumerGroup, q) != nil || !run.room.Take(match.Size) {
 			return picked
 		}
 		picked = append(picked, len(q.inflight))
@@ -238,7 +247,7 @@ func (run *popRun) takeAgain(q *popQueue) (picked []int) {
 	low, high := store.QueueOffset(math.MaxInt64), store.QueueOffset(0)
 	for _, i := range run.deliverable(q) {
 		m := &q.inflight[i]
-		if low, high = min(low, m.offset), max(high, m.offset); high-low >= maxPopSpan || !run.reserve(m.size) {
+		if low, high = min(low, m.offset), max(high, m.offset); high-low >= maxPopSpan || !run.room.Take(m.size) {
 			break
 		}
 		if m.visibleAt <= now && m.redeliveries < math.MaxInt32 {

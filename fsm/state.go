@@ -13,6 +13,7 @@ type state struct {
 	events       []Event // of the entry being applied
 	stamp        int64   // of that entry
 	coder        codec.Coder
+	appended     Appended // the result of the latest Append
 
 	now            int64 // the log's clock, Unix ms; only RewindClock sets it back
 	topics         topicTable

@@ -46,7 +46,7 @@ func TestWhatASendNeedsCanBeReadWhileAnEntryWaitsForTheDisk(t *testing.T) {
 	require.False(t, exists)
 	_, exists = f.User("u")
 	require.False(t, exists)
-	require.False(t, f.HoldsLock("g"))
+	require.False(t, f.HoldsLock("g", 0))
 	require.Equal(t, 1, f.Level())
 	require.EqualValues(t, 7, f.Now())
 	require.Zero(t, f.ConfirmOffset())

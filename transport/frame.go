@@ -74,7 +74,7 @@ func headerLength(b [4]byte, length int) (Encoding, int, error) {
 	return encoding, n, nil
 }
 
-// parseHeader fills all of c but Body. It takes header over: it may rewrite
+// parseHeader fills all of c but Body, reusing the memory of its Fields. It takes header over: it may rewrite
 // it, c's strings point into it, and nobody may change it afterwards.
 func parseHeader(c *Command, encoding Encoding, header []byte) error {
 	if encoding == Binary {
@@ -83,7 +83,7 @@ func parseHeader(c *Command, encoding Encoding, header []byte) error {
 	return parseJSONHeader(c, header)
 }
 
-// usualFields sizes the stack space in which fields are gathered; a signed send has about 17.
+// usualFields sizes the space in which fields are gathered; a signed send has about 17.
 const usualFields = 24
 
 // keepFields copies gathered fields to the heap in one allocation.

@@ -40,7 +40,7 @@ func parseBinaryHeader(c *Command, b []byte) error {
 }
 
 func parseBinaryFields(c *Command, b []byte) error {
-	fields := make(Fields, 0, usualFields)
+	fields := c.Fields[:0]
 	for len(b) > 0 {
 		key, rest, keyOK := cutSized(b, 2)
 		value, rest, valueOK := cutSized(rest, 4)
@@ -52,7 +52,7 @@ func parseBinaryFields(c *Command, b []byte) error {
 		}
 		fields, b = append(fields, Field{frozen(key), frozen(value)}), rest
 	}
-	c.Fields = keepFields(fields)
+	c.Fields = fields
 	return nil
 }
 

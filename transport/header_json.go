@@ -25,7 +25,7 @@ func parseJSONHeader(c *Command, header []byte) error {
 		case "remark":
 			c.Remark = s.scalar()
 		case "extFields":
-			c.Fields = parseJSONFields(&s)
+			c.Fields = parseJSONFields(&s, c.Fields[:0])
 		default:
 			s.skip(1)
 		}
@@ -33,8 +33,7 @@ func parseJSONHeader(c *Command, header []byte) error {
 	return s.end()
 }
 
-func parseJSONFields(s *jsonScanner) Fields {
-	fields := make(Fields, 0, usualFields)
+func parseJSONFields(s *jsonScanner, fields Fields) Fields {
 	for more := s.open('{', '}'); more; more = s.next('}') {
 		key := s.key()
 		switch {
@@ -45,7 +44,7 @@ func parseJSONFields(s *jsonScanner) Fields {
 			fields = append(fields, Field{key, s.scalar()})
 		}
 	}
-	return keepFields(fields)
+	return fields
 }
 
 // appendJSONHeader quotes every field's value, as the Go client requires.

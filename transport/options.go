@@ -11,6 +11,9 @@ import (
 // passed by one frame.
 type Options struct {
 	Logger *slog.Logger // slog.Default()
+	// Lends, if set, names the requests whose Body and Fields the handler is done with when Handle returns,
+	// which saves their copy. The strings in Fields stay valid.
+	Lends func(code int) bool
 
 	MaxConnections int // 10,000, over all listeners
 	MaxFrameBytes  int // 16 MiB, which is also the Java client's limit

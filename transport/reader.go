@@ -12,8 +12,9 @@ const (
 type reader struct {
 	*Conn
 	in          input
-	reserved    load // of sharedLimits.arriving, for the current frame
-	isOverLimit bool // the current frame holds sharedLimits.overLimit
+	fields      [usualFields]Field // of the current frame
+	reserved    load               // of sharedLimits.arriving, for the current frame
+	isOverLimit bool               // the current frame holds sharedLimits.overLimit
 }
 
 // serve reads the connection until it ends, then tells those who wait on it.
@@ -23,6 +24,7 @@ func (c *Conn) serve() {
 	for err == nil {
 		err = r.step()
 		r.unreserve()
+		clear(r.fields[:]) // or they would pin the header
 	}
 	r.in.giveBack()
 	c.end(err)
@@ -75,12 +77,20 @@ func (r *reader) readFrame(request *Request) error {
 	if err != nil {
 		return err
 	}
+	request.Fields = r.fields[:0]
 	if err := parseHeader(&request.Command, encoding, header); err != nil {
 		return err
 	}
 	request.encoding = encoding
 	request.cost = load{1, length + requestOverheadBytes + fieldBytes*len(request.Fields)}
-	request.Body, err = r.readBytes(length - 4 - headerBytes)
+	bodyBytes := length - 4 - headerBytes
+	if lends := r.sharedLimits.Lends; request.isResponse() || lends == nil || !lends(request.Code) {
+		request.Fields = keepFields(request.Fields)
+	} else if bodyBytes <= len(r.in.unread) {
+		request.Body, r.in.unread = r.in.unread[:bodyBytes:bodyBytes], r.in.unread[bodyBytes:]
+		return nil
+	}
+	request.Body, err = r.readBytes(bodyBytes)
 	return err
 }
 

@@ -8,7 +8,7 @@ const (
 	codeNotSupported = 3
 )
 
-// Request is a received request, whose bytes belong to the handler. Finish it,
+// Request is a received request, whose bytes belong to the handler, unless Options.Lends it. Finish it,
 // from any goroutine, with Reply, ReplyLazily or Drop; only the first finish
 // counts. None of its methods blocks, and all are safe after the connection has ended.
 type Request struct {

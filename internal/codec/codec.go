@@ -18,6 +18,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 )
 
 // ErrMalformed reports bytes that are no encoding of the expected type.
@@ -42,10 +43,32 @@ type Coder struct {
 const firstVersion = 1
 
 // Append appends the encoding of v to dst.
-func Append(dst []byte, v Value) []byte { return new(Coder).Append(dst, v) }
+func Append(dst []byte, v Value) []byte {
+	dst, _ = AppendVersion(dst, v, firstVersion)
+	return dst
+}
 
 // Decode fills v from the whole of data. Byte slices in v alias data.
-func Decode(data []byte, v Value) error { return new(Coder).DecodeVersion(data, v, firstVersion) }
+func Decode(data []byte, v Value) error {
+	c := coders.Get().(*Coder)
+	defer c.recycle()
+	return c.DecodeVersion(data, v, firstVersion)
+}
+
+// coders saves the allocation of a Coder, which escapes through Fields.
+var coders = sync.Pool{New: func() any { return new(Coder) }}
+
+func (c *Coder) recycle() {
+	*c = Coder{}
+	coders.Put(c)
+}
+
+// AppendVersion is the method of that name for a caller with no Coder of its own.
+func AppendVersion(dst []byte, v Value, version int) (_ []byte, needed int) {
+	c := coders.Get().(*Coder)
+	defer c.recycle()
+	return c.AppendVersion(dst, v, version)
+}
 
 // Append is the package's Append for a caller that reuses its Coder.
 func (c *Coder) Append(dst []byte, v Value) []byte {
@@ -196,15 +219,17 @@ func Pointer[T any, P interface {
 	P(*p).Fields(c)
 }
 
+// trustedCount is how many elements a count makes room for before they have arrived.
+const trustedCount = 256
+
 // Slice codes a slice whose elements take at least one byte each. An empty one decodes as nil.
 func Slice[T any](c *Coder, p *[]T, element func(*Coder, *T)) {
 	n := c.count(len(*p))
 	if c.decoding {
-		*p = nil
+		*p = slices.Grow([]T(nil), min(n, trustedCount))
 	}
 	for i := 0; i < n && c.err == nil; i++ {
 		if c.decoding {
-			// Grown as elements arrive: a false count must not size an allocation.
 			*p = append(*p, *new(T))
 		}
 		element(c, &(*p)[i])

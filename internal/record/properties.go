@@ -75,17 +75,29 @@ type Properties string
 // All yields the pairs in order, skipping text that has no name or no 0x01.
 func (p Properties) All() iter.Seq2[string, string] {
 	return func(yield func(name, value string) bool) {
-		for pair := range strings.SplitSeq(string(p), pairEnd) {
-			name, value, ok := strings.Cut(pair, nameEnd)
-			if ok && name != "" && !yield(name, value) {
+		for rest := string(p); rest != ""; {
+			var pair string
+			pair, rest, _ = cutAt(rest, pairEnd[0])
+			if name, value, ok := cutAt(pair, nameEnd[0]); ok && name != "" && !yield(name, value) {
 				return
 			}
 		}
 	}
 }
 
+// cutAt is strings.Cut for one byte.
+func cutAt(s string, separator byte) (before, after string, found bool) {
+	if i := strings.IndexByte(s, separator); i >= 0 {
+		return s[:i], s[i+1:], true
+	}
+	return s, "", false
+}
+
 // Get returns a property's value, or "".
 func (p Properties) Get(name string) (value string) {
+	if !strings.Contains(string(p), name) {
+		return ""
+	}
 	for n, v := range p.All() {
 		if n == name {
 			value = v
@@ -112,10 +124,21 @@ func find(props []byte, name string) (value []byte) {
 
 // With sets a property. Neither name nor value may hold a separator.
 func (p Properties) With(name, value string) Properties {
-	if p = p.Without(name); p.unterminated() {
-		p += pairEnd
+	p = p.Without(name)
+	return Properties(string(p) + p.missingEnd() + name + nameEnd + value + pairEnd)
+}
+
+// WithBoth is With for two properties, in one allocation.
+func (p Properties) WithBoth(name, value, otherName, otherValue string) Properties {
+	p = p.Without(name, otherName)
+	return Properties(string(p) + p.missingEnd() + name + nameEnd + value + pairEnd + otherName + nameEnd + otherValue + pairEnd)
+}
+
+func (p Properties) missingEnd() string {
+	if p.unterminated() {
+		return pairEnd
 	}
-	return p + Properties(name) + nameEnd + Properties(value) + pairEnd
+	return ""
 }
 
 // Without drops the named properties. It allocates only if p mentions one.

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"net/netip"
 )
 
 // ErrMalformed means that bytes do not have the structure of a record or batch entry.
@@ -93,6 +94,9 @@ func (r Record) SysFlag() int32 { return r.int32(atSysFlag) }
 // StoreTime returns when the record was stored, in Unix milliseconds.
 func (r Record) StoreTime() int64 { return r.int64(r.atStoreTime()) }
 
+// StoreHost returns the address through which the record was stored.
+func (r Record) StoreHost() netip.AddrPort { return parseHost(r[r.atStoreTime()+8 : r.atReconsume()]) }
+
 // PreparedOffset returns where the parked record that this is a copy of was first stored, or 0.
 func (r Record) PreparedOffset() int64 { return r.int64(r.atReconsume() + 4) }
 
@@ -144,7 +148,7 @@ func (r Record) Message() Message {
 		ReconsumeTimes: r.int32(reconsume),
 		BornTime:       r.int64(atBornTime),
 		BornHost:       parseHost(r[atBornHost:storeTime]),
-		StoreHost:      parseHost(r[storeTime+8 : reconsume]),
+		StoreHost:      r.StoreHost(),
 		PreparedOffset: r.PreparedOffset(),
 		Body:           r.Body(),
 		Properties:     r.Properties(),

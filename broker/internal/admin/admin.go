@@ -84,9 +84,21 @@ func (a *Admin) CheckDisk() error {
 	return nil
 }
 
-// Refresh brings every replica on this node up to date, and so fails unless every group can commit.
+// Refresh brings every replica on this node up to date.
 func (a *Admin) Refresh() error {
 	return a.core.EachGroup(func(g *core.Group) error { return g.RefreshQueues(a.ctx) })
+}
+
+// CheckCommits fails unless the metadata can commit, and with inGroups every group too. A refresh alone
+// does not show that, since replicas that take no entries may still answer heartbeats.
+func (a *Admin) CheckCommits(inGroups bool) error {
+	if err := a.core.Metadata.RefreshClock(a.ctx); err != nil || !inGroups {
+		return err
+	}
+	if err := a.core.EachGroup(func(g *core.Group) error { return g.RefreshClock(a.ctx) }); err != nil {
+		return err
+	}
+	return a.Refresh()
 }
 
 // Metadata returns the cluster-wide tables, up to date.

@@ -38,7 +38,7 @@ func (g *Group) readerStatus(r fsm.Reader) fsm.ReaderStatus {
 	if r.ConsumerGroup == ToolsGroup || !g.tracksReaders() {
 		return fsm.ReaderStatus{}
 	}
-	return g.Tables().ReaderStatus(r, g.Core.enterCluster())
+	return g.Tables().ReaderStatus(r, g.Core.enterCluster(), g.Core.Clock.Now().UnixMilli())
 }
 
 // committed returns a consumer group's offset on a queue. One beyond the end, which only level 1
@@ -80,7 +80,7 @@ func (g *Group) pullerOf(c *connection, q fsm.ConsumerGroupQueue) puller {
 		members := g.Core.Metadata.Tables().Consumption(q.ConsumerGroup) // which has no Model while there is none
 		groupBroadcasts := members.Broadcasts() || members.Model == "" && g.Tables().OnlyBroadcasters(q)
 		p.identified = broadcasts || !groupBroadcasts
-		p.mustIdentify = !p.identified && g.Tables().AwaitsBroadcasters(q, g.Core.enterCluster())
+		p.mustIdentify = !p.identified && g.Tables().AwaitsBroadcasters(q, g.Core.enterCluster(), g.Core.Clock.Now().UnixMilli())
 	}
 	if p.safe = g.safeOffset(p.Reader); p.identified {
 		p.status = g.readerStatus(p.Reader)

@@ -16,11 +16,15 @@ type RaftLog interface {
 	// IsLeader reports whether this node believes that it leads.
 	IsLeader() bool
 	// Propose has a command committed, from any node, and never blocks. Commands proposed in sequence
-	// commit in that order. done runs exactly once and must not block.
+	// commit in that order. done runs exactly once and must not block. command must not change,
+	// unless done has been called with no error.
 	Propose(command []byte, done func(result []byte, err error))
 	// MayCommit reports whether a proposal that failed with err may have been committed, or may yet be.
 	MayCommit(err error) bool
-	// Barrier returns once the local replica has applied all that was acknowledged anywhere before the call.
+	// AwaitReadIndex returns once the local replica has applied all that was acknowledged anywhere, or
+	// proposed on this node, before the call. It writes nothing.
+	AwaitReadIndex(ctx context.Context) error
+	// Barrier does the same by way of an empty command, which sets the log's clock.
 	Barrier(ctx context.Context) error
 	// WhenOpened calls opened now, and whenever the local replica is replaced, as a damaged one is.
 	WhenOpened(opened func())
@@ -95,7 +99,7 @@ type Network interface {
 // Members are the cluster's nodes, this one included.
 type Members interface {
 	Peers() []nodeinfo.Peer
-	// Membership is current after the metadata's Barrier.
+	// Membership is current after the metadata's AwaitReadIndex.
 	Membership() nodeinfo.Membership
 	// CutOff reports whether this node has known of no leader for some seconds.
 	CutOff() bool

@@ -42,17 +42,19 @@ type proposer struct {
 // Submit proposes a command without blocking; commands submitted in sequence commit in that order.
 // It fills result, which may be nil, and then calls done, which must not block.
 func (p *proposer) Submit(command fsm.Command, result codec.Value, done func(error)) {
-	p.log.Propose(fsm.Encode(command), func(data []byte, err error) {
-		if err != nil {
-			done(p.unavailable(err))
-			return
-		}
-		err = fsm.DecodeResult(data, result)
-		if excess, ok := errors.AsType[*fsm.Excess](err); ok {
-			p.NoteExcess(excess)
-		}
-		done(err)
-	})
+	p.log.Propose(fsm.Encode(command), func(data []byte, err error) { done(p.outcome(data, err, result)) })
+}
+
+// outcome fills result from what a proposal ended with, or says why it cannot.
+func (p *proposer) outcome(data []byte, err error, result codec.Value) error {
+	if err != nil {
+		return p.unavailable(err)
+	}
+	err = fsm.DecodeResult(data, result)
+	if excess, ok := errors.AsType[*fsm.Excess](err); ok {
+		p.NoteExcess(excess)
+	}
+	return err
 }
 
 // Do is Submit that waits. The local replica may not have applied the command yet.
@@ -64,6 +66,14 @@ func (p *proposer) Do(command fsm.Command, result codec.Value) error {
 
 // Refresh waits until the local tables hold all that was acknowledged, on any node, before the call.
 func (p *proposer) Refresh(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
+	defer cancel()
+	return p.unavailable(p.log.AwaitReadIndex(ctx))
+}
+
+// RefreshClock is Refresh that also sets the log's clock, which stands still while nothing is written,
+// and shows that the log can commit.
+func (p *proposer) RefreshClock(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
 	return p.unavailable(p.log.Barrier(ctx))

@@ -70,6 +70,7 @@ func (g *Group) Select(ctx context.Context, topic string, queue int32, from stor
 		if entries, err = s.store.Entries(entries[:0], topic, queue, s.Next, chunk); err != nil || len(entries) == 0 {
 			return s, err
 		}
+		s.Messages = slices.Grow(s.Messages, min(limit-len(s.Messages), len(entries)))
 		for _, entry := range entries {
 			matches, skipped := match.MatchTagHash(entry.TagHash), false
 			if matches && match.NeedsProperties() {
@@ -121,7 +122,14 @@ func (s *Selection) matchProperties(ctx context.Context, scratch *[]byte, entry 
 // Bytes returns the size of the selected records.
 func (s *Selection) Bytes() int { return s.Messages.Bytes() }
 
-var selectionBuffers = sync.Pool{New: func() any { return new([maxSelectedBytes]byte) }}
+var readBuffers = sync.Pool{New: func() any { return new([maxSelectedBytes]byte) }}
+
+// WithBuffer lends use an empty buffer, which has room for the records of an ordinary answer.
+func WithBuffer(use func(buffer []byte) error) error {
+	buffer := readBuffers.Get().(*[maxSelectedBytes]byte)
+	defer readBuffers.Put(buffer)
+	return use(buffer[:0])
+}
 
 // Read calls use with the selected records, back to back. It must not keep them.
 func (s *Selection) Read(ctx context.Context, work Work, use func(records []byte) error) error {
@@ -130,13 +138,12 @@ func (s *Selection) Read(ctx context.Context, work Work, use func(records []byte
 		return err
 	}
 	defer grant.Release()
-	buffer := selectionBuffers.Get().(*[maxSelectedBytes]byte)
-	defer selectionBuffers.Put(buffer)
-	records := buffer[:0]
-	for _, message := range s.Messages {
-		if records, err = s.store.Read(records, s.topic, s.queue, message.Offset, message.Entry); err != nil {
-			return err
+	return WithBuffer(func(records []byte) error {
+		for _, message := range s.Messages {
+			if records, err = s.store.Read(records, s.topic, s.queue, message.Offset, message.Entry); err != nil {
+				return err
+			}
 		}
-	}
-	return use(records)
+		return use(records)
+	})
 }

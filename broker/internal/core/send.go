@@ -33,6 +33,23 @@ type Send struct {
 	TemplateQueues int32
 	// MaxReconsumeTimes is set by a consumer that sends to its own retry topic.
 	MaxReconsumeTimes *int32
+
+	// These serve Group.Send, which so needs no allocation for them.
+	receipt Receipt
+	plain   fsm.Append
+	encoded []byte
+}
+
+// maxKeptBytes bounds the memory that Reset keeps.
+const maxKeptBytes = 8 << 10
+
+// Reset makes a Send that has ended blank again. It keeps the memory of its command for the next.
+func (s *Send) Reset() {
+	kept := s.encoded[:0]
+	if cap(kept) > maxKeptBytes {
+		kept = nil
+	}
+	*s = Send{encoded: kept}
 }
 
 // Receipt says where a send was stored.
@@ -79,7 +96,8 @@ func (s *Send) bytes() int {
 }
 
 // Send stores messages in the order of the calls, and waits only to be admitted. It calls done, which
-// must not block, once they are on disk on a majority.
+// must not block, once they are on disk on a majority. It is done with the bodies when it returns,
+// and with send and the receipt when it calls done.
 //
 // The local replica may be behind, so the FSM has the last word on whether the queue exists.
 func (g *Group) Send(ctx context.Context, send *Send, done func(*Receipt, error)) {
@@ -100,8 +118,8 @@ func (g *Group) Send(ctx context.Context, send *Send, done func(*Receipt, error)
 		done(nil, err)
 		return
 	}
-	receipt := &Receipt{}
-	command, result, err := g.plan(send, receipt, topic.DedupWindow > 0)
+	send.receipt = Receipt{}
+	command, result, err := g.plan(send, &send.receipt, topic.DedupWindow > 0)
 	if err != nil {
 		grant.Release()
 		done(nil, err)
@@ -110,9 +128,17 @@ func (g *Group) Send(ctx context.Context, send *Send, done func(*Receipt, error)
 	if create {
 		done = g.Core.createEverywhere(topic, done)
 	}
-	g.Submit(command, result, func(err error) {
-		grant.Release()
-		done(receipt, g.explain(err, receipt.Topic, receipt.QueueID))
+	g.submitSend(send, command, result, grant, done)
+}
+
+// submitSend is Submit in the send's own memory.
+func (g *Group) submitSend(send *Send, command fsm.Command, result codec.Value, grant Grant, done func(*Receipt, error)) {
+	send.encoded = fsm.EncodeInto(send.encoded, command)
+	g.Propose(send.encoded, func(data []byte, err error) {
+		if grant.Release(); err != nil {
+			send.encoded = nil // the log may still be reading it
+		}
+		done(&send.receipt, g.explain(g.outcome(data, err, result), send.receipt.Topic, send.receipt.QueueID))
 	})
 }
 
@@ -152,7 +178,8 @@ func (g *Group) plan(send *Send, receipt *Receipt, dedup bool) (command fsm.Comm
 	if command, err = g.prepareMessage(send, receipt); err != nil {
 		return nil, nil, err
 	} else if command == nil {
-		command = &fsm.Append{Message: &send.Message}
+		send.plain = fsm.Append{Message: &send.Message}
+		command = &send.plain
 	}
 	receipt.Topic, receipt.QueueID, result = send.Topic, send.QueueID, &receipt.Appended
 	if dedup {
@@ -168,7 +195,7 @@ func (g *Group) prepareMessage(send *Send, receipt *Receipt) (fsm.Command, error
 		return nil, err
 	}
 	send.dropStaleProperties()
-	send.Properties = send.Properties.With(record.PropCluster, g.Core.Metadata.Roster().ClusterName).With(record.PropRegion, Region)
+	send.Properties = send.Properties.WithBoth(record.PropCluster, g.Core.Metadata.Roster().ClusterName, record.PropRegion, Region)
 	if err := checkProperties(&send.Message); err != nil {
 		return nil, IllegalMessage.Errorf("%w", err)
 	}

@@ -28,7 +28,7 @@ func (c *Core) storeTimeNow(ctx context.Context) int64 {
 	ctx, cancel := context.WithTimeout(ctx, clockTimeout)
 	defer cancel()
 	now := c.Clock.Now()
-	_ = c.EachGroup(func(g *Group) error { return g.Refresh(ctx) }) // a barrier sets the log's clock
+	_ = c.EachGroup(func(g *Group) error { return g.RefreshClock(ctx) })
 	storeTime := now.UnixMilli()
 	for _, g := range c.Groups() {
 		storeTime = min(storeTime, max(g.Tables().Now(), now.Add(-clockAllowance).UnixMilli()))

@@ -3,6 +3,7 @@ package coretest
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -18,7 +19,7 @@ import (
 
 // The failures that a Log can be given.
 var (
-	// ErrNoLeader fails proposals and barriers, and commits nothing.
+	// ErrNoLeader fails proposals and reads, and commits nothing.
 	ErrNoLeader = errors.New("the group has no leader")
 	// ErrAnswerLost fails proposals that have been committed.
 	ErrAnswerLost = errors.New("the leader's answer was lost")
@@ -37,6 +38,7 @@ type Log struct {
 
 	mu      iosync.Mutex
 	entries []entry
+	loses   bool // the next command
 	failure error
 }
 
@@ -67,7 +69,21 @@ func (l *Log) Fail(err error) {
 	l.failure = err
 }
 
-// Lag has a follower apply nothing until it next passes a barrier.
+// LoseNext fails the next command with ErrNoLeader.
+func (l *Log) LoseNext() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.loses = true
+}
+
+// Stall holds back all proposals and reads until resume is called.
+func (l *Log) Stall() (resume func()) {
+	resumed := make(chan struct{})
+	l.inTurn(func() { <-resumed })
+	return func() { close(resumed) }
+}
+
+// Lag has a follower apply nothing until it is next refreshed.
 func (l *Log) Lag(n *Node) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -75,16 +91,39 @@ func (l *Log) Lag(n *Node) {
 }
 
 // commit has the replicas that wait for the entry catch up too.
-func (l *Log) commit(command []byte, waiting ...*replica) (result []byte, _ error) {
+func (l *Log) commit(command []byte, waiting ...*replica) ([]byte, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if errors.Is(l.failure, ErrNoLeader) {
 		return nil, l.failure
 	}
+	if l.loses && len(command) > 0 {
+		l.loses = false
+		return nil, ErrNoLeader
+	}
 	if fsm.LevelOf(command) > l.cluster.roster.Load().Level {
 		return nil, fsm.ErrLevelTooLow
 	}
-	l.entries = append(l.entries, entry{l.cluster.now().UnixMilli(), command})
+	l.entries = append(l.entries, entry{l.cluster.now().UnixMilli(), slices.Clone(command)})
+	result, err := l.apply(waiting...)
+	if err != nil || len(command) == 0 {
+		return nil, err
+	}
+	return result, l.failure
+}
+
+func (l *Log) read(r *replica) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if errors.Is(l.failure, ErrNoLeader) {
+		return l.failure
+	}
+	_, err := l.apply(r)
+	return err
+}
+
+// apply returns the result of the last entry. The replicas that wait for it cease to lag.
+func (l *Log) apply(waiting ...*replica) (result []byte, _ error) {
 	for _, r := range waiting {
 		r.lags = false
 	}
@@ -98,10 +137,7 @@ func (l *Log) commit(command []byte, waiting ...*replica) (result []byte, _ erro
 			result = results[0]
 		}
 	}
-	if len(command) == 0 {
-		return nil, nil
-	}
-	return result, l.failure
+	return result, nil
 }
 
 // inTurn runs a step in the background, after those that were queued before.
@@ -131,6 +167,11 @@ type replica struct {
 
 func (r *replica) Propose(command []byte, done func([]byte, error)) {
 	r.log.inTurn(func() { done(r.log.commit(command)) })
+}
+
+func (r *replica) AwaitReadIndex(context.Context) (err error) {
+	<-r.log.inTurn(func() { err = r.log.read(r) })
+	return err
 }
 
 func (r *replica) Barrier(context.Context) (err error) {

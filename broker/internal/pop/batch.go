@@ -86,24 +86,24 @@ func (b *Batch) Bytes() (size int) {
 	return size
 }
 
-// Read calls use with the messages' records, back to back. Those that have expired since the pop are
-// left out, of Deliveries too. Only a caller who was admitted for them may keep them.
-func (b *Batch) Read(ctx context.Context, use func(records []byte)) error {
+// Read calls use with the messages' records, back to back, and in buffer if they fit. Those that have expired since the pop
+// are left out, of Deliveries too. Only a caller who was admitted for them may keep them.
+func (b *Batch) Read(ctx context.Context, buffer []byte, use func(records []byte)) error {
 	grant, err := b.group.Core.Admit(ctx, core.Reading, b.Bytes())
 	if err != nil {
 		return err
 	}
 	defer grant.Release()
-	records := make([]byte, 0, b.Bytes())
-	var r []byte
+	records := slices.Grow(buffer, b.Bytes())
 	kept := 0
 	for i, d := range b.Deliveries {
-		if r, err = b.group.Store().Read(r[:0], b.Topic, d.Queue, d.Offset, b.entries[i]); errors.Is(err, store.ErrOffsetTooSmall) {
+		start := len(records)
+		if records, err = b.group.Store().Read(records, b.Topic, d.Queue, d.Offset, b.entries[i]); errors.Is(err, store.ErrOffsetTooSmall) {
 			continue
 		} else if err != nil {
 			return err
 		}
-		records, b.Deliveries[kept], b.entries[kept] = appendDelivered(records, r, d.Redeliveries), d, b.entries[i]
+		records, b.Deliveries[kept], b.entries[kept] = rewriteDelivered(records, start, d.Redeliveries), d, b.entries[i]
 		kept++
 	}
 	b.Deliveries, b.entries = b.Deliveries[:kept], b.entries[:kept]
@@ -111,14 +111,16 @@ func (b *Batch) Read(ctx context.Context, use func(records []byte)) error {
 	return nil
 }
 
-// appendDelivered appends a record as the consumer must see it. It never grows, so it stays within
-// the limits that it was stored under. A client makes no receipt for a message that has one already.
-func appendDelivered(dst []byte, r record.Record, redeliveries int32) []byte {
+// rewriteDelivered makes the last record, which begins at start, what the consumer must see. It never grows, so it
+// stays within the limits that it was stored under. A client makes no receipt for a message that has one already.
+func rewriteDelivered(records []byte, start int, redeliveries int32) []byte {
+	r := record.Record(records[start:])
 	if redeliveries == 0 && r.Property(record.PropPopReceipt) == nil {
-		return append(dst, r...)
+		return records
 	}
+	r = slices.Clone(r)
 	message := r.Message()
 	message.ReconsumeTimes = int32(min(int64(message.ReconsumeTimes)+int64(redeliveries), math.MaxInt32))
 	message.Properties = message.Properties.Without(record.PropPopReceipt)
-	return core.AppendStamped(dst, &message, r.QueueOffset(), r.LogOffset(), r.StoreTime())
+	return core.AppendStamped(records[:start], &message, r.QueueOffset(), r.LogOffset(), r.StoreTime())
 }

@@ -15,22 +15,22 @@ import (
 	"github.com/raftmq/raftmq/store"
 )
 
-// propose submits the candidates' command, with dead letters for the messages that it skips.
-func (p *poll) propose(ctx context.Context, s *candidates, popped *fsm.Popped) error {
+// propose is claims.do for the candidates' command, with dead letters for the messages that it skips.
+func (p *poll) propose(ctx context.Context, s *candidates, popped *fsm.Popped) (submitted bool, _ error) {
 	if s.skippedBytes > 0 {
 		grant, err := p.group.Core.Admit(ctx, core.Copying, s.skippedBytes)
 		if err != nil {
-			return err
+			return false, err
 		}
 		defer grant.Release()
 		for i := range s.command.Offers {
 			offer := &s.command.Offers[i]
 			if offer.Skipped, err = retry.DeadLetters(p.group, p.inQueue(offer.Queue), s.skipped[offer.Queue]); err != nil {
-				return err
+				return false, err
 			}
 		}
 	}
-	return p.group.Do(s.command, popped)
+	return p.service.claims.do(p.group, s, popped)
 }
 
 // deadLetterRedeliveries takes out of a batch the redeliveries that have had their retries, and those that

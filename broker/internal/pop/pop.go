@@ -5,6 +5,7 @@ package pop
 import (
 	"context"
 	"errors"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -67,9 +68,8 @@ func CheckInvisible(millis, least int64) error {
 
 // Service serves the pops that reach one node.
 type Service struct {
-	core *core.Core
-	// turns has a channel for each turnKey that a woken request is proposing for. It closes afterwards.
-	turns sync.Map
+	core   *core.Core
+	claims claims
 	// receives numbers this node's receives, and pending has the numbers of those that may yet be confirmed.
 	receives atomic.Uint64
 	pending  sync.Map
@@ -81,11 +81,6 @@ func Serve(c *core.Core) *Service {
 	s.receives.Store(rand.Uint64()) // apart from those of the node's last run
 	c.Network.Handle(pendingService, s.answerPending)
 	return s
-}
-
-type turnKey struct {
-	group *core.Group
-	queue fsm.ConsumerGroupQueue
 }
 
 // poll is a Request being served in one group.
@@ -101,6 +96,8 @@ type poll struct {
 	// skew is the log's clock less this node's, once it was measured.
 	skew              int64
 	waited, refreshed bool
+	// hides says that the latest scan found messages in flight.
+	hides bool
 	// excess is the limit that kept new messages from the latest scan, if any did.
 	excess *fsm.Excess
 }
@@ -141,7 +138,7 @@ func run(ctx context.Context, polls []*poll) (*Batch, error) {
 		case !slices.ContainsFunc(polls, func(p *poll) bool { return !p.waited && !p.refreshed }):
 			return nil, nil
 		default: // only a refreshed replica may tell a request that cannot wait that there is nothing
-			err = errors.Join(loop.Parallel(polls, func(_ int, p *poll) error { return p.refresh(ctx) })...)
+			err = errors.Join(loop.Parallel(polls, func(_ int, p *poll) error { return p.refreshIdle(ctx) })...)
 		}
 		if batch != nil || err != nil {
 			return batch, err
@@ -164,7 +161,7 @@ func takeAny(ctx context.Context, polls []*poll) (*Batch, *idleness, error) {
 		if err != nil {
 			return nil, nil, err
 		}
-		if len(found.command.Offers) == 0 {
+		if p.hides = found.redelivery != math.MaxInt64; len(found.command.Offers) == 0 {
 			idle.hold, idle.arrivals = p.shorten(idle.hold, found.redelivery), append(idle.arrivals, found.arrival)
 			continue
 		}
@@ -181,20 +178,11 @@ func takeAny(ctx context.Context, polls []*poll) (*Batch, *idleness, error) {
 
 // take proposes the candidates' offers. If they yield nothing it brings the replica up to date.
 func (p *poll) take(ctx context.Context, found *candidates) (*Batch, error) {
-	if p.waited {
-		// One message wakes every waiting request. They go one at a time, so that most see it gone.
-		key, turn := turnKey{p.group, p.ConsumerGroupQueue}, make(chan struct{})
-		if other, taken := p.service.turns.LoadOrStore(key, turn); taken {
-			return nil, p.group.Core.Wait(ctx, p.ConsumerGroup, core.HoldFor(minScanTime, nil), other.(chan struct{}))
-		}
-		defer close(turn)
-		defer p.service.turns.Delete(key)
-	}
 	if err := ctx.Err(); err != nil {
 		return nil, core.Unavailable.Errorf("the request was abandoned: %w", err)
 	}
 	var popped fsm.Popped
-	err := p.propose(ctx, found, &popped)
+	submitted, err := p.propose(ctx, found, &popped)
 	p.mayHold = p.mayHold || len(popped.Deliveries) > 0 || core.KindOf(err) == core.Unavailable && !core.IsUnchanged(core.Unchanged(err))
 	switch {
 	case len(popped.Deliveries) > 0:
@@ -205,14 +193,28 @@ func (p *poll) take(ctx context.Context, found *candidates) (*Batch, error) {
 		return batch, nil
 	case err != nil && !errors.Is(err, fsm.ErrStaleOffer) && !errors.Is(err, store.ErrOffsetTooSmall):
 		return nil, err
+	case !submitted && err == nil:
+		return nil, nil
 	}
-	return nil, p.refresh(ctx)
+	return nil, p.refresh(ctx, submitted)
 }
 
-// refresh also reads the log's clock, which the barrier has just set.
-func (p *poll) refresh(ctx context.Context) error {
+// refreshIdle needs the log's clock only if a message may have become visible by it.
+func (p *poll) refreshIdle(ctx context.Context) error {
+	if p.hides {
+		if err := p.group.RefreshClock(ctx); err != nil {
+			return err
+		}
+	}
+	return p.refresh(ctx, p.hides)
+}
+
+// refresh also reads the log's clock, if an entry has just set it.
+func (p *poll) refresh(ctx context.Context, clockSet bool) error {
 	err := p.group.RefreshQueues(ctx)
-	p.refreshed, p.skew = true, p.group.Tables().Now()-p.group.Core.Clock.Now().UnixMilli()
+	if p.refreshed = true; clockSet {
+		p.skew = p.group.Tables().Now() - p.group.Core.Clock.Now().UnixMilli()
+	}
 	return err
 }
 

@@ -72,7 +72,7 @@ func (p popper) read(batch *pop.Batch, err error) (got popped) {
 		return popped{err: err}
 	}
 	got.backlog = batch.Backlog
-	got.err = batch.Read(p.t.Context(), func(data []byte) {
+	got.err = batch.Read(p.t.Context(), nil, func(data []byte) {
 		for _, d := range batch.Deliveries {
 			var one record.Record
 			one, data, _ = record.Cut(data)
@@ -99,7 +99,7 @@ func (p popper) begin(changes ...func(*pop.Request)) <-chan popped {
 
 func (p popper) acknowledge(receipts ...fsm.PopReceipt) {
 	p.t.Helper()
-	require.NoError(p.t, pop.Acknowledge(p.Group, receipts...))
+	require.NoError(p.t, pop.AcknowledgeAll(p.Group, receipts...))
 }
 
 func TestAMessageReturnsWhenItsInvisibleTimeEndsUnlessItWasAcknowledged(t *testing.T) {
@@ -117,7 +117,7 @@ func TestAMessageReturnsWhenItsInvisibleTimeEndsUnlessItWasAcknowledged(t *testi
 		require.Equal(t, []string{"b"}, again.bodies())
 		require.EqualValues(t, 1, again.records[0].Message().ReconsumeTimes)
 		require.NoError(t, again.records[0].Verify())
-		require.Equal(t, core.NoMessage, core.KindOf(pop.Acknowledge(p.Group, first.receipts[1])))
+		require.Equal(t, core.NoMessage, core.KindOf(pop.AcknowledgeAll(p.Group, first.receipts[1])))
 		p.acknowledge(again.receipts...)
 		coretest.Pass(time.Hour / 30)
 		require.Empty(t, p.pop().records)
@@ -244,7 +244,7 @@ func TestAMessageThatHasExpiredDoesNotReturn(t *testing.T) {
 		batch, err := p.service.Pop(t.Context(), p.Group, request(hidden(time.Second)))
 		require.NoError(t, err)
 		c.Expire("T", 0, 2)
-		require.NoError(t, batch.Read(t.Context(), func([]byte) {}))
+		require.NoError(t, batch.Read(t.Context(), nil, func([]byte) {}))
 		require.Equal(t, []fsm.Delivery{{Offset: 2}}, batch.Deliveries)
 		require.Equal(t, []string{"c"}, p.pop(held).bodies())
 	})
@@ -301,10 +301,10 @@ func TestAcknowledgementsApplyTheReceiptsThatAreValid(t *testing.T) {
 		renewed.PopTime, err = pop.ChangeInvisibility(p.Group, receipts[1], 60_000)
 		require.NoError(t, err)
 
-		require.ErrorContains(t, pop.Acknowledge(p.Group, receipts...), "1 of 3 acknowledgements failed; offset 1")
+		require.ErrorContains(t, pop.AcknowledgeAll(p.Group, receipts...), "1 of 3 acknowledgements failed; offset 1")
 		require.Empty(t, p.pop(held).records)
 		p.acknowledge(renewed)
 		renewed.Queue = 9
-		require.Equal(t, core.IllegalMessage, core.KindOf(pop.Acknowledge(p.Group, renewed)))
+		require.Equal(t, core.IllegalMessage, core.KindOf(pop.AcknowledgeAll(p.Group, renewed)))
 	})
 }

@@ -16,9 +16,19 @@ func checkNames(receipt fsm.PopReceipt) error {
 	return errors.Join(core.CheckTopicName(receipt.Topic), core.CheckGroupName(receipt.ConsumerGroup))
 }
 
-// Acknowledge ends the delivery of messages. It acknowledges all that it can, and reports one receipt
-// that it could not use: one whose outcome is unknown, if there is any, so that the caller repeats it.
-func Acknowledge(g *core.Group, receipts ...fsm.PopReceipt) error {
+// Acknowledge ends the delivery of a message without blocking, and then calls done, which must not block.
+func Acknowledge(g *core.Group, receipt fsm.PopReceipt, done func(error)) {
+	if err := checkNames(receipt); err != nil {
+		done(err)
+		return
+	}
+	command := &fsm.Acknowledge{PopReceipt: receipt}
+	g.Submit(command, nil, func(err error) { done(explain(command.PopReceipt, err)) })
+}
+
+// AcknowledgeAll acknowledges all that it can, and reports one receipt that it could not use: one whose
+// outcome is unknown, if there is any, so that the caller repeats it.
+func AcknowledgeAll(g *core.Group, receipts ...fsm.PopReceipt) error {
 	for _, receipt := range receipts {
 		if err := checkNames(receipt); err != nil {
 			return err
@@ -26,7 +36,7 @@ func Acknowledge(g *core.Group, receipts ...fsm.PopReceipt) error {
 	}
 	outcomes := make(chan error, len(receipts))
 	for _, receipt := range receipts {
-		g.Submit(&fsm.Acknowledge{PopReceipt: receipt}, nil, func(err error) { outcomes <- explain(receipt, err) })
+		Acknowledge(g, receipt, func(err error) { outcomes <- err })
 	}
 	var reported error
 	failed := 0

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/filter"
@@ -18,7 +19,7 @@ const (
 	// maxScanned is shared by the queues, each of which still gets one read.
 	maxScanned = 32_768
 	// offerFactor is how many times the wanted messages are offered, so that a pop still gets some when
-	// others that saw the same queue commit first.
+	// those of other nodes commit first.
 	offerFactor = 4
 	// maxSkippedBytes ends a scan, since its skipped messages are copied into the command.
 	maxSkippedBytes = 256 << 10
@@ -29,9 +30,12 @@ type candidates struct {
 	command *fsm.Pop
 	// backlog counts the messages that the group has not popped, matching or not.
 	backlog int64
-	// With nothing to offer, it is worth looking again on arrival, or at the log's time redelivery.
+	// With nothing to offer, it is worth looking again on arrival, of messages or of another pop's outcome, or
+	// at the log's time redelivery.
 	arrival    <-chan struct{}
 	redelivery int64
+	// redelivers says that the pop is worth committing even if others claim all its new messages.
+	redelivers bool
 
 	match           *filter.Filter
 	wanted, scanned int
@@ -102,7 +106,12 @@ func (p *poll) inQueue(id int32) fsm.ConsumerGroupQueue {
 
 // scanQueue adds an offer if a pop would change anything in the queue.
 func (p *poll) scanQueue(ctx context.Context, s *candidates, queue int32) error {
+	claimed, settled := p.service.claims.lookUp(claimKey{p.group, p.inQueue(queue)})
 	view, bounds := p.group.Tables().PopView(s.command, queue), p.group.Store().Bounds(p.Topic, queue)
+	if settled != nil {
+		s.arrival = settled
+		return p.scanBehindOthers(ctx, s, queue, view, bounds, claimed)
+	}
 	from := max(view.Next, bounds.Min)
 	if !view.Started {
 		var err error
@@ -136,6 +145,35 @@ func (p *poll) scanQueue(ctx context.Context, s *candidates, queue int32) error 
 	return nil
 }
 
+// scanBehindOthers offers the new messages after those that pops under way have claimed. It leaves it to
+// those pops to start the consumer group in the queue, or its offer could pass over their messages.
+func (p *poll) scanBehindOthers(ctx context.Context, s *candidates, queue int32, view fsm.PopView, bounds store.Bounds, claimed store.QueueOffset) error {
+	if !view.Started || view.Next > bounds.Max {
+		return nil
+	}
+	from := min(max(view.Next, bounds.Min, claimed), bounds.Max)
+	s.backlog += int64(bounds.Max - from)
+	if view.Excess != nil && from < bounds.Max {
+		p.excess = view.Excess
+	}
+	due := view.Redelivery <= p.now()
+	if !due {
+		s.redelivery = min(s.redelivery, view.Redelivery)
+	}
+	// One redelivery wakes every waiting request. They go one at a time, so that most see it gone.
+	due = due && s.wanted > 0 && !p.waited
+	offer := fsm.Offer{Queue: queue, Min: bounds.Min, From: from, To: from}
+	if view.Open && !p.Ordered {
+		if err := p.scan(ctx, s, &offer, bounds.Dispatched); err != nil {
+			return err
+		}
+	}
+	if due || offer.To > offer.From {
+		s.command.Offers, s.redelivers = append(s.command.Offers, offer), s.redelivers || due
+	}
+	return nil
+}
+
 // scan extends an offer towards end, until there are enough candidates.
 func (p *poll) scan(ctx context.Context, s *candidates, offer *fsm.Offer, end store.QueueOffset) error {
 	for s.wanted > 0 && s.skippedBytes < maxSkippedBytes && offer.To < end && (s.scanned < maxScanned || offer.To == offer.From) {
@@ -147,6 +185,7 @@ func (p *poll) scan(ctx context.Context, s *candidates, offer *fsm.Offer, end st
 		if err != nil || selection.Next == offer.To {
 			return err
 		}
+		offer.Matches = slices.Grow(offer.Matches, len(selection.Messages))
 		for _, message := range selection.Messages {
 			offer.Matches = append(offer.Matches, fsm.Match{Offset: message.Offset, Size: message.Size})
 		}

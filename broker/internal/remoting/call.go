@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/service"
@@ -25,6 +26,20 @@ type call struct {
 	kind *requestKind
 	// subject is what the audit log names beside the request's fields.
 	subject []string
+	// send is blank until a send is decoded into it. It outlasts recycle.
+	send *core.Send
+}
+
+var calls = sync.Pool{New: func() any { return new(call) }}
+
+// recycle lets another request use a finished call, to which nothing may refer any more. Only the most
+// frequent requests bother.
+func (c *call) recycle() {
+	if c.send != nil {
+		c.send.Reset()
+	}
+	*c = call{send: c.send}
+	calls.Put(c)
 }
 
 // UserName implements access.Credentials.
@@ -123,6 +138,12 @@ func (c *call) Reply(response *transport.Command) {
 	c.Request.Reply(response)
 }
 
+// succeed is Reply for a success with no body. It keeps nothing of fields, so they need no allocation.
+func (c *call) succeed(fields transport.Fields) {
+	c.finished(protocol.Success, "")
+	c.Request.Reply(&transport.Command{Fields: fields})
+}
+
 // Drop finishes the call with a silence that stands for an unknown outcome.
 func (c *call) Drop() {
 	c.finished(protocol.ServiceNotAvailable, "no answer")
@@ -167,12 +188,14 @@ func (c *call) finished(code int, remark string) {
 
 // answer finishes the call with err if there is one, else with response, where nil is a bare success.
 func (c *call) answer(response *transport.Command, err error) {
-	if err != nil {
-		response = failure(err)
-	} else if response == nil {
-		response = &transport.Command{}
+	switch {
+	case err != nil:
+		c.Reply(failure(err))
+	case response == nil:
+		c.succeed(nil)
+	default:
+		c.Reply(response)
 	}
-	c.Reply(response)
 }
 
 // answerUnlessUnavailable is answer, but silent while the outcome is unknown. The Go client takes any

@@ -46,7 +46,8 @@ func newRequestTable(handlers map[int]handler, counts *metrics.Requests) request
 // Handle implements transport.Handler.
 func (p *port) Handle(request *transport.Request) {
 	code := int16(request.Code)
-	c := &call{Request: request, session: p.sessionOf(request.Conn), kind: cmp.Or(p.requests[code], p.server.unsupported)}
+	c := calls.Get().(*call)
+	c.Request, c.session, c.kind = request, p.sessionOf(request.Conn), cmp.Or(p.requests[code], p.server.unsupported)
 	c.Call = c.shared.NewCall(c.kind.name, c)
 	if p.server.config.RequireTLS && !c.conn.IsTLS() {
 		c.answer(nil, c.Deny(core.Forbidden.Errorf("this node takes only TLS; turn it on in the client")))
@@ -69,6 +70,15 @@ func (p *port) Handle(request *transport.Request) {
 var uses = map[int16]service.Use{
 	protocol.SendMessage: service.Forwards, protocol.SendMessageV2: service.Forwards, protocol.SendBatchMessage: service.Forwards,
 	protocol.ClusterStatus: service.Inspects, protocol.CallAPI: service.Inspects,
+}
+
+// isEncodedAtOnce is true for the frequent requests whose handlers have made a command of them when they return.
+func isEncodedAtOnce(code int) bool {
+	switch code {
+	case protocol.SendMessage, protocol.SendMessageV2, protocol.SendBatchMessage, protocol.AckMessage:
+		return true
+	}
+	return false
 }
 
 // refuseWhileStalled finishes a call in the way that sends its client to another node.

@@ -57,7 +57,7 @@ func decodePop(c *call) *pop.Request {
 
 // withReceipt is a success with the fields from which a client builds receipts.
 func withReceipt(stamp, invisible int64, ordered bool) *transport.Command {
-	response := &transport.Command{}
+	response := &transport.Command{Fields: make(transport.Fields, 0, 7)}
 	response.Fields.AddInt("popTime", stamp)
 	response.Fields.AddInt("invisibleTime", invisible)
 	if ordered {
@@ -85,20 +85,21 @@ func popResponse(request *pop.Request, batch *pop.Batch, body []byte) *transport
 	response.Fields.AddInt("restNum", batch.Backlog)
 
 	// Each entry starts with 0, for "not from a retry topic".
-	var starts, offsets, counts []string
+	var starts, counts []string
+	var offsets []byte
 	for i, d := range batch.Deliveries {
 		if i == 0 || d.Queue != batch.Deliveries[i-1].Queue {
 			starts = append(starts, fmt.Sprintf("0 %d %d", d.Queue, d.Offset))
-			offsets = append(offsets, starts[len(starts)-1])
+			offsets = append(append(offsets, ';'), starts[len(starts)-1]...)
 		} else {
-			offsets[len(offsets)-1] += "," + strconv.FormatInt(int64(d.Offset), 10)
+			offsets = strconv.AppendInt(append(offsets, ','), int64(d.Offset), 10)
 		}
 		if request.Ordered {
 			counts = append(counts, fmt.Sprintf("0 qo%d%%%d %d", d.Queue, d.Offset, d.Redeliveries))
 		}
 	}
 	response.Fields.Add("startOffsetInfo", strings.Join(starts, ";"))
-	response.Fields.Add("msgOffsetInfo", strings.Join(offsets, ";"))
+	response.Fields.Add("msgOffsetInfo", string(offsets[1:]))
 	if request.Ordered {
 		response.Fields.Add("orderCountInfo", strings.Join(counts, ";"))
 	}
@@ -128,7 +129,12 @@ type receiptText struct {
 }
 
 func parseReceipt(text string) (receiptText, error) {
-	if values := strings.SplitN(text, " ", receiptValues); len(values) == receiptValues {
+	var values [receiptValues]string
+	rest, whole := text, true
+	for i := range receiptValues - 1 {
+		values[i], rest, whole = strings.Cut(rest, " ")
+	}
+	if values[receiptValues-1] = rest; whole {
 		stamp, badStamp := strconv.ParseInt(values[receiptStamp], 10, 64)
 		queue, badQueue := strconv.ParseInt(values[receiptQueue], 10, 32)
 		offset, badOffset := strconv.ParseInt(values[receiptOffset], 10, 64)
@@ -150,9 +156,12 @@ func decodeReceipt(c *call) (receipt fsm.PopReceipt, ordered bool) {
 	return fsm.PopReceipt{ConsumerGroupQueue: queue, Offset: offset, PopTime: given.stamp}, given.ordered
 }
 
-func acknowledge(c *call) (*transport.Command, error) {
+func acknowledge(c *call) {
 	receipt, _ := decodeReceipt(c)
-	return nil, c.Acknowledge(receipt)
+	c.Acknowledge(receipt, func(err error) {
+		c.answer(nil, err)
+		c.recycle()
+	})
 }
 
 func changeInvisibleTime(c *call) (*transport.Command, error) {
@@ -202,7 +211,7 @@ func acknowledgeBatch(c *call) (*transport.Command, error) {
 	if err != nil {
 		return nil, err
 	}
-	return nil, c.Acknowledge(receipts...)
+	return nil, c.AcknowledgeAll(receipts...)
 }
 
 func batchReceipts(acks []batchAck) (receipts []fsm.PopReceipt, err error) {

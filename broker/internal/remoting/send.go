@@ -2,6 +2,7 @@ package remoting
 
 import (
 	"cmp"
+	"strconv"
 	"strings"
 
 	"github.com/raftmq/raftmq/broker/internal/admin"
@@ -34,33 +35,41 @@ func (names *sendFields) send(c *call) {
 		if err != nil {
 			c.answer(nil, err)
 		} else {
-			c.Reply(sendResponse(c, receipt))
+			replyStored(c, receipt)
 		}
+		c.recycle()
 	})
 }
 
 // sendReply names an offset that no record has, since clients insist on a well-formed message id.
-func (names *sendFields) sendReply(c *call) (*transport.Command, error) {
-	request, nowhere := names.decode(c), fsm.Appended{LogOffsets: []store.LogOffset{-1}}
-	return sendResponse(c, &core.Receipt{Appended: nowhere, QueueID: request.QueueID}), c.SendReply(request)
+func (names *sendFields) sendReply(c *call) {
+	c.detach(func() {
+		request, nowhere := names.decode(c), fsm.Appended{LogOffsets: []store.LogOffset{-1}}
+		if err := c.SendReply(request); err != nil {
+			c.answer(nil, err)
+		} else {
+			replyStored(c, &core.Receipt{Appended: nowhere, QueueID: request.QueueID})
+		}
+	})
 }
 
 func (names *sendFields) decode(c *call) *core.Send {
-	request := &core.Send{
-		Message: record.Message{
-			Topic:          c.text(names.topic),
-			QueueID:        c.int32(names.queue),
-			Flag:           c.int32Or(names.flag, 0),
-			SysFlag:        c.int32Or(names.sysFlag, 0),
-			ReconsumeTimes: c.int32Or(names.reconsumeTimes, 0),
-			BornTime:       c.int64Or(names.bornTime, 0),
-			Properties:     record.Properties(c.Fields.Get(names.properties)),
-			Body:           c.Body,
-		},
-		Producer:       c.Fields.Get(names.producer),
-		Template:       c.Fields.Get(names.template),
-		TemplateQueues: c.int32Or(names.templateQueues, 0),
+	if c.send == nil {
+		c.send = new(core.Send)
 	}
+	request := c.send
+	request.Message = record.Message{
+		Topic:          c.text(names.topic),
+		QueueID:        c.int32(names.queue),
+		Flag:           c.int32Or(names.flag, 0),
+		SysFlag:        c.int32Or(names.sysFlag, 0),
+		ReconsumeTimes: c.int32Or(names.reconsumeTimes, 0),
+		BornTime:       c.int64Or(names.bornTime, 0),
+		Properties:     record.Properties(c.Fields.Get(names.properties)),
+		Body:           c.Body,
+	}
+	request.Producer, request.Template = c.Fields.Get(names.producer), c.Fields.Get(names.template)
+	request.TemplateQueues = c.int32Or(names.templateQueues, 0)
 	if core.IsRetryTopic(request.Topic) && c.has(names.maxReconsumeTimes) {
 		request.MaxReconsumeTimes = new(c.int32(names.maxReconsumeTimes))
 	}
@@ -83,26 +92,26 @@ func decodeBatch(body []byte) ([]record.BatchEntry, error) {
 	return batch, nil
 }
 
-func sendResponse(c *call, receipt *core.Receipt) *transport.Command {
+func replyStored(c *call, receipt *core.Receipt) {
 	ids := make([]string, 0, 1)
 	for _, offset := range receipt.LogOffsets {
 		ids = append(ids, record.OffsetID(c.shared.StoreHost(), int64(offset)))
 	}
-	fields := make(transport.Fields, 0, 7)
-	fields.Add("msgId", strings.Join(ids, ","))
-	fields.AddInt("queueId", int64(receipt.QueueID))
-	fields.AddInt("queueOffset", int64(receipt.QueueOffset))
-	fields.Add(record.PropRegion, core.Region)
-	fields.Add("TRACE_ON", "true")
+	fields := append(make(transport.Fields, 0, 7),
+		transport.Field{Key: "msgId", Value: strings.Join(ids, ",")},
+		transport.Field{Key: "queueId", Value: strconv.Itoa(int(receipt.QueueID))},
+		transport.Field{Key: "queueOffset", Value: strconv.FormatInt(int64(receipt.QueueOffset), 10)},
+		transport.Field{Key: record.PropRegion, Value: core.Region},
+		transport.Field{Key: "TRACE_ON", Value: "true"},
+	)
 	if receipt.UniqueKey != "" {
-		fields.Add("transactionId", receipt.UniqueKey)
+		fields = append(fields, transport.Field{Key: "transactionId", Value: receipt.UniqueKey})
 	}
 	if receipt.RecallUntil != 0 {
-		fields.Add("recallHandle", timer.Handle{
-			Topic: receipt.Topic, Broker: c.port.group.Name(), Due: receipt.RecallUntil, ID: receipt.LogOffsets[0], UniqueKey: receipt.UniqueKey,
-		}.String())
+		handle := timer.Handle{Topic: receipt.Topic, Broker: c.port.group.Name(), Due: receipt.RecallUntil, ID: receipt.LogOffsets[0], UniqueKey: receipt.UniqueKey}
+		fields = append(fields, transport.Field{Key: "recallHandle", Value: handle.String()})
 	}
-	return &transport.Command{Fields: fields}
+	c.succeed(fields)
 }
 
 func recall(c *call) (*transport.Command, error) {

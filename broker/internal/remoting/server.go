@@ -40,7 +40,7 @@ func New(services *service.Set, config service.Config, api API) *Server {
 	config.Network = cmp.Or[network.Network](config.Network, network.TCP{})
 	return &Server{
 		services: services, config: config, api: api, started: time.Now(),
-		transport:          transport.NewServer(transport.Options{Logger: services.Logger}),
+		transport:          transport.NewServer(transport.Options{Logger: services.Logger, Lends: isEncodedAtOnce}),
 		nameServerRequests: newRequestTable(nameServerHandlers, services.Requests),
 		brokerRequests:     newRequestTable(brokerHandlers, services.Requests),
 		unsupported:        &requestKind{"unsupported", unsupported, services.Requests.Kind("unsupported")},

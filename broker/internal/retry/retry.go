@@ -171,7 +171,7 @@ func resend(g *core.Group, send *core.Send, _ *core.Receipt) (fsm.Command, error
 	}
 	// An orderly consumer retries in place, so what it sends here is given up whatever its count.
 	// Its locks may be in another group than the one that it picked for this send.
-	orderly := slices.ContainsFunc(g.Core.Groups(), func(g *core.Group) bool { return g.Tables().HoldsLock(name) })
+	orderly := slices.ContainsFunc(g.Core.Groups(), func(g *core.Group) bool { return g.Tables().HoldsLock(name, g.Core.Clock.Now().UnixMilli()) })
 	if orderly || exhausted(send.ReconsumeTimes, maxRetries, consumerGroup) {
 		return deadLetter(g.Core, name, &send.Message), nil
 	}

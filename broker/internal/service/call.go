@@ -114,6 +114,11 @@ func toConsume(consumerGroup, topic string) permission {
 // authorize is the first step of every operation.
 func (c *Call) authorize(needs permission) error {
 	c.needs = needs
+	return c.authorizeOnce(needs)
+}
+
+// authorizeOnce saves an allocation where the answer holds nothing that Reauthorize would have to guard.
+func (c *Call) authorizeOnce(needs permission) error {
 	return cmp.Or(c.Deny(needs(c.caller)), c.Malformed)
 }
 

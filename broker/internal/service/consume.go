@@ -79,20 +79,31 @@ func (c *Call) Pop(request *pop.Request) (*pop.Batch, error) {
 
 // ReadPopped calls use with a batch's records. It must not keep them.
 func (c *Call) ReadPopped(request *pop.Request, batch *pop.Batch, use func(records []byte)) error {
-	return batch.Read(c.ctx, func(records []byte) {
-		c.countDelivery(request.ConsumerGroupQueue, len(batch.Deliveries), len(records))
-		use(records)
+	return core.WithBuffer(func(buffer []byte) error {
+		return batch.Read(c.ctx, buffer, func(records []byte) {
+			c.countDelivery(request.ConsumerGroupQueue, len(batch.Deliveries), len(records))
+			use(records)
+		})
 	})
 }
 
 // Acknowledge is pop.Acknowledge.
-func (c *Call) Acknowledge(receipts ...fsm.PopReceipt) error {
+func (c *Call) Acknowledge(receipt fsm.PopReceipt, done func(error)) {
+	if err := c.authorizeOnce(toConsume(receipt.ConsumerGroup, receipt.Topic)); err != nil {
+		done(err)
+		return
+	}
+	pop.Acknowledge(c.group, receipt, done)
+}
+
+// AcknowledgeAll is pop.AcknowledgeAll.
+func (c *Call) AcknowledgeAll(receipts ...fsm.PopReceipt) error {
 	for _, receipt := range receipts {
 		if err := c.authorize(toConsume(receipt.ConsumerGroup, receipt.Topic)); err != nil {
 			return err
 		}
 	}
-	return pop.Acknowledge(c.group, receipts...)
+	return pop.AcknowledgeAll(c.group, receipts...)
 }
 
 // ChangeInvisibility is pop.ChangeInvisibility.

@@ -141,7 +141,14 @@ func (c *Call) masterHost() netip.AddrPort {
 
 // forTools returns pulled records with the store host that a lookup gives.
 func (c *Call) forTools(records []byte) []byte {
-	master, shown := c.masterHost(), make([]byte, 0, len(records))
+	master, differs := c.masterHost(), false
+	for r, rest, err := record.Cut(records); err == nil && !differs; r, rest, err = record.Cut(rest) {
+		differs = r.StoreHost() != master
+	}
+	if !differs {
+		return records
+	}
+	shown := make([]byte, 0, len(records))
 	for r, rest, err := record.Cut(records); err == nil; r, rest, err = record.Cut(rest) {
 		if m := r.Message(); m.StoreHost == master {
 			shown = append(shown, r...)

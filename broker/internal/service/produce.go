@@ -38,7 +38,7 @@ func (c *Call) Publish(send *core.Send, done func(*core.Receipt, error)) Group {
 }
 
 func (c *Call) authorizeSend(send *core.Send) error {
-	err := c.authorize(toUse(send.Topic, fsm.Publish))
+	err := c.authorizeOnce(toUse(send.Topic, fsm.Publish))
 	if err == nil && send.Batch != nil {
 		err = c.core.CheckBodySize(send.BodyBytes())
 	}

@@ -18,7 +18,7 @@ func (c *Call) Receive(request *pop.Receive) (*pop.Batch, error) {
 
 // ReadReceived returns a batch's records, one for each of its deliveries. The caller was admitted for its Bytes.
 func (c *Call) ReadReceived(batch *pop.Batch) (records []record.Record, _ error) {
-	err := batch.Read(c.ctx, func(read []byte) {
+	err := batch.Read(c.ctx, nil, func(read []byte) {
 		for one, rest, err := record.Cut(read); err == nil; one, rest, err = record.Cut(rest) {
 			records = append(records, one)
 		}

@@ -120,15 +120,11 @@ func (a *API) run(r *request, route apiRoute) (result any, err error) {
 }
 
 // checkReach fails unless the groups that a change needs can commit, so that it is refused before it begins.
-func checkReach(a *admin.Admin, route apiRoute) (err error) {
+func checkReach(a *admin.Admin, route apiRoute) error {
 	if route.method == http.MethodGet {
 		return nil
 	}
-	if strings.HasPrefix(route.path, "/topics") || strings.HasPrefix(route.path, "/consumer-groups") {
-		return a.Refresh()
-	}
-	_, err = a.Metadata()
-	return err
+	return a.CheckCommits(strings.HasPrefix(route.path, "/topics") || strings.HasPrefix(route.path, "/consumer-groups"))
 }
 
 var statuses = map[core.Kind]int{
