@@ -15,7 +15,10 @@ func awaitSendCode(t *testing.T, c *harness.Cluster, code int) (remark string) {
 	t.Helper()
 	for _, n := range c.Nodes {
 		harness.Eventually(t, "the answer to a send", func() error {
-			response := n.Broker(0).Ask(harness.SendRequest("t", 0, "", "probe"))
+			response, err := n.Broker(0).Try(harness.SendRequest("t", 0, "", "probe"))
+			if err != nil {
+				return err // a node closes its connections when it begins to fall behind
+			}
 			if remark = response.Remark; response.Code != code {
 				return errors.New(remark)
 			}
