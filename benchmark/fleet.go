@@ -20,9 +20,10 @@ type fleet struct {
 	processes []*exec.Cmd
 }
 
-func newFleet() (*fleet, error) {
+// newFleet makes its folder in parent, or in the usual place.
+func newFleet(parent string) (*fleet, error) {
 	syscall.Sync() // so that no cluster pays for the writes of the one before
-	dir, err := os.MkdirTemp("", "raftmq-benchmark-")
+	dir, err := os.MkdirTemp(parent, "raftmq-benchmark-")
 	return &fleet{dir: dir}, err
 }
 
@@ -65,6 +66,21 @@ func (f *fleet) mostAnonymousMiB() (most float64) {
 		most = max(most, kib/1024)
 	}
 	return most
+}
+
+// cpuTimes returns the time that each process has used, in microseconds. It needs Linux.
+func (f *fleet) cpuTimes() (times []float64) {
+	const userField, systemField, tickMicros = 11, 12, 10_000
+	for _, process := range f.processes {
+		stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", process.Process.Pid))
+		_, rest, _ := strings.Cut(string(stat), ") ")
+		var user, system float64
+		if fields := strings.Fields(rest); len(fields) > systemField {
+			_, _ = fmt.Sscan(fields[userField]+" "+fields[systemField], &user, &system)
+		}
+		times = append(times, (user+system)*tickMicros)
+	}
+	return times
 }
 
 func (f *fleet) close() error {

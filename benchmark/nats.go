@@ -68,7 +68,7 @@ func (natsServers) run(ctx context.Context, w workload) (figures, error) {
 	}
 	slices.Sort(latencies)
 	percentile := func(p int) float64 { return latencies[len(latencies)*p/100].Seconds() * 1000 }
-	return figures{float64(len(latencies)) / w.duration.Seconds(), percentile(50), percentile(99)}, nil
+	return figures{rate: float64(len(latencies)) / w.duration.Seconds(), p50: percentile(50), p99: percentile(99), messages: float64(acknowledged)}, nil
 }
 
 func streamInfo() (*nats.StreamInfo, error) {
@@ -110,7 +110,7 @@ func publish(ctx context.Context, leader string, w workload) (latencies []time.D
 	for i := 0; i < w.inFlight && err == nil; i++ {
 		err = send(fmt.Sprint("ack.", i))
 	}
-	opens := time.Now().Add(leadIn)
+	opens := time.Now().Add(w.leadIn())
 	closes := opens.Add(w.duration)
 	ctx, cancel := context.WithDeadline(ctx, closes.Add(patience))
 	defer cancel()

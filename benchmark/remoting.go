@@ -33,15 +33,23 @@ func (c remoting) run(ctx context.Context, w workload) (figures, error) {
 	if w.overGRPC != (c.grpc != nil) {
 		return figures{}, errors.ErrUnsupported
 	}
-	args := []string{"bench", "--json", "--duration", w.duration.String(), fmt.Sprint("--read=", w.read)}
+	if w.java {
+		return runJava(ctx, w)
+	}
+	args := []string{"bench", "--json", "--duration", w.duration.String()}
 	if w.overGRPC {
 		args = append(args, "--grpc", strings.Join(c.grpc, ";"), "--topic", "orders") // the proxy refuses the cluster's name
 	}
-	if !w.overGRPC || !w.read {
-		args = append(args, "--warmup", leadIn.String())
-	}
-	if !w.read {
-		args = append(args, "--size", strconv.Itoa(messageBytes), "--in-flight", strconv.Itoa(w.inFlight), "--rate", strconv.Itoa(w.rate), fmt.Sprint("--consume=", w.delivery))
+	switch {
+	case w.pop > 0:
+		args = append(args, "--pop", strconv.Itoa(w.pop), "--in-flight", strconv.Itoa(w.inFlight))
+	case w.read && w.overGRPC:
+		args = append(args, "--read")
+	case w.read:
+		args = append(args, "--read", "--warmup", leadIn.String(), "--connections", "4")
+	default:
+		args = append(args, "--warmup", w.leadIn().String(), "--size", strconv.Itoa(messageBytes), "--in-flight", strconv.Itoa(w.inFlight),
+			"--rate", strconv.Itoa(w.rate), fmt.Sprint("--consume=", w.rate > 0))
 	}
 	if w.follower {
 		if c.follower == nil {
@@ -51,28 +59,45 @@ func (c remoting) run(ctx context.Context, w workload) (figures, error) {
 		if err != nil {
 			return figures{}, err
 		}
-		args = append(args, map[bool]string{false: "--broker", true: "--consume-at"}[w.delivery], follower)
+		args = append(args, map[bool]string{false: "--broker", true: "--consume-at"}[w.rate > 0], follower)
 	}
-	var result struct {
-		MessagesPerSecond     float64
-		LatencyMs, DeliveryMs struct{ P50, P99 float64 }
-	}
-	err := raftmq(ctx, &result, args...)
-	if w.delivery {
+	var result benchResult
+	cpu, err := raftmq(ctx, &result, args...)
+	if w.rate > 0 {
 		result.LatencyMs = result.DeliveryMs
 	}
-	return figures{result.MessagesPerSecond, result.LatencyMs.P50, result.LatencyMs.P99}, err
+	if w.read && result.Acknowledged == 0 { // pulls are not counted during the warm-up
+		result.Acknowledged = result.MessagesPerSecond * (leadIn + w.duration).Seconds()
+	}
+	return result.figures(cpu), err
 }
 
-// raftmq runs a command against the cluster, and decodes the JSON that it prints.
-func raftmq(ctx context.Context, into any, args ...string) error {
+// benchResult is what `raftmq bench` prints.
+type benchResult struct {
+	MessagesPerSecond, Acknowledged float64
+	LatencyMs, DeliveryMs           struct{ P50, P99 float64 }
+}
+
+func (r benchResult) figures(cpu time.Duration) figures {
+	return figures{
+		rate: r.MessagesPerSecond, p50: r.LatencyMs.P50, p99: r.LatencyMs.P99,
+		messages: r.Acknowledged, generatorCPU: float64(cpu.Microseconds()) / r.Acknowledged,
+	}
+}
+
+// raftmq is runForJSON for a command against the cluster.
+func raftmq(ctx context.Context, into any, args ...string) (cpu time.Duration, _ error) {
+	return runForJSON(exec.CommandContext(ctx, built("raftmq"), append(args, "--namesrv", address(nameServerPort))...), into)
+}
+
+// runForJSON decodes what a command prints, and returns its CPU time.
+func runForJSON(command *exec.Cmd, into any) (cpu time.Duration, _ error) {
 	var complaints strings.Builder
-	command := exec.CommandContext(ctx, built("raftmq"), append(args, "--namesrv", address(nameServerPort))...)
 	command.Stderr = &complaints
 	output, err := command.Output()
 	if err != nil {
 		text := complaints.String()
-		return fmt.Errorf("raftmq %s: %w\n%s%s", args[0], err, output, text[max(0, len(text)-500):])
+		return 0, fmt.Errorf("%s %s: %w\n%s%s", command.Args[0], command.Args[1], err, output, text[max(0, len(text)-1000):])
 	}
-	return json.Unmarshal(output, into)
+	return command.ProcessState.UserTime() + command.ProcessState.SystemTime(), json.Unmarshal(output, into)
 }

@@ -5,6 +5,7 @@ import (
 	"io"
 	"slices"
 	"strconv"
+	"strings"
 	"text/tabwriter"
 
 	"gonum.org/v1/plot"
@@ -13,15 +14,14 @@ import (
 	"gonum.org/v1/plot/vg"
 )
 
-// defaultDeliveryRate stands in for half of DLedger's peak in a run without it.
-const defaultDeliveryRate = 5000
+// keptUp is the share of a fixed rate that a system must reach.
+const keptUp = 0.97
 
 type cell struct{ workload, system string }
 
 type results struct {
 	runs   map[cell][]figures
 	memory map[string][]float64
-	rate   int
 }
 
 func newResults() *results {
@@ -32,55 +32,64 @@ func (r *results) add(workload, system string, run figures) {
 	r.runs[cell{workload, system}] = append(r.runs[cell{workload, system}], run)
 }
 
-// deliveryRate is half of DLedger's first peak, and then stays.
-func (r *results) deliveryRate() int {
-	if r.rate == 0 {
-		r.rate = defaultDeliveryRate
-		if peaks := r.runs[cell{workloads[0].name, dledger}]; len(peaks) > 0 {
-			r.rate = int(peaks[0].rate / 2)
-		}
-	}
-	return r.rate
-}
-
 // spread is some measurements in order.
 type spread []float64
 
 func (s spread) median() float64 { return (s[(len(s)-1)/2] + s[len(s)/2]) / 2 }
 
 func (s spread) format(digits int) string {
+	if s.median() == 0 {
+		return "-"
+	}
 	return fmt.Sprintf("%.*f (%.*f to %.*f)", digits, s.median(), digits, s[0], digits, s[len(s)-1])
 }
 
-func (r *results) spreads(c cell) (rates, p50, p99 spread) {
+// spread returns one figure of a cell's runs.
+func (r *results) spread(c cell, figure func(figures) float64) (s spread) {
 	for _, run := range r.runs[c] {
-		rates, p50, p99 = append(rates, run.rate), append(p50, run.p50), append(p99, run.p99)
+		s = append(s, figure(run))
 	}
-	for _, s := range []spread{rates, p50, p99} {
-		slices.Sort(s)
-	}
-	return rates, p50, p99
+	slices.Sort(s)
+	return s
 }
 
-// print gives medians with their ranges. The ratio is the rate of the first raftmq row to the row's.
+func rate(f figures) float64 { return f.rate }
+func p50(f figures) float64  { return f.p50 }
+func p99(f figures) float64  { return f.p99 }
+
+// ratio returns the median rate of one system, divided by that of another.
+func (r *results) ratio(workload, ours, theirs string) string {
+	if above := r.spread(cell{workload, ours}, rate); len(above) > 0 {
+		return fmt.Sprintf("%.2f", above.median()/r.spread(cell{workload, theirs}, rate).median())
+	}
+	return "-"
+}
+
+// print gives medians with their ranges.
 func (r *results) print(w io.Writer) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	for _, load := range workloads {
-		if !slices.ContainsFunc(systems, func(s system) bool { return s.overGRPC == load.overGRPC }) {
+		ran := slices.DeleteFunc(slices.Clone(systems), func(s system) bool { return r.runs[cell{load.name, s.name}] == nil })
+		if len(ran) == 0 {
 			continue
 		}
-		fmt.Fprintf(table, "%s\tFSYNC\tMESSAGES/S\tRAFTMQ TO IT\tP50 MS\tP99 MS\n", load.name)
-		ours, _, _ := r.spreads(cell{load.name, map[bool]string{false: "raftmq, 1 group", true: "gRPC: raftmq, 1 node"}[load.overGRPC]})
-		for _, s := range systems {
-			rates, p50, p99 := r.spreads(cell{load.name, s.name})
-			if len(rates) == 0 {
-				continue
+		small, large, unit := oneGroup, threeGroups, "GROUP"
+		if load.overGRPC {
+			small, large, unit = oneNode, threeNodes, "NODE"
+		}
+		fmt.Fprintf(table, "%s\tFSYNC\tMESSAGES/S\t1 %s TO IT\t3 TO IT\tP50 MS\tP99 MS\tCPU US: BUSIEST\tSERVERS\tGENERATOR\n", load.name, unit)
+		for _, s := range ran {
+			of := func(figure func(figures) float64) spread { return r.spread(cell{load.name, s.name}, figure) }
+			cpu := func(figure func(figures) float64) string { return strings.Fields(of(figure).format(1))[0] }
+			name := s.name
+			if of(rate).median() < keptUp*float64(load.rate) {
+				name += " (fell behind)" // so its latency is that of a growing queue
 			}
-			ratio := "-"
-			if len(ours) > 0 {
-				ratio = fmt.Sprintf("%.2f", ours.median()/rates.median())
-			}
-			fmt.Fprintf(table, "  %s\t%s\t%s\t%s\t%s\t%s\n", s.name, s.fsync, rates.format(0), ratio, p50.format(2), p99.format(1))
+			fmt.Fprintln(table, strings.Join([]string{
+				"  " + name, s.fsync, of(rate).format(0), r.ratio(load.name, small, s.name), r.ratio(load.name, large, s.name),
+				of(p50).format(2), of(p99).format(1), cpu(func(f figures) float64 { return f.busiestCPU }),
+				cpu(func(f figures) float64 { return f.serversCPU }), cpu(func(f figures) float64 { return f.generatorCPU }),
+			}, "\t"))
 		}
 	}
 	fmt.Fprintln(table, "anonymous memory of a node at full load\t\tMIB")
@@ -105,11 +114,11 @@ func (r *results) plot(file string) error {
 	for _, s := range systems {
 		var points plotter.XYs
 		for _, load := range workloads {
-			if rates, p50, _ := r.spreads(cell{load.name, s.name}); load.plainSends() && len(rates) > 0 {
-				points = append(points, plotter.XY{X: rates.median(), Y: p50.median()})
+			if c := (cell{load.name, s.name}); load.plainSends() && !load.fresh && r.runs[c] != nil {
+				points = append(points, plotter.XY{X: r.spread(c, rate).median(), Y: r.spread(c, p50).median()})
 			}
 		}
-		if len(points) > 0 {
+		if len(points) > 2 {
 			curves = append(curves, fmt.Sprintf("%s (fsync: %s)", s.name, s.fsync), points)
 		}
 	}

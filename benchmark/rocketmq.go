@@ -29,7 +29,7 @@ diskMaxUsedSpaceRatio=90
 // startDLedger starts RocketMQ 4.9 as three DLedger nodes, which acknowledge from memory.
 func startDLedger(ctx context.Context, f *fleet) (cluster, error) {
 	peers := fmt.Sprintf("n0-%s;n1-%s;n2-%s", address(20), address(120), address(220))
-	return startRocketMQ(ctx, f, "dledger", "", func(node int) string {
+	return startRocketMQ(ctx, f, "dledger", "", 3, func(node int) string {
 		return fmt.Sprintf("enableDLegerCommitLog=true\nenableBatchPush=true\ndLegerGroup=bench\ndLegerPeers=%s\ndLegerSelfId=n%d\n", peers, node)
 	})
 }
@@ -39,15 +39,20 @@ func startDLedger(ctx context.Context, f *fleet) (cluster, error) {
 func startController(ctx context.Context, f *fleet) (cluster, error) {
 	controller := fmt.Sprintf("enableControllerInNamesrv=true\ncontrollerDLegerGroup=controller\ncontrollerDLegerPeers=n0-%s\n"+
 		"controllerDLegerSelfId=n0\ncontrollerStorePath=controller\n", address(2))
-	return startRocketMQ(ctx, f, "controller", controller, func(node int) string {
+	return startRocketMQ(ctx, f, "controller", controller, 3, func(node int) string {
 		return fmt.Sprintf("enableControllerMode=true\ncontrollerAddr=%s\nbrokerId=-1\nbrokerRole=SLAVE\nflushDiskType=SYNC_FLUSH\n"+
 			"inSyncReplicas=2\nminInSyncReplicas=2\nhaListenPort=%d\n", address(2), basePort+100*node+11)
 	})
 }
 
-func startRocketMQ(ctx context.Context, f *fleet, release, nameServerSettings string, nodeSettings func(node int) string) (cluster, error) {
+// startOneBroker starts RocketMQ 5 with no replica. It acknowledges from memory.
+func startOneBroker(ctx context.Context, f *fleet) (cluster, error) {
+	return startRocketMQ(ctx, f, "controller", "", 1, func(int) string { return "" })
+}
+
+func startRocketMQ(ctx context.Context, f *fleet, release, nameServerSettings string, nodes int, nodeSettings func(node int) string) (cluster, error) {
 	err := startNameServer(f, release, nameServerSettings)
-	for node := 0; node < 3 && err == nil; node++ {
+	for node := 0; node < nodes && err == nil; node++ {
 		err = startJava(f, release, fmt.Sprint("n", node), "broker.BrokerStartup", "2g", brokerSettingsOf(node)+nodeSettings(node), "-c")
 	}
 	if err != nil {

@@ -33,6 +33,8 @@ type Options struct {
 	Rate int
 	// Batch, if above 1, is the messages in each send.
 	Batch int
+	// Pop, unless 0, has Read pop that many messages at a time, with InFlight of them asked for or unacknowledged.
+	Pop int
 	// Consume has a consumer follow every queue, at ConsumeAt if that is set.
 	Consume   bool
 	ConsumeAt string
@@ -86,7 +88,7 @@ func Run(ctx context.Context, o Options) (Result, error) {
 	l := newLoad(o, targets)
 	var consuming *consumers
 	if o.Consume && o.GRPC != nil {
-		if _, err := joinGroup(ctx, admin, targets[0], true); err != nil {
+		if _, err := joinGroup(ctx, admin, targets[0].queues, true); err != nil {
 			return Result{}, err
 		}
 	}

@@ -99,6 +99,28 @@ func TestOverGRPCEachMessageIsCountedOnceAndReadOnce(t *testing.T) {
 	require.ErrorContains(t, err, "has read all")
 }
 
+func TestPopsTakeEachMessageOnce(t *testing.T) {
+	t.Parallel()
+	settings := servertest.Settings(t)
+	settings.Groups = 2
+	node := servertest.Start(t, settings)
+	o := Options{
+		Client: client.Options{NameServers: []string{node.NameServer}, Timeout: servertest.Patience},
+		Topic:  "bench", Queues: 2, InFlight: 64, Connections: 1, MessageBytes: 100,
+	}
+	for _, o.Pop = range []int{1, 7} {
+		o.Duration = 100 * time.Millisecond
+		sent, err := Run(t.Context(), o)
+		require.NoError(t, err)
+		o.Duration = servertest.Patience
+		popped, err := Read(t.Context(), o)
+		require.NoError(t, err)
+		require.Equal(t, sent.Acknowledged, popped.Acknowledged)
+	}
+	_, err := Read(t.Context(), o)
+	require.ErrorContains(t, err, "has read all")
+}
+
 // faultyBroker has one queue. It mistreats its fifth send, and ends the run at its twentieth.
 type faultyBroker struct {
 	mistreat func(*transport.Request) (stored int64)

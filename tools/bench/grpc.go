@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"sync/atomic"
 	"time"
 
 	pb "github.com/apache/rocketmq-clients/golang/v5/protocol/v2"
@@ -15,7 +14,7 @@ import (
 )
 
 const (
-	// receiverGroup is the consumer group of the runs over gRPC.
+	// receiverGroup is the consumer group of the runs that pop, or receive over gRPC.
 	receiverGroup = "raftmq-bench"
 	// receivers each have one receive under way, and then acknowledge its messages singly and side by side.
 	receivers = 8
@@ -52,8 +51,8 @@ func (s *sender) sendOverGRPC() {
 }
 
 // joinGroup creates receiverGroup. It moves the group to the end of each queue, or else lets it go on where it is.
-func joinGroup(ctx context.Context, admin *client.Client, t *target, atEnd bool) (backlog int64, _ error) {
-	for _, q := range t.queues {
+func joinGroup(ctx context.Context, admin *client.Client, queues []client.Queue, atEnd bool) (backlog int64, _ error) {
+	for _, q := range queues {
 		err := admin.PutGroup(ctx, q.Address, client.Group{Name: receiverGroup})
 		first, badFirst := admin.MinOffset(ctx, q)
 		end, badEnd := admin.MaxOffset(ctx, q)
@@ -123,29 +122,12 @@ func (f *consumers) receive(ctx context.Context, t *target) {
 	}
 }
 
-// readOverGRPC takes what earlier runs have left, once, and so has no warm-up. Its latency is that of a receive with its acknowledgements.
 func readOverGRPC(ctx context.Context, o Options, admin *client.Client, t *target) (Result, error) {
-	backlog, err := joinGroup(ctx, admin, t, false)
+	d, err := startDrain(ctx, o, admin, t.queues)
 	if err != nil {
 		return Result{}, err
-	} else if backlog == 0 {
-		return Result{}, fmt.Errorf("consumer group %s has read all of the topic; add more with a run that sends", receiverGroup)
 	}
-	var latencies histogram
-	var messages, took atomic.Int64
-	began := time.Now()
-	reading, stop := context.WithCancel(ctx)
-	defer stop()
-	defer time.AfterFunc(o.Duration, stop).Stop() // as a deadline it would reach the broker, which may refuse a short one
-	err = receiveAll(reading, o, t, func([]*pb.Message) {}, func(count int, asked time.Time) {
-		if count > 0 {
-			latencies.add(time.Since(asked))
-			took.Store(int64(time.Since(began)))
-		}
-		if messages.Add(int64(count)) >= backlog {
-			stop()
-		}
-	}, func(err error) error { return err })
-	seconds := max(time.Duration(took.Load()), time.Microsecond).Seconds()
-	return Result{Queues: len(t.queues), Seconds: seconds, MessagesPerSecond: float64(messages.Load()) / seconds, Latency: latencies.summary()}, err
+	defer d.stop()
+	err = receiveAll(d.ctx, o, t, func([]*pb.Message) {}, d.acknowledged, func(err error) error { return err })
+	return d.result(len(t.queues)), err
 }

@@ -94,8 +94,8 @@ func (f *consumers) stop() {
 	f.client.Close()
 }
 
-// Read measures a consumer that is far behind: a reader for each queue pulls all that it holds,
-// and starts again. The result's latency is that of a pull.
+// Read measures a consumer that is far behind: on each connection, a reader for each queue pulls all that it
+// holds, and starts again. The result's latency is that of a pull. With Pop or GRPC it drains the topic instead.
 func Read(ctx context.Context, o Options) (Result, error) {
 	remote := client.New(o.Client)
 	defer remote.Close()
@@ -106,15 +106,29 @@ func Read(ctx context.Context, o Options) (Result, error) {
 	if o.GRPC != nil {
 		return readOverGRPC(ctx, o, remote, targets[0])
 	}
+	if o.Pop > 0 {
+		var queues []client.Queue
+		for _, t := range targets {
+			queues = append(queues, t.queues...)
+		}
+		return pop(ctx, o, remote, queues)
+	}
 	var latencies histogram
 	var messages atomic.Int64
 	opens := time.Now().Add(o.Warmup)
 	closes := opens.Add(o.Duration)
 	readers, reading := errgroup.WithContext(ctx)
-	for _, t := range targets {
+	clients := make([]*client.Client, o.Connections)
+	for i := range clients {
+		clients[i] = client.New(o.Client)
+		defer clients[i].Close()
+	}
+	for i := range len(clients) * len(targets) {
+		t, connection := targets[i/len(clients)], i%len(clients)
 		readers.Go(func() error {
-			for next, asked := int64(0), time.Now(); t.before > 0 && asked.Before(closes); asked = time.Now() {
-				pulled, err := remote.Pull(reading, client.ToolsGroup, "*", t.queues[0], next, 0)
+			next := t.before / int64(len(clients)) * int64(connection) // apart, so that no reader warms a cache for another
+			for asked := time.Now(); t.before > 0 && asked.Before(closes); asked = time.Now() {
+				pulled, err := clients[connection].Pull(reading, client.ToolsGroup, "*", t.queues[0], next, 0)
 				if err != nil {
 					return fmt.Errorf("%s: %w", t, err)
 				}

@@ -53,6 +53,9 @@ func cutMessages(body []byte, q Queue) (messages []Message, err error) {
 		if r, body, err = record.Cut(body); err != nil {
 			return nil, err
 		}
+		if messages == nil {
+			messages = make([]Message, 0, min(1+len(body)/len(r), pullBatch))
+		}
 		messages = append(messages, Message{Record: r, Queue: q})
 	}
 	return messages, nil

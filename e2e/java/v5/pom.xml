@@ -26,6 +26,7 @@
             <root>${project.basedir}/src</root>
             <root>${project.basedir}/../common</root>
             <root>${project.basedir}/../check</root>
+            <root>${project.basedir}/../../../benchmark/java</root>
           </compileSourceRoots>
         </configuration>
       </plugin>

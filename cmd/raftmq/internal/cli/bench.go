@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -23,7 +24,13 @@ const (
 	maxBenchInFlightBytes = 1 << 30
 	maxBenchBatch         = 4096
 	maxBenchQueues        = 1 << 16
+	maxBenchReaders       = 64
+	maxBenchPop           = 32
+	maxBenchPopped        = 4096 // what one connection may have in flight
 )
+
+// readGCPercent keeps a reader, whose heap is small and all garbage, from spending its time on collections.
+const readGCPercent = 800
 
 type benchOptions struct {
 	bench.Options
@@ -47,18 +54,20 @@ It exits 1 if a send failed or the check did.`,
   raftmq bench --in-flight 1 --size 128 --duration 30s
   raftmq bench --rate 5000 --consume        # the time from a send to a consumer
   raftmq bench --read                       # catch up on what earlier runs stored
+  raftmq bench --pop 32                     # pop and acknowledge what they stored
   raftmq bench --broker 10.0.0.12:10911     # through one node, such as a follower
   raftmq bench --grpc 127.0.0.1:8081        # as RocketMQ 5's clients send`,
 		Args: arguments(0),
 		RunE: o.run,
 	}
 	f := cmd.Flags()
-	f.IntVar(&o.InFlight, "in-flight", 512, "sends awaiting an answer at any time")
+	f.IntVar(&o.InFlight, "in-flight", 512, "sends awaiting an answer at any time, or with --pop messages asked for or unacknowledged")
 	f.IntVar(&o.Rate, "rate", 0, "start this many sends a second, and time each from when it was due")
 	f.IntVar(&o.Batch, "batch", 1, "messages in each send")
 	f.BoolVar(&o.Consume, "consume", false, "follow the queues with a consumer, and time each message's way to it")
 	f.StringVar(&o.ConsumeAt, "consume-at", "", "as --consume, but pull from this `HOST:PORT`")
 	f.BoolVar(&o.read, "read", false, "send nothing; read the topic from its start, 32 messages a pull, over and over")
+	f.IntVar(&o.Pop, "pop", 0, "send nothing; pop what is unread, this many `messages` at a time, and acknowledge each")
 	f.Var(&parsedFlag[int64]{target: &o.size, kind: "size", text: "1KiB", parse: notation.ParseSize}, "size", "size of each body")
 	durationFlag(cmd, &o.Duration, "duration", 10*time.Second, "how long to measure")
 	durationFlag(cmd, &o.Warmup, "warmup", time.Second, "how long to send before measuring")
@@ -74,9 +83,27 @@ It exits 1 if a send failed or the check did.`,
 }
 
 // sendingFlags shape a load, and so mean nothing to --read.
-var sendingFlags = []string{"in-flight", "rate", "batch", "consume", "consume-at", "size", "connections"}
+var sendingFlags = []string{"in-flight", "rate", "batch", "consume", "consume-at", "size"}
+
+// checkPop refuses what --pop has no use for.
+func (o *benchOptions) checkPop(cmd *cobra.Command) error {
+	others := []string{"rate", "batch", "consume", "consume-at", "size", "connections", "read", "grpc", "warmup", "broker"}
+	if i := slices.IndexFunc(others, cmd.Flags().Changed); i >= 0 {
+		return usageError("--pop takes each stored message once, over Remoting and by the topic's route, so it takes no --%s", others[i])
+	} else if o.Pop < 1 || o.Pop > maxBenchPop {
+		return usageError("--pop must be from 1 to %d", maxBenchPop)
+	} else if o.InFlight < o.Pop || o.InFlight > maxBenchPopped {
+		return usageError("with --pop %d, --in-flight must be from %[1]d to %d", o.Pop, maxBenchPopped)
+	}
+	return nil
+}
 
 func (o *benchOptions) complete(cmd *cobra.Command) (err error) {
+	if cmd.Flags().Changed("pop") {
+		if err := o.checkPop(cmd); err != nil {
+			return err
+		}
+	}
 	if i := slices.IndexFunc(sendingFlags, cmd.Flags().Changed); o.read && i >= 0 {
 		return usageError("--read sends nothing, so it takes no --%s", sendingFlags[i])
 	}
@@ -91,6 +118,8 @@ func (o *benchOptions) complete(cmd *cobra.Command) (err error) {
 		return usageError("--size times --in-flight is over 1 GiB, with --batch; lower one of them")
 	case o.Rate < 0:
 		return usageError("--rate must be above zero, or 0 for as fast as answers come")
+	case o.read && (o.Connections < 1 || o.Connections > maxBenchReaders):
+		return usageError("with --read, --connections must be from 1 to %d", maxBenchReaders)
 	case o.Connections < 1 || o.Connections > o.InFlight:
 		return usageError("--connections must be from 1 to --in-flight")
 	case o.Queues < 1 || o.Queues > maxBenchQueues:
@@ -99,6 +128,8 @@ func (o *benchOptions) complete(cmd *cobra.Command) (err error) {
 		return usageError("--grpc says where the messages go, so it takes no --broker or --consume-at")
 	case o.GRPC != nil && o.read && cmd.Flags().Changed("warmup"):
 		return usageError("--read with --grpc takes each message once, so it has no --warmup")
+	case o.GRPC != nil && o.read && cmd.Flags().Changed("connections"):
+		return usageError("--read with --grpc uses one connection, so it takes no --connections")
 	case o.Duration == 0:
 		return usageError("--duration must be above zero")
 	}
@@ -126,8 +157,9 @@ func (o *benchOptions) run(cmd *cobra.Command, _ []string) error {
 		cmd.PrintErrf("%6s %10s messages/s\n", elapsed.Round(time.Second), humanize.Comma(acknowledged))
 	}
 	run := bench.Run
-	if o.read {
+	if o.read || o.Pop > 0 {
 		run = bench.Read
+		defer debug.SetGCPercent(debug.SetGCPercent(readGCPercent))
 	}
 	result, err := run(cmd.Context(), o.Options)
 	if err != nil {
@@ -148,11 +180,12 @@ func (o *benchOptions) table(r bench.Result) table {
 		return fmt.Sprintf("p50 %.2f, p90 %.2f, p99 %.2f, p99.9 %.2f, max %.2f", l.P50, l.P90, l.P99, l.P999, l.Max)
 	}
 	rate := humanize.Comma(int64(r.MessagesPerSecond)) + " messages/s"
-	if o.read && o.GRPC != nil {
-		return table{{"load", fmt.Sprintf("receives with acknowledgements from %d queues, %.1f s", r.Queues, r.Seconds)}, {"rate", rate}, {"batch ms", percentiles(r.Latency)}}
+	if o.Pop > 0 || o.read && o.GRPC != nil {
+		requests := map[bool]string{true: "pops", false: "receives"}[o.Pop > 0]
+		return table{{"load", fmt.Sprintf("%s with acknowledgements from %d queues, %.1f s", requests, r.Queues, r.Seconds)}, {"rate", rate}, {"batch ms", percentiles(r.Latency)}}
 	} else if o.read {
 		return table{
-			{"load", fmt.Sprintf("a reader on each of %d queues, %.1f s", r.Queues, r.Seconds)}, {"rate", rate}, {"pull ms", percentiles(r.Latency)},
+			{"load", fmt.Sprintf("%d readers on %d queues, %.1f s", o.Connections*r.Queues, r.Queues, r.Seconds)}, {"rate", rate}, {"pull ms", percentiles(r.Latency)},
 		}
 	}
 	rows := table{
