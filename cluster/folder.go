@@ -41,10 +41,7 @@ func (g *Group) replicaConfig() replica.Config {
 		OnChange: g.loops.AnnounceChange, MayLead: g.health.checkMayLead, Disk: g.space, Watchdog: &g.space.Watchdog, Now: g.stamp,
 		SegmentBytes: roster.SegmentBytes, CheckpointBytes: g.space.CheckpointBytes(len(roster.Groups)),
 		MaxLogFileBytes: g.space.MaxLogFileBytes(len(roster.Groups)),
-		OnSync: func(took time.Duration) {
-			g.space.Wrote()
-			g.config.OnSync(g.name, took)
-		},
+		OnSync:          func(took time.Duration) { g.config.OnSync(g.name, took) },
 		Dial: func(ctx context.Context, target replica.ID) (net.Conn, error) {
 			return g.mesh.DialReplica(ctx, g.index, target)
 		},

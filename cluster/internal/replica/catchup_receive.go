@@ -104,6 +104,7 @@ func (s *session) stage(at *logPosition, frame link.Frame) (*logPosition, error)
 	if err != nil {
 		return nil, err
 	}
+	s.r.config.Disk.Wrote()
 	c.progress.Store(&Progress{DoneBytes: int64(next - c.from), TotalBytes: int64(c.to - c.from)})
 	if c.unsynced += len(frame.Payload); c.unsynced >= stagedSyncBytes || next >= c.to {
 		c.unsynced = 0

@@ -13,12 +13,15 @@ type Disk interface {
 	// Closed reports whether a follower must take nothing more from its leader. It goes on answering
 	// heartbeats, voting and forwarding proposals.
 	Closed() bool
+	// Wrote is told of each write of entries, or of records during a catch-up.
+	Wrote()
 }
 
 type unlimitedDisk struct{}
 
 func (unlimitedDisk) Short() bool  { return false }
 func (unlimitedDisk) Closed() bool { return false }
+func (unlimitedDisk) Wrote()       {}
 
 var errDiskClosed = errors.New("the disk is full")
 

@@ -68,7 +68,7 @@ type node struct {
 	full     bool        // its disk is, from its next start
 }
 
-type fullDisk struct{}
+type fullDisk struct{ unlimitedDisk }
 
 func (fullDisk) Short() bool  { return true }
 func (fullDisk) Closed() bool { return true }

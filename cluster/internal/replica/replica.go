@@ -160,6 +160,7 @@ func (c Config) storeOptions(fail func(error)) raftstore.Options {
 	segmentBytes := max(min(c.CheckpointBytes/8, cmp.Or(c.MaxLogFileBytes, 32<<20)), raftstore.MinSegmentBytes)
 	synced := func(took time.Duration) {
 		c.Watchdog.noteSync(took)
+		c.Disk.Wrote()
 		if c.OnSync != nil {
 			c.OnSync(took)
 		}

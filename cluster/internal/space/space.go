@@ -138,7 +138,7 @@ func (m *Monitor) Full() bool { return m.full.Load() }
 // Short implements replica.Disk.
 func (m *Monitor) Short() bool { return m.short.Load() }
 
-// Wrote is told of each write of a Raft log.
+// Wrote implements replica.Disk.
 func (m *Monitor) Wrote() {
 	if m.near.Load() {
 		m.written.Notify()
