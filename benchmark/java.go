@@ -10,7 +10,7 @@ import (
 )
 
 // javaLeadIn lets the client's JVM compile its hot code.
-const javaLeadIn = 15 * time.Second
+const javaLeadIn = 30 * time.Second
 
 // runJava runs java/Load.java on a topic of its own.
 func runJava(ctx context.Context, w workload) (figures, error) {
