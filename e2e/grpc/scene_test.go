@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -40,6 +41,10 @@ type scene struct {
 	clients int
 }
 
+// connectionEnded matches what the gRPC libraries say of a call whose connection ends, which depends on
+// how far the call had got. The broker's own refusals are not among them.
+var connectionEnded = regexp.MustCompile(`(?i)UNAVAILABLE|StatusRuntimeException: (UNKNOWN|INTERNAL)|INTERNAL: (Write error|Received RST_STREAM)`)
+
 func (s *scene) do(request wire.Request) wire.Answer {
 	s.t.Helper()
 	request.Topic = cmp.Or(request.Topic, s.name)
@@ -47,7 +52,7 @@ func (s *scene) do(request wire.Request) wire.Answer {
 	// A client may not have seen its connection end yet. It repeats a send that is not transactional, and
 	// leaves every other call to the application.
 	clientRepeats := request.Op == "send" && request.Transaction == ""
-	if err != nil && s.killed && !clientRepeats && strings.Contains(strings.ToUpper(err.Error()), "UNAVAILABLE") {
+	if err != nil && s.killed && !clientRepeats && connectionEnded.MatchString(err.Error()) {
 		answer, err = s.try(request)
 	}
 	require.NoError(s.t, err)
