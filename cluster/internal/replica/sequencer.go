@@ -24,6 +24,7 @@ type sequencer struct {
 	accepted      map[uint64]uint64 // each origin's highest sequence
 	gathered      []batch
 	gatheredBytes int
+	carried       uint64 // the commit that the latest entry tells the followers of
 
 	mu          sync.Mutex
 	subscribers map[uint64]chan outcome
@@ -54,6 +55,7 @@ func (s *sequencer) run() {
 			return
 		}
 		s.uncommitted.Add(1)
+		s.carried = s.l.committed.Load()
 		if s.l.r.raft.Append(s.l.ctx, s.cut(now)) != nil {
 			return
 		}
@@ -67,8 +69,8 @@ func (s *sequencer) awaitWork() bool {
 		waiting := s.gatheredBytes + s.local.sendableBytes(s.l.term)
 		if waiting >= fullBytes || waiting > 0 && s.uncommitted.Load() == 0 {
 			return true
-		} else if waiting == 0 {
-			s.l.announce(s.l.committed.Load())
+		} else if committed := s.l.committed.Load(); waiting == 0 && committed > s.carried {
+			s.l.announce(committed)
 		}
 		select {
 		case b := <-s.arrivals:
