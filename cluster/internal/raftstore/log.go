@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/internal/iosync"
+	"github.com/raftmq/raftmq/internal/loop"
 )
 
 const (
@@ -60,7 +61,7 @@ func openLog(o Options) (*Log, error) {
 	dir, size := filepath.Join(o.Dir, logDir), int64(max(o.SegmentBytes, MinSegmentBytes))
 	l := &Log{fail: o.Fail, onSync: o.OnSync, files: segmentFiles{
 		fsys: o.Volume, dir: dir, limit: uint32(o.SegmentBytes),
-		spares: spares{fsys: o.Volume, dir: dir, segmentBytes: size, room: spareSegments * size},
+		spares: spares{fsys: o.Volume, dir: dir, segmentBytes: size, room: spareSegments * size, closing: loop.NewSignal()},
 	}}
 	l.writer.progress.L = &l.writer.mu
 	if err := l.files.scan(func(e Entry) { l.remember(e) }); err != nil {

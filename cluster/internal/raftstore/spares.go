@@ -10,9 +10,11 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/raftmq/raftmq/internal/disk"
 	"github.com/raftmq/raftmq/internal/iosync"
+	"github.com/raftmq/raftmq/internal/loop"
 )
 
 const (
@@ -20,9 +22,11 @@ const (
 	// spareSegments covers the eight between two checkpoints, and what each has beyond its size.
 	spareSegments = 10
 
-	// blankFile is a spare that is being written, blankStepBytes at a time.
+	// blankFile is a spare that is being written, blankStepBytes at a time with blankPause between them.
+	// A log that outruns this pace has large writes, which gain less from a blank than its zeros cost.
 	blankFile      = "blank"
 	blankStepBytes = 256 << 10
+	blankPause     = 100 * time.Millisecond
 )
 
 // spares are files for later segments to overwrite: those of compacted segments, or else a blank one.
@@ -33,6 +37,7 @@ type spares struct {
 	preparedFor  uint64      // the appender's: one more than the last segment during which a blank was begun
 	preparing    atomic.Bool // a blank is being written
 	unwanted     atomic.Bool // no blank is to be
+	closing      loop.Signal // ends a pause
 	background   sync.WaitGroup
 
 	mu    iosync.Mutex
@@ -87,6 +92,9 @@ func (s *spares) fill(file disk.File) error {
 	pages, zeros := disk.NewPageWriter(file), disk.NewPages(blankStepBytes)
 	defer pages.Close()
 	for at, size := int64(0), roundUp(fileBytes(s.segmentBytes), disk.PageBytes); at < size; at += blankStepBytes {
+		if at > 0 {
+			_ = s.closing.Sleep(context.Background(), blankPause)
+		}
 		if s.unwanted.Load() {
 			return context.Canceled
 		}
@@ -99,6 +107,7 @@ func (s *spares) fill(file disk.File) error {
 
 func (s *spares) close() {
 	s.unwanted.Store(true)
+	s.closing.Notify()
 	s.background.Wait()
 }
 

@@ -4,6 +4,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -12,6 +14,10 @@ import (
 
 func TestANewLogThatIsInUseMovesToFilesThatWereWrittenBeforehand(t *testing.T) {
 	t.Parallel()
+	synctest.Test(t, moveToBlankFiles)
+}
+
+func moveToBlankFiles(t *testing.T) {
 	const segmentBytes, entryBytes = 4 * inUseBytes, inUseBytes / 4
 	dir := create(t)
 	options := Options{Volume: disk.OS{}, Dir: dir, SegmentBytes: segmentBytes, Fail: func(error) {}}
@@ -58,4 +64,25 @@ func TestANewLogThatIsInUseMovesToFilesThatWereWrittenBeforehand(t *testing.T) {
 		require.Equal(t, command(index, 1, entryBytes).Data, data)
 	}
 	require.NoError(t, s.Close())
+}
+
+func TestABlankFileIsWrittenSlowlyAndDoesNotHoldUpClosing(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		dir := create(t)
+		s, _, err := Open(Options{Volume: disk.OS{}, Dir: dir, SegmentBytes: 32 * inUseBytes, Fail: func(error) {}})
+		require.NoError(t, err)
+		appendCommands(t, s.Log, 3, inUseBytes)
+
+		time.Sleep(time.Second - time.Millisecond)
+		blank := filepath.Join(dir, logDir, blankFile)
+		info, err := os.Stat(blank)
+		require.NoError(t, err)
+		require.EqualValues(t, 2560<<10, info.Size())
+
+		began := time.Now()
+		require.NoError(t, s.Close())
+		require.Zero(t, time.Since(began))
+		require.NoFileExists(t, blank)
+	})
 }
