@@ -57,13 +57,15 @@ func defineCommand[T any, P interface {
 func Encode(command Command) []byte { return EncodeInto(nil, command) }
 
 // EncodeInto is Encode in the memory of buffer, if that has room.
-func EncodeInto(buffer []byte, command Command) []byte {
+func EncodeInto(buffer []byte, command Command) []byte { return appendCommand(buffer[:0], command) }
+
+func appendCommand(buffer []byte, command Command) []byte {
 	k := kindsByType[reflect.TypeOf(command)]
 	size := typicalCommandBytes
 	if sized, ok := command.(interface{ size() int }); ok {
 		size = commandHeaderBytes + sized.size()
 	}
-	buffer = slices.Grow(buffer[:0], size)
+	buffer = slices.Grow(buffer, size)
 	for level := commandsByKind[k].level; ; {
 		data, needed := codec.AppendVersion(append(buffer, byte(level), byte(k)), command, level)
 		if needed <= level {

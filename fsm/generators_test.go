@@ -62,6 +62,13 @@ func init() {
 	generate(&StoreOnce{}, func(t *rapid.T, _ *replica) Command {
 		return once(drawTopic(t), 0, rapid.SampledFrom([]string{"k1", "k2"}).Draw(t, "key"), drawClient(t))
 	})
+	generate(&StoreEach{}, func(t *rapid.T, _ *replica) Command {
+		topic := drawTopic(t)
+		command := appendOf(topic, 0, drawClient(t))
+		each := &StoreEach{Topic: []byte(topic), Command: Encode(command)}
+		require.Equal(t, Encode(each), EncodeEachInto([]byte("used"), topic, command))
+		return each
+	})
 	generate(&Expire{}, func(t *rapid.T, r *replica) Command {
 		return r.planExpiry(store.Retention{
 			Cutoff: func(age time.Duration) int64 { return r.clock - age.Milliseconds() }, Floor: r.Floor(),

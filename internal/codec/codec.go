@@ -183,6 +183,15 @@ func Bytes(c *Coder, p *[]byte) {
 	}
 }
 
+// Rest codes a byte slice that is the last field, without a length. A decoded one aliases the input.
+func Rest(c *Coder, p *[]byte) {
+	if c.decoding {
+		*p, c.buf = c.buf, nil
+	} else {
+		c.buf = append(c.buf, *p...)
+	}
+}
+
 // BytesInPlace encodes as Bytes would the n bytes that build appends, and so saves their copy.
 func BytesInPlace(c *Coder, n int, build func(dst []byte) []byte) {
 	c.Grow(binary.MaxVarintLen32 + n)

@@ -49,6 +49,7 @@ func (k Kind) Errorf(format string, args ...any) error {
 
 var refusalKinds = map[fsm.Refusal]Kind{
 	fsm.ErrStaleReceipt:   NoMessage,
+	fsm.ErrWindowMissed:   Unavailable,
 	fsm.ErrNoTopic:        NoTopic,
 	fsm.ErrNoQueue:        Invalid,
 	fsm.ErrBadRecord:      IllegalMessage,

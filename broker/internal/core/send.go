@@ -99,7 +99,8 @@ func (s *Send) bytes() int {
 // must not block, once they are on disk on a majority. It is done with the bodies when it returns,
 // and with send and the receipt when it calls done.
 //
-// The local replica may be behind, so the FSM has the last word on whether the queue exists.
+// The local replica may be behind, so the FSM has the last word on whether the queue exists, and
+// on whether the topic has a dedup window.
 func (g *Group) Send(ctx context.Context, send *Send, done func(*Receipt, error)) {
 	if err := cmp.Or(checkOrdinaryTopic(send.Topic), g.Core.CheckSpace()); err != nil {
 		done(nil, err)
@@ -119,7 +120,8 @@ func (g *Group) Send(ctx context.Context, send *Send, done func(*Receipt, error)
 		return
 	}
 	send.receipt = Receipt{}
-	command, result, err := g.plan(send, &send.receipt, topic.DedupWindow > 0)
+	name, dedup := send.Topic, topic.DedupWindow > 0 // a rule may change the topic
+	command, result, err := g.plan(send, &send.receipt, dedup)
 	if err != nil {
 		grant.Release()
 		done(nil, err)
@@ -128,12 +130,16 @@ func (g *Group) Send(ctx context.Context, send *Send, done func(*Receipt, error)
 	if create {
 		done = g.Core.createEverywhere(topic, done)
 	}
-	g.submitSend(send, command, result, grant, done)
+	if dedup || g.Tables().Level() < fsm.StoreEachLevel {
+		send.encoded = fsm.EncodeInto(send.encoded, command)
+	} else {
+		send.encoded = fsm.EncodeEachInto(send.encoded, name, command)
+	}
+	g.submitSend(send, result, grant, done)
 }
 
-// submitSend is Submit in the send's own memory.
-func (g *Group) submitSend(send *Send, command fsm.Command, result codec.Value, grant Grant, done func(*Receipt, error)) {
-	send.encoded = fsm.EncodeInto(send.encoded, command)
+// submitSend is Submit for the command in the send's own memory.
+func (g *Group) submitSend(send *Send, result codec.Value, grant Grant, done func(*Receipt, error)) {
 	g.Propose(send.encoded, func(data []byte, err error) {
 		if grant.Release(); err != nil {
 			send.encoded = nil // the log may still be reading it

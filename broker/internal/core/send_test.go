@@ -42,6 +42,27 @@ func TestARepeatIsStoredOnceUntilTheWindowEnds(t *testing.T) {
 	})
 }
 
+func TestANodeThatHasNotSeenAWindowStoresNoRepeat(t *testing.T) {
+	coretest.Run(t, coretest.Config{Nodes: 2}, func(t *testing.T, c *coretest.Cluster) {
+		behind := c.Nodes[1]
+		require.NoError(t, behind.EnsureTopic(core.NewTopic("T", 1)))
+		c.Logs[0].Lag(behind)
+		require.NoError(t, c.PutTopic(t.Context(), "T", func(topic *fsm.Topic) error {
+			topic.DedupWindow = time.Minute
+			return nil
+		}))
+		message := func() *core.Send { return coretest.Message("T", "m", record.PropUniqueKey, "K") }
+		first := c.MustSend(message())
+
+		_, err := behind.TrySend(message())
+		require.ErrorIs(t, err, fsm.ErrWindowMissed)
+		require.True(t, core.IsUnchanged(core.Unchanged(err)), "a client tries again")
+		require.NoError(t, behind.Refresh(t.Context()))
+		require.Equal(t, first, behind.MustSend(message()))
+		require.Len(t, c.Records("T", 0), 1)
+	})
+}
+
 func TestAFirstSendCreatesItsTopicInEveryGroupUnlessTheDisksAreFull(t *testing.T) {
 	coretest.Run(t, coretest.Config{Groups: 3}, func(t *testing.T, c *coretest.Cluster) {
 		c.Full.Store(true)
