@@ -19,6 +19,8 @@ type remoting struct {
 	follower func(context.Context) (string, error)
 	// grpc, if set, are the addresses that take the messages.
 	grpc []string
+	// noPops is for RocketMQ 4.
+	noPops bool
 }
 
 // awaitSends returns once the cluster takes messages.
@@ -30,7 +32,7 @@ func (c remoting) awaitSends(ctx context.Context) error {
 }
 
 func (c remoting) run(ctx context.Context, w workload) (figures, error) {
-	if w.overGRPC != (c.grpc != nil) {
+	if w.overGRPC != (c.grpc != nil) || w.pop > 0 && c.noPops {
 		return figures{}, errors.ErrUnsupported
 	}
 	if w.java {

@@ -58,7 +58,8 @@ func startRocketMQ(ctx context.Context, f *fleet, release, nameServerSettings st
 	if err != nil {
 		return nil, err
 	}
-	return remoting{}, remoting{}.awaitSends(ctx)
+	c := remoting{noPops: release == "dledger"}
+	return c, c.awaitSends(ctx)
 }
 
 // startProxy starts RocketMQ 5's proxy in local mode, which holds one broker and acknowledges from memory.

@@ -68,10 +68,12 @@ public final class Load {
         }
         Thread.sleep(warmUp);
         long opened = System.nanoTime();
-        int before = received.size();
+        int sentBefore = acknowledged.size();
+        int receivedBefore = received.size();
         measuring = true;
         Thread.sleep(duration);
-        double rate = (received.size() - before) * 1e9 / (System.nanoTime() - opened);
+        // The lower of the two, since a consumer may be catching up or falling behind.
+        double rate = Math.min(acknowledged.size() - sentBefore, received.size() - receivedBefore) * 1e9 / (System.nanoTime() - opened);
         over = true;
         for (Thread thread : threads) {
             thread.join();
