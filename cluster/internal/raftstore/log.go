@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// cacheBytes holds the four 256 KiB entries that a leader has outstanding, eight times over.
-	cacheBytes = 8 << 20
+	// cacheBytes holds the four 256 KiB entries that a leader has outstanding, four times over.
+	cacheBytes = 4 << 20
 	// entryOverhead is added to each entry's size, so that a limit in bytes also bounds a count.
 	entryOverhead = 4 << 10
 )
