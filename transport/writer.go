@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 )
 
@@ -53,6 +54,7 @@ func (c *Conn) startWriter() {
 // call goes out in the next.
 func (c *Conn) write() {
 	defer c.writers.Done()
+	runtime.Gosched() // so that goroutines which are ready add their output first
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for {

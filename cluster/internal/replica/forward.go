@@ -66,6 +66,7 @@ func (p *proposer) sendBatches(ctx context.Context, term uint64, conn *link.Conn
 		}
 		select {
 		case <-p.wake:
+			gather()
 		case <-ctx.Done():
 		}
 	}

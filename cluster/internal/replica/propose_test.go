@@ -216,3 +216,20 @@ func BenchmarkPropose(b *testing.B) {
 		})
 	}
 }
+
+// Each command has a goroutine that waits for it, as a gRPC call does.
+func BenchmarkProposeFromManyGoroutines(b *testing.B) {
+	_, followers := newGroup(b, 3, 0).roles()
+	command := message(0, 0, 1024)
+	b.SetParallelism(256)
+	b.ResetTimer()
+	b.RunParallel(func(pb *testing.PB) {
+		outcome := make(chan error, 1)
+		for pb.Next() {
+			followers[0].Propose(command, func(_ []byte, err error) { outcome <- err })
+			if err := <-outcome; err != nil {
+				b.Error(err)
+			}
+		}
+	})
+}

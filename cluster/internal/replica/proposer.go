@@ -3,6 +3,7 @@ package replica
 import (
 	"context"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -104,6 +105,10 @@ func (p *proposer) add(next proposal) {
 		p.wake.Notify()
 	}
 }
+
+// gather follows a wake-up. Go runs a woken goroutine ahead of those that were ready, so where each request
+// has its own, as in gRPC, every batch would hold one command. On an idle node it costs no wait.
+func gather() { runtime.Gosched() }
 
 // awaitEarlier waits until the proposals so far have ended, and reports whether it is known what became of them.
 func (p *proposer) awaitEarlier(ctx context.Context) (known bool, _ error) {

@@ -76,6 +76,7 @@ func (s *sequencer) awaitWork() bool {
 		case b := <-s.arrivals:
 			s.accept(b)
 		case <-s.local.wake:
+			gather()
 		case <-s.l.ctx.Done():
 			return false
 		}
