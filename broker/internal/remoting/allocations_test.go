@@ -82,7 +82,7 @@ func TestWhatASendAPopAndAnAcknowledgementAllocate(t *testing.T) {
 	// The bounds allow for pools that must still grow to the 4,096 requests that a connection may have in flight.
 	costOf(t, n, repeated(send, messages)) // fills the pools
 	allocations, bytes := costOf(t, n, repeated(send, messages))
-	assert.Less(t, allocations, 14.0)
+	assert.Less(t, allocations, 13.0)
 	assert.Less(t, bytes, 4600.0)
 
 	queue := fields{"consumerGroup": "g", "topic": "T", "queueId": 0}
