@@ -75,6 +75,7 @@ type proposer struct {
 	mu          sync.Mutex
 	queue       []proposal
 	queuedBytes int
+	awaited     int             // the length of the queue at which to wake the sequencer for its next batch
 	pending     []*pendingBatch // all of one term, oldest first
 	sequence    uint64
 	appliedTerm uint64
@@ -101,7 +102,16 @@ func (p *proposer) add(next proposal) {
 	next.created = time.Now()
 	before := p.queuedBytes
 	p.queue, p.queuedBytes = append(p.queue, next), before+commandBytes(next.command)
-	if before == 0 || before < fullBytes && p.queuedBytes >= fullBytes {
+	if before == 0 || len(p.queue) == p.awaited || before < fullBytes && p.queuedBytes >= fullBytes {
+		p.wake.Notify()
+	}
+}
+
+// wakeAt asks for a wake-up when so many commands have gathered for the leader of term.
+func (p *proposer) wakeAt(term uint64, commands int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.awaited = commands; len(p.queue) >= commands && p.maySend(term) {
 		p.wake.Notify()
 	}
 }
@@ -142,14 +152,14 @@ func (p *proposer) lastEnded() <-chan struct{} {
 	return last.ended
 }
 
-// sendableBytes returns the size of what has gathered, if a batch may be sent to the leader of term now.
-func (p *proposer) sendableBytes(term uint64) int {
+// sendable measures what has gathered, if a batch may be sent to the leader of term now.
+func (p *proposer) sendable(term uint64) (commands, size int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if !p.maySend(term) {
-		return 0
+		return 0, 0
 	}
-	return p.queuedBytes
+	return len(p.queue), p.queuedBytes
 }
 
 func (p *proposer) maySend(term uint64) bool {
@@ -174,7 +184,7 @@ func (p *proposer) nextBatch(term uint64) (batch, bool) {
 			break
 		}
 	}
-	p.sequence++
+	p.sequence, p.awaited = p.sequence+1, 0
 	b := &pendingBatch{batch: batch{Origin: p.origin, Sequence: p.sequence, Commands: make([][]byte, n)}, term: term, proposals: p.take(n)}
 	for i := range b.proposals {
 		b.Commands[i] = b.proposals[i].command

@@ -24,7 +24,11 @@ type sequencer struct {
 	accepted      map[uint64]uint64 // each origin's highest sequence
 	gathered      []batch
 	gatheredBytes int
-	carried       uint64 // the commit that the latest entry tells the followers of
+	carried       uint64    // the commit that the latest entry tells the followers of
+	appended      time.Time // when that entry was cut; zero once it is committed
+	commands      int       // in that entry
+	pause         pause
+	pauseOver     *time.Timer
 
 	mu          sync.Mutex
 	subscribers map[uint64]chan outcome
@@ -33,7 +37,7 @@ type sequencer struct {
 func newSequencer(l *leadership) *sequencer {
 	return &sequencer{
 		l: l, local: l.r.proposer, arrivals: make(chan batch, 4*maxInFlight), slots: make(chan struct{}, maxInFlight),
-		accepted: map[uint64]uint64{}, subscribers: map[uint64]chan outcome{},
+		accepted: map[uint64]uint64{}, subscribers: map[uint64]chan outcome{}, pauseOver: time.NewTimer(0),
 	}
 }
 
@@ -55,7 +59,7 @@ func (s *sequencer) run() {
 			return
 		}
 		s.uncommitted.Add(1)
-		s.carried = s.l.committed.Load()
+		s.carried, s.appended = s.l.committed.Load(), time.Now()
 		if s.l.r.raft.Append(s.l.ctx, s.cut(now)) != nil {
 			return
 		}
@@ -63,13 +67,15 @@ func (s *sequencer) run() {
 }
 
 // awaitWork returns true when an entry is due, and false when the term is over. An entry tells the followers
-// of the commits before it, so those are announced only if nothing waits.
+// of the commits before it, so those are announced only if none is about to follow.
 func (s *sequencer) awaitWork() bool {
 	for {
-		waiting := s.gatheredBytes + s.local.sendableBytes(s.l.term)
-		if waiting >= fullBytes || waiting > 0 && s.uncommitted.Load() == 0 {
+		commands, size := s.local.sendable(s.l.term)
+		commands, size = commands+commandsOf(s.gathered), size+s.gatheredBytes
+		idle := s.uncommitted.Load() == 0
+		if size >= fullBytes || idle && s.isDue(commands) {
 			return true
-		} else if committed := s.l.committed.Load(); waiting == 0 && committed > s.carried {
+		} else if committed := s.l.committed.Load(); (idle || commands == 0) && committed > s.carried {
 			s.l.announce(committed)
 		}
 		select {
@@ -77,10 +83,34 @@ func (s *sequencer) awaitWork() bool {
 			s.accept(b)
 		case <-s.local.wake:
 			gather()
+		case <-s.pauseOver.C:
 		case <-s.l.ctx.Done():
 			return false
 		}
 	}
+}
+
+// isDue reports whether the waiting commands should go now that every entry is committed. If they are
+// to pause, it arranges the wake-up.
+func (s *sequencer) isDue(waiting int) bool {
+	now := time.Now()
+	if !s.appended.IsZero() {
+		s.pause.begin(now, now.Sub(s.appended), s.commands+waiting)
+		s.appended = time.Time{}
+	}
+	left := s.pause.left(now, waiting)
+	if waiting > 0 && left > 0 {
+		s.pauseOver.Reset(left)
+		s.local.wakeAt(s.l.term, s.pause.awaited-commandsOf(s.gathered))
+	}
+	return waiting > 0 && left == 0
+}
+
+func commandsOf(batches []batch) (n int) {
+	for i := range batches {
+		n += len(batches[i].Commands)
+	}
+	return n
 }
 
 func (s *sequencer) noteCommit() {
@@ -123,6 +153,7 @@ func (s *sequencer) cut(now time.Time) []byte {
 	}
 	e := entry{Term: s.l.term, Now: now.UnixMilli(), Batches: s.gathered[:n]}
 	data := e.encode()
+	s.commands = commandsOf(e.Batches)
 	s.gathered, s.gatheredBytes = slices.Delete(s.gathered, 0, n), s.gatheredBytes-size
 	return data
 }
