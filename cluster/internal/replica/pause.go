@@ -1,6 +1,9 @@
 package replica
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 const (
 	maxPause = 8 * time.Millisecond
@@ -8,6 +11,8 @@ const (
 	minPause = 200 * time.Microsecond
 	// fastestWindow is how long the fastest commit is remembered, at the least.
 	fastestWindow = 30 * time.Second
+	// restTime is how long there is no pause after one that gathered nothing.
+	restTime = time.Second
 )
 
 // pause holds back the next entry while commits are congested, so that more commands share its syncs.
@@ -21,6 +26,8 @@ type pause struct {
 
 	end     time.Time
 	awaited int // commands
+	held    int // those that it first held back
+	restEnd time.Time
 }
 
 // begin starts a pause after a commit. awaited counts the commands that it answered and those that wait.
@@ -35,13 +42,19 @@ func (p *pause) begin(now time.Time, took time.Duration, awaited int) {
 	p.usual += (took - p.usual) / 8
 	p.fastest = min(p.fastest, took)
 	queued := p.usual - 2*min(p.fastest, p.fastestBefore)
-	p.end, p.awaited = now.Add(min(3*queued, maxPause)), awaited
+	p.end, p.awaited, p.held = now.Add(min(3*queued, maxPause)), awaited, 0
 }
 
 // left returns how much longer so many commands should wait for others.
 func (p *pause) left(now time.Time, waiting int) time.Duration {
-	if left := p.end.Sub(now); left >= minPause && waiting < p.awaited {
+	left := p.end.Sub(now)
+	switch {
+	case waiting == 0 || waiting >= p.awaited || now.Before(p.restEnd):
+	case left >= minPause:
+		p.held = cmp.Or(p.held, waiting)
 		return left
+	case waiting == p.held: // as for a lone consumer, which acknowledges many messages and then pops once
+		p.restEnd = now.Add(restTime)
 	}
 	return 0
 }

@@ -38,3 +38,37 @@ func TestPause(t *testing.T) {
 		assert.Zero(t, p.left(now.Add(maxPause), c.waiting), name)
 	}
 }
+
+func TestAPauseThatGathersNothingIsNotRepeatedSoon(t *testing.T) {
+	for gathered, repeated := range []bool{false, true} {
+		var p pause
+		now := time.Unix(1e9, 0)
+		p.begin(now, time.Millisecond, 10)
+		p.begin(now, time.Second, 10)
+		now = now.Add(p.left(now, 1))
+		assert.Zero(t, p.left(now, 1+gathered))
+		p.begin(now, time.Second, 10)
+		assert.Equal(t, repeated, p.left(now, 1) > 0)
+		now = now.Add(restTime)
+		p.begin(now, time.Second, 10)
+		assert.Equal(t, maxPause, p.left(now, 1))
+	}
+}
+
+func TestASenderThatComesBackEarlyIsAwaitedOnce(t *testing.T) {
+	r := &Replica{}
+	r.proposer = newProposer(r)
+	s := newSequencer(&leadership{r: r})
+	defer s.pauseOver.Stop()
+	s.pause.begin(time.Now(), time.Millisecond, 0)
+	send := func() { r.proposer.add(proposal{command: []byte{1}}) }
+
+	send()
+	s.cut(time.Now())
+	s.appended = time.Now().Add(-time.Second)
+	send() // a second sender
+	s.noteCommit()
+	send() // the first again, before the sequencer has run
+	assert.True(t, s.isDue(2))
+	assert.Equal(t, 2, s.pause.awaited)
+}

@@ -19,6 +19,8 @@ type sequencer struct {
 	arrivals    chan batch    // from the other proposers
 	slots       chan struct{} // holds a token for each entry that is not applied yet
 	uncommitted atomic.Int32  // entries
+	// gatheredCommands counts those in gathered, and leftWaiting all that waited at the latest commit.
+	gatheredCommands, leftWaiting atomic.Int64
 
 	// These are run's alone.
 	accepted      map[uint64]uint64 // each origin's highest sequence
@@ -71,7 +73,7 @@ func (s *sequencer) run() {
 func (s *sequencer) awaitWork() bool {
 	for {
 		commands, size := s.local.sendable(s.l.term)
-		commands, size = commands+commandsOf(s.gathered), size+s.gatheredBytes
+		commands, size = commands+int(s.gatheredCommands.Load()), size+s.gatheredBytes
 		idle := s.uncommitted.Load() == 0
 		if size >= fullBytes || idle && s.isDue(commands) {
 			return true
@@ -95,25 +97,21 @@ func (s *sequencer) awaitWork() bool {
 func (s *sequencer) isDue(waiting int) bool {
 	now := time.Now()
 	if !s.appended.IsZero() {
-		s.pause.begin(now, now.Sub(s.appended), s.commands+waiting)
+		s.pause.begin(now, now.Sub(s.appended), s.commands+int(s.leftWaiting.Load()))
 		s.appended = time.Time{}
 	}
 	left := s.pause.left(now, waiting)
-	if waiting > 0 && left > 0 {
+	if left > 0 {
 		s.pauseOver.Reset(left)
-		s.local.wakeAt(s.l.term, s.pause.awaited-commandsOf(s.gathered))
+		s.local.wakeAt(s.l.term, s.pause.awaited-int(s.gatheredCommands.Load()))
 	}
 	return waiting > 0 && left == 0
 }
 
-func commandsOf(batches []batch) (n int) {
-	for i := range batches {
-		n += len(batches[i].Commands)
-	}
-	return n
-}
-
+// noteCommit comes before the entry's answers, so no sender that they bring back counts as left waiting.
 func (s *sequencer) noteCommit() {
+	local, _ := s.local.sendable(s.l.term)
+	s.leftWaiting.Store(int64(local) + s.gatheredCommands.Load())
 	s.uncommitted.Add(-1)
 	s.local.wake.Notify()
 }
@@ -148,12 +146,13 @@ func (s *sequencer) cut(now time.Time) []byte {
 		}
 	}
 	n, size := 0, 0
+	s.commands = 0
 	for ; n < len(s.gathered) && (n == 0 || size+s.gathered[n].bytes() <= batchBytes); n++ {
-		size += s.gathered[n].bytes()
+		size, s.commands = size+s.gathered[n].bytes(), s.commands+len(s.gathered[n].Commands)
 	}
 	e := entry{Term: s.l.term, Now: now.UnixMilli(), Batches: s.gathered[:n]}
 	data := e.encode()
-	s.commands = commandsOf(e.Batches)
+	s.gatheredCommands.Add(-int64(s.commands))
 	s.gathered, s.gatheredBytes = slices.Delete(s.gathered, 0, n), s.gatheredBytes-size
 	return data
 }
@@ -165,6 +164,7 @@ func (s *sequencer) accept(b batch) {
 	}
 	s.accepted[b.Origin] = b.Sequence
 	s.gathered, s.gatheredBytes = append(s.gathered, b), s.gatheredBytes+b.bytes()
+	s.gatheredCommands.Add(int64(len(b.Commands)))
 }
 
 func (s *sequencer) acquire(ctx context.Context) bool {
