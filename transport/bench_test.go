@@ -47,6 +47,7 @@ func BenchmarkDecodeSend(b *testing.B) {
 	for name, encoding := range encodings {
 		b.Run(name, func(b *testing.B) {
 			r, request := readerOf(&endless{frame: encode(b, sampleSend(b), encoding)}), new(Request)
+			r.sharedLimits.Lends = func(int) bool { return true } // as a broker does for sends
 			b.ReportAllocs()
 			for b.Loop() {
 				if err := r.readFrame(request); err != nil {
@@ -75,7 +76,7 @@ func BenchmarkEncodeReceipt(b *testing.B) {
 func BenchmarkRoundTrip(b *testing.B) {
 	for _, window := range []int{1, 64, 512} {
 		b.Run("inflight="+strconv.Itoa(window), func(b *testing.B) {
-			c, send := newRig(b, Options{}).dial(DialOptions{}), sampleSend(b)
+			c, send := newRig(b, Options{Lends: func(int) bool { return true }}).dial(DialOptions{}), sampleSend(b)
 			send.Code = codeSend
 			slots := make(chan struct{}, window)
 			done := func(_ *Command, err error) {

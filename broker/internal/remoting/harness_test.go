@@ -52,7 +52,7 @@ type testNode struct {
 	config   service.Config
 	site     http.Handler
 	Core     *core.Core
-	t        *testing.T
+	t        testing.TB
 	endpoint route.Endpoint
 	log      logBuffer
 	stop     func()
@@ -76,11 +76,11 @@ func (l *logBuffer) String() string {
 }
 
 // startNode starts a one-node cluster with one group.
-func startNode(t *testing.T, tune ...func(*service.Config)) *testNode {
+func startNode(t testing.TB, tune ...func(*service.Config)) *testNode {
 	return startCluster(t, 1, 1, tune...)[0]
 }
 
-func startCluster(t *testing.T, size, groups int, tune ...func(*service.Config)) []*testNode {
+func startCluster(t testing.TB, size, groups int, tune ...func(*service.Config)) []*testNode {
 	portsEach := 6 + groups*route.GroupPortStride
 	base := freeport.Block(t, size*portsEach)
 	var join []string
@@ -165,7 +165,7 @@ func byRole(t *testing.T, nodes []*testNode) (leader *testNode, followers []*tes
 // client speaks raw Remoting to one port.
 type client struct {
 	*transport.Conn
-	t *testing.T
+	t testing.TB
 	// pushed receives the broker's requests.
 	pushed chan *transport.Request
 }
@@ -240,7 +240,7 @@ func (c *client) number(key string, command *transport.Command) int64 {
 	return number(c.t, c.must(command), key)
 }
 
-func number(t *testing.T, response *transport.Command, key string) int64 {
+func number(t testing.TB, response *transport.Command, key string) int64 {
 	t.Helper()
 	value, err := strconv.ParseInt(response.Fields.Get(key), 10, 64)
 	require.NoError(t, err, "field %s of %v", key, response.Fields)
@@ -262,13 +262,13 @@ func (c *client) awaitPush(code int) *transport.Request {
 	}
 }
 
-func decodeJSON[T any](t *testing.T, response *transport.Command) (body T) {
+func decodeJSON[T any](t testing.TB, response *transport.Command) (body T) {
 	t.Helper()
 	require.NoError(t, json.Unmarshal(response.Body, &body))
 	return body
 }
 
-func recordsOf(t *testing.T, response *transport.Command) (records []record.Record) {
+func recordsOf(t testing.TB, response *transport.Command) (records []record.Record) {
 	t.Helper()
 	for rest := response.Body; len(rest) > 0; {
 		r, after, err := record.Cut(rest)

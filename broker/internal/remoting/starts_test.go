@@ -18,7 +18,7 @@ import (
 )
 
 // expireFirst has retention take the first message of a queue, so that it is no longer young.
-func expireFirst(t *testing.T, g *core.Group, topic string, queue int32) {
+func expireFirst(t testing.TB, g *core.Group, topic string, queue int32) {
 	require.NoError(t, g.Refresh(t.Context()))
 	id, _ := g.Store().TopicID(topic)
 	require.Eventually(t, func() bool {

@@ -38,6 +38,8 @@ const (
 func TestMain(m *testing.M) {
 	if flag.Parse(); flag.Lookup("test.bench").Value.String() == "" {
 		iosync.Simulate()
+	} else {
+		_ = flag.Set("test.run", "^$") // the tests would hang on the real locks that a benchmark needs
 	}
 	goleak.VerifyTestMain(m)
 }
