@@ -11,8 +11,9 @@ const (
 	minPause = 200 * time.Microsecond
 	// fastestWindow is how long the fastest commit is remembered, at the least.
 	fastestWindow = 30 * time.Second
-	// restTime is how long there is no pause after one that gathered nothing.
-	restTime = time.Second
+	// After maxFruitless pauses in a row that gathered nothing, there is none for restTime.
+	maxFruitless = 4
+	restTime     = time.Second
 )
 
 // pause holds back the next entry while commits are congested, so that more commands share its syncs.
@@ -27,7 +28,9 @@ type pause struct {
 	end     time.Time
 	awaited int // commands
 	held    int // those that it first held back
-	restEnd time.Time
+
+	fruitless int // pauses in a row
+	restEnd   time.Time
 }
 
 // begin starts a pause after a commit. awaited counts the commands that it answered and those that wait.
@@ -47,14 +50,18 @@ func (p *pause) begin(now time.Time, took time.Duration, awaited int) {
 
 // left returns how much longer so many commands should wait for others.
 func (p *pause) left(now time.Time, waiting int) time.Duration {
-	left := p.end.Sub(now)
-	switch {
-	case waiting == 0 || waiting >= p.awaited || now.Before(p.restEnd):
-	case left >= minPause:
+	if left := p.end.Sub(now); left >= minPause && 0 < waiting && waiting < p.awaited && !now.Before(p.restEnd) {
 		p.held = cmp.Or(p.held, waiting)
 		return left
-	case waiting == p.held: // as for a lone consumer, which acknowledges many messages and then pops once
-		p.restEnd = now.Add(restTime)
+	}
+	switch {
+	case p.held == 0:
+	case waiting > p.held:
+		p.fruitless = 0
+	default: // as for a lone consumer, which acknowledges many messages and then pops once
+		if p.fruitless++; p.fruitless >= maxFruitless {
+			p.restEnd = now.Add(restTime)
+		}
 	}
 	return 0
 }

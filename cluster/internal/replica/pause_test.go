@@ -39,20 +39,26 @@ func TestPause(t *testing.T) {
 	}
 }
 
-func TestAPauseThatGathersNothingIsNotRepeatedSoon(t *testing.T) {
-	for gathered, repeated := range []bool{false, true} {
-		var p pause
-		now := time.Unix(1e9, 0)
-		p.begin(now, time.Millisecond, 10)
+func TestOnlyPausesThatKeepGatheringNothingAreGivenUp(t *testing.T) {
+	var p pause
+	now := time.Unix(1e9, 0)
+	p.begin(now, time.Millisecond, 10)
+	pauses := func(gathered int) bool {
 		p.begin(now, time.Second, 10)
-		now = now.Add(p.left(now, 1))
+		left := p.left(now, 1)
+		now = now.Add(left)
 		assert.Zero(t, p.left(now, 1+gathered))
-		p.begin(now, time.Second, 10)
-		assert.Equal(t, repeated, p.left(now, 1) > 0)
-		now = now.Add(restTime)
-		p.begin(now, time.Second, 10)
-		assert.Equal(t, maxPause, p.left(now, 1))
+		return left > 0
 	}
+	for i := range 3 * maxFruitless {
+		assert.True(t, pauses(i%maxFruitless/(maxFruitless-1)), "pause %d", i)
+	}
+	for range maxFruitless {
+		assert.True(t, pauses(0))
+	}
+	assert.False(t, pauses(0))
+	now = now.Add(restTime)
+	assert.True(t, pauses(0))
 }
 
 func TestASenderThatComesBackEarlyIsAwaitedOnce(t *testing.T) {
