@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/retry"
@@ -97,6 +98,31 @@ func (s *Service) Settle(ctx context.Context, r Receipt) error {
 		}
 		return err
 	})
+}
+
+// SettleAll is Settle for each receipt, all at once. Only those that fail at first take a goroutine.
+func (s *Service) SettleAll(ctx context.Context, receipts []Receipt) []error {
+	outcomes := make([]error, len(receipts))
+	var pending sync.WaitGroup
+	for i, r := range receipts {
+		if g := s.core.GroupAt(r.Group); g == nil {
+			outcomes[i] = fsm.ErrStaleReceipt
+		} else {
+			pending.Add(1)
+			Acknowledge(g, r.PopReceipt, func(err error) {
+				outcomes[i] = err
+				pending.Done()
+			})
+		}
+	}
+	pending.Wait()
+	for i, r := range receipts {
+		if outcomes[i] != nil {
+			pending.Go(func() { outcomes[i] = s.Settle(ctx, r) })
+		}
+	}
+	pending.Wait()
+	return outcomes
 }
 
 // Postpone hides a message for a time from now. Its receipt stays valid.

@@ -3,7 +3,6 @@ package service
 import (
 	"github.com/raftmq/raftmq/broker/internal/pop"
 	"github.com/raftmq/raftmq/fsm"
-	"github.com/raftmq/raftmq/internal/loop"
 	"github.com/raftmq/raftmq/internal/record"
 )
 
@@ -42,7 +41,7 @@ func (c *Call) Settle(receipts ...pop.Receipt) (outcomes []error, _ error) {
 	if len(receipts) == 1 {
 		return []error{c.pops.Settle(c.ctx, receipts[0])}, nil
 	}
-	return loop.Parallel(receipts, func(_ int, receipt pop.Receipt) error { return c.pops.Settle(c.ctx, receipt) }), nil
+	return c.pops.SettleAll(c.ctx, receipts), nil
 }
 
 // Postpone is pop.Service.Postpone.

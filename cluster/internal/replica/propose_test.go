@@ -233,3 +233,35 @@ func BenchmarkProposeFromManyGoroutines(b *testing.B) {
 		}
 	})
 }
+
+// Three groups of three replicas share one disk, so their commits are congested and the leaders pause.
+func BenchmarkProposeInThreeGroups(b *testing.B) {
+	var leaders []*node
+	for range 3 {
+		leader, _ := newGroup(b, 3, 0).roles()
+		leaders = append(leaders, leader)
+	}
+	entries := func() (count uint64) {
+		for _, leader := range leaders {
+			count += leader.Status().LastIndex
+		}
+		return count
+	}
+	command, slots, before := message(0, 0, 1024), make(chan struct{}, 512), entries()
+	var pending sync.WaitGroup
+	done := func(_ []byte, err error) {
+		if err != nil {
+			b.Error(err)
+		}
+		<-slots
+		pending.Done()
+	}
+	for i := 0; b.Loop(); i++ {
+		slots <- struct{}{}
+		pending.Add(1)
+		leaders[i%len(leaders)].Propose(command, done)
+	}
+	pending.Wait()
+	b.ReportMetric(float64(b.N)/b.Elapsed().Seconds(), "msg/s")
+	b.ReportMetric(float64(b.N)/float64(entries()-before), "msg/entry")
+}
