@@ -18,6 +18,9 @@ const (
 	adminDrain       = "node/drain"
 	adminTransfer    = "leader/transfer"
 	adminAddGroup    = "cluster/add-group"
+	adminRetireGroup = "cluster/retire-group"
+	adminPlan        = "cluster/plan"
+	adminPause       = "cluster/pause"
 	adminUpgrade     = "cluster/upgrade"
 	adminVerify      = "verify"
 	adminBackupBegin = "backup/begin"
@@ -72,13 +75,13 @@ func (a *Admin) Status(ctx context.Context) (Status, error) {
 	return peer.Ask[Status](ctx, a.call, adminStatus, peer.None{})
 }
 
-// AddNode admits a node that is running and waiting, and returns once it votes in every group.
+// AddNode admits a node that is running and waiting, and returns once the replicas that it is to hold have moved to it.
 func (a *Admin) AddNode(ctx context.Context, node string) error {
 	return a.call.Do(ctx, adminAdd, node)
 }
 
-// RemoveNode takes a node out of the cluster, unless that would lose a majority. A running node is
-// drained first unless now is set, and stops with ErrRemoved.
+// RemoveNode takes a node out of the cluster, unless that would lose a majority or its replicas have nowhere
+// to go. A running node is drained first unless now is set, and stops with ErrRemoved once they have moved.
 func (a *Admin) RemoveNode(ctx context.Context, node string, now bool) error {
 	return a.call.Do(ctx, adminRemove, removeRequest{Node: node, Now: now})
 }
@@ -100,10 +103,25 @@ func (a *Admin) TransferLeader(ctx context.Context, group, node string) (string,
 	return peer.Ask[string](ctx, a.call, adminTransfer, transferRequest{Group: group, To: node})
 }
 
-// AddGroup adds a group, for "" under the next default name, and returns its name once every node serves it.
+// AddGroup adds a group, for "" under the next default name, and returns its name once its holders serve it.
 // Unlike the other changes it is not to be repeated blindly with "": each call would add a group.
 func (a *Admin) AddGroup(ctx context.Context, name string) (string, error) {
 	return peer.Ask[string](ctx, a.call, adminAddGroup, name)
+}
+
+// RetireGroup takes a group that is empty out of the cluster, for good.
+func (a *Admin) RetireGroup(ctx context.Context, name string) error {
+	return a.call.Do(ctx, adminRetireGroup, name)
+}
+
+// Plan returns the moves that are under way and those that are due. It changes nothing.
+func (a *Admin) Plan(ctx context.Context) (Plan, error) {
+	return peer.Ask[Plan](ctx, a.call, adminPlan, peer.None{})
+}
+
+// Pause stops all moves of replicas, or lets them go on.
+func (a *Admin) Pause(ctx context.Context, paused bool) error {
+	return a.call.Do(ctx, adminPause, paused)
 }
 
 // Upgrade raises the feature level to the one that every member supports. Older binaries cannot run afterwards.

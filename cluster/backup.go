@@ -32,7 +32,7 @@ func describeBackup(m backup.Manifest, held, copied []store.Range) Backup {
 		}
 		return bytes
 	}
-	return Backup{m.Roster.ClusterName, time.UnixMilli(m.Time), len(m.Checkpoints), sum(held), sum(copied)}
+	return Backup{m.Roster.ClusterName, time.UnixMilli(m.Time), len(m.Roster.Active()), sum(held), sum(copied)}
 }
 
 // Backup brings the backup in a directory up to date, with all that was acknowledged before the
@@ -55,7 +55,8 @@ func (a *Admin) Backup(ctx context.Context, path string, progress func(Progress)
 		return made, err
 	}
 	lacking := make([]store.Range, len(held))
-	for group, r := range held {
+	for _, group := range manifest.Roster.Active() {
+		r := held[group]
 		lacking[group] = dir.Lacking(group, r)
 		if continues, err := a.continuesBackup(ctx, dir, id, group, r, lacking[group].From); !continues {
 			return made, cmp.Or(err, fmt.Errorf("the backup in %s is damaged, or the cluster's files were rolled back since; choose an empty directory", path))
@@ -63,7 +64,8 @@ func (a *Admin) Backup(ctx context.Context, path string, progress func(Progress)
 	}
 	made = describeBackup(manifest, held, lacking)
 	copied := Progress{TotalBytes: made.CopiedBytes}
-	for group, r := range lacking {
+	for _, group := range manifest.Roster.Active() {
+		r := lacking[group]
 		err := dir.Write(group, r, manifest.Roster.SegmentBytes, func(from store.LogOffset) ([]byte, error) {
 			chunk, err := a.readBackup(ctx, backupRead{ID: id, Part: group, Range: store.Range{From: from, To: r.To}})
 			copied.DoneBytes += int64(len(chunk))

@@ -24,15 +24,15 @@ func TestOnlyAMajorityCanBeShortOfSpace(t *testing.T) {
 			}
 			return nil
 		})
-		require.Zero(t, n.Capacity().Shortfall(bounded(t)))
+		require.Zero(t, n.Capacity().Shortfalls(bounded(t))[0])
 	}
 
 	nodes[1].stop()
-	require.Zero(t, nodes[0].Capacity().Shortfall(bounded(t)), "a node that is down")
+	require.Zero(t, nodes[0].Capacity().Shortfalls(bounded(t))[0], "a node that is down")
 	nodes[1].MinFreeBytes = noDiskIsThisLarge / 4
 	start(nodes[1])
 	eventually(t, "the lesser of two shortfalls", func() error {
-		if short := nodes[0].Capacity().Shortfall(bounded(t)); short < noDiskIsThisLarge/4 || short > noDiskIsThisLarge/2 {
+		if short := nodes[0].Capacity().Shortfalls(bounded(t))[0]; short < noDiskIsThisLarge/4 || short > noDiskIsThisLarge/2 {
 			return fmt.Errorf("short of %d bytes", short)
 		}
 		return nil

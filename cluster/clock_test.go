@@ -49,7 +49,7 @@ func TestClocksAreComparedWhileTheDiskHangs(t *testing.T) {
 			return now.Add(time.Duration(jump.Load())), monotonic
 		}
 	})[0]
-	g := n.Directory().Metadata()
+	g := n.groups.held(0)
 	require.NoError(t, g.commit(bounded(t), &fsm.PutTopic{Topic: fsm.Topic{Name: "t", ReadQueues: 1, WriteQueues: 1, Perm: 6}}))
 	// An entry that fills a segment holds the FSM's tables while it waits for the disk.
 	records := bytes.Repeat(record.Append(nil, &record.Message{Topic: "t", Body: make([]byte, 600<<10)}), 3)

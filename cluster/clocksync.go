@@ -21,7 +21,7 @@ const (
 	saveClockEvery     = clock.LongStop / 10
 )
 
-// clockSyncer keeps the node's clock in step with those of the voters.
+// clockSyncer keeps the node's clock in step with those of the metadata's voters.
 type clockSyncer struct {
 	*base
 	groups *Directory
@@ -34,7 +34,7 @@ func (s clockSyncer) start() {
 		s.log.Warn("cannot read when this node last ran; going by its logs", "error", err)
 	}
 	if memory.Seen.IsZero() {
-		for _, g := range s.groups.All() {
+		for _, g := range s.groups.replicas() {
 			if stamp := g.FSM().Now(); stamp > max(memory.Seen.UnixMilli(), 0) {
 				memory.Seen = time.UnixMilli(stamp)
 			}
@@ -68,7 +68,7 @@ func (s clockSyncer) keepComparing(ctx context.Context) {
 }
 
 func (s clockSyncer) compare(ctx context.Context) {
-	voters := s.groups.voters()
+	voters := s.groups.metadata.group().votingNodes()
 	answers := loop.Parallel(voters, func(_ int, name string) bool {
 		instances, _ := s.mesh.Find(name)
 		return name == s.mesh.Self() ||

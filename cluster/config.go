@@ -19,6 +19,7 @@ import (
 	"github.com/raftmq/raftmq/cluster/internal/space"
 	"github.com/raftmq/raftmq/internal/disk"
 	"github.com/raftmq/raftmq/internal/network"
+	"github.com/raftmq/raftmq/internal/settings"
 )
 
 // Default ports.
@@ -29,8 +30,10 @@ const (
 
 // Limits of a cluster.
 const (
-	MaxGroups    = 16
-	MaxNodes     = 16
+	MaxGroups = 256
+	MaxNodes  = 100
+	// maxUnplaced is the limit of both while every node holds every group.
+	maxUnplaced  = 16
 	maxMetaBytes = 256
 )
 
@@ -55,6 +58,11 @@ type Config struct {
 	Join []string
 	// Expect is the number of founders. With Join and no Expect the node founds nothing and waits to be added.
 	Expect int
+
+	// Zone names what may fail together with this node, such as its rack.
+	Zone string
+	// Placement holds until the cluster has stored its settings, and for a cluster that this node founds.
+	Placement Placement
 
 	// These go into the founding record, and are ignored once there is one.
 	ClusterName  string
@@ -81,6 +89,13 @@ type Config struct {
 
 	// impairment lets tests give the node a reason not to lead.
 	impairment func() error
+}
+
+// Placement is the part of settings.Values that says where replicas go.
+type Placement struct {
+	Replicas  int
+	HealAfter time.Duration
+	MoveRate  int64 // 0 = the default
 }
 
 // Host is the machine that a node runs on. A field that is nil means the real one; a simulation sets them all.
@@ -151,7 +166,18 @@ func (c Config) check() error {
 			return err
 		}
 	}
+	if c.Zone != "" {
+		if err := checkName("zone", c.Zone); err != nil {
+			return err
+		}
+	}
 	return cmp.Or(checkName("node", c.Name), checkName("cluster", c.ClusterName))
+}
+
+// groupsPerFounder returns how many groups each founder is to hold.
+func (c Config) groupsPerFounder() int {
+	founders := max(c.Expect, 1)
+	return (c.Groups*min(cmp.Or(c.Placement.Replicas, settings.DefaultReplicas), founders) + founders - 1) / founders
 }
 
 var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
@@ -163,7 +189,13 @@ func checkName(kind, name string) error {
 	return nil
 }
 
-func defaultBrokerName(index int) string { return fmt.Sprintf("broker-%c", 'a'+index) }
+// defaultBrokerName goes from broker-a to broker-z, and on with broker-aa.
+func defaultBrokerName(index int) string {
+	if index < 26 {
+		return fmt.Sprintf("broker-%c", 'a'+index)
+	}
+	return fmt.Sprintf("broker-%c%c", 'a'+index/26-1, 'a'+index%26)
+}
 
 // withPort returns the distinct addresses, each with port unless it has one.
 func withPort(addresses []string, port int) []string {

@@ -51,6 +51,14 @@ func (d *Drainer) drain(ctx context.Context, r drainRequest) error {
 	return nil
 }
 
+// linger is the duty of a node that is being removed. Once it holds nothing, it waits for its clients, and then says so.
+func (d *Drainer) linger(ctx context.Context, changes *rosterEditor) {
+	roster, name := d.roster.Current(), d.mesh.Self()
+	if self := roster.Node(name); self != nil && self.Lingers && !holdsAny(roster, name) && d.drainHere(ctx, drainRequest{}) == nil {
+		_ = changes.endLingering(ctx, name) // or the next turn does
+	}
+}
+
 func (d *Drainer) drainHere(ctx context.Context, r drainRequest) error {
 	d.health.setDraining(!r.Cancel)
 	if r.Cancel {
@@ -58,7 +66,9 @@ func (d *Drainer) drainHere(ctx context.Context, r drainRequest) error {
 		return nil
 	}
 	d.log.Info("draining")
-	if err := d.loops.Await(ctx, func() bool { return !d.health.Draining() || !slices.ContainsFunc(d.groups.All(), (*Group).IsLeader) }); err != nil {
+	if err := d.loops.Await(ctx, func() bool {
+		return !d.health.Draining() || !slices.ContainsFunc(d.groups.replicas(), (*Group).IsLeader)
+	}); err != nil {
 		return fmt.Errorf("%s is draining, and still leads: %w", d.mesh.Self(), err)
 	}
 	// A node whose disk hangs is not worth keeping for its clients' sake.

@@ -6,24 +6,24 @@ import (
 	"slices"
 
 	"github.com/raftmq/raftmq/cluster/internal/peer"
+	"github.com/raftmq/raftmq/cluster/internal/placement"
 	"github.com/raftmq/raftmq/fsm"
 )
 
-// addGroup founds one more group on all members, and returns its name once each serves it.
-func (e *rosterEditor) addGroup(ctx context.Context, name string) (string, error) {
+// addGroup founds one more group, and returns its name once each of its holders serves it.
+func (e *rosterEditor) addGroup(ctx context.Context, wanted string) (string, error) {
+	var group fsm.RosterGroup
 	var index int
 	err := e.change(ctx, func(r *fsm.Roster) (err error) {
-		index = len(r.Groups)
-		if name, err = nameGroup(r.Groups, name); err != nil {
+		index, group = len(r.Groups), fsm.RosterGroup{}
+		if err := checkLimit(*r, index, MaxGroups, "groups"); err != nil {
 			return err
 		}
-		reports, err := e.reportsOfAll(ctx, *r)
-		if err != nil {
+		if group.Name, err = nameGroup(r.Groups, wanted); err != nil {
 			return err
 		}
-		group := fsm.RosterGroup{Name: name}
-		for _, report := range reports {
-			group.Founders = append(group.Founders, report.Seed)
+		if err := e.chooseFounders(ctx, *r, &group); err != nil {
+			return err
 		}
 		r.Groups = append(r.Groups, group)
 		return nil
@@ -32,11 +32,39 @@ func (e *rosterEditor) addGroup(ctx context.Context, name string) (string, error
 		return "", err
 	}
 	if err := e.loops.Await(ctx, func() bool {
-		return every(e.roster.Current().Names(), func(node string) bool { return e.readiness.ask(ctx, node, requirements{Groups: []int{index}}) == nil })
+		return every(e.roster.Current().PlacementOf(index).Holders, func(node string) bool {
+			return e.readiness.ask(ctx, node, requirements{Groups: []int{index}}) == nil
+		})
 	}); err != nil {
-		return "", fmt.Errorf("%s was added, and not every node serves it yet: %w", name, err)
+		return "", fmt.Errorf("%s was added, and not every one of its nodes serves it yet: %w", group.Name, err)
 	}
-	return name, nil
+	return group.Name, nil
+}
+
+// chooseFounders gives a new group the emptiest nodes that are up, or below the placement level all.
+func (e *rosterEditor) chooseFounders(ctx context.Context, roster fsm.Roster, group *fsm.RosterGroup) error {
+	if roster.Level >= fsm.PlacementLevel && !roster.HasDirectory() {
+		return fmt.Errorf("refused: %w", fsm.ErrMetadataMoved)
+	}
+	c, reports := e.surveyor.survey(ctx, roster)
+	if roster.Placed() {
+		c.Groups = append(c.Groups, placement.Group{Index: len(roster.Groups)})
+		group.Placement.Holders = placement.Fill(c)[len(roster.Groups)]
+	}
+	if !roster.Placed() || len(group.Placement.Holders) < min(c.Copies, len(c.Nodes)) {
+		if err := checkAllAnswer(roster, reports); err != nil {
+			return err
+		}
+	}
+	for _, r := range reports {
+		if !roster.Placed() || group.Placement.Serves(r.Node) {
+			group.Founders = append(group.Founders, r.Seed)
+		}
+	}
+	if wanted := min(c.Copies, len(c.Nodes)); len(group.Founders) < wanted {
+		return fmt.Errorf("refused: the group needs %d nodes, and all but %d are draining or impaired; see `raftmq node list`", wanted, len(group.Founders))
+	}
+	return nil
 }
 
 // nameGroup checks the name wanted for one more group, or chooses one.
@@ -44,11 +72,8 @@ func nameGroup(groups []fsm.RosterGroup, name string) (string, error) {
 	taken := func(name string) bool {
 		return slices.ContainsFunc(groups, func(g fsm.RosterGroup) bool { return g.Name == name })
 	}
-	switch {
-	case len(groups) >= MaxGroups:
-		return "", fmt.Errorf("a cluster has at most %d groups", MaxGroups)
-	case taken(name):
-		return "", fmt.Errorf("there is already a group %q", name)
+	if taken(name) {
+		return "", fmt.Errorf("there is already a group %q, or was one that has been retired", name)
 	}
 	for i := 0; name == ""; i++ {
 		if candidate := defaultBrokerName((len(groups) + i) % MaxGroups); !taken(candidate) {
@@ -67,8 +92,8 @@ type Upgrade struct {
 // upgrade raises the feature level to what the members' binaries support, and returns once every group has it.
 func (e *rosterEditor) upgrade(ctx context.Context, _ peer.None) (u Upgrade, err error) {
 	err = e.change(ctx, func(r *fsm.Roster) error {
-		reports, err := e.reportsOfAll(ctx, *r)
-		if err != nil {
+		reports := e.gatherReports(ctx, r.Names())
+		if err := checkAllAnswer(*r, reports); err != nil {
 			return err
 		}
 		byLevel := func(a, b report) int { return a.Level - b.Level }
@@ -86,22 +111,24 @@ func (e *rosterEditor) upgrade(ctx context.Context, _ peer.None) (u Upgrade, err
 	if err != nil {
 		return u, err
 	}
-	if err := e.loops.Await(ctx, func() bool { return every(e.groups.All(), func(g *Group) bool { return g.FSM().Level() >= u.To }) }); err != nil {
+	if err := e.loops.Await(ctx, func() bool {
+		return every(e.groups.Served(), func(g *Group) bool { return g.FSM().Level() >= u.To }) &&
+			(u.To < fsm.PlacementLevel || e.roster.Current().HasDirectory())
+	}); err != nil {
 		return u, fmt.Errorf("the cluster is committed to feature level %d, and not every group has it yet: %w", u.To, err)
 	}
 	return u, nil
 }
 
-// reportsOfAll returns a report from each member, for a change that concerns them all.
-func (e *rosterEditor) reportsOfAll(ctx context.Context, roster fsm.Roster) ([]report, error) {
-	reports := e.gatherReports(ctx, roster.Names())
+// checkAllAnswer refuses a change that concerns every member, unless each stays and has given a report.
+func checkAllAnswer(roster fsm.Roster, reports []report) error {
 	for i, r := range reports {
 		if roster.Nodes[i].Leaving {
-			return nil, fmt.Errorf("refused: %s is being removed; try again once that is done", r.Node)
+			return fmt.Errorf("refused: %s is being removed; try again once that is done", r.Node)
 		}
 		if r.err != nil {
-			return nil, fmt.Errorf("refused: every member must be running, and %s does not answer (%w); start it or remove it", r.Node, r.err)
+			return fmt.Errorf("refused: every member must be running, and %s does not answer (%w); start it or remove it", r.Node, r.err)
 		}
 	}
-	return reports, nil
+	return nil
 }

@@ -36,50 +36,84 @@ func (g *Group) open() error {
 
 func (g *Group) replicaConfig() replica.Config {
 	roster := g.roster.Current()
-	return replica.Config{
+	share := groupsPerNode(roster, g.config.Name)
+	config := replica.Config{
 		Volume: g.config.Host.Disk, Dir: g.dir.Group(g.index), Group: g.name, Logger: g.config.Logger, KeyIndex: g.config.KeyIndex,
-		OnChange: g.loops.AnnounceChange, MayLead: g.health.checkMayLead, Disk: g.space, Watchdog: &g.space.Watchdog, Now: g.stamp,
-		SegmentBytes: roster.SegmentBytes, CheckpointBytes: g.space.CheckpointBytes(len(roster.Groups)),
-		MaxLogFileBytes: g.space.MaxLogFileBytes(len(roster.Groups)),
-		OnSync:          func(took time.Duration) { g.config.OnSync(g.name, took) },
+		OnChange: g.loops.AnnounceChange, MayLead: g.checkMayLead, Disk: groupDisk{g.space, g}, Watchdog: &g.space.Watchdog, Now: g.stamp,
+		SegmentBytes: roster.SegmentBytes, CheckpointBytes: g.space.CheckpointBytes(share), MaxLogFileBytes: g.space.MaxLogFileBytes(share),
+		OnSync: func(took time.Duration) { g.config.OnSync(g.name, took) }, Pace: g.paceArrival,
 		Dial: func(ctx context.Context, target replica.ID) (net.Conn, error) {
 			return g.mesh.DialReplica(ctx, g.index, target)
 		},
 	}
+	if g.isMetadata() {
+		config.CheckpointBytes, config.KeyIndex = min(config.CheckpointBytes, metadataCheckpointBytes), false
+	}
+	return config
 }
 
-// ensureFolder creates the folder if there is none. A founder does so as a voter only once: having voted
-// or acknowledged anything, it could not remember it.
-func (g *Group) ensureFolder() error {
-	state, path := g.dir.State(), g.dir.Group(g.index)
-	founders := state.Roster.Groups[g.index].Founders
-	exists, err := g.dir.HasGroup(g.index)
-	switch {
-	case err != nil || exists:
-	case g.index < state.Built:
-		if err = g.checkCopyExists(fmt.Errorf("%s is missing", path)); err == nil {
-			g.log.Warn("the group's folder is missing; copying it from the other nodes", "folder", path)
-			err = g.createEmpty()
+// metadataCheckpointBytes keeps the Raft log of the metadata group small, since its commands are.
+const metadataCheckpointBytes = 16 << 20
+
+// groupsPerNode returns how many groups with messages share a node's disk: those that it holds, or its share of all.
+func groupsPerNode(roster fsm.Roster, node string) int {
+	replicas, held := 0, 0
+	for _, index := range roster.Active() {
+		if replicas += len(roster.PlacementOf(index).Holders); roster.Keeps(node, index) {
+			held++
 		}
-	case slices.Contains(founders, state.Seed):
-		err = replica.Create(g.config.Host.Disk, path, replica.ID(state.Seed), firstVoters(founders, g.index))
-	default:
-		err = g.createEmpty()
 	}
-	if err != nil || g.index < state.Built {
-		return err
+	return max(held, replicas/max(len(roster.Nodes), 1), 1)
+}
+
+// createFounded creates the replicas that this node founds. It does so only once: having voted or
+// acknowledged anything, a replica that is created again could not remember it.
+func (d *Directory) createFounded(roster fsm.Roster) error {
+	state := d.dir.State()
+	if state.Built == len(roster.Groups) && state.MetadataBuilt == roster.Placed() {
+		return nil
 	}
-	return g.dir.Update(func(s *datadir.State) error {
-		s.Built = g.index + 1
+	for _, index := range indexes(roster) {
+		if state.HasBuilt(index) || !roster.Keeps(state.Name, index) {
+			continue
+		}
+		self, voters := replica.NewID(state.Name), []replica.ID(nil)
+		if founders := roster.Group(index).Founders; slices.Contains(founders, state.Seed) {
+			self, voters = replica.ID(state.Seed), firstVoters(founders, index)
+		}
+		exists, err := d.dir.HasGroup(index)
+		if err == nil && !exists {
+			err = replica.Create(d.config.Host.Disk, d.dir.Group(index), self, voters)
+		}
+		if err != nil {
+			return fmt.Errorf("create %s: %w", roster.Group(index).Name, err)
+		}
+	}
+	return d.dir.Update(func(s *datadir.State) error {
+		s.NoteBuilt(roster)
 		return nil
 	})
+}
+
+// ensureFolder creates an empty replica if there is none.
+func (g *Group) ensureFolder() error {
+	if exists, err := g.dir.HasGroup(g.index); err != nil || exists {
+		return err
+	}
+	if path := g.dir.Group(g.index); g.isMetadata() || g.placement().Serves(g.config.Name) {
+		if err := g.checkCopyExists(fmt.Errorf("%s is missing", path)); err != nil {
+			return err
+		}
+		g.log.Warn("the group's folder is missing; copying it from the other nodes", "folder", path)
+	}
+	return g.createEmpty()
 }
 
 // firstVoters rotates the founders by group, because the first of them stands for election first.
 func firstVoters(founders []string, group int) []replica.ID {
 	voters := make([]replica.ID, len(founders))
 	for i := range voters {
-		voters[i] = replica.ID(founders[(group+i)%len(founders)])
+		voters[i] = replica.ID(founders[(len(founders)+group+i)%len(founders)])
 	}
 	return voters
 }
@@ -89,7 +123,7 @@ func (g *Group) createEmpty() error {
 }
 
 func (g *Group) checkCopyExists(loss error) error {
-	if len(g.dir.State().Roster.Nodes) == 1 {
+	if slices.Equal(g.placement().Holders, []string{g.config.Name}) {
 		return fmt.Errorf("%w; no other node has a copy, so see `raftmq restore --help`", loss)
 	}
 	return nil

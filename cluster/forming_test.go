@@ -158,7 +158,7 @@ func TestThePeerPortAdmitsOnlyTheIntendedCaller(t *testing.T) {
 		`not in cluster ""`:       {Purpose: peer.Member, Target: n.mesh.Gossip.Instance()},
 		`not "n1/former"`:         {Purpose: peer.Replica, Cluster: id, Target: "n1/former"},
 		`not "n1@earlier"`:        {Purpose: peer.Member, Cluster: id, Target: "n1@earlier"},
-		"has not opened group -1": {Purpose: peer.Replica, Cluster: id, Group: -1, Target: server},
+		"has not opened group -2": {Purpose: peer.Replica, Cluster: id, Group: -2, Target: server},
 		"no purpose 99":           {Purpose: 99, Cluster: id},
 	} {
 		require.ErrorContains(t, dial(hello), want)
@@ -193,7 +193,7 @@ func TestBadSettingsAreNamed(t *testing.T) {
 		`lists "a" twice`:              {Name: "n1", Groups: 2, BrokerNames: []string{"a", "a"}},
 		"lists 2 names for 1 groups":   {Name: "n1", BrokerNames: []string{"a", "b"}},
 		"--expect 3 needs --join":      {Name: "n1", Expect: 3},
-		"--groups is 17":               {Name: "n1", Groups: MaxGroups + 1},
+		"--groups is 257":              {Name: "n1", Groups: MaxGroups + 1},
 		"needs at least 16":            {Name: "n1", Secret: "short"},
 		"client addresses take 257 by": {Name: "n1", Meta: slices.Repeat([]byte{1}, maxMetaBytes+1)},
 	} {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/raftmq/raftmq/cluster/internal/replica"
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/codec"
 	"github.com/raftmq/raftmq/internal/iosync"
 	"github.com/raftmq/raftmq/internal/nodeinfo"
 )
@@ -17,28 +18,49 @@ import (
 // ErrUnknown ends a proposal that may have been committed, or may yet be. After any other error it surely was not.
 var ErrUnknown = replica.ErrUnknown
 
-// Group is one Raft log and one broker name, as this node hosts it.
+// Group is one Raft log, as this node hosts it. All but the metadata group are a broker name.
 type Group struct {
 	*base
-	health *Health
+	groups *Directory
 	index  int
 	name   string
 	log    *slog.Logger // the base's, with the name
+	// ctx ends when the replica is closed for good.
+	ctx    context.Context
+	cancel context.CancelFunc
 
 	current    atomic.Pointer[replica.Replica]
 	pinnedTerm atomic.Uint64               // an operator chose this node to lead, up to this term
 	ahead      atomic.Pointer[clockSample] // set while the log's clock is ahead
 	retention  atomic.Pointer[nodeinfo.Retention]
+	lister     atomic.Pointer[lister]
+	fullDisk   fullDisk
 
 	mu     iosync.Mutex // held while the replica is replaced
 	onOpen []func(*fsm.FSM)
 	closed bool
 }
 
+func newGroup(d *Directory, index int, name string) *Group {
+	g := &Group{base: d.base, groups: d, index: index, name: name, log: d.log.With("group", name)}
+	g.ctx, g.cancel = context.WithCancel(d.loops.Context())
+	return g
+}
+
+func (g *Group) isMetadata() bool { return g.index == fsm.MetadataIndex }
+
+func (g *Group) placement() fsm.Placement { return g.roster.Current().PlacementOf(g.index) }
+
+// bytes returns the size of the CommitLog that retention has left.
+func (g *Group) bytes() int64 {
+	messages := g.FSM().Store()
+	return int64(messages.ConfirmOffset() - messages.MinOffset())
+}
+
 // Name returns the broker name.
 func (g *Group) Name() string { return g.name }
 
-// Index returns the group's position in Directory.All.
+// Index returns the group's position in the roster.
 func (g *Group) Index() int { return g.index }
 
 func (g *Group) replica() *replica.Replica { return g.current.Load() }
@@ -104,7 +126,7 @@ func (g *Group) AwaitReadIndex(ctx context.Context) error {
 }
 
 func (g *Group) checkFollowing() error {
-	if g.IsLeader() {
+	if g.IsLeader() || !g.isClosedByDisk() {
 		return nil
 	}
 	return g.space.CheckFollowing()
@@ -120,16 +142,23 @@ func (g *Group) Barrier(ctx context.Context) error {
 
 // commit proposes a command, and returns its refusal or failure.
 func (g *Group) commit(ctx context.Context, command fsm.Command) error {
+	return g.commitFor(ctx, command, nil)
+}
+
+// commitFor is commit that fills a result.
+func (g *Group) commitFor(ctx context.Context, command fsm.Command, result codec.Value) error {
+	var data []byte
 	outcome := make(chan error, 1)
-	g.Propose(fsm.Encode(command), func(result []byte, err error) {
-		if err == nil {
-			err = fsm.DecodeResult(result, nil)
-		}
+	g.Propose(fsm.Encode(command), func(answer []byte, err error) {
+		data = answer
 		outcome <- err
 	})
 	select {
 	case err := <-outcome:
-		return err
+		if err != nil {
+			return err
+		}
+		return fsm.DecodeResult(data, result)
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -174,6 +203,7 @@ func (g *Group) close() error {
 		return nil
 	}
 	g.closed = true
+	g.cancel()
 	if err := g.replica().Close(); err != nil {
 		return fmt.Errorf("close %s: %w", g.name, err)
 	}

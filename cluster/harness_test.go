@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/raftmq/raftmq/cluster/internal/peer"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/freeport"
 	"github.com/raftmq/raftmq/internal/nodeinfo"
@@ -209,11 +210,14 @@ func (n *testNode) operator() *Admin {
 	return admin
 }
 
-// settle waits until the nodes are the members, see each other, and are the only servers of every group.
+// settle waits until the nodes are the members, see each other, and are the only servers of the groups that they are to hold.
 func settle(nodes ...*testNode) {
 	t := nodes[0].t
 	t.Helper()
 	eventually(t, "the cluster to settle", func() error {
+		if plan, err := nodes[0].surveyor.plan(t.Context(), peer.None{}); nodes[0].Roster().Level >= fsm.PlacementLevel && (err != nil || len(plan.Moves) > 0) {
+			return fmt.Errorf("the plan is %+v: %w", plan, err)
+		}
 		for _, n := range nodes {
 			status := n.Status(t.Context())
 			if len(status.Nodes) != len(nodes) || !every(status.Nodes, func(s NodeStatus) bool { return s.State == StateReady }) {
@@ -222,8 +226,12 @@ func settle(nodes ...*testNode) {
 			if !every(n.members.Peers(), func(p nodeinfo.Peer) bool { return p.Alive && !p.Draining }) {
 				return fmt.Errorf("%s has peers %+v", n.name(), n.members.Peers())
 			}
-			for _, g := range n.groups.All() {
-				if servers := g.replica().Servers(); len(servers) != len(nodes) || !g.hasLeader() {
+			for _, g := range n.groups.replicas() {
+				wanted := len(g.placement().Holders)
+				if g.isMetadata() {
+					wanted = len(nodes)
+				}
+				if servers := g.replica().Servers(); len(servers) != wanted || !g.hasLeader() || g.placement().Moving() {
 					return fmt.Errorf("%s has servers %v in %s, or no leader", n.name(), servers, g.name)
 				}
 			}
@@ -257,6 +265,25 @@ func (n *testNode) write(fact string) {
 	for _, g := range n.groups.All() {
 		eventually(n.t, "a commit in "+g.name, func() error {
 			return g.commit(n.t.Context(), &fsm.PutConsumerGroup{ConsumerGroup: fsm.ConsumerGroup{Name: fact}})
+		})
+	}
+}
+
+// writeThrough stores a fact in every group, each by way of one of the nodes that holds it then.
+func writeThrough(nodes []*testNode, fact string) {
+	t := nodes[0].t
+	t.Helper()
+	for _, index := range nodes[0].Roster().Active() {
+		eventually(t, fmt.Sprint("a commit in group ", index), func() error {
+			err := errors.New("none of the nodes serves it")
+			for _, n := range nodes {
+				if g := n.groups.held(index); g != nil && slices.Contains(n.groups.Served(), g) {
+					if err = g.commit(t.Context(), &fsm.PutConsumerGroup{ConsumerGroup: fsm.ConsumerGroup{Name: fact}}); err == nil {
+						break
+					}
+				}
+			}
+			return err
 		})
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/raftmq/raftmq/cluster/internal/replica"
+	"github.com/raftmq/raftmq/fsm"
 )
 
 func (n *testNode) serverID(group int) string { return string(n.groups.All()[group].replica().ID()) }
@@ -87,10 +88,10 @@ func TestRecoveryStartsAGroupEmptyIfItsReplicaIsDamaged(t *testing.T) {
 	n.write("before")
 	n.stop()
 	n.ruinRaftFiles(1)
-	recovery, err := Recover(n.DataDir, false)
+	recovery, err := Recover(RecoveryTarget{DataDir: n.DataDir})
 	require.NoError(t, err)
-	require.Empty(t, recovery.Groups[0].Note)
-	require.Contains(t, recovery.Groups[1].Note, "would start EMPTY")
+	require.Equal(t, []string{fsm.MetadataName, "", ""}, []string{recovery.Groups[0].Name, recovery.Groups[0].Note, recovery.Groups[1].Note})
+	require.Contains(t, recovery.Groups[2].Note, "would start EMPTY")
 	require.DirExists(t, filepath.Join(n.DataDir, "damaged", "1", "commitlog"))
 	start(n)
 	n.write("after")
@@ -142,15 +143,15 @@ func TestRecoveryMakesANewClusterOfTheSurvivor(t *testing.T) {
 	nodes[0].write("before")
 	requireFacts(nodes, "before")
 	survivor, other := nodes[2], nodes[1]
-	_, err := Recover(survivor.DataDir, false)
+	_, err := Recover(RecoveryTarget{DataDir: survivor.DataDir})
 	require.ErrorContains(t, err, "in use by another raftmq process")
 	stop(nodes...)
 
-	plan, err := PlanRecovery(survivor.DataDir, false)
+	plan, err := PlanRecovery(RecoveryTarget{DataDir: survivor.DataDir})
 	require.NoError(t, err)
 	require.Empty(t, plan.NewID)
 	require.Equal(t, []string{"n1", "n2"}, plan.Abandoned)
-	done, err := Recover(survivor.DataDir, false)
+	done, err := Recover(RecoveryTarget{DataDir: survivor.DataDir})
 	require.NoError(t, err)
 	require.Equal(t, plan.FormerID, done.FormerID)
 	require.Positive(t, plan.Groups[1].LastIndex)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"sync/atomic"
+	"time"
 
 	"github.com/raftmq/raftmq/cluster/internal/clock"
 	"github.com/raftmq/raftmq/cluster/internal/gossip"
@@ -15,9 +16,10 @@ import (
 type Health struct {
 	*base
 
-	draining atomic.Bool
-	impaired atomic.Bool  // as observe last saw it
-	dissents atomic.Value // []nodeinfo.Dissent
+	draining   atomic.Bool
+	impaired   atomic.Bool               // as observe last saw it
+	hangsSince atomic.Pointer[time.Time] // likewise, or nil
+	dissents   atomic.Value              // []nodeinfo.Dissent
 }
 
 // checkMayLead returns why this node should leave the leadership of every group to others, or nil.
@@ -47,7 +49,20 @@ func (h *Health) setDraining(draining bool) {
 	h.announceDraining()
 }
 
+// hangsFor returns how long the disk has hung.
+func (h *Health) hangsFor() time.Duration {
+	if since := h.hangsSince.Load(); since != nil {
+		return time.Since(*since)
+	}
+	return 0
+}
+
 func (h *Health) observe(context.Context) {
+	if h.space.Hangs() {
+		h.hangsSince.CompareAndSwap(nil, new(time.Now()))
+	} else {
+		h.hangsSince.Store(nil)
+	}
 	if impaired := h.Impairment() != nil; h.impaired.Swap(impaired) != impaired {
 		h.announceDraining()
 	}

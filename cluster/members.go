@@ -33,14 +33,21 @@ type Members struct {
 
 // view is what observe last saw. It never changes once it is stored.
 type view struct {
-	peers        []nodeinfo.Peer
-	cutOff       bool
-	noSpace      error // why no majority has space
-	noSpaceSince time.Time
+	peers  []nodeinfo.Peer
+	cutOff bool
+	// noSpace has, by their indexes, the groups here of which no majority has space.
+	noSpace map[int]shortage
+	// downSince has the members that gossip does not show.
+	downSince map[string]time.Time
+}
+
+type shortage struct {
+	reason error
+	since  time.Time
 }
 
 func (v *view) peer(name string) nodeinfo.Peer {
-	if i := slices.IndexFunc(v.peers, func(p nodeinfo.Peer) bool { return p.Name == name }); i >= 0 {
+	if i, ok := slices.BinarySearchFunc(v.peers, name, func(p nodeinfo.Peer, name string) int { return cmp.Compare(p.Name, name) }); ok {
 		return v.peers[i]
 	}
 	return nodeinfo.Peer{Name: name}
@@ -56,10 +63,20 @@ func (m *Members) CutOff() bool { return m.latest.Load().cutOff }
 func (m *Members) observe(context.Context) {
 	now, before := time.Now(), m.latest.Load()
 	next := &view{peers: m.seePeers(before)}
-	if next.noSpace = checkGroupsHaveSpace(m.groups.All(), next); next.noSpace != nil {
-		next.noSpaceSince = cmp.Or(before.noSpaceSince, now)
+	next.noSpace, next.downSince = map[int]shortage{}, map[string]time.Time{}
+	for _, p := range next.peers {
+		if !p.Alive {
+			next.downSince[p.Name] = cmp.Or(before.downSince[p.Name], now)
+		}
 	}
-	if slices.ContainsFunc(m.groups.All(), (*Group).hasLeader) {
+	knownFull := next.peer(m.mesh.Self()).Full
+	for _, g := range m.groups.All() {
+		reason := checkGroupHasSpace(g, next)
+		if g.fullDisk.dispensable.Store(reason == nil && knownFull); reason != nil {
+			next.noSpace[g.index] = shortage{reason, cmp.Or(before.noSpace[g.index].since, now)}
+		}
+	}
+	if slices.ContainsFunc(m.groups.replicas(), (*Group).hasLeader) {
 		m.leaderlessSince = time.Time{}
 	} else {
 		m.leaderlessSince = cmp.Or(m.leaderlessSince, now)
@@ -67,7 +84,7 @@ func (m *Members) observe(context.Context) {
 	}
 	m.seekMissing(next)
 	m.latest.Store(next)
-	m.space.SetDispensable(next.noSpace == nil && next.peer(m.mesh.Self()).Full)
+	m.space.SetDispensable(len(next.noSpace) == 0 && knownFull)
 	m.mesh.Prune()
 	if next.cutOff != before.cutOff || !slices.EqualFunc(next.peers, before.peers, samePeer) {
 		m.logChanges(before, next)
@@ -80,12 +97,13 @@ func samePeer(p, q nodeinfo.Peer) bool {
 }
 
 func (m *Members) seePeers(before *view) []nodeinfo.Peer {
-	roster, seen := m.roster.Current(), m.mesh.Gossip.Members()
+	roster := m.roster.Current()
 	peers := make([]nodeinfo.Peer, len(roster.Nodes))
 	for i, node := range roster.Nodes {
 		p := nodeinfo.Peer{Name: node.Name, Draining: node.Leaving, Meta: before.peer(node.Name).Meta}
+		seen := m.mesh.Gossip.Named(node.Name)
 		at := slices.IndexFunc(seen, func(s gossip.Member) bool {
-			return s.Name == node.Name && s.Cluster == roster.ClusterID && (s.Name != m.mesh.Self() || m.mesh.IsSelf(s))
+			return s.Cluster == roster.ClusterID && (s.Name != m.mesh.Self() || m.mesh.IsSelf(s))
 		})
 		if at >= 0 {
 			p.Alive, p.Draining, p.Full, p.Meta = true, node.Leaving || seen[at].Draining, seen[at].Full, seen[at].Meta
@@ -129,7 +147,7 @@ func (m *Members) logChanges(before, next *view) {
 	}
 }
 
-// Membership is current after an AwaitReadIndex in the metadata group.
+// Membership is current after an AwaitReadIndex in the metadata.
 func (m *Members) Membership() nodeinfo.Membership {
 	roster := m.roster.Current()
 	if logged := m.groups.Metadata().FSM().Roster(); logged.ClusterID == roster.ClusterID && logged.Version > roster.Version {

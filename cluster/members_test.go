@@ -46,7 +46,7 @@ func TestGrowToFiveAndShrinkToOne(t *testing.T) {
 		require.NoError(t, nodes[len(nodes)-1].operator().AddNode(bounded(t), n.name()))
 		awaitStarted(n)
 		nodes, facts = append(nodes, n), append(facts, "added "+n.name())
-		n.write(facts[len(facts)-1])
+		writeThrough(nodes, facts[len(facts)-1])
 	}
 	settle(nodes...)
 	awaitLeaders(nodes, 0, 0, 0, 1, 1)
@@ -129,8 +129,10 @@ func TestAdmissionNamesItsObstacle(t *testing.T) {
 	unseen := func(string) ([]gossip.Member, error) { return nil, errors.New("unseen") }
 	require.ErrorContains(t, admitNode(&fsm.Roster{}, "n2", unseen), "first start it with --id n2")
 	require.ErrorContains(t, admitNode(&fsm.Roster{Level: 2}, "n2", running), "run a newer raftmq there")
-	require.ErrorContains(t, admitNode(&fsm.Roster{Nodes: make([]fsm.RosterNode, MaxNodes)}, "n2", running), "at most 16 nodes")
+	current := func(string) ([]gossip.Member, error) { return []gossip.Member{{Info: gossip.Info{Level: 2}}}, nil }
+	require.ErrorIs(t, admitNode(&fsm.Roster{Level: 2, Metadata: fsm.RosterGroup{Name: fsm.MetadataName}, Migrating: true}, "n2", current), fsm.ErrMetadataMoved)
+	require.ErrorContains(t, admitNode(&fsm.Roster{Nodes: make([]fsm.RosterNode, MaxNodes)}, "n2", running), "at most 100 nodes")
 	require.ErrorContains(t, admitNode(&fsm.Roster{Nodes: []fsm.RosterNode{{Name: "n2", Leaving: true}}}, "n2", running), "is being removed")
-	_, err := nameGroup(make([]fsm.RosterGroup, MaxGroups), "")
-	require.ErrorContains(t, err, "at most 16 groups")
+	require.ErrorContains(t, checkLimit(fsm.Roster{Level: 2, Metadata: fsm.RosterGroup{Name: fsm.MetadataName}}, MaxGroups, MaxGroups, "groups"), "at most 256 groups")
+	require.ErrorContains(t, checkLimit(fsm.Roster{Level: 1}, 16, MaxGroups, "groups"), "16 groups")
 }

@@ -1,6 +1,6 @@
 // Package cluster runs one node's replicas of the Raft groups, and keeps the cluster in shape:
-// it founds or joins it, replaces servers that lost their data, spreads leaders, and carries out
-// the operator's changes. docs/membership.md explains how.
+// it founds or joins it, moves replicas, replaces servers that lost their data, spreads leaders, and carries
+// out the operator's changes. docs/membership.md and docs/placement.md explain how.
 //
 // A Node is made of parts. Each holds the base, and only parts that come before it in the Node's fields.
 package cluster
@@ -51,6 +51,7 @@ type Node struct {
 	readiness *readiness
 	leaders   *balancer
 	drainer   *Drainer
+	surveyor  *surveyor
 	changes   *rosterEditor
 
 	failed context.Context // ends, with the cause, when the node cannot go on
@@ -97,7 +98,7 @@ func (n *Node) HandOver(ctx context.Context) {
 	n.health.setDraining(true)
 	_ = n.loops.Await(ctx, func() bool {
 		// Any candidate is worth waiting for: a leader that was just elected has heard from none yet.
-		return every(n.groups.All(), func(g *Group) bool { return !g.IsLeader() || len(n.leaders.candidates(g)) == 0 })
+		return every(n.groups.replicas(), func(g *Group) bool { return !g.IsLeader() || len(n.leaders.candidates(g)) == 0 })
 	})
 }
 
@@ -125,28 +126,33 @@ func (n *Node) shutDown() (err error) {
 
 // followRoster learns of a newer roster and does what it asks of this node.
 func (n *Node) followRoster(ctx context.Context) error {
-	roster, fetched := n.roster.Fetch(ctx, n.mesh.Gossip.Members())
-	if !fetched {
-		roster = n.groups.Metadata().FSM().Roster()
-	}
-	if err := n.roster.Adopt(roster); err != nil {
+	if err := n.roster.Adopt(n.groups.Metadata().FSM().Roster()); err != nil {
 		return err
 	}
-	if roster = n.Roster(); roster.Node(n.Name()) == nil {
+	if roster, fetched := n.roster.Fetch(ctx, n.mesh.Gossip.Members()); fetched {
+		if err := n.roster.Adopt(roster); err != nil {
+			return err
+		}
+	}
+	roster := n.Roster()
+	if roster.Node(n.Name()) == nil {
 		_ = loop.Sleep(ctx, removalGrace)
 		return ErrRemoved
 	}
 	if err := fsm.CheckLevel(roster.Level); err != nil {
 		return err
 	}
-	return n.groups.openListed(n.runGroup)
+	return n.groups.follow(n.runGroup)
 }
 
 // runGroup starts the background work for a group that has just been opened.
 func (n *Node) runGroup(g *Group) {
 	n.verifier.watch(g)
 	r := &reconciler{Group: g, members: n.members, readiness: n.readiness, leaders: n.leaders, changes: n.changes, fail: n.fail}
-	n.loops.Repeat(r.reconcile)
+	n.loops.Go(func(context.Context) { _ = n.loops.Await(g.ctx, func() bool { r.reconcile(g.ctx); return false }) })
+	if !g.isMetadata() {
+		n.loops.Go(newLister(g).run)
+	}
 }
 
 func every[T any](all []T, holds func(T) bool) bool {

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/raftmq/raftmq/cluster/internal/peer"
 	"github.com/raftmq/raftmq/cluster/internal/replica"
+	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/loop"
 )
 
@@ -37,6 +39,7 @@ type requirements struct {
 	Server      replica.ID // if set, it is still this server in them
 	NotDraining bool       `json:"Stays"`
 	NotImpaired bool       `json:"Leads"`
+	Roster      uint64     // it has followed the roster up to this version
 	Pin         string     // it is to keep the leadership of this group, which it is about to be given
 }
 
@@ -55,8 +58,10 @@ func (r *readiness) prove(ctx context.Context, need requirements) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, caughtUpWithin)
 	defer cancel()
+	if err := r.groups.awaitVersion(ctx, need.Roster); err != nil {
+		return err
+	}
 	var barriers errgroup.Group
-	barriers.SetLimit(MaxGroups)
 	for _, index := range need.Groups {
 		barriers.Go(func() error {
 			g, err := r.groups.at(index)
@@ -93,15 +98,27 @@ func (r *readiness) awaitMajority(ctx context.Context, name string, how absence)
 // Nodes that are behind or draining count as absent too.
 func (r *readiness) checkMajority(ctx context.Context, name string, how absence) error {
 	roster := r.roster.Current()
-	others := slices.DeleteFunc(roster.Names(), func(other string) bool { return other == name })
+	voting, asked := map[int][]string{}, map[string][]int{}
+	for _, index := range indexes(roster) {
+		if voters := r.voters(roster, index); slices.Contains(voters, name) || !roster.Placed() {
+			voting[index] = voters
+			for _, node := range voters {
+				asked[node] = append(asked[node], index)
+			}
+		}
+	}
+	others := slices.DeleteFunc(roster.Names(), func(other string) bool { return other == name || asked[other] == nil })
 	answers := loop.Parallel(others, func(_ int, other string) error {
-		return r.ask(ctx, other, requirements{Groups: r.groups.listed(), NotDraining: true})
+		return r.ask(ctx, other, requirements{Groups: asked[other], NotDraining: true})
 	})
-	for _, g := range r.groups.All() {
+	order := slices.Sorted(maps.Keys(voting))
+	if len(order) > 1 && order[0] == fsm.MetadataIndex { // a refusal had better name a group that the operator knows
+		order = append(order[1:], order[0])
+	}
+	for _, index := range order {
 		voters, working := 0, 0
 		var reasons []string
-		for _, id := range g.replica().Voters() {
-			node := id.Node()
+		for _, node := range voting[index] {
 			member := roster.Node(node)
 			if how == removed && (node == name || member == nil || member.Leaving) {
 				continue
@@ -117,8 +134,20 @@ func (r *readiness) checkMajority(ctx context.Context, name string, how absence)
 		}
 		if 2*working <= voters {
 			return fmt.Errorf("without %s, %s would have %d working voters of %d, and a majority is %d%s",
-				name, g.name, working, voters, voters/2+1, strings.Join(reasons, ""))
+				name, roster.Group(index).Name, working, voters, voters/2+1, strings.Join(reasons, ""))
 		}
 	}
 	return nil
+}
+
+// voters returns the node of each of a group's voters. Without a replica of it, this node goes by its holders.
+func (r *readiness) voters(roster fsm.Roster, index int) (nodes []string) {
+	g := r.groups.held(index)
+	if placement := roster.PlacementOf(index); g == nil || !g.isMetadata() && !placement.Serves(r.config.Name) {
+		return placement.Holders
+	}
+	for _, id := range g.replica().Voters() {
+		nodes = append(nodes, id.Node())
+	}
+	return nodes
 }

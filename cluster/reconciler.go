@@ -6,11 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 	"time"
 
-	"github.com/raftmq/raftmq/cluster/internal/peer"
-	"github.com/raftmq/raftmq/cluster/internal/replica"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/loop"
 )
@@ -34,6 +31,7 @@ type reconciler struct {
 
 	blocked  loop.Notice
 	nextRoll time.Time
+	release  release
 }
 
 func (r *reconciler) reconcile(ctx context.Context) {
@@ -45,27 +43,35 @@ func (r *reconciler) reconcile(ctx context.Context) {
 	if r.IsLeader() {
 		err = r.lead(ctx)
 	}
+	if r.placement().Leaving == "" {
+		r.release = release{}
+	}
 	if ctx.Err() == nil {
 		r.blocked.Report(r.log, slog.LevelInfo, "a change to the group has to wait", err)
 	}
 }
 
 func (r *reconciler) lead(ctx context.Context) error {
-	if r.health.Draining() {
+	if l := r.lister.Load(); l != nil {
+		l.check()
+	}
+	if r.groups.health.Draining() || !r.placement().Serves(r.config.Name) {
 		if successors := r.leaders.successors(r.Group); len(successors) > 0 {
 			return r.leaders.transfer(ctx, r.Group, successors, requirements{Groups: []int{r.index}})
 		}
 	}
-	errs := []error{r.raiseLevel(ctx), r.removeLeavers(), r.roll(ctx)}
-	for _, p := range r.members.Peers() {
-		if node := r.roster.Current().Node(p.Name); node != nil && !node.Leaving && p.Alive && p.Name != r.mesh.Self() {
-			errs = append(errs, r.ensureVoter(ctx, p.Name))
-		}
+	if r.isMetadata() {
+		return cmp.Or(r.raiseLevel(ctx), r.rewind(ctx), r.place(ctx), r.migrate(ctx))
 	}
-	if r.index == metadataIndex {
-		errs = append(errs, r.changes.finishRemovals(ctx))
+	return cmp.Or(r.raiseLevel(ctx), r.roll(ctx), r.place(ctx), r.dropMetadata(ctx), r.finishRetiring(ctx))
+}
+
+// rewind sets back the metadata's clock. The broker does that for the other groups, with their timers.
+func (r *reconciler) rewind(ctx context.Context) error {
+	if r.ClockAhead() == 0 || !r.clock.Trusted() {
+		return nil
 	}
-	return cmp.Or(append(errs, r.leaders.spread(ctx, r.Group))...)
+	return r.commit(ctx, &fsm.RewindClock{})
 }
 
 func (r *reconciler) raiseLevel(ctx context.Context) error {
@@ -91,92 +97,6 @@ func (r *reconciler) roll(ctx context.Context) error {
 		r.nextRoll = time.Now().Add(costlyRollInterval)
 	case !errors.Is(err, fsm.ErrRollOvertaken):
 		return err
-	}
-	return nil
-}
-
-// ensureVoter makes the named node's replica a voter, in place of any server that the node was before.
-func (r *reconciler) ensureVoter(ctx context.Context, node string) error {
-	listed := r.serversOn(node)
-	if len(listed) == 1 && listed[0].Voter && r.inContact(listed[0].ID) {
-		return nil
-	}
-	replicas := r.askForReport(ctx, node).Replicas
-	if r.index >= len(replicas) {
-		return nil // merely down, or starting: silence removes nobody
-	}
-	id := replica.ID(replicas[r.index].ID)
-	for _, former := range listed {
-		if former.ID == id {
-			continue
-		}
-		if r.answers(ctx, former.ID) {
-			return fmt.Errorf("two running nodes are named %q; stop one", node)
-		}
-		r.log.Info("replacing a server that has lost its data", "old", former.ID, "new", id)
-		if err := r.remove(former.ID); err != nil {
-			return err
-		}
-	}
-	if !slices.ContainsFunc(listed, func(server replica.Server) bool { return server.ID == id }) {
-		r.log.Info("adding a server; it has no vote until it has caught up", "server", id)
-		if err := r.replica().AddNonvoter(id); err != nil {
-			return fmt.Errorf("add %s: %w", id, err)
-		}
-	}
-	if slices.Contains(listed, replica.Server{ID: id, Voter: true}) {
-		return nil
-	}
-	return r.promote(ctx, id)
-}
-
-func (r *reconciler) promote(ctx context.Context, id replica.ID) error {
-	if err := r.readiness.ask(ctx, id.Node(), requirements{Groups: []int{r.index}, Server: id}); err != nil {
-		return fmt.Errorf("%s has no vote yet: %w", id.Node(), err)
-	}
-	if err := r.replica().Promote(id); err != nil {
-		return fmt.Errorf("promote %s: %w", id, err)
-	}
-	r.log.Info("a server has caught up, and now votes", "server", id)
-	return nil
-}
-
-func (r *reconciler) answers(ctx context.Context, id replica.ID) bool {
-	ctx, cancel := context.WithTimeout(ctx, peer.ProbeTimeout)
-	defer cancel()
-	conn, err := r.mesh.DialReplica(ctx, r.index, id)
-	if err == nil {
-		_ = conn.Close()
-	}
-	return err == nil
-}
-
-// removeLeavers goes by what the roster says outright. A name that is merely absent may be newer than this node's copy.
-func (r *reconciler) removeLeavers() error {
-	roster := r.roster.Current()
-	for _, server := range r.replica().Servers() {
-		name := server.ID.Node()
-		node := roster.Node(name)
-		if leaving := node != nil && node.Leaving || slices.Contains(roster.Removed, name); !leaving || name == r.mesh.Self() {
-			continue
-		}
-		r.log.Info("removing a server", "server", server.ID)
-		if err := r.remove(server.ID); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// remove takes a server out, unless the voters that remain could not commit even that.
-func (r *reconciler) remove(id replica.ID) error {
-	voters := slices.DeleteFunc(r.replica().Voters(), func(voter replica.ID) bool { return voter == id })
-	present := slices.DeleteFunc(slices.Clone(voters), func(voter replica.ID) bool { return !r.inContact(voter) })
-	if 2*len(present) <= len(voters) {
-		return fmt.Errorf("without %s, only %d of %d voters would be in contact", id, len(present), len(voters))
-	}
-	if err := r.replica().Remove(id); err != nil {
-		return fmt.Errorf("remove %s: %w", id, err)
 	}
 	return nil
 }

@@ -34,12 +34,37 @@ type report struct {
 	Dissents []nodeinfo.Dissent
 	// ClockSkew is set even if it does not impair the node.
 	ClockSkew time.Duration
-	Impaired  string          // why it should not lead
-	Replicas  []ReplicaStatus // by group
+	Impaired  string // why it should not lead
+	Hangs     bool   // its disk does
+	HangsFor  time.Duration
+	Zone      string
+	// Size, Free and Reserve are its disk's.
+	Size, Free, Reserve int64
+	Replicas            []*ReplicaStatus // by group; nil for one that it does not have
+	Metadata            *ReplicaStatus
+	// Unopened has the index of a group whose replica it has lately failed to open, with the reason.
+	Unopened map[int]string
 	// Followers has, for each group that the node leads, its view of the other servers.
 	Followers map[int][]followerReport
 
 	err error // why the node did not answer
+}
+
+// replica returns the node's replica of a group, or nil.
+func (r *report) replica(index int) *ReplicaStatus {
+	switch {
+	case index == fsm.MetadataIndex:
+		return r.Metadata
+	case index < len(r.Replicas):
+		return r.Replicas[index]
+	}
+	return nil
+}
+
+// hasFailed reports whether the node's replica of a group has stopped, or could not be opened.
+func (r *report) hasFailed(index int) bool {
+	own := r.replica(index)
+	return r.Unopened[index] != "" || own != nil && own.Error != ""
 }
 
 type followerReport struct {
@@ -52,13 +77,21 @@ func (r *reporter) report() report {
 		Node: r.mesh.Self(), Seed: r.dir.State().Seed, Version: version.String(), Level: fsm.Level,
 		Draining: r.health.Draining(), Full: r.space.Full(), Starting: r.config.Serving != nil && !r.config.Serving(),
 		Dissents: r.health.Dissents(), ClockSkew: r.clock.Status().Skew, Followers: map[int][]followerReport{},
+		Hangs: r.space.Hangs(), HangsFor: r.health.hangsFor(), Zone: r.config.Zone, Size: r.space.Size(), Free: r.space.Free(), Reserve: r.space.Reserve(),
 	}
 	if err := r.health.Impairment(); err != nil {
 		own.Impaired = err.Error()
 	}
-	for _, g := range r.groups.All() {
+	if f := r.groups.unopened.Load(); f != nil && time.Since(f.at) < openFailureLife && r.groups.held(f.index) == nil {
+		own.Unopened = map[int]string{f.index: f.err.Error()}
+	}
+	for _, g := range r.groups.replicas() {
 		status := g.replica().Status()
-		own.Replicas = append(own.Replicas, r.describe(g, status))
+		if described := r.describe(g, status); g.isMetadata() {
+			own.Metadata = &described
+		} else {
+			own.Replicas = append(append(own.Replicas, make([]*ReplicaStatus, g.index-len(own.Replicas))...), &described)
+		}
 		for _, follower := range status.Followers {
 			own.Followers[g.index] = append(own.Followers[g.index], followerReport{ID: string(follower.ID), CaughtUp: follower.CaughtUp})
 		}
@@ -71,7 +104,7 @@ func (r *reporter) describe(g *Group, s replica.Status) ReplicaStatus {
 		Node: r.mesh.Self(), ID: string(s.ID), Role: s.Role, Error: s.Failure,
 		Voter: slices.Contains(g.replica().Voters(), s.ID),
 		Term:  s.Term, LastIndex: s.LastIndex, CommitIndex: s.CommitIndex, AppliedIndex: s.AppliedIndex, CheckpointIndex: s.CheckpointIndex,
-		ConfirmOffset: int64(s.ConfirmOffset), SnapshotsInstalled: int64(s.SnapshotsInstalled),
+		ConfirmOffset: int64(s.ConfirmOffset), Bytes: g.bytes(), SnapshotsInstalled: int64(s.SnapshotsInstalled),
 		DamagedBytes: g.FSM().Store().Health().DamagedBytes, CatchUp: (*Progress)(s.CatchUp),
 	}
 	if !r.space.Stuck() || g.FSM().Readable() {

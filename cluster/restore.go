@@ -1,16 +1,17 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/raftmq/raftmq/cluster/internal/backup"
 	"github.com/raftmq/raftmq/cluster/internal/datadir"
 	"github.com/raftmq/raftmq/cluster/internal/founding"
+	"github.com/raftmq/raftmq/cluster/internal/placement"
 	"github.com/raftmq/raftmq/cluster/internal/replica"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/settings"
@@ -26,65 +27,117 @@ type Restoration struct {
 	ACLUnknown bool
 }
 
-// Restore fills an unused data directory from the backup at path, verifying every record. The named
-// node, started there, is the only member of a new cluster. progress hears of each chunk.
-func Restore(ctx context.Context, path, dataDir, node string, progress func(Progress)) (restored Restoration, err error) {
+// RestoreTarget says where a backup is restored.
+type RestoreTarget struct {
+	DataDir, Node string
+	// Nodes are all of the new cluster's, each of which restores its share. With none, Node is alone, and takes all.
+	Nodes []string
+	// Replicas is how many of them take each group, or 0 for what the backup's settings say.
+	Replicas int
+}
+
+// Restore fills an unused data directory from the backup at path, verifying every record. A node that is started
+// there is the only member of a new cluster, or founds one with the target's other nodes. progress hears of each chunk.
+func Restore(ctx context.Context, path string, target RestoreTarget, progress func(Progress)) (restored Restoration, err error) {
 	source, err := backup.Open(path)
 	if err != nil {
 		return restored, err
 	}
 	ranges, err := source.Ranges()
-	if err := errors.Join(err, checkName("node", node), fsm.CheckLevel(source.Roster.Level)); err != nil {
+	if err := errors.Join(err, checkName("node", target.Node), fsm.CheckLevel(source.Roster.Level)); err != nil {
 		return restored, err
 	}
-	table, users, err := fsm.AccessIn(source.Checkpoints[metadataIndex])
+	roster := source.Roster.Clone()
+	if len(target.Nodes) == 0 {
+		target.Nodes = []string{target.Node}
+	}
+	if roster.Nodes, err = checkHeirs(target.Nodes, target.Node); err != nil {
+		return restored, err
+	}
+	table, users, err := fsm.AccessIn(source.Checkpoint(indexes(roster)[0]))
 	if err != nil {
 		return restored, err
 	}
+	if !roster.HasDirectory() && target.Replicas != 0 && target.Replicas < len(roster.Nodes) {
+		return restored, errors.New("the backup is from before `raftmq cluster upgrade`, so each node must take every group; leave --replicas out, and set it after the upgrade")
+	}
+	target.Replicas = cmp.Or(target.Replicas, settings.Defaults().With(table.InForce(source.Roster.Names())).Replicas)
+	share, copied := shareOf(roster, ranges, target), make([]store.Range, len(ranges))
+	for _, index := range share {
+		if index != fsm.MetadataIndex {
+			copied[index] = ranges[index]
+		}
+	}
 	acl, _ := table.Value(settings.ACL.Name, source.Roster.Names())
-	restored = Restoration{describeBackup(source.Manifest, ranges, ranges), acl == "true", table.Version == 0 && users > 0}
-	copied, id := Progress{TotalBytes: restored.Bytes}, replica.NewID(node)
-	return restored, datadir.Build(dataDir, node, string(id), func(dir *datadir.Dir) error {
-		for group, r := range ranges {
-			if _, err := dir.HasGroup(group); err != nil {
-				return err
+	restored = Restoration{describeBackup(source.Manifest, ranges, copied), acl == "true", table.Version == 0 && users > 0}
+	r := restorer{source: source, id: replica.NewID(target.Node), copied: Progress{TotalBytes: restored.CopiedBytes}, progress: progress}
+	// The seed is no restored server's id, or a node that is restored later could pass for a founder.
+	return restored, datadir.Build(target.DataDir, target.Node, string(replica.NewID(target.Node)), func(dir *datadir.Dir) error {
+		logs := map[int]datadir.Log{}
+		for _, index := range share {
+			var messages store.Range
+			if index != fsm.MetadataIndex {
+				messages = ranges[index]
 			}
-			config := replica.Config{Dir: dir.Group(group), SegmentBytes: source.Roster.SegmentBytes}
-			err := replica.Restore(config, id, source.Checkpoints[group], func(messages *store.Store) (err error) {
-				for r.From < r.To && err == nil {
-					r.From, err = source.Read(group, r, func(chunk []byte) error {
-						_, err := messages.Stage(r.From, chunk)
-						copied.DoneBytes += int64(len(chunk))
-						progress(copied)
-						return errors.Join(err, ctx.Err())
-					})
-				}
-				return err
-			})
-			if err != nil {
-				return fmt.Errorf("%s: %w", source.Roster.Groups[group].Name, err)
+			if err := r.restoreGroup(ctx, dir, index, messages); err != nil {
+				return fmt.Errorf("%s: %w", roster.Group(index).Name, err)
 			}
+			logs[index] = datadir.Log{Server: string(r.id), Term: 1, Index: 1} // the same on every node
 		}
 		return dir.Update(func(state *datadir.State) error {
-			state.Roster = source.Roster
-			makeSoleMember(state, restoredID(time.Now().UnixMilli()))
+			if len(roster.Nodes) > 1 {
+				state.Heritage = datadir.Heritage{Roster: roster, BackupTime: source.Time, Logs: logs}
+			} else {
+				state.Roster = roster
+				makeSoleMember(state, founding.NewClusterID(time.Now().UnixMilli()))
+			}
 			return nil
 		})
 	})
 }
 
-// restoredID returns a new cluster id that ends in the time of a restore, in Unix ms, unless that is 0.
-// The id reaches every node that joins, and every feature level stores it.
-func restoredID(restored int64) string {
-	if restored == 0 {
-		return founding.NewClusterID()
+// shareOf returns the groups that a node restores. Every node works out the same shares.
+func shareOf(roster fsm.Roster, ranges []store.Range, target RestoreTarget) []int {
+	c := placement.Cluster{Copies: cmp.Or(target.Replicas, settings.DefaultReplicas), SegmentBytes: roster.SegmentBytes}
+	if !roster.HasDirectory() || roster.AllCopies && target.Replicas == 0 {
+		c.Copies = settings.AllReplicas
 	}
-	return founding.NewClusterID() + "-" + strconv.FormatInt(restored, 36)
+	for _, node := range roster.Nodes {
+		c.Nodes = append(c.Nodes, placement.Node{Name: node.Name})
+	}
+	for _, index := range roster.Active() {
+		c.Groups = append(c.Groups, placement.Group{Index: index, Bytes: int64(ranges[index].To - ranges[index].From)})
+	}
+	holders := placement.Fill(c)
+	return slices.DeleteFunc(indexes(roster), func(index int) bool {
+		return index != fsm.MetadataIndex && !slices.Contains(holders[index], target.Node)
+	})
+}
+
+type restorer struct {
+	source   *backup.Dir
+	id       replica.ID
+	copied   Progress
+	progress func(Progress)
+}
+
+func (r *restorer) restoreGroup(ctx context.Context, dir *datadir.Dir, index int, left store.Range) error {
+	if _, err := dir.HasGroup(index); err != nil {
+		return err
+	}
+	config := replica.Config{Dir: dir.Group(index), SegmentBytes: r.source.Roster.SegmentBytes}
+	return replica.Restore(config, r.id, r.source.Checkpoint(index), func(messages *store.Store) (err error) {
+		for left.From < left.To && err == nil {
+			left.From, err = r.source.Read(index, left, func(chunk []byte) error {
+				_, err := messages.Stage(left.From, chunk)
+				r.copied.DoneBytes += int64(len(chunk))
+				r.progress(r.copied)
+				return errors.Join(err, ctx.Err())
+			})
+		}
+		return err
+	})
 }
 
 // RestoredAt returns when a cluster was restored from a backup, in Unix ms, or 0 if it was founded empty.
-func RestoredAt(clusterID string) int64 {
-	_, suffix, _ := strings.Cut(clusterID, "-")
-	restored, _ := strconv.ParseInt(suffix, 36, 64) // 0 without a suffix
-	return restored
-}
+func RestoredAt(clusterID string) int64 { return founding.RestoredAt(clusterID) }

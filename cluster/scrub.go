@@ -24,6 +24,9 @@ func (d *Directory) scrub(ctx context.Context) {
 	var complained time.Time
 	for turn := 0; loop.Sleep(ctx, metronome.Until(scrubInterval)) == nil; turn++ {
 		groups := d.All()
+		if len(groups) == 0 {
+			continue
+		}
 		g := groups[turn%len(groups)]
 		err := g.FSM().Store().Scrub(scrubBytes)
 		if err != nil && !errors.Is(err, store.ErrClosed) && time.Since(complained) > scrubComplaintInterval {

@@ -16,6 +16,23 @@ func (g *Group) votersOn(node string) []replica.ID {
 	return slices.DeleteFunc(g.replica().Voters(), func(id replica.ID) bool { return id.Node() != node })
 }
 
+// votingNodes returns this node and those that vote, so that a node on its way in or out holds nothing up.
+// An empty replica takes all holders for voters. It never waits for the disk.
+func (g *Group) votingNodes() []string {
+	voters := g.replica().Voters()
+	nodes := []string{g.config.Name}
+	if len(voters) == 0 {
+		nodes = append(nodes, g.placement().Holders...)
+	}
+	for roster, i := g.roster.Current(), 0; i < len(voters); i++ {
+		if node := voters[i].Node(); roster.Node(node) != nil {
+			nodes = append(nodes, node)
+		}
+	}
+	slices.Sort(nodes)
+	return slices.Compact(nodes)
+}
+
 // mayList reports whether the group has a server on the named node, or this replica cannot tell yet.
 func (g *Group) mayList(node string) bool {
 	return len(g.replica().Servers()) == 0 || len(g.serversOn(node)) > 0

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"sync"
 
+	"golang.org/x/time/rate"
+
 	"github.com/raftmq/raftmq/cluster/internal/clock"
 	"github.com/raftmq/raftmq/cluster/internal/datadir"
 	"github.com/raftmq/raftmq/cluster/internal/founding"
@@ -75,21 +77,22 @@ func (n *Node) join(ctx context.Context, keys secret.Keys) error {
 	n.assemble()
 	joiner := membership.NewJoiner(n.roster, founding.Settings{
 		Expect: c.Expect, ClusterName: c.ClusterName, BrokerNames: c.BrokerNames,
-		SegmentBytes: n.space.SegmentBytes(c.Groups), Fitted: c.SegmentBytes == 0,
+		SegmentBytes: n.space.SegmentBytes(c.groupsPerFounder()), Fitted: c.SegmentBytes == 0,
+		Replicas: c.Placement.Replicas, Zone: c.Zone, VolumeBytes: n.space.Size(),
 	}, c.DataDir)
-	n.mesh.Serve(n.groups.replica, func() bool { return len(n.groups.All()) > 0 })
+	n.mesh.Serve(n.groups.replica, func() bool { return n.groups.followed.Load() > 0 })
 	if err := joiner.Join(ctx); err != nil {
 		return err
 	}
 	roster = n.Roster()
 	c.Logger.Info("member of a cluster", "cluster", roster.ClusterName, "id", roster.ClusterID, "nodes", strings.Join(roster.Names(), ","),
-		"groups", len(roster.Groups), "peer", addresses.AdvertisedPeer, "gossip", addresses.AdvertisedGossip)
+		"groups", len(roster.Active()), "peer", addresses.AdvertisedPeer, "gossip", addresses.AdvertisedGossip)
 	if c.Expect > 0 && (c.ClusterName != roster.ClusterName || c.SegmentBytes != 0 && c.SegmentBytes != roster.SegmentBytes) {
 		c.Logger.Warn("--cluster-name and --segment-size were fixed at founding, and stay as they were",
 			"cluster-name", roster.ClusterName, "segment-size", roster.SegmentBytes)
 	}
-	n.space.LogSizes(roster.SegmentBytes, len(roster.Groups))
-	return nil
+	n.space.LogSizes(roster.SegmentBytes, groupsPerNode(roster, c.Name))
+	return n.inherit()
 }
 
 // assemble makes the parts above the mesh, and offers their services to the other members.
@@ -97,7 +100,8 @@ func (n *Node) assemble() {
 	b, m := n.base, n.mesh
 	b.roster = membership.NewRoster(n.dir, m, n.loops, n.log)
 	n.health = &Health{base: b}
-	n.groups = &Directory{base: b, health: n.health}
+	n.groups = &Directory{base: b, health: n.health, arrivals: rate.NewLimiter(rate.Inf, arrivalBurst)}
+	n.groups.metadata.groups = n.groups
 	n.members = &Members{base: b, groups: n.groups}
 	n.members.latest.Store(new(view))
 	n.capacity = &Capacity{base: b, groups: n.groups, members: n.members}
@@ -106,10 +110,15 @@ func (n *Node) assemble() {
 	n.readiness = &readiness{base: b, health: n.health, groups: n.groups}
 	n.leaders = &balancer{base: b, groups: n.groups, members: n.members, readiness: n.readiness}
 	n.drainer = &Drainer{base: b, health: n.health, groups: n.groups, readiness: n.readiness}
-	n.changes = &rosterEditor{base: b, groups: n.groups, readiness: n.readiness}
+	n.surveyor = &surveyor{base: b, groups: n.groups, members: n.members}
+	n.changes = &rosterEditor{base: b, groups: n.groups, readiness: n.readiness, surveyor: n.surveyor}
 
 	m.Handle(spaceService, peer.JSON(n.capacity.report))
 	m.Handle(reportService, peer.Getter(n.reporter.report))
+	m.Handle(holdersService, peer.JSON(n.reporter.spaces))
+	m.Handle(verifyService, peer.JSON(n.verifier.verifyHere))
+	m.Handle(retireService, peer.Action(n.changes.retireHere))
+	(&captures{base: b, groups: n.groups}).serve()
 	m.Handle(digestService, peer.JSON(n.verifier.digest))
 	m.Handle(readinessService, peer.Action(n.readiness.prove))
 	m.Handle(transferService, peer.Action(n.leaders.transferHere))
@@ -119,7 +128,7 @@ func (n *Node) assemble() {
 // run opens the groups, starts the parts' goroutines, and offers the operator's commands.
 func (n *Node) run() error {
 	n.space.Start(n.loops, n.groups.unapplied, n.health.announceFull)
-	if err := n.groups.openListed(n.runGroup); err != nil {
+	if err := n.groups.follow(n.runGroup); err != nil {
 		return err
 	}
 	clockSyncer{n.base, n.groups}.start()
@@ -128,8 +137,13 @@ func (n *Node) run() error {
 	n.loops.Repeat(n.health.observe)
 	n.loops.Repeat(n.capacity.followWhileFull)
 	n.loops.Go(n.groups.scrub)
-	n.loops.Repeat(func(ctx context.Context) {
-		if err := n.followRoster(ctx); err != nil && ctx.Err() == nil {
+	n.loops.Repeat(n.leaders.spread)
+	n.loops.Repeat(func(ctx context.Context) { n.drainer.linger(ctx, n.changes) })
+	n.loops.Repeat((&mover{rosterEditor: n.changes}).step)
+	n.loops.Go(func(ctx context.Context) {
+		var err error
+		_ = n.loops.Await(ctx, func() bool { err = n.followRoster(ctx); return err != nil })
+		if ctx.Err() == nil {
 			n.fail(err)
 		}
 	})
@@ -138,11 +152,14 @@ func (n *Node) run() error {
 	admin := &n.mesh.Admin
 	admin.Handle(adminStatus, peer.JSON(func(ctx context.Context, _ peer.None) (Status, error) { return n.Status(ctx), nil }))
 	admin.Handle(adminVerify, peer.JSON(n.verifier.verify))
+	admin.Handle(adminPlan, peer.JSON(n.surveyor.plan))
 	admin.Handle(adminBackupRead, backups.read)
 	for service, change := range map[string]peer.Handler{
 		adminAdd:         peer.Action(n.changes.addNode),
 		adminRemove:      peer.Action(n.changes.removeNode),
 		adminAddGroup:    peer.JSON(n.changes.addGroup),
+		adminRetireGroup: peer.Action(n.changes.retireGroup),
+		adminPause:       peer.Action(n.changes.pause),
 		adminUpgrade:     peer.JSON(n.changes.upgrade),
 		adminDrain:       peer.Action(n.drainer.drain),
 		adminTransfer:    peer.JSON(n.leaders.transferLeader),

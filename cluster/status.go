@@ -3,19 +3,22 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/raftmq/raftmq/cluster/internal/clock"
 	"github.com/raftmq/raftmq/cluster/internal/gossip"
+	"github.com/raftmq/raftmq/cluster/internal/peer"
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/loop"
 	"github.com/raftmq/raftmq/internal/nodeinfo"
 )
 
 // The states of a node.
 const (
 	StateReady       = "ready"
-	StateCatchingUp  = "catching up" // in some group it is behind, has no vote yet, or knows no leader
+	StateCatchingUp  = "catching up" // in one of its groups it is behind, has no vote yet, or knows no leader
 	StateStarting    = "starting"    // it has caught up, and does not serve clients yet
 	StateFailed      = "failed"      // one of its replicas has stopped
 	StateFull        = "disk full"   // it takes no more messages
@@ -41,12 +44,27 @@ type Status struct {
 	Nodes       []NodeStatus  `json:"nodes"`
 	Waiting     []NodeStatus  `json:"waiting,omitempty"` // nodes that could be added
 	Groups      []GroupStatus `json:"groups"`
+	// Metadata is the metadata group, from feature level 2 on.
+	Metadata *GroupStatus `json:"metadata,omitempty"`
+	// Paused says that no replica moves until an operator resumes that.
+	Paused bool `json:"paused,omitempty"`
+}
+
+// AllGroups returns the groups, and then the metadata group.
+func (s Status) AllGroups() []GroupStatus {
+	if s.Metadata == nil {
+		return s.Groups
+	}
+	return append(slices.Clip(s.Groups), *s.Metadata)
 }
 
 // NodeStatus describes one node.
 type NodeStatus struct {
 	Name        string   `json:"name"`
 	State       string   `json:"state"`
+	Zone        string   `json:"zone,omitempty"`
+	Holds       []string `json:"holds,omitempty"` // the groups of which it is a holder
+	Bytes       int64    `json:"bytes"`           // of CommitLog in all its replicas
 	PeerAddress string   `json:"peerAddress,omitempty"`
 	Version     string   `json:"version,omitempty"` // of its binary, if it says
 	Level       int      `json:"level,omitempty"`   // the highest that its binary supports
@@ -61,8 +79,12 @@ type GroupStatus struct {
 	Name     string          `json:"name"`
 	Index    int             `json:"index"`
 	Leader   string          `json:"leader"`          // "" if no node that answered leads
-	Replicas []ReplicaStatus `json:"replicas"`        // in the order of Status.Nodes
-	Space    *nodeinfo.Space `json:"space,omitempty"` // on the node that asked
+	Replicas []ReplicaStatus `json:"replicas"`        // on the nodes that have one, in the order of Status.Nodes
+	Space    *nodeinfo.Space `json:"space,omitempty"` // on the node that asked, or else on a holder
+	// Survives is how many more nodes it could lose now, and FatalZone a zone that it could not.
+	Survives  int    `json:"survives"`
+	FatalZone string `json:"fatalZone,omitempty"`
+	Move      *Move  `json:"move,omitempty"`
 }
 
 // ReplicaStatus describes one node's replica of a group.
@@ -78,6 +100,7 @@ type ReplicaStatus struct {
 	AppliedIndex       uint64            `json:"appliedIndex"`
 	CheckpointIndex    uint64            `json:"checkpointIndex"`
 	ConfirmOffset      int64             `json:"confirmOffset"`
+	Bytes              int64             `json:"bytes"`                       // of CommitLog that retention has left
 	Level              int               `json:"level,omitempty"`             // the feature level in force
 	ClockAheadSeconds  int64             `json:"clockAheadSeconds,omitempty"` // how far a wrong clock has put the log's ahead
 	SnapshotsInstalled int64             `json:"snapshotsInstalled"`
@@ -100,13 +123,17 @@ const applyLagEntries = 64
 func (r *reporter) status(ctx context.Context) Status {
 	roster := r.roster.Current()
 	reports := r.gatherReports(ctx, roster.Names())
-	s := Status{ClusterName: roster.ClusterName, ClusterID: roster.ClusterID, Node: r.mesh.Self(), Level: roster.Level}
-	for index, group := range roster.Groups {
-		s.Groups = append(s.Groups, groupStatus(index, group.Name, reports))
+	s := Status{ClusterName: roster.ClusterName, ClusterID: roster.ClusterID, Node: r.mesh.Self(), Level: roster.Level, Paused: roster.Paused}
+	for _, index := range roster.Active() {
+		s.Groups = append(s.Groups, groupStatus(roster, index, reports))
 	}
 	r.addSpace(ctx, s.Groups)
+	if roster.Placed() {
+		s.Metadata = new(groupStatus(roster, fsm.MetadataIndex, reports))
+	}
+	all := s.AllGroups()
 	for i, answer := range reports {
-		node := nodeStatus(roster.Nodes[i], answer, i, s.Groups)
+		node := nodeStatus(roster, roster.Nodes[i], answer, all)
 		if instances, err := r.mesh.Find(node.Name); err == nil {
 			node.PeerAddress = instances[0].PeerAddress
 		}
@@ -120,27 +147,58 @@ func (r *reporter) status(ctx context.Context) Status {
 	return s
 }
 
-// addSpace describes this node's replicas, as far as that can be done in half a second.
+// holdersService tells what keeps some groups' CommitLogs from shrinking.
+const holdersService = "cluster/holders"
+
+// addSpace asks one replica of each group, this node's if it can, as far as that can be done in half a second.
 func (r *reporter) addSpace(ctx context.Context, groups []GroupStatus) {
 	ctx, cancel := context.WithTimeout(ctx, 500*time.Millisecond)
 	defer cancel()
-	for i, g := range r.groups.All() {
-		if retention := g.retention.Load(); retention != nil && i < len(groups) && !r.space.Stuck() {
-			groups[i].Space = (*retention).Space(ctx)
+	asked, roster := map[string][]int{}, r.roster.Current()
+	for _, g := range groups {
+		if roster.PlacementOf(g.Index).Serves(r.mesh.Self()) {
+			asked[r.mesh.Self()] = append(asked[r.mesh.Self()], g.Index)
+		} else if g.Leader != "" {
+			asked[g.Leader] = append(asked[g.Leader], g.Index)
 		}
+	}
+	spaces := map[int]*nodeinfo.Space{}
+	for _, answer := range loop.Parallel(slices.Collect(maps.Keys(asked)), func(_ int, node string) map[int]*nodeinfo.Space {
+		answer, _ := peer.Ask[map[int]*nodeinfo.Space](ctx, r.mesh.To(node), holdersService, asked[node])
+		return answer
+	}) {
+		maps.Copy(spaces, answer)
+	}
+	for i := range groups {
+		groups[i].Space = spaces[groups[i].Index]
 	}
 }
 
-func groupStatus(index int, name string, reports []report) GroupStatus {
-	group := GroupStatus{Name: name, Index: index}
+func (r *reporter) spaces(ctx context.Context, indexes []int) (map[int]*nodeinfo.Space, error) {
+	spaces := map[int]*nodeinfo.Space{}
+	for _, index := range indexes {
+		if g := r.groups.held(index); g != nil && !r.space.Stuck() {
+			if retention := g.retention.Load(); retention != nil {
+				spaces[index] = (*retention).Space(ctx)
+			}
+		}
+	}
+	return spaces, nil
+}
+
+func groupStatus(roster fsm.Roster, index int, reports []report) GroupStatus {
+	group := GroupStatus{Name: roster.Group(index).Name, Index: index, Move: describeMove(roster, index, reports)}
 	var leaderTerm uint64
 	var followers []followerReport
 	for _, r := range reports {
+		if !roster.Keeps(r.Node, index) {
+			continue
+		}
 		replica := ReplicaStatus{Node: r.Node, Role: roleUnreachable}
-		if index < len(r.Replicas) {
-			replica = r.Replicas[index]
+		if own := r.replica(index); own != nil {
+			replica = *own
 		} else if r.err == nil {
-			replica.Error = "not open yet"
+			replica.Error = cmp.Or(r.Unopened[index], "not open yet")
 		}
 		if replica.Role == roleLeader && replica.Term > leaderTerm {
 			group.Leader, leaderTerm, followers = r.Node, replica.Term, r.Followers[index]
@@ -152,20 +210,51 @@ func groupStatus(index int, name string, reports []report) GroupStatus {
 		holdsLog := r.Node == group.Leader || slices.Contains(followers, followerReport{ID: r.ID, CaughtUp: true})
 		r.CaughtUp = holdsLog && r.Error == "" && r.AppliedIndex+applyLagEntries >= r.CommitIndex
 	}
+	group.Survives, group.FatalZone = tolerance(roster, group)
 	return group
 }
 
-func nodeStatus(member fsm.RosterNode, r report, position int, groups []GroupStatus) NodeStatus {
-	node := NodeStatus{Name: member.Name, State: StateReady, Version: r.Version, Level: r.Level, Dissents: r.Dissents}
-	for _, group := range groups {
-		if group.Leader == node.Name {
-			node.Leads = append(node.Leads, group.Name)
+// tolerance counts a holder as a voter even while it has no vote or no answer.
+func tolerance(roster fsm.Roster, group GroupStatus) (failures int, fatalZone string) {
+	placement, voters, working, byZone := roster.PlacementOf(group.Index), 0, 0, map[string]int{}
+	for _, r := range group.Replicas {
+		if r.Voter || placement.Serves(r.Node) {
+			voters++
 		}
-		replica := group.Replicas[position]
+		if r.Voter && (r.CaughtUp || group.Leader != "" && r.Error == "" && r.CatchUp == nil) { // being a moment behind is no failure
+			working++
+			byZone[roster.Node(r.Node).Zone]++
+		}
+	}
+	failures = max(working-(voters/2+1), 0)
+	for _, zone := range slices.Sorted(maps.Keys(byZone)) {
+		if zone != "" && byZone[zone] > failures {
+			return failures, zone
+		}
+	}
+	return failures, ""
+}
+
+func nodeStatus(roster fsm.Roster, member fsm.RosterNode, r report, groups []GroupStatus) NodeStatus {
+	node := NodeStatus{Name: member.Name, State: StateReady, Zone: member.Zone, Version: r.Version, Level: r.Level, Dissents: r.Dissents}
+	for _, group := range groups {
+		at := slices.IndexFunc(group.Replicas, func(replica ReplicaStatus) bool { return replica.Node == node.Name })
+		if at < 0 {
+			continue
+		}
+		replica, holds := group.Replicas[at], roster.PlacementOf(group.Index).Serves(node.Name)
+		if node.Bytes += replica.Bytes; group.Index != fsm.MetadataIndex {
+			if holds {
+				node.Holds = append(node.Holds, group.Name)
+			}
+			if group.Leader == node.Name {
+				node.Leads = append(node.Leads, group.Name)
+			}
+		}
 		if replica.Error != "" && replica.Role != roleUnreachable {
 			node.Error = group.Name + ": " + replica.Error
 		}
-		if !replica.Voter || !replica.CaughtUp {
+		if holds && !replica.Voter || (holds || group.Index == fsm.MetadataIndex) && !replica.CaughtUp {
 			node.State = StateCatchingUp
 		}
 	}

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 )
 
@@ -21,9 +22,10 @@ type transferRequest struct {
 
 // transferLeader has the group's leader carry out a transfer, and returns the new leader. It waits out
 // what passes by itself: an election, a leader that has just been handed the group, a node that has
-// just started. It needs nothing of this node's replica but who leads.
+// just started. It needs no replica on this node.
 func (b *balancer) transferLeader(ctx context.Context, r transferRequest) (leader string, err error) {
-	g, err := b.groups.named(r.Group)
+	roster := b.roster.Current()
+	index, err := indexOf(roster, r.Group)
 	if err != nil {
 		return "", err
 	}
@@ -31,12 +33,15 @@ func (b *balancer) transferLeader(ctx context.Context, r transferRequest) (leade
 		if err := b.roster.CheckMember(r.To); err != nil {
 			return "", err
 		}
+		if p := roster.PlacementOf(index); !p.Serves(r.To) && p.Arriving != r.To {
+			return "", fmt.Errorf("%s has no vote in %s; choose one of %s", r.To, r.Group, strings.Join(p.Holders, ", "))
+		}
 		if err := b.checkWilling(ctx, r.To); err != nil {
-			return "", fmt.Errorf("%s cannot lead %s: %w", r.To, g.name, err)
+			return "", fmt.Errorf("%s cannot lead %s: %w", r.To, r.Group, err)
 		}
 	}
 	err = b.loops.Retry(ctx, transferTimeout, func() (err error) {
-		leader, err = b.askToTransfer(ctx, g, r)
+		leader, err = b.askToTransfer(ctx, index, r)
 		return err
 	})
 	return leader, err
@@ -53,10 +58,10 @@ func (b *balancer) checkWilling(ctx context.Context, name string) error {
 	return nil
 }
 
-func (b *balancer) askToTransfer(ctx context.Context, g *Group, r transferRequest) (leader string, err error) {
-	former, ok := g.Leader()
-	if !ok {
-		return "", fmt.Errorf("%s has no leader that %s can reach", g.name, b.mesh.Self())
+func (b *balancer) askToTransfer(ctx context.Context, index int, r transferRequest) (leader string, err error) {
+	former := b.groups.Leader(index)
+	if former == "" {
+		return "", fmt.Errorf("%s has no leader that %s can reach", r.Group, b.mesh.Self())
 	}
 	asking, cancel := context.WithTimeout(ctx, transferTimeout)
 	defer cancel()
@@ -66,17 +71,21 @@ func (b *balancer) askToTransfer(ctx context.Context, g *Group, r transferReques
 	if former == r.To {
 		return former, nil
 	}
-	if b.loops.Await(asking, func() bool { leader, ok = g.Leader(); return ok && leader != former }) != nil {
-		return "", fmt.Errorf("%s gave up %s, and no other node has won it", former, g.name)
+	if b.loops.Await(asking, func() bool { leader = b.groups.Leader(index); return leader != "" && leader != former }) != nil {
+		return "", fmt.Errorf("%s gave up %s, and no other node has won it", former, r.Group)
 	}
 	if r.To != "" && leader != r.To {
-		return "", fmt.Errorf("the election for %s was won by %s", g.name, leader)
+		return "", fmt.Errorf("the election for %s was won by %s", r.Group, leader)
 	}
 	return leader, nil
 }
 
 func (b *balancer) transferHere(ctx context.Context, r transferRequest) error {
-	g, err := b.groups.named(r.Group)
+	index, err := indexOf(b.roster.Current(), r.Group)
+	if err != nil {
+		return err
+	}
+	g, err := b.groups.at(index)
 	if err != nil {
 		return err
 	}
@@ -94,5 +103,5 @@ func (b *balancer) transferHere(ctx context.Context, r transferRequest) error {
 	if len(servers) == 0 {
 		return obstacle
 	}
-	return b.transfer(ctx, g, servers, requirements{Groups: b.groups.listed(), Pin: g.name})
+	return b.transfer(ctx, g, servers, requirements{Pin: g.name})
 }

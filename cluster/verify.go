@@ -15,6 +15,7 @@ import (
 )
 
 const (
+	verifyService = "cluster/verify"
 	digestService = "cluster/digest"
 
 	// maxProblems bounds those that are listed for one group.
@@ -34,6 +35,16 @@ const (
 // Verification is the outcome of comparing all replicas.
 type Verification struct {
 	Groups []GroupVerification `json:"groups"`
+	// Metadata is the metadata group, from feature level 2 on.
+	Metadata *GroupVerification `json:"metadata,omitempty"`
+}
+
+// All returns the groups, and then the metadata group.
+func (v Verification) All() []GroupVerification {
+	if v.Metadata == nil {
+		return v.Groups
+	}
+	return append(slices.Clip(v.Groups), *v.Metadata)
 }
 
 // GroupVerification is the outcome for one group.
@@ -61,7 +72,7 @@ type Problem struct {
 // Err is nil if every member's replicas are intact and identical, and otherwise lists the problems.
 func (v Verification) Err() error {
 	var lines []string
-	for _, g := range v.Groups {
+	for _, g := range v.All() {
 		for _, p := range g.Problems {
 			lines = append(lines, fmt.Sprintf("%s %s: %s: %s", g.Name, p.Node, p.Kind, p.Detail))
 		}
@@ -88,20 +99,46 @@ type verifier struct {
 
 // verify takes the groups in turn, so that each disk has one reader.
 func (v *verifier) verify(ctx context.Context, _ peer.None) (all Verification, _ error) {
-	for _, g := range v.groups.All() {
-		all.Groups = append(all.Groups, v.verifyGroup(ctx, g))
+	roster := v.roster.Current()
+	for _, index := range indexes(roster) {
+		if outcome := v.verifyAnywhere(ctx, index); index == fsm.MetadataIndex {
+			all.Metadata = &outcome
+		} else {
+			all.Groups = append(all.Groups, outcome)
+		}
 	}
 	return all, ctx.Err()
+}
+
+// verifyAnywhere has the first holder that answers lead the comparison.
+func (v *verifier) verifyAnywhere(ctx context.Context, index int) GroupVerification {
+	outcome, _, err := askAHolder[GroupVerification](ctx, v.groups, index, verifyService, index)
+	if roster := v.roster.Current(); err != nil {
+		outcome = GroupVerification{Name: roster.Group(index).Name, Nodes: []string{}}
+		outcome.note(ProblemUnchecked, "", err.Error())
+	}
+	return outcome
+}
+
+func (v *verifier) verifyHere(ctx context.Context, index int) (GroupVerification, error) {
+	g, err := v.groups.at(index)
+	if err != nil {
+		return GroupVerification{}, err
+	}
+	return v.verifyGroup(ctx, g), nil
 }
 
 func (v *verifier) verifyGroup(ctx context.Context, g *Group) GroupVerification {
 	outcome := GroupVerification{Name: g.name, Nodes: []string{}, Problems: []Problem{}}
 	request := digestRequest{Group: g.index, Point: rand.Text()}
+	names := g.placement().Holders
+	if g.isMetadata() {
+		names = v.roster.Current().Names()
+	}
 	if err := g.commit(ctx, &fsm.ComparePoint{ID: request.Point}); err != nil {
 		outcome.note(ProblemUnchecked, "", err.Error())
 		return outcome
 	}
-	names := v.roster.Current().Names()
 	digests := make([]replicaDigest, len(names))
 	errs := loop.Parallel(names, func(i int, name string) (err error) {
 		digests[i], err = peer.Ask[replicaDigest](ctx, v.mesh.To(name), digestService, request)
@@ -109,10 +146,10 @@ func (v *verifier) verifyGroup(ctx context.Context, g *Group) GroupVerification 
 	})
 	answers := map[string]replicaDigest{}
 	for i, name := range names {
-		if errs[i] != nil {
-			outcome.note(ProblemUnchecked, name, errs[i].Error())
-		} else {
+		if errs[i] == nil {
 			answers[name] = digests[i]
+		} else if g.isMetadata() || g.placement().Serves(name) { // or the replica has moved meanwhile
+			outcome.note(ProblemUnchecked, name, errs[i].Error())
 		}
 	}
 	outcome.compare(answers)

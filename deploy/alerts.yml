@@ -12,6 +12,16 @@ groups:
         for: 30s
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.group }} has no leader, and takes no sends"}
+      - alert: RaftmqNoMetadataLeader
+        expr: max(raftmq_metadata_has_leader) == 0
+        for: 30s
+        labels: {severity: critical}
+        annotations: {summary: "the metadata has no leader, so no consumer joins, no topic is created and no replica moves"}
+      - alert: RaftmqMovesPaused
+        expr: max(raftmq_moves_paused) == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations: {summary: "moves are paused, so a dead node would not be replaced; run raftmq cluster resume"}
       - alert: RaftmqReplicaFailed
         expr: raftmq_group_failed == 1
         for: 1m

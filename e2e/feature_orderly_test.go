@@ -67,7 +67,7 @@ func lockAs(s *scenario, client string) []protocol.Queue {
 		"mqSet": []protocol.Queue{{Broker: group, ID: 0, Topic: s.topic}, {Broker: group, ID: 1, Topic: s.topic}},
 	})
 	require.NoError(s, err)
-	response := s.cluster.Leader(0).Broker(0).Do(harness.Request(protocol.LockQueues, nil, body))
+	response := s.cluster.Live()[0].Broker(0).Do(harness.Request(protocol.LockQueues, nil, body))
 	var answer map[string][]protocol.Queue
 	require.NoError(s, json.Unmarshal(response.Body, &answer))
 	require.Contains(s, answer, "lockOKMQSet")

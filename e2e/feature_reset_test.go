@@ -26,7 +26,7 @@ func groupsMoveToATime(s *scenario) {
 
 	reset := func(group string, to int64) {
 		for i := range s.cluster.Groups() {
-			s.cluster.Leader(i).Broker(i).Do(harness.Request(protocol.ResetOffset,
+			s.cluster.Live()[0].Broker(i).Do(harness.Request(protocol.ResetOffset,
 				harness.Fields{"topic": s.topic, "group": s.topic + group, "timestamp": to, "isForce": true}, nil))
 		}
 	}

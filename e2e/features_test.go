@@ -22,18 +22,21 @@ import (
 // Each feature_*_test.go file adds its own.
 var features = map[string]func(*scenario){}
 
-// TestGoClientFeatures runs all scenarios at once against one cluster: once calmly,
-// and once with the first group's leader killed when all have reached their middle.
+// TestGoClientFeatures runs all scenarios at once against one cluster. When all have reached their middle,
+// nothing happens, or the first group's leader is killed, or most replicas move away from where the routes have them.
 func TestGoClientFeatures(t *testing.T) {
 	t.Parallel()
-	for _, mode := range []string{"calm", "failover"} {
+	for _, mode := range []string{"calm", "failover", "moves"} {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
 			c := harness.Start(t, harness.Options{Flags: harness.QuickTimers})
 			runScenarios(t, c, func() {
-				if mode == "failover" {
+				switch mode {
+				case "failover":
 					c.Leader(0).Kill()
 					c.AwaitLeaders()
+				case "moves":
+					c.Grow(6)
 				}
 			})
 			c.Start()

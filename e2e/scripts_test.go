@@ -62,7 +62,7 @@ func (s *operatorScript) await(pattern string) string {
 func TestLocalClusterScriptKeepsItsDataAndStopsItsNodes(t *testing.T) {
 	t.Parallel()
 	first := freeport.Block(t, 240)
-	env := []string{"DATA=" + t.TempDir(), fmt.Sprint("NAMESRV_PORT=", first+6), fmt.Sprint("BROKER_PORT=", first+16)}
+	env := []string{"DATA=" + t.TempDir(), fmt.Sprint("NAMESRV_PORT=", first+6), fmt.Sprint("GRPC_PORT=", first+50), fmt.Sprint("BROKER_PORT=", first+16)}
 	for _, want := range []string{"hello\n", "hello\nhello\n"} {
 		script := startScript(t, env, "local-cluster.sh", "--topics", "orders")
 		nameServers := script.await(`NAMESRV_ADDR='(.*)'`)

@@ -2,7 +2,7 @@ package fsm
 
 import "github.com/raftmq/raftmq/internal/codec"
 
-func init() { defineCommand[PutGRPCAddress](51, level2) }
+func init() { defineMetadataCommand[PutGRPCAddress](51, level2) }
 
 // addressTable has each node's gRPC address. Clients start afresh whenever a route's list of addresses
 // changes, so every node must know the same ones, also of nodes that are down.

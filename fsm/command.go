@@ -34,6 +34,8 @@ type kind uint8
 type commandType struct {
 	level int
 	blank func() Command
+	// metadata says that it changes what is cluster-wide.
+	metadata bool
 }
 
 var (
@@ -49,8 +51,17 @@ func defineCommand[T any, P interface {
 	if _, taken := commandsByKind[k]; taken {
 		panic(fmt.Sprintf("fsm: command kind %d is registered twice", k))
 	}
-	commandsByKind[k] = commandType{level, func() Command { return P(new(T)) }}
+	commandsByKind[k] = commandType{level: level, blank: func() Command { return P(new(T)) }}
 	kindsByType[reflect.TypeFor[P]()] = k
+}
+
+// defineMetadataCommand is defineCommand for one that a group refuses once it has handed the metadata over.
+func defineMetadataCommand[T any, P interface {
+	*T
+	Command
+}](k kind, level int) {
+	defineCommand[T, P](k, level)
+	commandsByKind[k] = commandType{level, commandsByKind[k].blank, true}
 }
 
 // Encode returns the bytes to propose for a command.
@@ -110,6 +121,9 @@ func (s *state) run(dst, data []byte) ([]byte, error) {
 	}
 	if !s.at(LevelOf(data)) {
 		return append(dst, byte(ErrLevelTooLow)), nil
+	}
+	if s.handover.sealed && commandsByKind[kind(data[1])].metadata {
+		return append(dst, byte(ErrMetadataMoved)), nil
 	}
 	result, err := command.apply(s)
 	if excess, ok := errors.AsType[*Excess](err); ok {

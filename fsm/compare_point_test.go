@@ -21,7 +21,7 @@ func TestADigestAtAComparePointTellsReplicasApart(t *testing.T) {
 		return d
 	}
 	base := digest(appendOf("T", 0, "b"), appendOf("T", 0, "later"))
-	require.Equal(t, base, digest(appendOf("T", 0, "b"), &DeleteTopic{"T"}), "what follows the point counted")
+	require.Equal(t, base, digest(appendOf("T", 0, "b"), &DeleteTopic{Name: "T"}), "what follows the point counted")
 	require.NotEqual(t, base.Segments, digest(appendOf("T", 0, "c"), &ComparePoint{}).Segments)
 
 	at := ConsumerGroupQueue{Topic: "T", ConsumerGroup: "g"}

@@ -9,9 +9,9 @@ import (
 )
 
 func init() {
-	defineCommand[PutConsumerGroup](30, level1)
-	defineCommand[DeleteConsumerGroup](31, level1)
-	defineCommand[BarTopic](32, level2)
+	defineMetadataCommand[PutConsumerGroup](30, level1)
+	defineMetadataCommand[DeleteConsumerGroup](31, level1)
+	defineMetadataCommand[BarTopic](32, level2)
 }
 
 // MaxConsumerGroups is how many a cluster may have for a client to create one more by using it. An
@@ -30,7 +30,7 @@ var (
 	errTooManyBarred   = refusal(32, "the group is barred from 1,000 topics, which is the limit; use access control for more")
 )
 
-// ConsumerGroup is a consumer group's settings. They are cluster-wide, so the first group holds them.
+// ConsumerGroup is a consumer group's settings. They are cluster-wide.
 type ConsumerGroup struct {
 	Name                     string
 	MayConsume, MayBroadcast bool

@@ -26,7 +26,8 @@ func DescribeCommand(data []byte) string {
 		user.Password = "(hidden)"
 	}
 	value := reflect.ValueOf(command).Elem()
-	if _, isAppend := command.(*Append); isAppend || len(data) > describedBytes {
+	_, hasPasswords := command.(*ImportMetadata)
+	if _, isAppend := command.(*Append); isAppend || hasPasswords || len(data) > describedBytes {
 		return fmt.Sprintf("%s bytes=%d", value.Type().Name(), len(data))
 	}
 	return fmt.Sprintf("%s %q", value.Type().Name(), fmt.Sprintf("%+v", value))

@@ -28,8 +28,8 @@ type FSM struct {
 // half messages.
 type GroupView struct{ *view }
 
-// MetadataView reads what is cluster-wide: nodes, settings, users, consumer groups, and clients'
-// registrations and subscriptions. Those tables are filled only in the group that holds the metadata.
+// MetadataView reads what is cluster-wide: nodes, settings, users, consumer groups, the directory of
+// topics, and clients' registrations and subscriptions. Those tables are filled only in the group that holds the metadata.
 type MetadataView struct{ *view }
 
 // view is what the FSM shares with its readers. Its methods hold for any Raft log.

@@ -97,7 +97,9 @@ func init() {
 		}
 		return command
 	})
-	generate(&DeleteTopic{}, func(t *rapid.T, _ *replica) Command { return &DeleteTopic{drawTopic(t)} })
+	generate(&DeleteTopic{}, func(t *rapid.T, _ *replica) Command {
+		return &DeleteTopic{drawTopic(t), rapid.Bool().Draw(t, "if empty")}
+	})
 	generate(&CommitOffset{}, func(t *rapid.T, _ *replica) Command {
 		return &CommitOffset{drawGroupQueue(t), store.QueueOffset(rapid.IntRange(0, 20).Draw(t, "offset"))}
 	})
@@ -253,6 +255,10 @@ func init() {
 		next.Nodes = append(next.Nodes, RosterNode{Name: drawClient(t), Leaving: rapid.Bool().Draw(t, "leaving")})
 		next.Removed = append(next.Removed, drawClient(t))
 		next.Groups = append(next.Groups, RosterGroup{Name: drawGroup(t), Founders: next.Names()})
+		if rapid.Bool().Draw(t, "placed") {
+			next.Metadata, next.Paused = RosterGroup{Name: MetadataName, Placement: Placement{Holders: next.Names(), Arriving: drawClient(t)}}, true
+			next.Groups[0].Retired = rapid.Bool().Draw(t, "retired")
+		}
 		return &PutRoster{next}
 	})
 	generate(&PutSettings{}, func(t *rapid.T, _ *replica) Command {
@@ -266,6 +272,36 @@ func init() {
 		return &PutUser{User{Name: drawClient(t), Password: "password", Rules: rules, Revision: revision, Strict: strict}}
 	})
 	generate(&DeleteUser{}, func(t *rapid.T, _ *replica) Command { return &DeleteUser{drawClient(t)} })
+}
+
+// The directory, the metadata's move, and retirement.
+func init() {
+	drawLeadership := func(t *rapid.T) Leadership {
+		return Leadership{rapid.IntRange(0, 2).Draw(t, "group"), drawClient(t), rapid.Uint64Range(1, 3).Draw(t, "term")}
+	}
+	generate(&NoteLeader{}, func(t *rapid.T, _ *replica) Command { return &NoteLeader{drawLeadership(t), drawClient(t), 7} })
+	generate(&ListTopics{}, func(t *rapid.T, _ *replica) Command {
+		return &ListTopics{drawLeadership(t), []Topic{topicWith(drawTopic(t), 2).Topic}, []string{drawTopic(t)}, []string{drawTopic(t)}, rapid.Bool().Draw(t, "complete")}
+	})
+	generate(&PlaceTopic{}, func(t *rapid.T, _ *replica) Command {
+		flag := rapid.Bool()
+		groups := rapid.SliceOfNDistinct(rapid.IntRange(0, 2), 0, 3, rapid.ID).Draw(t, "groups")
+		return &PlaceTopic{topicWith(drawTopic(t), 1).Topic, groups, flag.Draw(t, "asked"), flag.Draw(t, "chosen"), flag.Draw(t, "extend")}
+	})
+	// These leave many other commands nothing to do, so they are rare.
+	for _, command := range []Command{&SealMetadata{}, &DropMetadata{}, &Retire{Standard: testTopics}} {
+		generate(command, func(t *rapid.T, _ *replica) Command {
+			return map[bool]Command{true: command}[rapid.IntRange(0, 7).Draw(t, "now") == 7]
+		})
+	}
+	generate(&ImportMetadata{}, func(t *rapid.T, _ *replica) Command {
+		export, err := encodeAt(nil, &handedOver{consumerGroups: consumerGroupTable{"imported": {Name: "imported"}}}, level2)
+		require.NoError(t, err)
+		if half := len(export) / 2; rapid.Bool().Draw(t, "last") {
+			return &ImportMetadata{half, true, export[half:]}
+		}
+		return &ImportMetadata{0, false, export[:len(export)/2]}
+	})
 }
 
 func batched(m record.Message, due int64, key string) BatchMessage {

@@ -6,7 +6,7 @@ import (
 	"github.com/raftmq/raftmq/internal/codec"
 )
 
-func init() { defineCommand[PutKeyValue](250, level2) }
+func init() { defineMetadataCommand[PutKeyValue](250, level2) }
 
 // MaxKeyValueBytes bounds the namespaces, keys and values of the name server's settings together.
 const MaxKeyValueBytes = 2 << 20
@@ -14,7 +14,7 @@ const MaxKeyValueBytes = 2 << 20
 // ErrKeyValuesFull refuses a setting beyond MaxKeyValueBytes.
 var ErrKeyValuesFull = refusal(250, "the name server's key-value settings would pass their limit of 2 MiB; delete unused ones")
 
-// keyValueTable holds what tools store at the name server, by namespace and key. It is in the first group.
+// keyValueTable holds what tools store at the name server, by namespace and key. It is cluster-wide.
 type keyValueTable struct {
 	rows  map[string]map[string]string
 	bytes int

@@ -10,8 +10,8 @@ import (
 )
 
 func init() {
-	defineCommand[Join](40, level1)
-	defineCommand[Leave](41, level1)
+	defineMetadataCommand[Join](40, level1)
+	defineMetadataCommand[Leave](41, level1)
 }
 
 // maxRegistrations bounds the registrations of a client group.
@@ -33,7 +33,7 @@ func (g *ClientGroup) Fields(c *codec.Coder) {
 }
 
 // Registration says that a client of a client group is connected to a node. A client is a member
-// while it has one on any node. Registrations are cluster-wide, so the first group holds them.
+// while it has one on any node. Registrations are cluster-wide.
 type Registration struct {
 	ClientGroup  ClientGroup
 	Client, Node string

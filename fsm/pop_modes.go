@@ -6,7 +6,7 @@ import (
 	"github.com/raftmq/raftmq/internal/codec"
 )
 
-func init() { defineCommand[SetPopMode](123, level1) }
+func init() { defineMetadataCommand[SetPopMode](123, level1) }
 
 // maxPopModes bounds the topics that a consumer group is set to pop.
 const maxPopModes = 100_000
@@ -25,7 +25,7 @@ func (k consumerGroupTopic) compare(other consumerGroupTopic) int {
 	return cmp.Or(cmp.Compare(k.consumerGroup, other.consumerGroup), cmp.Compare(k.topic, other.topic))
 }
 
-// popModeTable holds SetPopMode.Share for those that pop. It is cluster-wide, so the first group holds it.
+// popModeTable holds SetPopMode.Share for those that pop. It is cluster-wide.
 type popModeTable struct {
 	shares map[consumerGroupTopic]int32
 	held   tally

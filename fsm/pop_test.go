@@ -54,7 +54,7 @@ func TestPopAgreesWithAModel(t *testing.T) {
 	const messages = 12
 	r := newReplica(t)
 	rapid.Check(t, func(t *rapid.T) {
-		r.do(&DeleteTopic{"T"}, topicWith("T", 1))
+		r.do(&DeleteTopic{Name: "T"}, topicWith("T", 1))
 		hiddenUntil, valid, done := map[store.QueueOffset]int64{}, map[store.QueueOffset]int64{}, map[store.QueueOffset]bool{}
 		var receipts []PopReceipt
 		pop := func(command *Pop) Popped {

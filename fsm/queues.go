@@ -1,5 +1,7 @@
 package fsm
 
+import "slices"
+
 // From level 2 on, every queue that holds a message is among its topic's ReadQueues. Those that
 // nobody asked for are counted in Topic.Draining, and go when their messages have expired.
 
@@ -48,10 +50,18 @@ func (s *state) trimmed() {
 }
 
 func (t *topicTable) trim(s *state) {
+	var leaving []string
 	for _, topic := range *t {
 		if topic.Draining > 0 {
 			s.fitQueues(topic)
 		}
+		if topic.Leaving {
+			leaving = append(leaving, topic.Name)
+		}
+	}
+	slices.Sort(leaving)
+	for _, name := range leaving {
+		_, _ = (&DeleteTopic{Name: name, IfEmpty: true}).apply(s) // or at a later trim
 	}
 }
 

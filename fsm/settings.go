@@ -6,7 +6,7 @@ import (
 )
 
 func init() {
-	defineCommand[PutSettings](170, level2)
+	defineMetadataCommand[PutSettings](170, level2)
 	defineCommand[NoteSettings](171, level2)
 }
 
@@ -16,7 +16,7 @@ var ErrSettingsChanged = refusal(170, "the cluster's settings changed meanwhile;
 // SettingsChanged says that the settings, or this group's copy of their version, have changed.
 type SettingsChanged struct{}
 
-// PutSettings replaces one version of the cluster's settings, which the first group holds, with a later one.
+// PutSettings replaces one version of the cluster's settings, which the metadata holds, with a later one.
 type PutSettings struct {
 	Replaces int64
 	Table    settings.Table
@@ -37,31 +37,38 @@ func (p *PutSettings) apply(s *state) (codec.Value, error) {
 	return nil, nil
 }
 
-// NoteSettings copies the settings' version into another group, since Apply cannot read the first one.
+// NoteSettings copies the settings' version into a group, since Apply cannot read the metadata.
 type NoteSettings struct{ Version int64 }
 
 // Fields implements codec.Value.
 func (n *NoteSettings) Fields(c *codec.Coder) { codec.Int(c, &n.Version) }
 
 func (n *NoteSettings) apply(s *state) (codec.Value, error) {
-	if n.Version > s.settings.Version {
-		s.settings.Version = n.Version
+	if n.Version > s.settingsVersion() {
+		s.notedSettings = *n
 		s.emit(SettingsChanged{})
 	}
 	return nil, nil
 }
 
+// settingsVersion is the latest that the group has heard of. The first group may have held the settings themselves.
+func (s *state) settingsVersion() int64 { return max(s.settings.Version, s.notedSettings.Version) }
+
 // checkSettings refuses a command that was planned under an older version of the settings than this
 // group has heard of. Below level 2 both are 0.
 func (s *state) checkSettings(plannedUnder int64) error {
-	if plannedUnder < s.settings.Version {
+	if plannedUnder < s.settingsVersion() {
 		return ErrSettingsChanged
 	}
 	return nil
 }
 
 // SettingsVersion returns the version of the cluster's settings that this group has copied.
-func (v GroupView) SettingsVersion() int64 { return MetadataView(v).Settings().Version }
+func (v GroupView) SettingsVersion() int64 {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	return v.state.settingsVersion()
+}
 
 // Settings returns the cluster's settings.
 func (v MetadataView) Settings() settings.Table {
@@ -70,7 +77,7 @@ func (v MetadataView) Settings() settings.Table {
 	return v.state.settings
 }
 
-// AccessIn returns what a checkpoint of the first group says about access control: its settings, which
+// AccessIn returns what a checkpoint of the metadata says about access control: its settings, which
 // are empty below level 2, and how many users it has.
 func AccessIn(checkpoint []byte) (table settings.Table, users int, err error) {
 	_, s, err := decodeCheckpoint(checkpoint)

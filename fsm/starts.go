@@ -7,7 +7,7 @@ import (
 	"github.com/raftmq/raftmq/internal/codec"
 )
 
-func init() { defineCommand[PutStarts](230, level2) }
+func init() { defineMetadataCommand[PutStarts](230, level2) }
 
 // maxStarts bounds the topics on which a consumer group has a Start.
 const maxStarts = 100_000
@@ -31,7 +31,7 @@ func (s *Start) Fields(c *codec.Coder) {
 
 func (Start) count() int { return 1 }
 
-// startTable is cluster-wide, so the first group holds it, and it covers groups and queues that are yet to come.
+// startTable is cluster-wide, and covers groups and queues that are yet to come.
 type startTable struct {
 	readerTable[Start]
 	// revision changes with the rows. It is no part of the replicated state.

@@ -35,9 +35,13 @@ type state struct {
 	users          userTable
 	retention      retentionTable
 	settings       settings.Table
+	notedSettings  NoteSettings
 	keyValues      keyValueTable
 	verdicts       verdictTable
 	grpcAddresses  addressTable
+	directory      directoryTable
+	handover       handoverTable
+	retired        retiredTable
 }
 
 // tables lists what a checkpoint holds, under the names that it has there and from which feature
@@ -59,6 +63,7 @@ func (s *state) tables() []namedTable {
 		{"level", level1, &s.level},
 		{"users", level1, &s.users},
 		{"settings", level2, &s.settings},
+		{"noted-settings", level2, &s.notedSettings},
 		{"retention", level2, &s.retention},
 		{"starts", level2, &s.starts},
 		{"histories", level2, &s.histories},
@@ -66,6 +71,9 @@ func (s *state) tables() []namedTable {
 		{"key-values", level2, &s.keyValues},
 		{"verdicts", level2, &s.verdicts},
 		{"grpc-addresses", level2, &s.grpcAddresses},
+		{"directory", level2, &s.directory},
+		{"handover", level2, &s.handover},
+		{"retired", level2, &s.retired},
 	}
 }
 

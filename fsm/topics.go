@@ -28,6 +28,7 @@ var (
 	ErrNoTopic       = refusal(1, "the topic does not exist")
 	ErrNoQueue       = refusal(2, "the topic has no queue with that id")
 	errTooManyTopics = refusal(3, "the limit of 100,000 topics is reached, or of 300,000 for an administrator; delete unused ones")
+	ErrNotEmpty      = refusal(5, "the topic holds messages")
 )
 
 // Topic is a topic's settings in one group.
@@ -47,6 +48,8 @@ type Topic struct {
 	MessageType string
 	// Named has a bit for each of RocketMQ's attributes that was given and has no field of its own.
 	Named uint8
+	// Leaving says that the group gives the topic up once its messages have expired. Making it writable ends that.
+	Leaving bool
 }
 
 // Fields implements codec.Value.
@@ -58,11 +61,12 @@ func (t *Topic) Fields(c *codec.Coder) {
 	codec.Int(c, &t.SysFlag)
 	codec.Int(c, &t.Retention)
 	codec.Int(c, &t.DedupWindow)
-	if c.Added(level2, t.Draining != 0 || t.Ordered || t.MessageType != "" || t.Named != 0) {
+	if c.Added(level2, t.Draining != 0 || t.Ordered || t.MessageType != "" || t.Named != 0 || t.Leaving) {
 		codec.Int(c, &t.Draining)
 		codec.Bool(c, &t.Ordered)
 		codec.String(c, &t.MessageType)
 		codec.Int(c, &t.Named)
+		codec.Bool(c, &t.Leaving)
 	}
 }
 
@@ -109,11 +113,15 @@ func (p *PutTopic) apply(s *state) (codec.Value, error) {
 		return nil, nil
 	}
 	if !exists {
-		if len(s.topics) >= p.limit(s) {
+		if s.retired {
+			return nil, ErrRetired
+		}
+		if len(s.topics) >= topicLimit(s, p.Topic.Name, !p.IfAbsent) {
 			return nil, errTooManyTopics
 		}
 		s.store.CreateTopic(p.Topic.Name)
 	}
+	p.Topic.Leaving = p.Topic.Leaving && p.Topic.Perm&protocol.PermWrite == 0
 	s.noteRetention(p.Topic)
 	put(&s.topics, p.Topic.Name, p.Topic)
 	s.fitQueues(p.Topic)
@@ -121,22 +129,46 @@ func (p *PutTopic) apply(s *state) (codec.Value, error) {
 	return nil, nil
 }
 
-func (p *PutTopic) limit(s *state) int {
-	name := p.Topic.Name
-	needed := strings.HasPrefix(name, protocol.RetryTopicPrefix) || strings.HasPrefix(name, protocol.DeadLetterPrefix) || name == protocol.GivenUpTopic
-	if s.at(level2) && (needed || !p.IfAbsent) {
+// topicLimit returns how many topics a group may have for this one to be added. asked says that an administrator asks for it.
+func topicLimit(s *state, name string, asked bool) int {
+	if s.at(level2) && (asked || isDerivedTopic(name)) {
 		return maxAllTopics
 	}
 	return maxTopics
 }
 
+// isDerivedTopic reports whether a topic takes only messages that were first sent to another.
+func isDerivedTopic(name string) bool {
+	return strings.HasPrefix(name, protocol.RetryTopicPrefix) || strings.HasPrefix(name, protocol.DeadLetterPrefix) || name == protocol.GivenUpTopic
+}
+
 // DeleteTopic removes a topic, if it exists, with its messages and every row about it.
-type DeleteTopic struct{ Name string }
+type DeleteTopic struct {
+	Name string
+	// IfEmpty refuses that while it has a message, also one that waits.
+	IfEmpty bool
+}
 
 // Fields implements codec.Value.
-func (d *DeleteTopic) Fields(c *codec.Coder) { codec.String(c, &d.Name) }
+func (d *DeleteTopic) Fields(c *codec.Coder) {
+	if codec.String(c, &d.Name); c.Added(level2, d.IfEmpty) {
+		codec.Bool(c, &d.IfEmpty)
+	}
+}
+
+func (s *state) holdsMessagesOf(topic string) bool {
+	for _, half := range s.halves.byID {
+		if half.Topic == topic {
+			return true
+		}
+	}
+	return s.store.QueuesInUse(topic) > 0 || s.timers.held.byTenant[topic] > 0
+}
 
 func (d *DeleteTopic) apply(s *state) (codec.Value, error) {
+	if d.IfEmpty && s.holdsMessagesOf(d.Name) {
+		return nil, ErrNotEmpty
+	}
 	if _, exists := s.topics[d.Name]; exists {
 		s.store.DeleteTopic(d.Name)
 		s.histories.doubtReadersOf(s, d.Name)

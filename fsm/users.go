@@ -8,8 +8,8 @@ import (
 )
 
 func init() {
-	defineCommand[PutUser](150, level1)
-	defineCommand[DeleteUser](151, level1)
+	defineMetadataCommand[PutUser](150, level1)
+	defineMetadataCommand[DeleteUser](151, level1)
 }
 
 const maxUsers = 10_000
@@ -46,7 +46,7 @@ func (r *Rule) Fields(c *codec.Coder) {
 	codec.Int(c, &r.Deny)
 }
 
-// User is cluster-wide, so the first group holds it. Its Rules are shared: change only a copy.
+// User is cluster-wide. Its Rules are shared: change only a copy.
 type User struct {
 	Name string
 	// Password is kept as it is, because clients sign with it.

@@ -90,7 +90,7 @@ func Start(ctx context.Context, settings config.Settings, log *slog.Logger) (*Se
 		facts = append(facts, "external_namesrv", nameServerAddress(brokerConfig.Listeners[1]))
 	}
 	log.Info("ready", append(facts, "grpc", cmp.Or(s.broker.GRPCAddress(), "off"), "http", httpAddress, "node", s.node.Name(), "cluster", s.node.Roster().ClusterName,
-		"groups", len(s.node.Directory().All()), "took", time.Since(began).Round(time.Millisecond))...)
+		"groups", len(s.node.Roster().Active()), "took", time.Since(began).Round(time.Millisecond))...)
 	return s, nil
 }
 
@@ -159,7 +159,7 @@ func (s *Server) Stop() error {
 }
 
 // Leads reports whether the node believes that it leads the first group.
-func (s *Server) Leads() bool { return s.node.Directory().Metadata().IsLeader() }
+func (s *Server) Leads() bool { return s.node.Directory().Leader(0) == s.node.Name() }
 
 // Kill stops the node as a crash would look from outside: it hands nothing over, and resets its connections.
 func (s *Server) Kill() error {

@@ -59,6 +59,8 @@ func newClusterConfig(s config.Settings, bind string, meta []byte, log *slog.Log
 		MaxFittedSegmentBytes: s.RetentionBytes / 2,
 		CheckpointBytes:       s.CheckpointBytes,
 		KeyIndex:              s.KeyIndex,
+		Zone:                  s.Zone,
+		Placement:             cluster.Placement{Replicas: s.Replicas, HealAfter: s.HealAfter, MoveRate: s.MoveRate},
 		MinFreeBytes:          s.MinFreeBytes,
 		Secret:                s.Secret,
 		Meta:                  meta,

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/cluster"
+	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/settings"
 	"github.com/raftmq/raftmq/simulation/internal/simnet"
 	"github.com/raftmq/raftmq/simulation/simdisk"
 )
@@ -39,6 +41,8 @@ var faults = []fault{
 	{"clock", shiftClock, true},
 	{"transfer", transfer, false},
 	{"drain", drain, false},
+	{"replicas", changeReplicas, false},
+	{"pause", pauseMoves, false},
 }
 
 func kill(_ *world, _ dice, n *node) (string, func()) {
@@ -206,6 +210,35 @@ func drain(w *world, d dice, n *node) (string, func()) {
 		giveUp()
 		n.terminate()
 		n.release()
+	}
+}
+
+// changeReplicas is `raftmq config set replicas`, which may be refused, and is not undone.
+func changeReplicas(_ *world, d dice, n *node) (string, func()) {
+	to := pick(d, "3", "3", "5", "all")
+	what := "set replicas to " + to
+	member := n.running()
+	if member == nil {
+		return what, func() {}
+	}
+	go func() { // a disk that hangs may hold it up
+		metadata := member.Directory().Metadata()
+		table := metadata.FSM().Settings()
+		next := table.Change(settings.Texts{"replicas": to}, member.Roster().Names())
+		next.Version++
+		metadata.Propose(fsm.Encode(&fsm.PutSettings{Replaces: table.Version, Table: next}), func([]byte, error) {})
+	}()
+	return what, func() {}
+}
+
+func pauseMoves(w *world, d dice, _ *node) (string, func()) {
+	pause := func(ctx context.Context, paused bool) error {
+		return w.operate(ctx, pick(d, w.all()...), func(admin *cluster.Admin) error { return admin.Pause(ctx, paused) })
+	}
+	giveUp := w.inBackground(func(ctx context.Context) { w.log.Info("asked for a pause", "error", pause(ctx, true)) })
+	return "pause the moves", func() {
+		giveUp()
+		w.log.Info("asked to resume", "error", w.retry(stallLimit, func(ctx context.Context) error { return pause(ctx, false) }))
 	}
 }
 

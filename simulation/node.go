@@ -32,6 +32,7 @@ type node struct {
 	world     *world
 	name      string
 	ip        netip.Addr
+	zone      string
 	founder   bool
 	disk      *simdisk.Disk
 	skew      atomic.Int64 // how far its clock is ahead, as a time.Duration
@@ -195,7 +196,7 @@ func (n *node) configure(p *process) (cluster.Config, broker.Config, error) {
 	c := cluster.Config{
 		Name: n.name, DataDir: "/data", Bind: n.ip.String(), Join: w.addresses(cluster.DefaultGossipPort),
 		SegmentBytes: w.shape.SegmentBytes, CheckpointBytes: w.shape.CheckpointBytes, KeyIndex: w.shape.KeyIndex, MinFreeBytes: reserveBytes,
-		Meta: b.Meta(), Logger: log,
+		Meta: b.Meta(), Logger: log, Zone: n.zone, Placement: cluster.Placement{Replicas: w.shape.Replicas, HealAfter: w.shape.HealAfter},
 		Host: cluster.Host{Network: p.net, Disk: p.mount, Gossip: gossip, Clock: func() (time.Time, time.Duration) {
 			noteFirstReading()
 			now := time.Now()

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/cluster"
+	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/tools/check/history"
 	"github.com/raftmq/raftmq/tools/client"
 )
@@ -61,11 +63,19 @@ func (w *world) deal(d dice, f fault, victim *node, meanwhile func()) {
 	w.load.NoteFault(what, began)
 }
 
-// victim is a leader two times in three.
+// victim is a leader two times in three, or while its group moves often the node that it moves to.
 func (w *world) victim(d dice) *node {
-	nodes, group, leader := w.shuffled(d), d.IntN(w.shape.Groups), !d.oneIn(3)
+	nodes, group, leader, arriving := w.shuffled(d), d.IntN(w.shape.Groups), !d.oneIn(3), d.oneIn(2)
+	if d.oneIn(4) {
+		group = fsm.MetadataIndex
+	}
 	for _, n := range nodes {
-		if member := n.running(); leader && member != nil && member.Directory().All()[group].IsLeader() {
+		if member := n.running(); member != nil && arriving && member.Roster().PlacementOf(group).Arriving == n.name {
+			return n
+		}
+	}
+	for _, n := range nodes {
+		if member := n.running(); leader && member != nil && member.Directory().Leader(group) == n.name {
 			return n
 		}
 	}
@@ -162,7 +172,9 @@ func (w *world) changeMembers(d dice, storm func()) {
 	storm()
 	interrupt()
 	// A removal waits until the node's clients have renewed their routes.
-	if err := w.retry(recoveryLimit+40*time.Second, attempt); err != nil {
+	if err := w.retry(recoveryLimit+placementLimit+40*time.Second, func(ctx context.Context) error {
+		return cmp.Or(w.operate(ctx, via[0], func(admin *cluster.Admin) error { return admin.Pause(ctx, false) }), attempt(ctx))
+	}); err != nil {
 		w.violate(Stuck, fmt.Errorf("%s: %w", what, err))
 	}
 }

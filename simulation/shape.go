@@ -27,7 +27,12 @@ func pick[T any](d dice, choices ...T) T { return choices[d.IntN(len(choices))] 
 // shape is what a seed fixes for its whole run. Files are small, so that a minute holds many segments,
 // checkpoints and catch-ups. Every time-out is the production one.
 type shape struct {
-	Nodes, Groups                 int
+	Nodes, Groups, Zones int
+	// Replicas is the setting, until a fault changes it. A short HealAfter makes most faults set off moves.
+	Replicas  int
+	HealAfter time.Duration
+	// Balanced sends some of the clients' connections to a node other than the one that they ask for.
+	Balanced                      bool
 	SegmentBytes, CheckpointBytes int64
 	RetentionBytes                int64
 	KeyIndex                      bool
@@ -42,10 +47,12 @@ type shape struct {
 
 func drawShape(d dice) shape {
 	s := shape{
-		Nodes: pick(d, 3, 3, 3, 3, 5), Groups: pick(d, 1, 1, 2),
+		Nodes: pick(d, 3, 3, 3, 4, 5, 6), Groups: pick(d, 1, 1, 2), Zones: pick(d, 0, 0, 3),
+		Replicas: pick(d, 3, 3, 3, 5), HealAfter: pick(d, time.Second, 5*time.Second, settings.Defaults().HealAfter),
 		SegmentBytes: pick[int64](d, 64<<10, 128<<10), CheckpointBytes: pick[int64](d, 32<<10, 128<<10, 1<<20), KeyIndex: d.oneIn(2),
 		NetLatency: d.span(50*time.Microsecond, 5*time.Millisecond), DiskLatency: d.span(100*time.Microsecond, 10*time.Millisecond),
 	}
+	s.Balanced = s.Nodes > s.Replicas && d.oneIn(2)
 	s.Drift = pick(d, 0, 20*time.Millisecond, 400*time.Millisecond)
 	for _, part := range []string{check.Pipelines, check.Pops, check.Retries} {
 		if d.oneIn(2) {
@@ -64,5 +71,6 @@ func drawShape(d dice) shape {
 func (s shape) settings() settings.Values {
 	v := settings.Defaults()
 	v.MaxMessageBytes, v.RetentionBytes = 16<<10, s.RetentionBytes
+	v.Replicas, v.HealAfter = s.Replicas, s.HealAfter
 	return v
 }

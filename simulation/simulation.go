@@ -45,9 +45,13 @@ const (
 	stallLimit = 10 * time.Second
 	// recoveryLimit bounds the wait for a healthy cluster once no fault is left. A disk that has hung stays suspect for up to 15 s.
 	recoveryLimit = 30 * time.Second
+	// placementLimit bounds the wait for the moves that are then due. A node that has been impaired takes none for a while.
+	placementLimit = time.Minute
 	// pace is the mean time between the workload's bursts.
 	pace = time.Second
 )
+
+var outsideIP = netip.MustParseAddr("198.51.100.1")
 
 // Run runs one seed, and writes the faults and the nodes' logs to trace. It must be called in a
 // synctest bubble, after iosync.Simulate.
@@ -56,7 +60,7 @@ func Run(seed uint64, trace io.Writer, level slog.Level) *history.Report {
 	w := &world{shape: drawShape(d), log: newTrace(trace, level)}
 	w.log.Info("SEED", "seed", seed, "shape", fmt.Sprintf("%+v", w.shape))
 	w.net = simnet.New(d.fork().Rand, w.shape.NetLatency)
-	w.outside = w.net.Start(netip.MustParseAddr("198.51.100.1"))
+	w.outside = w.net.Start(outsideIP)
 	for range w.shape.Nodes {
 		w.addNode(d, true)
 	}
@@ -86,6 +90,10 @@ func (w *world) exercise(d dice, seed uint64) *history.Report {
 	if !w.awaitHealthy() {
 		return new(history.Report)
 	}
+	w.balancing.Store(w.shape.Balanced)
+	options.Connect = func(ctx context.Context, _, address string) (net.Conn, error) {
+		return w.outside.Dial(ctx, w.balance(w.redirect(address)))
+	}
 	var err error
 	w.load, err = check.Start(context.Background(), check.Options{
 		Client: options, Seed: seed + 1, Pace: pace, AnyNode: true, Expiring: w.shape.RetentionBytes > 0, Settle: recoveryLimit,
@@ -97,14 +105,18 @@ func (w *world) exercise(d dice, seed uint64) *history.Report {
 	}
 	w.log.Info("LOAD begins, and its history counts from now")
 	w.dealFaults(d)
+	if w.balancing.Swap(false) { // the last reading must reach each replica
+		w.net.Reset(func(from, _ netip.Addr) bool { return from == outsideIP }, 1)
+	}
 	if !w.failed() {
 		var recovering sync.WaitGroup
 		recovering.Go(func() { w.load.AwaitProgress(context.Background(), recoveryLimit) })
 		w.awaitHealthy()
+		w.replicas = w.awaitPlaced()
 		recovering.Wait()
 	}
 	healthy := !w.failed() && w.requireRecovery(d) && w.awaitHealthy()
-	record := w.load.Finish(context.Background(), len(w.all()))
+	record := w.load.Finish(context.Background(), w.replicas)
 	if w.startedWrong.Load() {
 		record.ClockSlack += 500 * time.Millisecond // half of the longest round trip that docs/clocks.md allows
 	}
@@ -120,7 +132,7 @@ func (w *world) verify() {
 	var fatal error
 	err := w.insist(w.all()[0], func(ctx context.Context, admin *cluster.Admin) error {
 		outcome, err := admin.Verify(ctx)
-		for _, g := range outcome.Groups {
+		for _, g := range outcome.All() {
 			if slices.ContainsFunc(g.Problems, func(p cluster.Problem) bool { return !w.tornByPowerCut(p) }) {
 				fatal = outcome.Err()
 				return nil
@@ -155,17 +167,17 @@ func (w *world) compareSegments() {
 		data []byte
 		full bool
 	}
-	seen := map[string][]copyOfSegment{}
+	seen, copies := map[string][]copyOfSegment{}, map[string]int{}
 	for _, n := range w.all() {
 		files := n.disk.Files()
 		maps.DeleteFunc(files, func(name string, _ []byte) bool {
 			return !strings.Contains(name, "/groups/") || path.Base(path.Dir(name)) != "commitlog"
 		})
-		names, groups := slices.Sorted(maps.Keys(files)), 0
+		names := slices.Sorted(maps.Keys(files))
 		for i, name := range names {
 			own := copyOfSegment{bytes.TrimRight(files[name], "\x00"), i+1 < len(names) && path.Dir(names[i+1]) == path.Dir(name)}
 			if !own.full {
-				groups++
+				copies[path.Dir(name)]++
 			}
 			for _, other := range seen[name] {
 				begins := func(short, long copyOfSegment) bool { return !short.full && bytes.HasPrefix(long.data, short.data) }
@@ -175,8 +187,10 @@ func (w *world) compareSegments() {
 			}
 			seen[name] = append(seen[name], own)
 		}
-		if groups != w.shape.Groups && !w.failed() {
-			w.violate(Diverged, fmt.Errorf("%s has the CommitLog of %d groups", n.name, groups))
+	}
+	for group := range w.shape.Groups {
+		if n := copies[fmt.Sprintf("/data/groups/%d/commitlog", group)]; n != w.replicas && !w.failed() {
+			w.violate(Diverged, fmt.Errorf("%d nodes have the CommitLog of %s, and not %d", n, brokerName(group), w.replicas))
 		}
 	}
 }

@@ -28,8 +28,12 @@ type world struct {
 	client   *client.Client
 	load     *check.Run
 	badClock *node
+	replicas int // of each group, once the faults are over
 	// startedWrong says that badClock has started while its clock was shifted.
 	startedWrong atomic.Bool
+	// connections counts the load's while balancing.
+	balancing   atomic.Bool
+	connections atomic.Int64
 
 	mu       sync.Mutex
 	nodes    []*node // the members, and any that is being added
@@ -47,6 +51,9 @@ func (w *world) addNode(d dice, founder bool) *node {
 	n := &node{
 		world: w, name: fmt.Sprintf("n%d", w.machines), ip: netip.AddrFrom4([4]byte{192, 0, 2, byte(w.machines)}), founder: founder,
 		disk: simdisk.New(d.fork().Rand, volumeBytes, w.shape.DiskLatency), holds: 1,
+	}
+	if w.shape.Zones > 0 {
+		n.zone = fmt.Sprint("z", w.machines%w.shape.Zones)
 	}
 	n.skew.Store(d.Int64N(int64(2*w.shape.Drift)+1) - int64(w.shape.Drift))
 	w.nodes = append(w.nodes, n)
@@ -67,6 +74,18 @@ func (w *world) redirect(address string) string {
 	nodes := w.all()
 	if netip.MustParseAddrPort(address).Port() == nameServerPort && !slices.ContainsFunc(nodes, func(n *node) bool { return n.founder }) {
 		return nodes[0].address(nameServerPort)
+	}
+	return address
+}
+
+// balance does what a balancer that knows nothing of placement would, to every other connection to a group.
+func (w *world) balance(address string) string {
+	port := int(netip.MustParseAddrPort(address).Port())
+	if !w.balancing.Load() || port == nameServerPort {
+		return address
+	}
+	if nodes, turn := w.all(), int(w.connections.Add(1)); turn%2 == 0 {
+		return nodes[turn/2%len(nodes)].address(port)
 	}
 	return address
 }
@@ -162,4 +181,24 @@ func (w *world) awaitHealthy() bool {
 		w.violate(Stuck, err)
 	}
 	return err == nil
+}
+
+// awaitPlaced waits until nothing is left to move, and returns how many replicas each group then has.
+func (w *world) awaitPlaced() (replicas int) {
+	err := w.retry(placementLimit, func(ctx context.Context) error {
+		return w.operate(ctx, w.all()[0], func(admin *cluster.Admin) error {
+			if err := admin.Pause(ctx, false); err != nil { // a request to pause may have been on its way
+				return err
+			}
+			plan, err := admin.Plan(ctx)
+			if replicas = plan.Replicas; err == nil && len(plan.Underway)+len(plan.Moves)+len(plan.Obstacles) > 0 {
+				return fmt.Errorf("the plan is %+v", plan)
+			}
+			return err
+		})
+	})
+	if err != nil {
+		w.violate(Stuck, err)
+	}
+	return replicas
 }

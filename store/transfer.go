@@ -7,6 +7,15 @@ func (s *Store) Missing(target Checkpoint) (from, to LogOffset) {
 	return missing.From, missing.To
 }
 
+// DiscardStaged drops what has been staged of the segments before first, which have expired since.
+func (s *Store) DiscardStaged(first LogOffset) error {
+	if err := s.enter(); err != nil {
+		return err
+	}
+	defer s.leave()
+	return s.log.DiscardStaged(s.log.SegmentStart(first))
+}
+
 // ReadLog appends a chunk for a peer's Stage or Repair: verified whole records
 // from [from, to), a segment's closing blank included. It holds at least one,
 // otherwise at most maxBytes, and never spans segments. Under Pin it reads

@@ -54,7 +54,7 @@ func (s *Server) Serve(listener net.Listener, handler Handler) error {
 		socket, err := listener.Accept()
 		switch {
 		case err == nil:
-			s.adopt(socket, handler)
+			s.Adopt(socket, handler)
 		case s.isStopped():
 		case errors.Is(err, net.ErrClosed):
 			return err
@@ -73,7 +73,8 @@ func (s *Server) isStopped() bool {
 	return s.stopped
 }
 
-func (s *Server) adopt(socket net.Conn, handler Handler) {
+// Adopt serves a connection that came by another way than a listener.
+func (s *Server) Adopt(socket net.Conn, handler Handler) {
 	// A crash must look like a reset: older Java clients wait out their requests after a plain close.
 	setLinger(socket, 0)
 	if err := s.start(newConn(socket, s.sharedLimits, handler)); err != nil {

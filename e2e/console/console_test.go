@@ -46,7 +46,7 @@ func TestConsoleShowsAStuckConsumerAndRedrivesWhileANodeIsDown(t *testing.T) {
 
 	b := openBrowser(t)
 	b.open("http://" + n.HTTPAddr())
-	b.await(`DefaultCluster\s+healthy.*broker-a.*leader.*broker-c.*Messages a second.*Consumer lag`)
+	b.await(`DefaultCluster\s+healthy.*broker-a.*leader.*broker-c\s+can lose 1.*_metadata.*Nodes.*n3\s+ready\s+3.*Messages a second.*Consumer lag`)
 	b.click("Topics")
 	b.await(`The first 200 of 1,001`)
 	b.enter("Filter by name", "0999")

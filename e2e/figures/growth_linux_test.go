@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -43,7 +42,6 @@ func compare(b *testing.B, runs map[string]func() bench.Result) {
 			rates[name], p99[name] = append(rates[name], result.MessagesPerSecond), append(p99[name], result.Latency.P99)
 		}
 	}
-	median := func(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
 	for name := range runs {
 		report(b, median(rates[name]), name+"-msg/s")
 		report(b, median(p99[name]), name+"-p99-ms")

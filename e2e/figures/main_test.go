@@ -1,6 +1,6 @@
 // Package figures measures a deployment's figures on real processes. It holds only benchmarks:
 //
-//	go test -tags haproxy -bench . -timeout 30m ./e2e/figures
+//	go test -tags haproxy,root -bench . -timeout 30m ./e2e/figures
 //
 // Each chooses its own size and number of samples. With -short they are small enough only to show
 // that it runs. At full size they need 20 GB in the temporary folder, and free it again.

@@ -3,7 +3,6 @@
 package grpc
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -30,7 +29,7 @@ const (
 type load struct {
 	mu        sync.Mutex
 	sent      map[string]bool // the bodies that were acknowledged
-	firstKill time.Time
+	disturbed time.Time
 	failures  []error
 	slowest   time.Duration
 	count     atomic.Int64
@@ -83,48 +82,69 @@ func acknowledgeAll(ctx context.Context, s *scene, consumer string) (returned []
 func TestFailoverUnderLoad(t *testing.T) {
 	forEachLanguage(t, func(t *testing.T, l language) {
 		c, endpoint := spread(t, l)
-		s := &scene{stage: &stage{driver: startDriver(t, l, endpoint), language: l, cluster: c}, t: t, name: "orders"}
-		s.admin("topic", "create", s.name, "--dedup-window", "1m")
-		s.admin("group", "create", "fifo", "--fifo")
-		ordered, plain := s.start(wire.Request{Op: "listen", Group: "fifo"}), s.start(wire.Request{Op: "listen", Group: "plain"})
-		producer, simple := s.producer(), s.simple()
-
-		sending, stopSending := context.WithCancel(t.Context())
-		receiving, stopReceiving := context.WithCancel(t.Context())
-		traffic, returned := &load{sent: map[string]bool{}}, make(chan []string, 1)
-		var running sync.WaitGroup
-		defer running.Wait()
-		defer stopSending()
-		defer stopReceiving()
-		for sender := range senders {
-			running.Go(func() { traffic.run(sending, s, producer, sender) })
-		}
-		go func() { returned <- acknowledgeAll(receiving, s, simple) }()
-		for _, n := range c.Nodes {
-			awaitMore(s, 100, ordered, plain)
-			traffic.firstKill = cmp.Or(traffic.firstKill, time.Now())
-			n.Kill()
-			awaitMore(s, 300, ordered, plain)
-			n.Start()
-			c.AwaitHealthy()
-		}
-		stopSending()
-		running.Wait()
-		for _, group := range []string{"fifo", "plain", s.name} {
-			s.awaitNoLag(group)
-		}
-		stopReceiving()
-		assert.Empty(t, <-returned, "these returned after their acknowledgement")
-		if l.oneAddress {
-			t.Logf("%d sends failed: %v", len(traffic.failures), traffic.failures)
-		} else {
-			assert.Empty(t, traffic.failures)
-		}
-		t.Logf("%d sends, of which the slowest took %v", traffic.count.Load(), traffic.slowest.Round(time.Millisecond))
-		for name, consumer := range map[string]string{"the FIFO consumer": ordered, "the plain push consumer": plain} {
-			traffic.judge(t, name, s.delivered(consumer), consumer == ordered)
-		}
+		underLoad(t, l, c, endpoint, func(progress func(calls int)) {
+			for _, n := range c.Nodes {
+				progress(100)
+				n.Kill()
+				progress(300)
+				n.Start()
+				c.AwaitHealthy()
+			}
+		})
 	})
+}
+
+// TestGrowingAndShrinkingUnderLoad leaves the clients one of the three nodes that they were given.
+func TestGrowingAndShrinkingUnderLoad(t *testing.T) {
+	forLanguages(t, []string{"Java", "Go"}, func(t *testing.T, l language) {
+		c := harness.Start(t, harness.Options{Groups: 6})
+		underLoad(t, l, c, c.Endpoint(), func(progress func(calls int)) {
+			c.Grow(6)
+			progress(100)
+			c.Shrink(slices.Clone(c.Nodes[1:6])...)
+			progress(100)
+		})
+	})
+}
+
+// underLoad has producers and each kind of consumer work across a disturbance, which may wait for their progress.
+func underLoad(t *testing.T, l language, c *harness.Cluster, endpoint string, disturb func(progress func(calls int))) {
+	s := &scene{stage: &stage{driver: startDriver(t, l, endpoint), language: l, cluster: c}, t: t, name: "orders"}
+	s.admin("topic", "create", s.name, "--dedup-window", "1m")
+	s.admin("group", "create", "fifo", "--fifo")
+	ordered, plain := s.start(wire.Request{Op: "listen", Group: "fifo"}), s.start(wire.Request{Op: "listen", Group: "plain"})
+	producer, simple := s.producer(), s.simple()
+
+	sending, stopSending := context.WithCancel(t.Context())
+	receiving, stopReceiving := context.WithCancel(t.Context())
+	traffic, returned := &load{sent: map[string]bool{}}, make(chan []string, 1)
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer stopSending()
+	defer stopReceiving()
+	for sender := range senders {
+		running.Go(func() { traffic.run(sending, s, producer, sender) })
+	}
+	go func() { returned <- acknowledgeAll(receiving, s, simple) }()
+	awaitMore(s, 100, ordered, plain)
+	traffic.disturbed = time.Now()
+	disturb(func(calls int) { awaitMore(s, calls, ordered, plain) })
+	stopSending()
+	running.Wait()
+	for _, group := range []string{"fifo", "plain", s.name} {
+		s.awaitNoLag(group)
+	}
+	stopReceiving()
+	assert.Empty(t, <-returned, "these returned after their acknowledgement")
+	if l.oneAddress {
+		t.Logf("%d sends failed: %v", len(traffic.failures), traffic.failures)
+	} else {
+		assert.Empty(t, traffic.failures)
+	}
+	t.Logf("%d sends, of which the slowest took %v", traffic.count.Load(), traffic.slowest.Round(time.Millisecond))
+	for name, consumer := range map[string]string{"the FIFO consumer": ordered, "the plain push consumer": plain} {
+		traffic.judge(t, name, s.delivered(consumer), consumer == ordered)
+	}
 }
 
 func (l *load) judge(t *testing.T, name string, calls []wire.Message, ordered bool) {
@@ -139,7 +159,7 @@ func (l *load) judge(t *testing.T, name string, calls []wire.Message, ordered bo
 		}
 		delete(missing, m.Body)
 		firsts[m.MessageGroup] = append(firsts[m.MessageGroup], m.Body)
-		if last := lastCall[m.MessageGroup]; m.Seen.After(l.firstKill) && last.After(l.firstKill.Add(-time.Second)) {
+		if last := lastCall[m.MessageGroup]; m.Seen.After(l.disturbed) && last.After(l.disturbed.Add(-time.Second)) {
 			pause = max(pause, m.Seen.Sub(last))
 		}
 		lastCall[m.MessageGroup] = m.Seen

@@ -17,9 +17,15 @@ import (
 	"github.com/raftmq/raftmq/e2e/internal/harness"
 )
 
-func forEachLanguage(t *testing.T, test func(*testing.T, language)) {
+func forEachLanguage(t *testing.T, test func(*testing.T, language)) { forLanguages(t, nil, test) }
+
+// forLanguages takes those with some names, or with nil all.
+func forLanguages(t *testing.T, names []string, test func(*testing.T, language)) {
 	t.Parallel()
 	for _, l := range languages {
+		if names != nil && !slices.Contains(names, l.name) {
+			continue
+		}
 		t.Run(l.name, func(t *testing.T) {
 			t.Parallel()
 			takeTurn(t)
@@ -56,6 +62,16 @@ func TestCalm(t *testing.T) {
 	forEachLanguage(t, func(t *testing.T, l language) {
 		c := harness.Start(t, harness.Options{Flags: harness.QuickTimers})
 		(&stage{driver: startDriver(t, l, c.Nodes[1].GRPCAddr()), language: l, cluster: c}).play(t, func() {})
+	})
+}
+
+func TestThroughANodeWithoutAnyGroup(t *testing.T) {
+	forLanguages(t, []string{"Java", "Node"}, func(t *testing.T, l language) {
+		c := harness.Start(t, harness.Options{Nodes: 7, Groups: 2, Flags: harness.QuickTimers})
+		holders := append(c.Holders(0), c.Holders(1)...)
+		bare := c.Nodes[slices.IndexFunc(c.Nodes, func(n *harness.Node) bool { return !slices.Contains(holders, n) })]
+		(&stage{driver: startDriver(t, l, bare.GRPCAddr()), language: l, cluster: c}).play(t, func() {})
+		require.Positive(t, bare.Metric("raftmq_client_connections"))
 	})
 }
 

@@ -76,7 +76,7 @@ func (m *mixed) requireAll(n *harness.Node) {
 	m.load.AwaitMore(50)
 	m.load.RequireStored(n)
 	m.state.require(n)
-	require.Equal(m.t, 2, strings.Count(m.manage(n, "verify"), "n1,n2,n3"))
+	require.Len(m.t, regexp.MustCompile(`broker-. .*n1,n2,n3`).FindAllString(m.manage(n, "verify"), -1), 2)
 }
 
 // requireEveryTable fails if a checkpoint of the release has a table that is empty, or that no check covers.
@@ -146,7 +146,7 @@ func TestReleaseIsUpgradedRolledBackAndRestored(t *testing.T) {
 	t.Log("trying the release once more")
 	n3.Stop()
 	n3.Binary = released
-	requireNoStart(t, n3, fmt.Sprintf("the cluster is at feature level %d and this raftmq supports up to %d", fsm.Level, harness.ReleaseLevel))
+	requireNoStart(t, n3, "it has format version 2 and this raftmq reads 1")
 	n3.Binary = current
 	n3.Start()
 	m.AwaitHealthy()
@@ -173,4 +173,47 @@ func TestReleaseIsUpgradedRolledBackAndRestored(t *testing.T) {
 		m.manage(n, step...)
 	}
 	awaitLevel(fresh, fsm.Level)
+}
+
+func TestReleaseKeepsAllItsCopiesUntilReplicasIsLowered(t *testing.T) {
+	t.Parallel()
+	c := harness.New(t, harness.Options{Nodes: 4, Flags: []string{"--topics", "load"}})
+	for _, n := range c.Nodes {
+		n.Binary = harness.Release(t)
+	}
+	c.Start()
+	load := goclient.StartLoad(t, c.NameServers(), goclient.LoadOptions{Topic: "load", Senders: 2})
+	for _, n := range c.Nodes {
+		load.AwaitMore(50)
+		n.Stop()
+		n.Binary = harness.Binary(t)
+		n.Start()
+		c.AwaitHealthy()
+	}
+	first, absent := c.Nodes[0], c.Nodes[3]
+	output, _ := harness.CLI(t, "topic", "create", "early", "--broker", "broker-a", "-n", first.NameServerAddr())
+	require.Contains(t, output, "cluster upgrade")
+	failures := len(load.Failures())
+	output, err := first.Admin("cluster", "upgrade")
+	require.NoError(t, err, output)
+	require.Equal(t, 4, c.AwaitPlaced().Replicas)
+	for group := range 4 {
+		require.Len(t, c.Holders(group), 4)
+	}
+	load.AwaitMore(50)
+	require.Len(t, load.Failures(), failures, "sends go on while the metadata moves")
+
+	absent.Stop()
+	output, err = harness.CLI(t, "config", "set", "replicas", "3", "-n", first.NameServerAddr())
+	require.NoError(t, err, output)
+	c.AwaitPlaced()
+	absent.Start()
+	c.AwaitHealthy()
+	c.AwaitPlaced()
+	for _, n := range c.AwaitHealthy().Nodes {
+		require.Len(t, n.Holds, 3)
+	}
+	load.Stop()
+	load.RequireStored(c.Nodes...)
+	c.RequireIdenticalReplicas()
 }

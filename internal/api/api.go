@@ -31,7 +31,14 @@ type TopicSettings struct {
 	DedupWindow *string `json:"dedupWindow,omitempty"`
 }
 
-// Topic sums a topic up over all groups. Its settings are those in the first group that has it.
+// TopicChange creates or changes a topic.
+type TopicChange struct {
+	TopicSettings
+	// Brokers, unless empty, are the groups that are to have it. One that is left out gives it up once it is empty there.
+	Brokers []string `json:"brokers,omitempty"`
+}
+
+// Topic sums a topic up over all groups. Its settings are those in the first group that takes its messages.
 type Topic struct {
 	Name string `json:"name"`
 	// System marks a topic that the broker made, such as for retries.
@@ -42,6 +49,8 @@ type Topic struct {
 	StoredPerSecond float64  `json:"storedPerSecond"`
 	// DrainingQueues counts, over all groups, the removed queues that stay readable until they are empty.
 	DrainingQueues int32 `json:"drainingQueues,omitempty"`
+	// ReadOnlyBrokers are those of Brokers that take no more of its messages, while others do.
+	ReadOnlyBrokers []string `json:"readOnlyBrokers,omitempty"`
 	// These two are left out of a list.
 	QueueList      []Queue  `json:"queueList,omitempty"`
 	ConsumerGroups []string `json:"consumerGroups,omitempty"`

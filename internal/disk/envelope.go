@@ -2,6 +2,7 @@ package disk
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -33,6 +34,8 @@ type Envelope struct {
 	Magic string
 	// Version is left out if it is 0.
 	Version byte
+	// Oldest, unless 0, is the first of several versions that are read. Encode then writes the first that holds all of a value.
+	Oldest byte
 	// Castagnoli chooses CRC-32C over the IEEE polynomial.
 	Castagnoli bool
 }
@@ -68,14 +71,23 @@ func (e Envelope) Unwrap(b []byte) ([]byte, error) {
 		return nil, fmt.Errorf("%w: wrong checksum", ErrDamaged)
 	case !bytes.HasPrefix(b, []byte(e.Magic)):
 		return nil, fmt.Errorf("%w, or not the expected kind of file", ErrDamaged)
-	case e.Version != 0 && b[start-1] != e.Version:
+	case e.Version != 0 && (b[start-1] > e.Version || b[start-1] < cmp.Or(e.Oldest, e.Version)):
 		return nil, fmt.Errorf("it has format version %d and this raftmq reads %d; %w", b[start-1], e.Version, ErrVersion)
 	}
 	return b[start:end], nil
 }
 
 // Encode returns v in the envelope.
-func (e Envelope) Encode(v codec.Value) []byte { return e.Wrap(codec.Append(nil, v)) }
+func (e Envelope) Encode(v codec.Value) []byte {
+	if e.Oldest == 0 {
+		return e.Wrap(codec.Append(nil, v))
+	}
+	for e.Version = e.Oldest; ; e.Version++ {
+		if payload, needed := codec.AppendVersion(nil, v, int(e.Version)); needed <= int(e.Version) {
+			return e.Wrap(payload)
+		}
+	}
+}
 
 // Decode is the inverse of Encode.
 func (e Envelope) Decode(b []byte, v codec.Value) error {
@@ -83,7 +95,10 @@ func (e Envelope) Decode(b []byte, v codec.Value) error {
 	if err != nil {
 		return err
 	}
-	return codec.Decode(payload, v)
+	if e.Oldest == 0 {
+		return codec.Decode(payload, v)
+	}
+	return new(codec.Coder).DecodeVersion(payload, v, int(b[len(e.Magic)]))
 }
 
 // Save replaces the file at path with v, atomically and durably.

@@ -3,9 +3,12 @@ package disk
 import (
 	"bytes"
 	"encoding/hex"
+	"errors"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/raftmq/raftmq/internal/codec"
 )
 
 var envelopes = map[Envelope]string{
@@ -56,4 +59,24 @@ func FuzzEnvelope(f *testing.F) {
 			}
 		}
 	})
+}
+
+type grown struct{ old, added string }
+
+func (g *grown) Fields(c *codec.Coder) {
+	if codec.String(c, &g.old); c.Added(2, g.added != "") {
+		codec.String(c, &g.added)
+	}
+}
+
+func TestAValueIsWrittenInTheOldestVersionThatHoldsIt(t *testing.T) {
+	first, second := Envelope{Version: 1}, Envelope{Version: 2, Oldest: 1}
+	for _, value := range []grown{{old: "a"}, {"a", "b"}} {
+		var read grown
+		data := second.Encode(&value)
+		require.NoError(t, second.Decode(data, &read))
+		require.Equal(t, value, read)
+		_, err := first.Unwrap(data)
+		require.Equal(t, value.added != "", errors.Is(err, ErrVersion))
+	}
 }

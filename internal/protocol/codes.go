@@ -180,3 +180,8 @@ const (
 
 // UnchangedField is raftmq's own, and "true" in a busy or unavailable response to a request that surely did nothing.
 const UnchangedField = "unchanged"
+
+// StandardTopics returns the names of those that clients take for granted under a broker name.
+func StandardTopics(cluster, broker string) []string {
+	return []string{TraceTopic, cluster + ReplyTopicSuffix, cluster, broker}
+}

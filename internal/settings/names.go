@@ -61,6 +61,12 @@ var (
 		func(v *Values) *bool { return &v.ACL }}
 	OpenRoutes = Setting[bool]{"open-routes", "false", notation.ParseBool, strconv.FormatBool, strconv.ParseBool,
 		func(v *Values) *bool { return &v.OpenRoutes }}
+	Replicas = Setting[int]{"replicas", "auto", parseReplicas, formatReplicas, parseReplicas,
+		func(v *Values) *int { return &v.Replicas }}
+	HealAfter = Setting[time.Duration]{"heal-after", "15m", parseHealAfter, formatHealAfter, parseHealAfter,
+		func(v *Values) *time.Duration { return &v.HealAfter }}
+	MoveRate = Setting[int64]{"move-rate", "32MiB", parseMoveRate, notation.FormatSize, notation.ParseSize,
+		func(v *Values) *int64 { return &v.MoveRate }}
 )
 
 // entry is a Setting of any type, seen through its text.
@@ -91,6 +97,7 @@ var all = []entry{
 	Retention.entry(), RetentionSize.entry(), DelayLevels.entry(),
 	TransactionTimeout.entry(), TransactionCheckInterval.entry(), TransactionMaxChecks.entry(),
 	AutoCreateTopics.entry(), AutoCreateGroups.entry(), MaxMessageSize.entry(), ACL.entry(), OpenRoutes.entry(),
+	Replicas.entry(), HealAfter.entry(), MoveRate.entry(),
 }
 
 // Names lists the cluster's settings.

@@ -1,5 +1,5 @@
 // Package settings describes the settings that belong to a cluster, and not to one of its nodes: their
-// names and ranges, the table that the first group keeps, and the rule by which flags change it.
+// names and ranges, the table that the metadata keeps, and the rule by which flags change it.
 package settings
 
 import (
@@ -23,6 +23,12 @@ type Values struct {
 	ACL bool
 	// OpenRoutes exempts route lookups and the list of topics from that.
 	OpenRoutes bool
+	// Replicas is how many nodes hold each group, or 0 for the cluster's default.
+	Replicas int
+	// HealAfter is how long a node is down before its replicas are rebuilt elsewhere. 0 is never.
+	HealAfter time.Duration
+	// MoveRate is how many bytes a second a node takes of the replicas that move to it.
+	MoveRate int64
 }
 
 // Transactions says when producers are asked about undecided transactions.

@@ -40,6 +40,7 @@ type Settings struct {
 	Bind        string
 	Join        []string
 	Expect      int
+	Zone        string
 	Groups      int
 	ClusterName string
 	BrokerNames []string
@@ -111,6 +112,11 @@ func (s *Settings) Flags() *pflag.FlagSet {
 	define(f, &s.Groups, "groups", "", between(0, cluster.MaxGroups), "Raft groups of a new cluster, each one a broker name; one per founder unless set")
 	define(f, &s.ClusterName, "cluster-name", "DefaultCluster", name, "name of a new cluster, as clients see it")
 	define(f, &s.BrokerNames, "broker-names", "", listOf(name), "broker names of a new cluster's groups; broker-a, broker-b and so on unless set")
+
+	define(f, &s.Zone, "zone", "", name, "this node's rack or zone; a group's replicas are spread over as many as there are")
+	share(f, &s.Replicas, settings.Replicas, "number", "nodes that hold each group: 3, 5 or all; auto is 3, or all in a cluster that began at feature level 1")
+	share(f, &s.HealAfter, settings.HealAfter, "duration", "how long a node is down before its replicas are rebuilt on others, or never")
+	share(f, &s.MoveRate, settings.MoveRate, size.name, "bytes a second that a node takes of the replicas that move to it, at least 1MiB")
 
 	define(f, &s.NameServerPort, "namesrv-port", DefaultNameServerPort, port, "name-server port, the one to give clients")
 	define(f, &s.BrokerPort, "broker-port", 10911, port, "port of the first group; each further group adds 10, and each also takes its port minus 2")

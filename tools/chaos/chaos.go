@@ -108,6 +108,10 @@ func runIn(ctx context.Context, dir string, o Options) (report *history.Report, 
 	if hung == nil {
 		hung = c.awaitHealthy(ctx)
 	}
+	var replicas int
+	if hung == nil {
+		replicas, hung = c.awaitPlaced(ctx)
+	}
 	var diverged error
 	if hung == nil {
 		load.AwaitProgress(ctx, waitLimit)
@@ -117,7 +121,7 @@ func runIn(ctx context.Context, dir string, o Options) (report *history.Report, 
 		load.Abandon()
 		return nil, ctx.Err()
 	}
-	report = history.Judge(load.Finish(ctx, o.Nodes))
+	report = history.Judge(load.Finish(ctx, replicas))
 	if hung == nil && diverged == nil {
 		diverged = c.verify(ctx)
 	}

@@ -64,7 +64,19 @@ func (c *testbed) await(ctx context.Context, accept func(cluster.Status) error) 
 	})
 }
 
-// awaitHealthy waits until every node is a caught-up voter of every group.
+// awaitPlaced waits until no replica is left to move, and returns how many each group then has.
+func (c *testbed) awaitPlaced(ctx context.Context) (replicas int, err error) {
+	err = c.manage(ctx, c.nodes[0], func(ctx context.Context, admin *cluster.Admin) error {
+		plan, err := admin.Plan(ctx)
+		if replicas = plan.Replicas; err == nil && len(plan.Underway)+len(plan.Moves)+len(plan.Obstacles) > 0 {
+			return fmt.Errorf("the moves do not end: %+v", plan)
+		}
+		return err
+	})
+	return replicas, err
+}
+
+// awaitHealthy waits until every node is a caught-up voter of its groups.
 func (c *testbed) awaitHealthy(ctx context.Context) error {
 	return c.await(ctx, func(status cluster.Status) error {
 		if len(status.Nodes) != len(c.nodes) {
@@ -83,7 +95,7 @@ func (c *testbed) awaitHealthy(ctx context.Context) error {
 func (c *testbed) verify(ctx context.Context) error {
 	return c.manage(ctx, c.nodes[0], func(ctx context.Context, admin *cluster.Admin) error {
 		outcome, err := admin.Verify(ctx)
-		for _, g := range outcome.Groups {
+		for _, g := range outcome.All() {
 			for _, p := range g.Problems {
 				err = fmt.Errorf("%s on %s: %s: %s", g.Name, p.Node, p.Kind, p.Detail)
 				excused := slices.ContainsFunc(c.nodes, func(n *node) bool { return n.name == p.Node && n.flipped })

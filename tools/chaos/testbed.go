@@ -23,8 +23,10 @@ const groups = 2
 // after ten seconds. A replica that is away for a few seconds needs a catch-up.
 const segmentBytes, retentionBytes, reserveBytes = 256 << 10, 2 << 20, 16 << 20
 
-// settings include a retention by age, which only a wrong clock could reach.
-var settings = fmt.Sprintf("--segment-size %d --max-message-size 64KiB --checkpoint-size 2MiB --retention-size %d --min-free-disk %d --retention 24h --topics %s:1",
+// settings include a retention by age, which only a wrong clock could reach. With nodes to spare, one that is
+// away for a second has its replicas rebuilt. A move takes a few seconds, so that the next fault falls into it.
+var settings = fmt.Sprintf("--segment-size %d --max-message-size 64KiB --checkpoint-size 2MiB --retention-size %d --min-free-disk %d --retention 24h --topics %s:1"+
+	" --heal-after 1s --move-rate 1MiB",
 	segmentBytes, retentionBytes, reserveBytes, canaryTopic)
 
 const diskSuffix = "-disk"

@@ -3,16 +3,22 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"sync"
 
 	"github.com/raftmq/raftmq/broker/internal/access"
 	"github.com/raftmq/raftmq/broker/internal/configure"
 	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/broker/internal/lookup"
+	"github.com/raftmq/raftmq/broker/internal/reset"
 	"github.com/raftmq/raftmq/broker/internal/route"
 	"github.com/raftmq/raftmq/broker/internal/stats"
 	"github.com/raftmq/raftmq/broker/internal/transaction"
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/api"
+	"github.com/raftmq/raftmq/store"
 )
 
 // Services are what the operations act through.
@@ -23,10 +29,43 @@ type Services struct {
 	Settings     *configure.Service
 	Stats        *stats.Service
 	Transactions *transaction.Service
+
+	operations operations
 }
 
-// Serve takes the questions that other nodes pass on to this one's clients.
-func (s *Services) Serve() { s.Core.Network.Handle(questionService, s.askLocally) }
+// operations are the parts of an administrator's requests that run where the groups are.
+type operations struct {
+	figures   core.Gathering[string, map[string]topicFigures]
+	queues    core.Operation[string, []queueBounds]
+	consumers core.Gathering[string, []string]
+	tally     core.Gathering[tallyRequest, map[string]tally]
+	begun     core.Gathering[string, []string]
+	reset     core.Operation[reset.Request, []api.Position]
+	waiting   core.Operation[string, [2]store.QueueOffset]
+	redrive   core.Operation[redriveRequest, redriven]
+	storeTime core.Operation[queueOffset, int64]
+	find      core.Operation[findRequest, []lookup.Found]
+	read      core.Operation[readRequest, []api.Message]
+}
+
+// Serve takes the questions that other nodes pass on to this one's clients, and their requests about its groups.
+func (s *Services) Serve() {
+	c := s.Core
+	c.Network.Handle(questionService, s.askLocally)
+	s.operations = operations{
+		figures:   core.DefineGathering(c, "admin/figures", s.readFigures),
+		queues:    core.Define(c, "admin/queues", readQueues),
+		consumers: core.DefineGathering(c, "admin/consumers", readConsumers),
+		tally:     core.DefineGathering(c, "admin/tally", s.readTallies),
+		begun:     core.DefineGathering(c, "admin/begun", readBegunTopics),
+		reset:     core.Define(c, "admin/reset", resetIn).Once(),
+		waiting:   core.Define(c, "admin/waiting", readWaiting),
+		redrive:   core.Define(c, "admin/redrive", redriveIn).Once(),
+		storeTime: core.Define(c, "admin/store-time", readStoreTime),
+		find:      core.Define(c, "admin/find", s.findIn),
+		read:      core.Define(c, "admin/read", readMessage),
+	}
+}
 
 // Admin is one request of an administrator. Its methods are the operations. It lets a front end
 // reach no core.Core or core.Group, with which that could propose commands of its own.
@@ -84,21 +123,26 @@ func (a *Admin) CheckDisk() error {
 	return nil
 }
 
-// Refresh brings every replica on this node up to date.
-func (a *Admin) Refresh() error {
-	return a.core.EachGroup(func(g *core.Group) error { return g.RefreshQueues(a.ctx) })
+// refresh brings some of this node's replicas up to date, and its metadata.
+func refresh(ctx context.Context, groups ...*core.Group) error {
+	var metadata error
+	var refreshing sync.WaitGroup
+	refreshing.Go(func() { metadata = groups[0].Core.Metadata.Refresh(ctx) })
+	err := core.Each(groups, func(g *core.Group) error { return g.RefreshQueues(ctx) })
+	refreshing.Wait()
+	return cmp.Or(err, metadata)
 }
 
-// CheckCommits fails unless the metadata can commit, and with inGroups every group too. A refresh alone
+// CheckCommits fails unless the metadata can commit, and the groups around some topics too. A refresh alone
 // does not show that, since replicas that take no entries may still answer heartbeats.
-func (a *Admin) CheckCommits(inGroups bool) error {
-	if err := a.core.Metadata.RefreshClock(a.ctx); err != nil || !inGroups {
+func (a *Admin) CheckCommits(topics ...string) error {
+	if err := a.core.Metadata.RefreshClock(a.ctx); err != nil || len(topics) == 0 {
 		return err
 	}
-	if err := a.core.EachGroup(func(g *core.Group) error { return g.RefreshClock(a.ctx) }); err != nil {
+	return core.Each(a.core.Around(topics...), func(b *core.Broker) error {
+		_, err := b.RefreshClock(a.ctx)
 		return err
-	}
-	return a.Refresh()
+	})
 }
 
 // Metadata returns the cluster-wide tables, up to date.

@@ -2,6 +2,8 @@ package admin
 
 import (
 	"cmp"
+	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -95,7 +97,11 @@ func (a *Admin) chooseStart(name string, change api.GroupChange) error {
 	if len(topics) == 0 {
 		topics = append(a.core.Metadata.Tables().StartedTopics(name), fsm.AnyTopic)
 	}
-	for _, begun := range a.begunTopics(name) {
+	begunTopics, err := a.begunTopics(name)
+	if err != nil {
+		return err
+	}
+	for _, begun := range begunTopics {
 		if len(change.Topics) == 0 || slices.Contains(topics, begun) {
 			return core.Conflict.Errorf("consumer group %q has begun to read %q; move it with a reset, or name only other topics", name, begun)
 		}
@@ -104,15 +110,19 @@ func (a *Admin) chooseStart(name string, change api.GroupChange) error {
 }
 
 // begunTopics returns those on which a consumer group has an offset or a member, its retries aside.
-func (a *Admin) begunTopics(consumerGroup string) (topics []string) {
-	for topic := range a.core.Metadata.Tables().Consumption(consumerGroup).Subscriptions {
-		topics = append(topics, topic)
-	}
-	for _, g := range a.core.Groups() {
+func (a *Admin) begunTopics(consumerGroup string) ([]string, error) {
+	parts, err := a.services.operations.begun.Over(a.ctx, a.core.Brokers(), consumerGroup)
+	topics := slices.AppendSeq(slices.Concat(parts...), maps.Keys(a.core.Metadata.Tables().Consumption(consumerGroup).Subscriptions))
+	slices.Sort(topics)
+	return slices.DeleteFunc(topics, core.IsRetryTopic), err
+}
+
+func readBegunTopics(ctx context.Context, groups []*core.Group, consumerGroup string) (topics []string, _ error) {
+	err := refresh(ctx, groups...)
+	for _, g := range groups {
 		topics = append(topics, g.Tables().TopicsOf(consumerGroup)...)
 	}
-	slices.Sort(topics)
-	return slices.DeleteFunc(topics, core.IsRetryTopic)
+	return topics, err
 }
 
 // parseFrom returns the zero time for the end.

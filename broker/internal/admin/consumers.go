@@ -2,7 +2,7 @@ package admin
 
 import (
 	"cmp"
-	"errors"
+	"context"
 	"maps"
 	"slices"
 
@@ -17,12 +17,16 @@ import (
 
 // ConsumerGroups sums up each consumer group.
 func (a *Admin) ConsumerGroups() ([]api.ConsumerGroup, error) {
-	if err := a.Refresh(); err != nil {
+	if err := a.core.Metadata.Refresh(a.ctx); err != nil {
 		return nil, err
 	}
 	settings := slices.DeleteFunc(a.core.Metadata.Tables().ConsumerGroups(), func(g fsm.ConsumerGroup) bool { return g.Name == core.ToolsGroup })
 	slices.SortFunc(settings, func(a, b fsm.ConsumerGroup) int { return cmp.Compare(a.Name, b.Name) })
-	tallies, consumerGroups := a.tally(a.ctx, settings, false), []api.ConsumerGroup{}
+	tallies, err := a.tally(tallyRequest{})
+	if err != nil {
+		return nil, err
+	}
+	consumerGroups := []api.ConsumerGroup{}
 	for _, consumerGroup := range settings {
 		described := a.describe(consumerGroup, tallies[consumerGroup.Name])
 		described.MemberList = nil
@@ -31,9 +35,9 @@ func (a *Admin) ConsumerGroups() ([]api.ConsumerGroup, error) {
 	return consumerGroups, nil
 }
 
-// existingConsumerGroup refreshes the replicas.
+// existingConsumerGroup refreshes the metadata.
 func (a *Admin) existingConsumerGroup(name string) (fsm.ConsumerGroup, error) {
-	if err := cmp.Or(core.CheckGroupName(name), a.Refresh()); err != nil {
+	if err := cmp.Or(core.CheckGroupName(name), a.core.Metadata.Refresh(a.ctx)); err != nil {
 		return fsm.ConsumerGroup{}, err
 	}
 	return a.storedConsumerGroup(name)
@@ -61,7 +65,11 @@ func (a *Admin) ConsumerGroup(name string) (api.ConsumerGroup, error) {
 	if err != nil {
 		return api.ConsumerGroup{}, err
 	}
-	described := a.describe(consumerGroup, a.tally(a.ctx, []fsm.ConsumerGroup{consumerGroup}, true)[name])
+	tallies, err := a.tally(tallyRequest{Only: name})
+	if err != nil {
+		return api.ConsumerGroup{}, err
+	}
+	described := a.describe(consumerGroup, tallies[name])
 	described.Settings, described.Starts = consumerGroupSettings(consumerGroup), a.startsOf(name)
 	return described, nil
 }
@@ -69,22 +77,17 @@ func (a *Admin) ConsumerGroup(name string) (api.ConsumerGroup, error) {
 func (a *Admin) describe(settings fsm.ConsumerGroup, t tally) api.ConsumerGroup {
 	metadata := a.core.Metadata.Tables()
 	consumption := metadata.Consumption(settings.Name)
-	consumerGroup := api.ConsumerGroup{Name: settings.Name, Broadcasting: consumption.Broadcasts(), Lag: t.lag, Positions: t.positions}
+	consumerGroup := api.ConsumerGroup{Name: settings.Name, Broadcasting: consumption.Broadcasts(), Lag: t.Lag, Positions: t.Positions, ConsumedPerSecond: t.ConsumedPerSecond}
 	members := metadata.Members(fsm.ClientGroup{Name: settings.Name})
 	consumerGroup.MemberList = listMembers(members)
-	topics := slices.AppendSeq(t.topics, maps.Keys(consumption.Subscriptions))
+	topics := slices.AppendSeq(t.Topics, maps.Keys(consumption.Subscriptions))
 	slices.Sort(topics)
 	topics = slices.Compact(topics)
-	for _, topic := range topics {
-		for _, g := range a.core.Groups() {
-			consumerGroup.ConsumedPerSecond += a.Stats.Rise(g, stats.Key{Figure: stats.Delivered, Topic: topic, ConsumerGroup: consumerGroup.Name}, stats.Minute).PerSecond
-		}
-	}
 	if consumerGroup.Topics = slices.DeleteFunc(topics, core.IsRetryTopic); consumerGroup.Topics == nil {
 		consumerGroup.Topics = []string{}
 	}
-	consumerGroup.Members, consumerGroup.DeadLetters = len(consumerGroup.MemberList), stats.DeadLetters(a.core, consumerGroup.Name)
-	consumerGroup.WaitingRetries = stats.WaitingRetries(a.core, consumerGroup.Name)
+	consumerGroup.Members, consumerGroup.DeadLetters = len(consumerGroup.MemberList), t.DeadLetters
+	consumerGroup.WaitingRetries = t.WaitingRetries
 	consumerGroup.Warnings = append(warnings(settings, consumerGroup, t, a.core.Clock.Now()), a.memberWarnings(settings.Name, members)...)
 	return consumerGroup
 }
@@ -98,11 +101,12 @@ func (a *Admin) DeleteConsumerGroup(name string) error {
 		return core.Conflict.Errorf("consumer group %q has members online, such as %q; stop them first", name, members[0].Client)
 	}
 	// The group itself goes last, so that the request can be repeated after a failure.
-	err := a.core.EachGroup(func(g *core.Group) error {
-		return errors.Join(g.DeleteTopic(protocol.RetryTopicPrefix+name), g.DeleteTopic(protocol.DeadLetterPrefix+name),
-			g.Do(&fsm.EraseProgress{ConsumerGroup: name}, nil))
-	})
-	if err != nil {
+	for _, topic := range []string{protocol.RetryTopicPrefix + name, protocol.DeadLetterPrefix + name} {
+		if err := a.core.DeleteTopic(a.ctx, topic); err != nil {
+			return err
+		}
+	}
+	if err := a.core.EraseProgress(a.ctx, name); err != nil {
 		return err
 	}
 	return a.core.DeleteConsumerGroup(name, false)
@@ -110,7 +114,7 @@ func (a *Admin) DeleteConsumerGroup(name string) error {
 
 // Reset moves a consumer group to a time in all of a topic's queues.
 func (a *Admin) Reset(name string, body api.Reset) ([]api.Position, error) {
-	topic, err := a.existingTopic(body.Topic)
+	places, err := a.existingTopic(body.Topic)
 	if err != nil {
 		return nil, err
 	}
@@ -119,21 +123,26 @@ func (a *Admin) Reset(name string, body api.Reset) ([]api.Position, error) {
 		order.Time = max(0, body.Time.UnixMilli())
 	}
 	var positions []api.Position
-	lags := a.newLagReader(a.ctx, fsm.ConsumerGroup{Name: name})
-	for _, broker := range topic.Brokers {
-		g := a.core.GroupNamed(broker)
-		moved, err := reset.Reset(a.ctx, g, &order)
+	for _, place := range places {
+		moved, err := a.services.operations.reset.In(a.ctx, place.Broker, order)
 		if err != nil {
 			return nil, err
 		}
-		for _, p := range moved {
-			positions = append(positions, lags.describe(stats.Position{
-				In: g, ConsumerGroupQueue: fsm.ConsumerGroupQueue{Topic: body.Topic, ConsumerGroup: name, Queue: p.Queue},
-				Bounds: g.Store().Bounds(body.Topic, p.Queue), Offset: p.Offset, Inflight: fsm.Inflight{Next: p.Offset},
-			}))
-		}
+		positions = append(positions, moved...)
 	}
 	return positions, nil
+}
+
+func resetIn(ctx context.Context, g *core.Group, order reset.Request) (positions []api.Position, _ error) {
+	moved, err := reset.Reset(ctx, g, &order)
+	lags := newLagReader(ctx, g.Core, fsm.ConsumerGroup{Name: order.ConsumerGroup})
+	for _, p := range moved {
+		positions = append(positions, lags.describe(stats.Position{
+			In: g, ConsumerGroupQueue: fsm.ConsumerGroupQueue{Topic: order.Topic, ConsumerGroup: order.ConsumerGroup, Queue: p.Queue},
+			Bounds: g.Store().Bounds(order.Topic, p.Queue), Offset: p.Offset, Inflight: fsm.Inflight{Next: p.Offset},
+		}))
+	}
+	return positions, err
 }
 
 // ResetHere resets offsets in the group alone, and returns them.

@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/dustin/go-humanize/english"
 
+	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/stats"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/api"
@@ -21,44 +23,101 @@ const (
 	maxWaitReads = 5000
 )
 
-// tally sums up a consumer group's positions.
+// tally sums up a consumer group's positions in some groups.
 type tally struct {
-	topics []string // those that it reads, sorted
-	lag    int64
-	// late counts the queues in which a message is overdue, and oldest is the one that has waited longest.
-	late   int
-	oldest *api.Position
-	// positions are kept only on request.
-	positions []api.Position
+	Topics []string `json:",omitempty"` // those that it reads
+	Lag    int64    `json:",omitempty"`
+	// Late counts the queues in which a message is overdue, and Oldest is the one that has waited longest.
+	Late                        int           `json:",omitempty"`
+	Oldest                      *api.Position `json:",omitempty"`
+	ConsumedPerSecond           float64       `json:",omitempty"`
+	WaitingRetries, DeadLetters int64         `json:",omitempty"`
+	// Positions are kept only for a single consumer group.
+	Positions []api.Position `json:",omitempty"`
 }
 
+// tallyRequest covers every consumer group, unless it names one.
+type tallyRequest struct{ Only string }
+
 func (t *tally) add(p api.Position, now time.Time) {
-	t.lag += p.Lag
-	if !p.WaitingSince.IsZero() && now.Sub(p.WaitingSince) >= overdue {
-		if t.late++; t.oldest == nil || p.WaitingSince.Before(t.oldest.WaitingSince) {
-			t.oldest = new(p)
-		}
+	if t.Lag += p.Lag; !p.WaitingSince.IsZero() && now.Sub(p.WaitingSince) >= overdue {
+		t.merge(tally{Late: 1, Oldest: new(p)})
 	}
 }
 
-func (a *Admin) tally(ctx context.Context, consumerGroups []fsm.ConsumerGroup, keepPositions bool) map[string]tally {
-	tallies, l := map[string]tally{}, a.newLagReader(ctx, consumerGroups...)
-	for _, topic := range stats.TopicNames(a.core) {
-		for consumerGroup, positions := range l.scan.Topic(topic, a.core.Groups()...) {
-			t := tallies[consumerGroup]
+func (t *tally) merge(other tally) {
+	t.Topics, t.Positions = append(t.Topics, other.Topics...), append(t.Positions, other.Positions...)
+	t.Lag, t.Late, t.ConsumedPerSecond = t.Lag+other.Lag, t.Late+other.Late, t.ConsumedPerSecond+other.ConsumedPerSecond
+	t.WaitingRetries, t.DeadLetters = t.WaitingRetries+other.WaitingRetries, t.DeadLetters+other.DeadLetters
+	if other.Oldest != nil && (t.Oldest == nil || other.Oldest.WaitingSince.Before(t.Oldest.WaitingSince)) {
+		t.Oldest = other.Oldest
+	}
+}
+
+func (a *Admin) tally(request tallyRequest) (map[string]tally, error) {
+	parts, err := a.services.operations.tally.Over(a.ctx, a.core.Brokers(), request)
+	if err != nil || len(parts) == 0 {
+		return nil, err
+	}
+	sums := parts[0]
+	for _, part := range parts[1:] {
+		for name, t := range part {
+			sum := sums[name]
+			sum.merge(t)
+			sums[name] = sum
+		}
+	}
+	ranks := map[string]int{}
+	for _, b := range a.core.Brokers() {
+		ranks[b.Name()] = b.Index()
+	}
+	slices.SortStableFunc(sums[request.Only].Positions, func(p, q api.Position) int {
+		return cmp.Or(cmp.Compare(p.Topic, q.Topic), cmp.Compare(ranks[p.Broker], ranks[q.Broker]))
+	})
+	return sums, nil
+}
+
+func (s *Services) readTallies(ctx context.Context, groups []*core.Group, request tallyRequest) (map[string]tally, error) {
+	if err := refresh(ctx, groups...); err != nil {
+		return nil, err
+	}
+	consumerGroups := []fsm.ConsumerGroup{{Name: request.Only}}
+	if request.Only == "" {
+		consumerGroups = s.Core.Metadata.Tables().ConsumerGroups()
+	}
+	tallies, l := map[string]tally{}, newLagReader(ctx, s.Core, consumerGroups...)
+	for _, topic := range core.TopicNamesIn(groups) {
+		for name, positions := range l.scan.Topic(topic, groups...) {
+			t := tallies[name]
 			if !positions[0].Unsubscribed {
-				t.topics = append(t.topics, topic)
+				t.Topics = append(t.Topics, topic)
+				for _, g := range groups {
+					t.ConsumedPerSecond += s.Stats.Rise(g, stats.Key{Figure: stats.Delivered, Topic: topic, ConsumerGroup: name}, stats.Minute).PerSecond
+				}
 			}
 			for _, p := range positions {
 				position := l.describe(p)
-				if t.add(position, l.now); keepPositions {
-					t.positions = append(t.positions, position)
+				if t.add(position, l.now); request.Only != "" {
+					t.Positions = append(t.Positions, position)
 				}
 			}
-			tallies[consumerGroup] = t
+			tallies[name] = t
 		}
 	}
-	return tallies
+	for _, consumerGroup := range consumerGroups {
+		name := consumerGroup.Name
+		t := tallies[name]
+		t.WaitingRetries, t.DeadLetters = stats.WaitingRetries(groups, name), stats.DeadLetters(groups, name)
+		for topic := range s.Core.Metadata.Tables().Consumption(name).Subscriptions {
+			for _, g := range groups {
+				if _, counted := slices.BinarySearch(t.Topics, topic); !counted { // as for members that broadcast
+					t.ConsumedPerSecond += s.Stats.Rise(g, stats.Key{Figure: stats.Delivered, Topic: topic, ConsumerGroup: name}, stats.Minute).PerSecond
+				}
+			}
+		}
+		tallies[name] = t
+	}
+	return tallies, nil
 }
 
 // lagReader describes positions for one answer.
@@ -69,15 +128,15 @@ type lagReader struct {
 	reads int
 }
 
-func (a *Admin) newLagReader(ctx context.Context, consumerGroups ...fsm.ConsumerGroup) *lagReader {
-	return &lagReader{ctx: ctx, scan: stats.NewScan(ctx, a.core, consumerGroups...), now: a.core.Clock.Now()}
+func newLagReader(ctx context.Context, c *core.Core, consumerGroups ...fsm.ConsumerGroup) *lagReader {
+	return &lagReader{ctx: ctx, scan: stats.NewScan(ctx, c, consumerGroups...), now: c.Clock.Now()}
 }
 
 // describe counts a popped message as waiting only from when it became visible again.
 func (l *lagReader) describe(p stats.Position) api.Position {
 	backlog := l.scan.Backlog(p)
 	position := api.Position{
-		Topic: p.Topic, Queue: queueOf(p.In, p.Queue, p.Bounds), Offset: int64(p.Offset),
+		Topic: p.Topic, Queue: queueOf(p.In.Broker, p.Queue, p.Bounds), Offset: int64(p.Offset),
 		Lag: backlog.Lag, InFlight: backlog.Lag - backlog.Unread, Unsubscribed: p.Unsubscribed,
 	}
 	if backlog.Unread > 0 && l.reads < maxWaitReads && l.ctx.Err() == nil {
@@ -100,9 +159,9 @@ func warnings(settings fsm.ConsumerGroup, consumerGroup api.ConsumerGroup, t tal
 		warn("consuming is switched off (consumeEnable)")
 	case consumerGroup.Members == 0 && consumerGroup.Lag > 0:
 		warn("no member is online, and messages wait")
-	case t.late > 0:
-		p := t.oldest
-		warn("stuck or behind in %s: offset %d of %s %s/%d has waited %s", english.Plural(t.late, "queue", ""),
+	case t.Late > 0:
+		p := t.Oldest
+		warn("stuck or behind in %s: offset %d of %s %s/%d has waited %s", english.Plural(t.Late, "queue", ""),
 			*p.WaitingOffset, p.Topic, p.Broker, p.Queue.Queue, now.Sub(p.WaitingSince).Round(time.Second))
 	}
 	if consumerGroup.DeadLetters > 0 {

@@ -36,7 +36,7 @@ type Search struct {
 // page gathers the messages of an answer.
 type page struct {
 	PageSize
-	ctx      context.Context
+	admin    *Admin
 	messages []api.Message
 	room     int
 	// unqueued says that a search also finds messages that are in no queue.
@@ -45,23 +45,68 @@ type page struct {
 
 // newPage refuses a topic whose messages a strict administrator is denied.
 func (a *Admin) newPage(topic string, size PageSize) (*page, error) {
-	return &page{size, a.ctx, []api.Message{}, MaxBodyBytes, a.caller.SeesUnqueued(topic)}, a.caller.MayUseTopic(topic, fsm.Subscribe)
+	return &page{size, a, []api.Message{}, MaxBodyBytes, a.caller.SeesUnqueued(topic)}, a.caller.MayUseTopic(topic, fsm.Subscribe)
 }
 
-func (p *page) add(found lookup.Found, r record.Record) {
-	m := api.NewMessage(found.Group.Name(), r, min(p.BodyBytes, p.room))
-	if m.State = string(found.State); found.State != lookup.Queued {
-		m.Offset, m.OffsetID = -1, record.OffsetID(r.Message().StoreHost, int64(found.ID))
-	}
-	if found.State == lookup.Delayed {
-		m.Due = time.UnixMilli(found.Due)
-	}
-	p.messages, p.room = append(p.messages, m), p.room-len(m.Body)-len(m.BodyBase64)
+// readRequest asks for a message that was found, or else for one in a queue.
+type readRequest struct {
+	Found *lookup.Found
+	queueOffset
+	BodyBytes int
 }
 
-func (p *page) addAll(all []lookup.Found) error {
-	for _, found := range all {
-		if err := found.Read(p.ctx, func(r record.Record) { p.add(found, r) }); err != nil {
+// readMessage returns none for a message that was found and has expired since.
+func readMessage(ctx context.Context, g *core.Group, request readRequest) (messages []api.Message, _ error) {
+	found := cmp.Or(request.Found, &lookup.Found{State: lookup.Queued})
+	describe := func(r record.Record) {
+		m := api.NewMessage(g.Name(), r, request.BodyBytes)
+		if m.State = string(found.State); found.State != lookup.Queued {
+			m.Offset, m.OffsetID = -1, record.OffsetID(r.Message().StoreHost, int64(found.ID))
+		}
+		if found.State == lookup.Delayed {
+			m.Due = time.UnixMilli(found.Due)
+		}
+		messages = append(messages, m)
+	}
+	if request.Found != nil {
+		var err error
+		if found.Group = g; found.At >= g.Store().Dispatched() { // it was found on another holder
+			err = g.RefreshQueues(ctx)
+		}
+		if err == nil {
+			err = found.Read(ctx, describe)
+		}
+		return messages, err
+	}
+	if err := request.await(ctx, g); err != nil {
+		return nil, err
+	}
+	r, grant, err := g.RecordIn(ctx, request.Topic, request.Queue, request.Offset)
+	if err == nil {
+		describe(r)
+		grant.Release()
+	}
+	return messages, err
+}
+
+func (p *page) add(b *core.Broker, request readRequest) error {
+	request.BodyBytes = min(p.BodyBytes, p.room)
+	messages, err := p.admin.services.operations.read.In(p.admin.ctx, b, request)
+	for _, m := range messages {
+		p.messages, p.room = append(p.messages, m), p.room-len(m.Body)-len(m.BodyBase64)
+	}
+	return err
+}
+
+// hit is a message that a search has found in a group.
+type hit struct {
+	lookup.Found
+	broker *core.Broker
+}
+
+func (p *page) addAll(hits []hit) error {
+	for _, h := range hits {
+		if err := p.add(h.broker, readRequest{Found: &h.Found}); err != nil {
 			return err
 		}
 	}
@@ -77,18 +122,15 @@ func (p *page) cut(next string) {
 
 // merge fills the page with the oldest messages of some spans, or the newest. It holds one record at a time.
 func (p *page) merge(topic string, spans []span, newest bool) error {
-	merged := newMerger(topic, spans, newest)
+	merged := p.admin.newMerger(topic, spans, newest)
 	for len(p.messages) < p.Limit && !merged.empty() {
-		from, offset, err := merged.take(p.ctx)
+		from, offset, err := merged.take()
+		if err == nil {
+			err = p.add(from.group, readRequest{queueOffset: queueOffset{topic, from.queue, offset}})
+		}
 		if err != nil {
 			return err
 		}
-		r, grant, err := from.group.RecordIn(p.ctx, topic, from.queue, offset)
-		if err != nil {
-			return err
-		}
-		p.add(lookup.Found{Group: from.group, State: lookup.Queued}, r)
-		grant.Release()
 	}
 	if !merged.empty() {
 		p.cut("")
@@ -99,68 +141,99 @@ func (p *page) merge(topic string, spans []span, newest bool) error {
 // Messages returns those of a topic that a search finds.
 func (a *Admin) Messages(topic string, search Search) ([]api.Message, error) {
 	page, err := a.newPage(topic, search.PageSize)
+	var places []core.Place
 	if err == nil {
-		_, err = a.existingTopic(topic)
+		places, err = a.existingTopic(topic)
 	}
-	switch {
+	switch brokers := core.BrokersOf(places); {
 	case err != nil:
 	case search.ID != "":
-		err = a.findByID(page, topic, search.ID, search.After)
+		err = a.findByID(page, brokers, topic, search.ID, search.After)
 	case search.Key != "":
-		err = a.findByKey(page, store.Query{Topic: topic, Key: search.Key}, search.After)
+		err = a.findByKey(page, brokers, findRequest{Topic: topic, Key: []byte(search.Key)}, search.After)
 	case search.After != "":
 		err = core.Invalid.Errorf("the parameter after needs id or key")
 	case search.Offset != nil:
-		err = a.findByOffset(page, topic, search)
+		err = a.findByOffset(page, brokers[0], topic, search)
 	default:
-		err = page.merge(topic, a.spans(topic), true)
+		var spans []span
+		if spans, err = a.spans(topic, brokers...); err == nil {
+			err = page.merge(topic, spans, true)
+		}
 	}
 	return page.messages, err
 }
 
-func (a *Admin) spans(name string) (spans []span) {
-	for _, g := range a.core.Groups() {
-		topic, _ := g.Tables().Topic(name)
-		for queue := range topic.Queues() {
-			bounds := g.Store().Bounds(name, queue)
-			spans = append(spans, span{g, queue, bounds.Min, bounds.Dispatched})
+func (a *Admin) spans(topic string, brokers ...*core.Broker) (spans []span, _ error) {
+	byGroup, err := a.services.operations.queues.InEach(a.ctx, brokers, topic)
+	for i, queues := range byGroup {
+		for id, queue := range queues {
+			spans = append(spans, span{brokers[i], int32(id), queue.Min, queue.Dispatched})
 		}
 	}
-	return spans
+	return spans, err
+}
+
+// findRequest is a search in one group: by an offset id, or by a key.
+type findRequest struct {
+	Topic string
+	// Key is no string, since JSON would change one that is not valid text.
+	Key                        []byte
+	OffsetID, Unique, Unqueued bool
+	Below                      store.LogOffset
+	Limit                      int
+}
+
+func (s *Services) findIn(ctx context.Context, g *core.Group, r findRequest) ([]lookup.Found, error) {
+	if err := g.RefreshQueues(ctx); err != nil {
+		return nil, err
+	}
+	if r.OffsetID {
+		return lookup.ByOffsetID(ctx, g, s.Routes.ServedAt, r.Topic, string(r.Key), r.Unqueued)
+	}
+	return lookup.ByKey(ctx, g, store.Query{Topic: r.Topic, Key: string(r.Key), Unique: r.Unique, Below: r.Below}, r.Unqueued, r.Limit)
+}
+
+func (a *Admin) find(p *page, b *core.Broker, request findRequest) (hits []hit, _ error) {
+	request.Unqueued, request.Limit = p.unqueued, p.Limit+1
+	all, err := a.services.operations.find.In(a.ctx, b, request)
+	for _, found := range all {
+		hits = append(hits, hit{found, b})
+	}
+	return hits, err
 }
 
 // findByID takes either of a message's ids, which look alike.
-func (a *Admin) findByID(p *page, topic, id, after string) error {
-	for _, g := range a.core.Groups() {
-		if found, err := lookup.ByOffsetID(p.ctx, g, a.services.Routes.ServedAt, topic, id, p.unqueued); err != nil || found != nil {
-			return cmp.Or(err, p.addAll(found))
+func (a *Admin) findByID(p *page, brokers []*core.Broker, topic, id, after string) error {
+	for _, b := range brokers {
+		if hits, err := a.find(p, b, findRequest{Topic: topic, Key: []byte(id), OffsetID: true}); err != nil || hits != nil {
+			return cmp.Or(err, p.addAll(hits))
 		}
 	}
-	return a.findByKey(p, store.Query{Topic: topic, Key: id, Unique: true}, after)
+	return a.findByKey(p, brokers, findRequest{Topic: topic, Key: []byte(id), Unique: true}, after)
 }
 
-// findByKey takes the newest of all groups, or those that follow an earlier page.
-func (a *Admin) findByKey(p *page, query store.Query, after string) error {
-	groups := a.core.Groups()
-	next, err := parseCursor(after, len(groups))
+// findByKey takes the newest of all the topic's groups, or those that follow an earlier page.
+func (a *Admin) findByKey(p *page, brokers []*core.Broker, request findRequest, after string) error {
+	next, err := parseCursor(after, len(a.core.Metadata.Roster().Groups))
 	if err != nil {
 		return err
 	}
-	var all []lookup.Found
-	for i, g := range groups {
-		query.Below = next[i]
-		found, err := lookup.ByKey(p.ctx, g, query, p.unqueued, p.Limit+1)
+	var all []hit
+	for _, b := range brokers {
+		request.Below = next[b.Index()]
+		hits, err := a.find(p, b, request)
 		if err != nil {
 			return err
 		}
-		all = append(all, found...)
+		all = append(all, hits...)
 	}
-	slices.SortStableFunc(all, func(a, b lookup.Found) int { return cmp.Compare(b.Time, a.Time) })
+	slices.SortStableFunc(all, func(a, b hit) int { return cmp.Compare(b.Time, a.Time) })
 	if len(all) <= p.Limit {
 		return p.addAll(all)
 	}
-	for _, found := range all[:p.Limit] {
-		next[found.Group.Index()] = found.Below
+	for _, h := range all[:p.Limit] {
+		next[h.broker.Index()] = h.Below
 	}
 	err = p.addAll(all[:p.Limit])
 	p.cut(next.String())
@@ -194,15 +267,16 @@ func parseCursor(text string, groups int) (cursor, error) {
 	return b, nil
 }
 
-func (a *Admin) findByOffset(p *page, topic string, search Search) error {
-	g := a.core.GroupNamed(search.Broker)
-	if g == nil {
-		return core.Invalid.Errorf("there is no broker name %.127q; give one such as %s", search.Broker, a.core.Groups()[0].Name())
+func (a *Admin) findByOffset(p *page, example *core.Broker, topic string, search Search) error {
+	b := a.core.BrokerNamed(search.Broker)
+	if b == nil {
+		return core.Invalid.Errorf("there is no broker name %.127q; give one such as %s", search.Broker, example.Name())
 	}
-	if bounds := g.Store().Bounds(topic, search.Queue); *search.Offset >= bounds.Min {
-		return p.merge(topic, []span{{g, search.Queue, *search.Offset, bounds.Dispatched}}, false)
+	spans, err := a.spans(topic, b)
+	if err != nil || search.Queue < 0 || int(search.Queue) >= len(spans) || *search.Offset < spans[search.Queue].from {
+		return err
 	}
-	return nil
+	return p.merge(topic, []span{{b, search.Queue, *search.Offset, spans[search.Queue].to}}, false)
 }
 
 // QueuedMessage returns the record at an offset of the group, for handing to a consumer. It must be in the named topic, if any.

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"slices"
 	"sync"
@@ -105,10 +106,18 @@ func (a *Admin) AllProgress(onlyOrdered bool) (map[string]*Progress, error) {
 
 // TopicConsumers returns the consumer groups that read a topic in any group.
 func (a *Admin) TopicConsumers(topic string) ([]string, error) {
-	if err := cmp.Or(core.CheckTopicName(topic), a.core.RefreshAll(a.ctx)); err != nil {
+	if err := cmp.Or(core.CheckTopicName(topic), a.core.RefreshPlaces(a.ctx)); err != nil {
 		return nil, err
 	}
-	return stats.ScanAll(a.ctx, a.core).Consumers(topic), nil
+	parts, err := a.services.operations.consumers.Over(a.ctx, core.BrokersOf(a.core.Places(topic)), topic)
+	names := slices.Concat(append(parts, stats.ScanAll(a.ctx, a.core).Consumers(topic))...)
+	slices.Sort(names)
+	return append([]string{}, slices.Compact(names)...), err
+}
+
+func readConsumers(ctx context.Context, groups []*core.Group, topic string) ([]string, error) {
+	err := refresh(ctx, groups...)
+	return stats.ScanAll(ctx, groups[0].Core).Consumers(topic), err
 }
 
 // ConsumedTopics returns those in which a consumer group has an offset in the group, sorted.

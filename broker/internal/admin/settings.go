@@ -52,12 +52,12 @@ func (a *Admin) PutKeyValue(namespace, key, value string) error {
 	if err := a.core.Metadata.Do(&fsm.PutKeyValue{Namespace: namespace, Key: key, Value: value}, nil); err != nil || namespace != orderNamespace {
 		return err
 	}
-	return a.core.EachGroup(func(g *core.Group) error {
-		err := g.Refresh(a.ctx)
-		if topic, exists := g.Tables().Topic(key); err != nil || !exists || topic.Ordered {
-			return err
-		}
-		return g.PutTopic(a.ctx, key, func(topic *fsm.Topic) error {
+	if err := a.core.RefreshPlaces(a.ctx); err != nil {
+		return err
+	}
+	unmarked := slices.DeleteFunc(a.core.Places(key), func(p core.Place) bool { return p.Topic.Ordered })
+	return core.Each(core.BrokersOf(unmarked), func(b *core.Broker) error {
+		return b.PutTopic(a.ctx, key, func(topic *fsm.Topic) error {
 			topic.Ordered = true
 			return nil
 		})

@@ -10,7 +10,7 @@ import (
 
 // span is the offsets [from, to) of a queue.
 type span struct {
-	group    *core.Group
+	group    *core.Broker
 	queue    int32
 	from, to store.QueueOffset
 }
@@ -22,8 +22,31 @@ func size(spans []span) (messages int64) {
 	return messages
 }
 
+// queueOffset is where a message is queued in a group.
+type queueOffset struct {
+	Topic  string
+	Queue  int32
+	Offset store.QueueOffset
+}
+
+// await refreshes a replica that is behind the one on which the offset was found.
+func (at queueOffset) await(ctx context.Context, g *core.Group) error {
+	if at.Offset < g.Store().Bounds(at.Topic, at.Queue).Dispatched {
+		return nil
+	}
+	return g.RefreshQueues(ctx)
+}
+
+func readStoreTime(ctx context.Context, g *core.Group, at queueOffset) (int64, error) {
+	if err := at.await(ctx, g); err != nil {
+		return 0, err
+	}
+	return g.StoreTimeIn(ctx, at.Topic, at.Queue, at.Offset)
+}
+
 // merger takes the messages of some spans of a topic in the order of their store times.
 type merger struct {
+	admin  *Admin
 	topic  string
 	spans  []span // what is left; none is empty
 	newest bool
@@ -31,8 +54,8 @@ type merger struct {
 	ranks map[span]int64
 }
 
-func newMerger(topic string, spans []span, newest bool) *merger {
-	return &merger{topic, slices.DeleteFunc(slices.Clone(spans), func(s span) bool { return s.from >= s.to }), newest, map[span]int64{}}
+func (a *Admin) newMerger(topic string, spans []span, newest bool) *merger {
+	return &merger{a, topic, slices.DeleteFunc(slices.Clone(spans), func(s span) bool { return s.from >= s.to }), newest, map[span]int64{}}
 }
 
 func (m *merger) empty() bool { return len(m.spans) == 0 }
@@ -45,11 +68,11 @@ func (m *merger) next(s span) store.QueueOffset {
 }
 
 // take returns the next message's offset, and the span that held it.
-func (m *merger) take(ctx context.Context) (span, store.QueueOffset, error) {
+func (m *merger) take() (span, store.QueueOffset, error) {
 	best := 0
 	for i, s := range m.spans {
 		if _, known := m.ranks[s]; !known && len(m.spans) > 1 {
-			stored, err := s.group.StoreTimeIn(ctx, m.topic, s.queue, m.next(s))
+			stored, err := m.admin.services.operations.storeTime.In(m.admin.ctx, s.group, queueOffset{m.topic, s.queue, m.next(s)})
 			if err != nil {
 				return s, 0, err
 			}
@@ -75,13 +98,13 @@ func (m *merger) take(ctx context.Context) (span, store.QueueOffset, error) {
 }
 
 // oldest cuts spans, of which each group has at most one, to their oldest count messages.
-func oldest(ctx context.Context, topic string, spans []span, count int64) ([]span, error) {
+func (a *Admin) oldest(topic string, spans []span, count int64) ([]span, error) {
 	if count >= size(spans) {
 		return spans, nil
 	}
-	merged, ends := newMerger(topic, spans, false), map[*core.Group]store.QueueOffset{}
+	merged, ends := a.newMerger(topic, spans, false), map[*core.Broker]store.QueueOffset{}
 	for range count {
-		from, offset, err := merged.take(ctx)
+		from, offset, err := merged.take()
 		if err != nil {
 			return nil, err
 		}

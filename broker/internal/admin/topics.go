@@ -2,7 +2,10 @@ package admin
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,33 +18,74 @@ import (
 	"github.com/raftmq/raftmq/store"
 )
 
+// topicFigures are a topic's, summed over some groups.
+type topicFigures struct {
+	Messages        int64
+	StoredPerSecond float64
+}
+
+// readFigures covers one topic, or for "" all. It leaves out those whose figures are zero.
+func (s *Services) readFigures(ctx context.Context, groups []*core.Group, only string) (map[string]topicFigures, error) {
+	if err := core.Each(groups, func(g *core.Group) error { return g.RefreshQueues(ctx) }); err != nil {
+		return nil, err
+	}
+	names, figures := []string{only}, map[string]topicFigures{}
+	if only == "" {
+		names = core.TopicNamesIn(groups)
+	}
+	for _, name := range names {
+		var sum topicFigures
+		for _, g := range groups {
+			sum.Messages += g.Store().Extent(name).Held
+			sum.StoredPerSecond += s.Stats.Rise(g, stats.Key{Figure: stats.Stored, Topic: name}, stats.Minute).PerSecond
+		}
+		if sum != (topicFigures{}) {
+			figures[name] = sum
+		}
+	}
+	return figures, nil
+}
+
 // Topics sums up each topic over all groups.
 func (a *Admin) Topics() ([]api.Topic, error) {
-	if err := a.Refresh(); err != nil {
+	figures, err := a.services.operations.figures.Over(a.ctx, a.core.Brokers(), "")
+	if err := cmp.Or(err, a.core.RefreshPlaces(a.ctx)); err != nil {
 		return nil, err
 	}
 	topics := []api.Topic{}
-	for _, name := range stats.TopicNames(a.core) {
-		if topic := a.summarize(name); len(topic.Brokers) > 0 {
-			topics = append(topics, topic)
+	for _, name := range a.core.TopicNames() {
+		if places := a.core.Places(name); len(places) > 0 {
+			topics = append(topics, summarize(places, figures))
 		}
 	}
 	return topics, nil
 }
 
-func (a *Admin) summarize(name string) api.Topic {
-	sum := api.Topic{Name: name}
-	for _, g := range a.core.Groups() {
-		topic, exists := g.Tables().Topic(name)
-		if !exists {
-			continue
+func isWritable(place core.Place) bool { return place.Topic.Perm&protocol.PermWrite != 0 }
+
+// modelOf returns a topic's settings in the first group that takes its messages, or else in the first.
+func modelOf(places []core.Place) fsm.Topic {
+	if at := slices.IndexFunc(places, isWritable); at >= 0 {
+		return places[at].Topic
+	}
+	model := places[max(slices.IndexFunc(places, func(p core.Place) bool { return !p.Topic.Leaving }), 0)].Topic
+	model.Leaving = false
+	return model
+}
+
+func summarize(places []core.Place, figures []map[string]topicFigures) api.Topic {
+	model := modelOf(places)
+	sum := api.Topic{Name: model.Name, TopicSettings: settingsOf(model), System: places[0].Broker.IsSystemTopic(model.Name)}
+	for _, place := range places {
+		sum.Brokers = append(sum.Brokers, place.Broker.Name())
+		sum.DrainingQueues += place.Topic.Queues() - place.Topic.Asked().Queues()
+		if *sum.Writable && !isWritable(place) {
+			sum.ReadOnlyBrokers = append(sum.ReadOnlyBrokers, place.Broker.Name())
 		}
-		if len(sum.Brokers) == 0 {
-			sum.TopicSettings, sum.System = settingsOf(topic), g.IsSystemTopic(name)
-		}
-		sum.Brokers, sum.Messages = append(sum.Brokers, g.Name()), sum.Messages+g.Store().Extent(name).Held
-		sum.DrainingQueues += topic.Queues() - topic.Asked().Queues()
-		sum.StoredPerSecond += a.Stats.Rise(g, stats.Key{Figure: stats.Stored, Topic: name}, stats.Minute).PerSecond
+	}
+	for _, part := range figures {
+		sum.Messages += part[model.Name].Messages
+		sum.StoredPerSecond += part[model.Name].StoredPerSecond
 	}
 	return sum
 }
@@ -59,76 +103,166 @@ func settingsOf(topic fsm.Topic) api.TopicSettings {
 	}
 }
 
-// existingTopic refreshes the replicas, and sums a topic up.
-func (a *Admin) existingTopic(name string) (api.Topic, error) {
-	if err := cmp.Or(core.CheckTopicName(name), a.Refresh()); err != nil {
-		return api.Topic{}, err
+// existingTopic returns where a topic is, up to date.
+func (a *Admin) existingTopic(name string) ([]core.Place, error) {
+	if err := cmp.Or(core.CheckTopicName(name), a.core.RefreshPlaces(a.ctx)); err != nil {
+		return nil, err
 	}
-	topic := a.summarize(name)
-	if len(topic.Brokers) == 0 {
-		return topic, core.NoTopic.Errorf("topic %q does not exist", name)
+	places := a.core.Places(name)
+	if len(places) == 0 {
+		return nil, core.NoTopic.Errorf("topic %q does not exist", name)
 	}
-	return topic, nil
+	return places, nil
+}
+
+func (a *Admin) summary(name string) (api.Topic, []core.Place, error) {
+	places, err := a.existingTopic(name)
+	if err != nil {
+		return api.Topic{}, nil, err
+	}
+	figures, err := a.services.operations.figures.Over(a.ctx, core.BrokersOf(places), name)
+	return summarize(places, figures), places, err
+}
+
+// queueBounds are those of one queue.
+type queueBounds struct {
+	store.Bounds
+	Draining bool
+}
+
+// readQueues returns a topic's in one group, by their ids.
+func readQueues(ctx context.Context, g *core.Group, name string) (queues []queueBounds, _ error) {
+	err := g.RefreshQueues(ctx)
+	topic, _ := g.Tables().Topic(name)
+	for queue := range topic.Queues() {
+		queues = append(queues, queueBounds{g.Store().Bounds(name, queue), queue >= topic.Asked().Queues()})
+	}
+	return queues, err
 }
 
 // Topic also lists its queues and consumer groups.
 func (a *Admin) Topic(name string) (api.Topic, error) {
-	described, err := a.existingTopic(name)
+	described, places, err := a.summary(name)
 	if err != nil {
 		return described, err
 	}
-	for _, g := range a.core.Groups() {
-		topic, _ := g.Tables().Topic(name)
-		for queue := range topic.Queues() {
-			listed := queueOf(g, queue, g.Store().Bounds(name, queue))
-			listed.Draining = queue >= topic.Asked().Queues()
+	byGroup, err := a.services.operations.queues.InEach(a.ctx, core.BrokersOf(places), name)
+	if err != nil {
+		return described, err
+	}
+	for i, queues := range byGroup {
+		for id, queue := range queues {
+			listed := queueOf(places[i].Broker, int32(id), queue.Bounds)
+			listed.Draining = queue.Draining
 			described.QueueList = append(described.QueueList, listed)
 		}
 	}
-	described.ConsumerGroups = stats.ScanAll(a.ctx, a.core).Consumers(name)
-	return described, nil
+	described.ConsumerGroups, err = a.TopicConsumers(name)
+	return described, err
 }
 
-func queueOf(g *core.Group, queue int32, bounds store.Bounds) api.Queue {
-	return api.Queue{Broker: g.Name(), Queue: queue, MinOffset: int64(bounds.Min), MaxOffset: int64(bounds.Max)}
+func queueOf(b *core.Broker, queue int32, bounds store.Bounds) api.Queue {
+	return api.Queue{Broker: b.Name(), Queue: queue, MinOffset: int64(bounds.Min), MaxOffset: int64(bounds.Max)}
 }
 
-// CreateTopic creates a topic in every group.
-func (a *Admin) CreateTopic(name string, settings api.TopicSettings) (api.Topic, error) {
+// allBrokers, as the only name in a list, stands for every group.
+const allBrokers = "*"
+
+// brokersNamed returns the groups of some broker names, in order.
+func (a *Admin) brokersNamed(names []string) (brokers []*core.Broker, _ error) {
+	if slices.Equal(names, []string{allBrokers}) {
+		return a.core.Brokers(), nil
+	}
+	if len(names) > 0 && !a.core.Metadata.Roster().HasDirectory() {
+		return nil, core.Invalid.Errorf("a topic cannot take chosen groups yet: %w", fsm.ErrLevelTooLow)
+	}
+	for _, name := range names {
+		b := a.core.BrokerNamed(name)
+		if b == nil {
+			return nil, core.Invalid.Errorf("there is no broker name %.127q; give some of those that `raftmq status` lists, or %s for all", name, allBrokers)
+		}
+		brokers = append(brokers, b)
+	}
+	return core.Union(brokers), nil
+}
+
+// CreateTopic creates a topic in the groups that are named, or else in the default ones.
+func (a *Admin) CreateTopic(name string, change api.TopicChange) (api.Topic, error) {
 	if _, err := a.existingTopic(name); core.KindOf(err) != core.NoTopic {
 		return api.Topic{}, cmp.Or(err, core.Conflict.Errorf("topic %q exists already; update it instead", name))
 	}
+	topic := core.NewTopic(name, a.core.DefaultQueues())
 	if strings.HasPrefix(name, protocol.DeadLetterPrefix) { // dead letters go to queue 0
-		return a.putTopic(core.NewTopic(name, 1), settings, true)
+		topic = core.NewTopic(name, 1)
 	}
-	return a.putTopic(core.NewTopic(name, a.core.DefaultQueues()), settings, true)
+	brokers, err := a.brokersNamed(change.Brokers)
+	if err := cmp.Or(err, apply(change.TopicSettings, &topic), core.CheckTopic(topic)); err != nil {
+		return api.Topic{}, err
+	}
+	command := fsm.PlaceTopic{Topic: topic, Asked: true, Chosen: len(brokers) > 0}
+	if !command.Chosen {
+		brokers = a.core.DefaultGroups()
+	}
+	if err := a.core.PlaceTopic(a.ctx, command, brokers); err != nil {
+		return api.Topic{}, err
+	}
+	created, _, err := a.summary(name)
+	return created, err
 }
 
-// UpdateTopic changes the settings that are given. More queues send keys elsewhere, so it adds the
-// topic to the groups that lack it only if their number is named.
-func (a *Admin) UpdateTopic(name string, settings api.TopicSettings) (api.Topic, error) {
-	existing, err := a.existingTopic(name)
+// UpdateTopic changes the settings that are given. More queues send keys elsewhere, so it adds groups only if they
+// are named, or if the number of queues is and nobody has named the topic's groups before.
+func (a *Admin) UpdateTopic(name string, change api.TopicChange) (api.Topic, error) {
+	places, err := a.existingTopic(name)
 	if err != nil {
-		return existing, err
+		return api.Topic{}, err
 	}
-	model, _ := a.core.GroupNamed(existing.Brokers[0]).Tables().Topic(name)
-	return a.putTopic(model.Asked(), settings, settings.Queues != nil)
+	model, present := modelOf(places).Asked(), core.BrokersOf(places)
+	wanted, err := a.brokersNamed(change.Brokers)
+	if err := cmp.Or(err, apply(change.TopicSettings, &model), core.CheckTopic(model)); err != nil {
+		return api.Topic{}, err
+	}
+	command := fsm.PlaceTopic{Topic: model, Asked: true, Chosen: len(wanted) > 0, Extend: true}
+	if !command.Chosen {
+		wanted = core.BrokersOf(slices.DeleteFunc(slices.Clone(places), func(p core.Place) bool { return p.Topic.Leaving }))
+		if change.Queues != nil && !slices.ContainsFunc(places, func(p core.Place) bool { return p.Chosen }) {
+			wanted = a.core.FillToDefault(wanted)
+		}
+	}
+	// The new groups come first, so that the topic is never without one that takes its messages.
+	if added := slices.DeleteFunc(slices.Clone(wanted), func(b *core.Broker) bool { return slices.Contains(present, b) }); command.Chosen || len(added) > 0 {
+		if err := a.core.PlaceTopic(a.ctx, command, added); err != nil {
+			return api.Topic{}, err
+		}
+	}
+	if err := core.Each(present, func(b *core.Broker) error { return a.updateIn(b, model, change, slices.Contains(wanted, b)) }); err != nil {
+		return api.Topic{}, err
+	}
+	updated, _, err := a.summary(name)
+	return updated, err
 }
 
-// putTopic applies settings in each group that has the topic, or everywhere. One that lacks it starts from model.
-func (a *Admin) putTopic(model fsm.Topic, settings api.TopicSettings, everywhere bool) (api.Topic, error) {
-	err := a.core.EachGroup(func(g *core.Group) error {
-		if _, exists := g.Tables().Topic(model.Name); !exists && !everywhere {
-			return nil
+// updateIn changes a topic in one group. Unless it stays, the group takes no more of its messages, and gives it up once it has none.
+func (a *Admin) updateIn(b *core.Broker, model fsm.Topic, change api.TopicChange, stays bool) error {
+	err := b.PutTopic(a.ctx, model.Name, func(topic *fsm.Topic) error {
+		if topic.Queues() == 0 {
+			*topic = model
+		} else if stays && topic.Leaving {
+			topic.Perm = model.Perm
 		}
-		return g.PutTopic(a.ctx, model.Name, func(topic *fsm.Topic) error {
-			if topic.Queues() == 0 {
-				*topic = model
-			}
-			return apply(settings, topic)
-		})
+		err := apply(change.TopicSettings, topic)
+		if topic.Leaving = !stays; topic.Leaving {
+			topic.Perm &^= protocol.PermWrite
+		}
+		return err
 	})
-	return a.summarize(model.Name), err
+	if err == nil && !stays {
+		err = b.DeleteTopic(a.ctx, fsm.DeleteTopic{Name: model.Name, IfEmpty: true})
+	}
+	if errors.Is(err, fsm.ErrNotEmpty) {
+		return nil
+	}
+	return err
 }
 
 func apply(settings api.TopicSettings, topic *fsm.Topic) error {
@@ -162,9 +296,7 @@ func (a *Admin) DeleteTopic(name string) error {
 }
 
 // DeleteTopicEverywhere removes a topic from each group that has it.
-func (a *Admin) DeleteTopicEverywhere(name string) error {
-	return a.core.EachGroup(func(g *core.Group) error { return g.DeleteTopic(name) })
-}
+func (a *Admin) DeleteTopicEverywhere(name string) error { return a.core.DeleteTopic(a.ctx, name) }
 
 // TopicsHere returns the settings of the group's topics.
 func (a *Admin) TopicsHere() ([]fsm.Topic, error) {

@@ -118,10 +118,10 @@ func popsAll(share int32, members []fsm.Member) bool {
 
 // readableQueues lists a topic's queues in the order in which clients sort them.
 func readableQueues(c *core.Core, name string) (queues []protocol.Queue) {
-	for _, g := range c.Groups() {
-		if topic, _ := g.Tables().Topic(name); topic.Perm&protocol.PermRead != 0 {
+	for _, place := range c.Places(name) {
+		if topic := place.Topic; topic.Perm&protocol.PermRead != 0 {
 			for id := range topic.ReadQueues {
-				queues = append(queues, protocol.Queue{Broker: g.Name(), ID: id, Topic: name})
+				queues = append(queues, protocol.Queue{Broker: place.Broker.Name(), ID: id, Topic: name})
 			}
 		}
 	}

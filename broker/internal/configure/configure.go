@@ -185,7 +185,7 @@ func (s *Service) Change(ctx context.Context, values map[string]*string) (err er
 		return err
 	}
 	table, _ := s.known()
-	if err := s.core.EachGroup(func(g *core.Group) error { return copyVersion(g, table.Version) }); err != nil {
+	if err := core.Each(s.core.Brokers(), func(b *core.Broker) error { return copyVersion(ctx, b, table.Version) }); err != nil {
 		return fmt.Errorf("the change is stored, and not every group has confirmed it: %w", err)
 	}
 	return nil

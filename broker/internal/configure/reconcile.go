@@ -63,7 +63,7 @@ func (s *Service) maintain(ctx context.Context) {
 	}
 	for _, g := range s.core.Groups() {
 		if g.IsLeader() {
-			_ = copyVersion(g, table.Version)
+			_ = copyVersion(ctx, g.Broker, table.Version)
 		}
 	}
 }
@@ -87,11 +87,11 @@ func (s *Service) highestGroupVersion() (version int64) {
 }
 
 // copyVersion makes a group refuse what was planned under older settings.
-func copyVersion(g *core.Group, version int64) error {
-	if g.Tables().SettingsVersion() >= version {
+func copyVersion(ctx context.Context, b *core.Broker, version int64) error {
+	if g := b.Local(); g != nil && g.Tables().SettingsVersion() >= version {
 		return nil
 	}
-	return g.Do(&fsm.NoteSettings{Version: version}, nil)
+	return b.Do(ctx, &fsm.NoteSettings{Version: version})
 }
 
 // pollFlags stands in for the table below tableLevel: what a majority's flags say now is in force.

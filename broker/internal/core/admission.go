@@ -21,6 +21,8 @@ const (
 	Delivering
 	// Inflating holds a body that a producer sent compressed, until its send is admitted.
 	Inflating
+	// Relaying holds a producer's message until another node has stored it.
+	Relaying
 	// Sending holds a producer's records until they are committed.
 	Sending
 	// Copying holds stored records until their copies are committed or passed on.
@@ -54,7 +56,7 @@ func newAdmission() *admission {
 	a := new(admission)
 	for work := range workKinds {
 		limit := budgetBytes
-		if work == Arriving || work == Sending || work == Delivering { // which make fewer copies
+		if work == Arriving || work == Relaying || work == Sending || work == Delivering { // which make fewer copies
 			limit *= 2
 		}
 		a.budgets[work][0].limit, a.budgets[work][1].limit = limit, limit

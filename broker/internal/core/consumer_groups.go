@@ -3,7 +3,6 @@ package core
 import (
 	"cmp"
 	"context"
-	"strings"
 	"time"
 
 	"github.com/raftmq/raftmq/fsm"
@@ -92,31 +91,28 @@ func (c *Core) PutConsumerGroup(ctx context.Context, name string, edit func(*fsm
 	command := &fsm.PutConsumerGroup{ConsumerGroup: consumerGroup}
 	// The resizing comes first, so that a request that is repeated after a failure still sees the change.
 	if exists && consumerGroup.RetryQueues != former.RetryQueues && metadata.Tables().Accepts(command) {
-		if err := c.EachGroup(func(g *Group) error { return g.fitRetryTopic(ctx, consumerGroup, true) }); err != nil {
+		if err := c.fitRetryTopic(ctx, consumerGroup, true); err != nil {
 			return err
 		}
 	}
 	if err := metadata.Do(command, nil); err != nil {
 		return err
 	}
-	return c.EachGroup(func(g *Group) error {
-		return cmp.Or(g.fitRetryTopic(ctx, consumerGroup, !exists && consumerGroup.RetryQueues != former.RetryQueues), g.Refresh(ctx))
-	})
+	return cmp.Or(c.fitRetryTopic(ctx, consumerGroup, !exists && consumerGroup.RetryQueues != former.RetryQueues), metadata.Refresh(ctx))
 }
 
-// fitRetryTopic creates a consumer group's retry topic, by whose route tools find the group's brokers.
-// One that exists may have been sized by hand, so it changes only with the group's setting.
-func (g *Group) fitRetryTopic(ctx context.Context, consumerGroup fsm.ConsumerGroup, resize bool) error {
-	if consumerGroup.RetryQueues == 0 {
-		return nil
-	}
-	wanted := NewTopic(protocol.RetryTopicPrefix+consumerGroup.Name, consumerGroup.RetryQueues)
-	if err := g.EnsureTopic(wanted); err != nil || !resize {
+// fitRetryTopic creates a consumer group's retry topic. One that exists may have been sized by hand, so it
+// changes only with the group's setting.
+func (c *Core) fitRetryTopic(ctx context.Context, consumerGroup fsm.ConsumerGroup, resize bool) error {
+	if err := c.ensureRetryTopic(ctx, consumerGroup); err != nil || !resize || consumerGroup.RetryQueues == 0 {
 		return err
 	}
-	return g.PutTopic(ctx, wanted.Name, func(topic *fsm.Topic) error {
-		topic.ReadQueues, topic.WriteQueues = wanted.ReadQueues, wanted.WriteQueues
-		return nil
+	name := protocol.RetryTopicPrefix + consumerGroup.Name
+	return Each(BrokersOf(c.Places(name)), func(b *Broker) error {
+		return b.PutTopic(ctx, name, func(topic *fsm.Topic) error {
+			topic.ReadQueues, topic.WriteQueues = consumerGroup.RetryQueues, consumerGroup.RetryQueues
+			return nil
+		})
 	})
 }
 
@@ -156,17 +152,17 @@ func (c *Core) DeleteConsumerGroup(name string, eraseProgress bool) error {
 	if err := c.Metadata.Do(&fsm.DeleteConsumerGroup{Name: name}, nil); err != nil || !eraseProgress {
 		return err
 	}
-	return c.EachGroup(func(g *Group) error { return g.Do(&fsm.EraseProgress{ConsumerGroup: name}, nil) })
+	return c.EraseProgress(context.Background(), name)
 }
 
-// AppendReaders appends the consumer groups that have a start on a topic, or an offset on it in any
-// group, and the one whose retries it holds. Some may come twice, and some may have been deleted.
-func (c *Core) AppendReaders(names []string, topic string) []string {
-	if owner, retries := strings.CutPrefix(topic, protocol.RetryTopicPrefix); retries {
-		names = append(names, owner)
+// EraseProgress removes a consumer group's offsets from every group, and its starts from the metadata.
+func (c *Core) EraseProgress(ctx context.Context, name string) error {
+	command := &fsm.EraseProgress{ConsumerGroup: name}
+	if err := Each(c.Brokers(), func(b *Broker) error { return b.Do(ctx, command) }); err != nil {
+		return err
 	}
-	for _, g := range c.Groups() {
-		names = g.Tables().AppendReaders(names, topic)
+	if err := c.Metadata.Refresh(ctx); err != nil { // which may be moving
+		return err
 	}
-	return append(names, c.Metadata.Tables().StartedOn(topic)...)
+	return c.Metadata.Do(command, nil)
 }

@@ -27,7 +27,11 @@ type Core struct {
 
 	tasks         *loop.Runner
 	settings      atomic.Pointer[Settings]
-	groups        atomic.Pointer[[]*Group]
+	directory     atomic.Pointer[groupList]
+	onBroker      []func(*Broker)
+	basics        basics
+	takesRelays   atomic.Bool
+	readers       otherReaders
 	onStart       []func()
 	onGroup       []func(*Group)
 	sendRules     []SendRule
@@ -37,8 +41,8 @@ type Core struct {
 	filters       *lru.Cache[fsm.Subscription, *filter.Filter]
 	quotas        quotaCounts
 	held          heldRequests
-	// topicChanges says when this node last saw a topic change, in any group.
-	topicChanges *lru.Cache[string, time.Time]
+	topicChanges  *lru.Cache[string, topicChange]
+	topicChanged  loop.Broadcast
 }
 
 // New returns a Core that does nothing until Start.
@@ -46,23 +50,22 @@ func New(metadata MetadataLog, directory Directory, env Environment, log *slog.L
 	c := &Core{Environment: env, Directory: directory, Logger: log, tasks: loop.NewRunner(), admission: newAdmission()}
 	c.Metadata = &Metadata{metadata, proposer{c, metadata}}
 	c.quotas.byLog = map[string]*simplelru.LRU[LimitedTenant, quotaCount]{}
-	c.groups.Store(new([]*Group))
+	c.directory.Store(new(groupList))
 	c.filters, _ = lru.New[fsm.Subscription, *filter.Filter](cachedFilters) // fails only for a size below 1
-	c.topicChanges, _ = lru.New[string, time.Time](changesKept)
+	c.topicChanges, _ = lru.New[string, topicChange](changesKept)
 	c.trackRegistrations()
+	c.watchDirectory()
+	c.defineBasics()
 	return c
 }
 
 // OnStart has start called at Start, once the groups are taken up.
 func (c *Core) OnStart(start func()) { c.onStart = append(c.onStart, start) }
 
-// OnGroup has setup called for each group, at Start or when the cluster gains it.
-func (c *Core) OnGroup(setup func(*Group)) { c.onGroup = append(c.onGroup, setup) }
-
-// Start takes up the node's groups and follows additions to them.
+// Start takes up the node's groups and follows changes to them.
 func (c *Core) Start() {
 	changed := c.Directory.Changed()
-	c.adoptGroups()
+	c.followDirectory()
 	for _, start := range c.onStart {
 		start()
 	}
@@ -74,44 +77,9 @@ func (c *Core) Start() {
 			case <-changed:
 			}
 			changed = c.Directory.Changed()
-			c.adoptGroups()
+			c.followDirectory()
 		}
 	})
-}
-
-func (c *Core) adoptGroups() {
-	known := c.Groups()
-	groups := known[:len(known):len(known)]
-	for _, raftGroup := range c.Directory.Groups()[len(known):] {
-		groups = append(groups, newGroup(c, raftGroup))
-	}
-	c.groups.Store(&groups)
-	for _, group := range groups[len(known):] {
-		for _, setup := range c.onGroup {
-			setup(group)
-		}
-	}
-}
-
-// Groups returns the cluster's groups in order.
-func (c *Core) Groups() []*Group { return *c.groups.Load() }
-
-// GroupNamed returns the group of a broker name, or nil.
-func (c *Core) GroupNamed(name string) *Group {
-	for _, g := range c.Groups() {
-		if g.Name() == name {
-			return g
-		}
-	}
-	return nil
-}
-
-// GroupAt returns the group with an index that a client has given, or nil.
-func (c *Core) GroupAt(index int) *Group {
-	if groups := c.Groups(); index >= 0 && index < len(groups) {
-		return groups[index]
-	}
-	return nil
 }
 
 // Go runs task in the background. Its context ends at Close, which waits for it.
@@ -119,16 +87,18 @@ func (c *Core) Go(task func(context.Context)) { c.tasks.Go(task) }
 
 // Every runs task at intervals until Close.
 func (c *Core) Every(interval time.Duration, task func(context.Context)) {
-	c.Go(func(ctx context.Context) {
-		for {
-			select {
-			case <-ctx.Done():
-				return
-			case <-metronome.Next(interval):
-				task(ctx)
-			}
+	c.Go(func(ctx context.Context) { repeat(ctx, interval, task) })
+}
+
+func repeat(ctx context.Context, interval time.Duration, task func(context.Context)) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-metronome.Next(interval):
+			task(ctx)
 		}
-	})
+	}
 }
 
 // Close ends background tasks and held requests. Other requests go on working.
@@ -139,6 +109,11 @@ func (c *Core) Close() {
 
 // Stopping reports whether Close has been called.
 func (c *Core) Stopping() bool { return c.tasks.Context().Err() != nil }
+
+// AfterStop is context.AfterFunc for Close.
+func (c *Core) AfterStop(f func()) (cancel func() bool) {
+	return context.AfterFunc(c.tasks.Context(), f)
+}
 
 // Settings are the cluster's settings at one moment. They never change.
 type Settings struct {

@@ -2,29 +2,39 @@ package core
 
 import (
 	"context"
-	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/raftmq/raftmq/fsm"
-	"github.com/raftmq/raftmq/internal/loop"
 	"github.com/raftmq/raftmq/store"
 )
 
-// Group is one Raft group, which clients know as a broker name.
+// Group is one Raft group, which clients know as a broker name, as this node serves it from its replica.
 type Group struct {
 	GroupLog
 	proposer
 	Core    *Core
+	Broker  *Broker
 	arrival arrivals
+	readers atomic.Pointer[readersAt]
+	// ctx ends when the node stops, or stops serving the group.
+	ctx    context.Context
+	cancel context.CancelFunc
 }
 
-func newGroup(c *Core, log GroupLog) *Group {
-	g := &Group{GroupLog: log, proposer: proposer{c, log}, Core: c}
+func newGroup(b *Broker, log GroupLog) *Group {
+	c := b.Core
+	g := &Group{GroupLog: log, proposer: proposer{c, log}, Core: c, Broker: b}
+	g.ctx, g.cancel = context.WithCancel(c.tasks.Context())
 	g.WhenOpened(func() { g.Store().Watch(g.arrival.wake) })
 	g.Watch(func(event fsm.Event) {
 		switch event := event.(type) {
 		case fsm.TopicChanged:
-			c.topicChanges.Add(event.Topic, time.Now())
+			if c.hasDirectory() {
+				c.topicChanged.Fire()
+			} else {
+				c.noteTopicChange(event.Topic, true)
+			}
 			g.arrival.wakeTopic(event.Topic)
 			g.arrival.wakeTopic(anyNewTopic)
 		case fsm.QueueReopened:
@@ -35,9 +45,27 @@ func newGroup(c *Core, log GroupLog) *Group {
 			}
 		case fsm.Restored:
 			g.arrival.wakeAll()
+			c.topicChanged.Fire()
 		}
 	})
 	return g
+}
+
+// release ends the group's duties and its held requests. Its replica stays for a moment, so other requests finish.
+func (g *Group) release() {
+	g.cancel()
+	g.arrival.wakeAll()
+}
+
+// Released reports whether another node serves the group in place of this one.
+func (g *Group) Released() bool { return g.Broker.Local() != g }
+
+// Go is Core.Go for a task that also ends when the group is released.
+func (g *Group) Go(task func(context.Context)) { g.Core.Go(func(context.Context) { task(g.ctx) }) }
+
+// Every runs task at intervals until then.
+func (g *Group) Every(interval time.Duration, task func(context.Context)) {
+	g.Go(func(ctx context.Context) { repeat(ctx, interval, task) })
 }
 
 // Watch has watcher called with each event of the local replica, and must not block. It reports
@@ -62,12 +90,7 @@ func (g *Group) RefreshQueues(ctx context.Context) error {
 	return g.unavailable(g.Store().AwaitDispatched(ctx))
 }
 
-// EachGroup runs work on all groups at once, and joins the errors.
-func (c *Core) EachGroup(work func(*Group) error) error {
-	return errors.Join(loop.Parallel(c.Groups(), func(_ int, g *Group) error { return work(g) })...)
-}
-
-// Metadata is what is cluster-wide: settings, users, consumer groups, and clients' registrations.
+// Metadata is what is cluster-wide: settings, users, consumer groups, the directory of topics, and clients' registrations.
 type Metadata struct {
 	MetadataLog
 	proposer

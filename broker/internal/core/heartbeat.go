@@ -3,9 +3,12 @@ package core
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/loop"
 	"github.com/raftmq/raftmq/internal/protocol"
 )
 
@@ -34,7 +37,7 @@ func (c *Core) Heartbeat(ctx context.Context, session Session, beat *Heartbeat) 
 		return err
 	}
 	var joins []*fsm.Join
-	var retryTopics []fsm.Topic
+	var consumerGroups []fsm.ConsumerGroup
 	var errs []error
 	join := func(clientGroup fsm.ClientGroup, consumption fsm.Consumption) {
 		registration := fsm.Registration{ClientGroup: clientGroup, Client: beat.Client, Node: c.NodeName}
@@ -54,20 +57,13 @@ func (c *Core) Heartbeat(ctx context.Context, session Session, beat *Heartbeat) 
 			continue
 		}
 		join(fsm.ClientGroup{Name: name}, consumption)
-		if consumerGroup.RetryQueues > 0 {
-			retryTopics = append(retryTopics, NewTopic(protocol.RetryTopicPrefix+name, consumerGroup.RetryQueues))
-		}
+		consumerGroups = append(consumerGroups, consumerGroup)
 	}
 	errs = append(errs, c.noteSubscriptions(ctx, beat.Client, joins))
 	// The topics come first, so that the rebalance that a join causes finds their routes. A group
 	// that cannot take them now gets them at the next heartbeat.
-	_ = c.EachGroup(func(g *Group) error {
-		for _, topic := range retryTopics {
-			if err := g.EnsureTopic(topic); err != nil {
-				return err
-			}
-		}
-		return nil
+	loop.Parallel(consumerGroups, func(_ int, consumerGroup fsm.ConsumerGroup) error {
+		return c.ensureRetryTopic(ctx, consumerGroup, slices.Collect(maps.Keys(beat.Consumers[consumerGroup.Name].Subscriptions))...)
 	})
 	return errors.Join(append(errs, c.register(ctx, session, origin{beat.Connection.Host(), beat.Listener}, joins))...)
 }

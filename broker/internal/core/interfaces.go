@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"net"
 	"time"
 
 	"github.com/raftmq/raftmq/fsm"
@@ -30,23 +31,27 @@ type RaftLog interface {
 	WhenOpened(opened func())
 }
 
-// MetadataLog holds what is cluster-wide. It may or may not be the log of one of the groups.
+// MetadataLog holds what is cluster-wide. Below feature level 2 it is the log of the first group.
 type MetadataLog interface {
 	RaftLog
 	// Tables reads the local replica. Call it at each use, since the replica can be replaced.
 	Tables() fsm.MetadataView
-	// Roster has the cluster's name, id and feature level. It waits for no disk.
+	// Roster has the cluster's name, id, feature level and groups. It waits for no disk.
 	Roster() fsm.Roster
 	// RestoredAt returns when the cluster was restored from a backup, in Unix ms, or 0.
 	RestoredAt() int64
+	// HasLeader reports whether this node knows of one.
+	HasLeader() bool
 	// Reaches reports whether a node answers this one. Only the leader can tell; the others say yes.
 	Reaches(node string) bool
 }
 
-// Directory lists the groups.
+// Directory knows where the groups are.
 type Directory interface {
-	// Groups are in the order of their indexes. The list only grows.
+	// Groups are those that this node serves, in the order of their indexes. One compares equal for as long as it does.
 	Groups() []GroupLog
+	// Leader returns the node that leads any group, as far as this one knows, or "".
+	Leader(group int) string
 	// Changed returns a channel that closes at the next change of groups, leaders or members.
 	Changed() <-chan struct{}
 }
@@ -94,6 +99,13 @@ type Clock interface {
 type Network interface {
 	Handle(service string, h func(ctx context.Context, from string, request []byte) ([]byte, error))
 	Call(ctx context.Context, node, service string, request []byte) ([]byte, error)
+	// Relay is Call for a client's sake. If it has a deadline, its handler's context ends with its own.
+	Relay(ctx context.Context, node, service string, request []byte) ([]byte, error)
+	// MayHaveRun is false for the failure of a call that was never sent.
+	MayHaveRun(err error) bool
+	// DialStream connects to what HandleStreams was given on a node.
+	DialStream(ctx context.Context, node string, group int) (net.Conn, error)
+	HandleStreams(func(group int) (serve func(net.Conn), refusal error))
 }
 
 // Members are the cluster's nodes, this one included.
@@ -117,15 +129,15 @@ type Disk interface {
 	Hangs() bool
 }
 
-// Capacity says what the disks have space for.
+// Capacity says what the disks have space for, in each group that this node serves.
 type Capacity interface {
 	// CheckSpace returns why no message should be added now, or nil.
-	CheckSpace() error
+	CheckSpace(group int) error
 	// HasSpaceToDeliver and HasSpaceToCopy are for the copies that free a segment, which may use the reserve.
-	HasSpaceToDeliver() bool
-	HasSpaceToCopy(bytes int) bool
-	// Shortfall asks the nodes how many bytes must go for a majority to have space again.
-	Shortfall(ctx context.Context) int64
+	HasSpaceToDeliver(group int) bool
+	HasSpaceToCopy(group, bytes int) bool
+	// Shortfalls asks the nodes how many bytes must go for a majority of each group's to have space again.
+	Shortfalls(ctx context.Context) map[int]int64
 }
 
 // Health is what `raftmq status` says of this node.

@@ -14,7 +14,7 @@ import (
 )
 
 func TestAMessageGroupIsNotHashedOverWhatAStaleReplicaKnows(t *testing.T) {
-	coretest.Run(t, coretest.Config{Nodes: 2, Groups: 2}, func(t *testing.T, c *coretest.Cluster) {
+	coretest.Run(t, coretest.Config{Nodes: 2, Groups: 2, Level: 1}, func(t *testing.T, c *coretest.Cluster) {
 		pick := func(n *coretest.Node) (string, error) {
 			send := coretest.Message("T", "", record.PropMessageGroup, "order-2")
 			g, err := n.Core.Pick(t.Context(), send)

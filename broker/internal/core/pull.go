@@ -87,7 +87,7 @@ func (g *Group) Pull(ctx context.Context, pull *Pull) (*Pulled, error) {
 			return nil, err
 		case !refreshed && (pulled.Moved || pull.Hold.Until.IsZero() && pulled.Next >= pulled.Bounds.Dispatched):
 			refreshed, err = true, g.RefreshQueues(ctx)
-		case pull.Hold.Over() || !pulled.worthWaiting(waited):
+		case pull.Hold.Over() || !pulled.worthWaiting(waited) || g.Released():
 			return pulled, nil
 		default:
 			cursor, waited, refreshed = pulled.Next, true, false

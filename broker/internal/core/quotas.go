@@ -32,12 +32,17 @@ type quotaCounts struct {
 
 // NoteExcess counts and logs that a tenant got less than it asked for. Submit does so for a refusal.
 func (p *proposer) NoteExcess(excess *fsm.Excess) {
-	p.noteLimited(excess.Resource.String(), excess.Tenant, excess)
+	p.core.noteLimited(p.log.Name(), excess.Resource.String(), excess.Tenant, excess)
 }
 
-func (p *proposer) noteLimited(resource, tenant string, reason error) {
-	if p.core.quotas.add(LimitedTenant{p.log.Name(), resource, tenant}) {
-		p.core.Logger.Warn("a tenant is at its limit", "group", p.log.Name(), "resource", resource, "tenant", tenant, "reason", reason)
+// NoteExcess is as for a Group.
+func (b *Broker) NoteExcess(excess *fsm.Excess) {
+	b.Core.noteLimited(b.name, excess.Resource.String(), excess.Tenant, excess)
+}
+
+func (c *Core) noteLimited(group, resource, tenant string, reason error) {
+	if c.quotas.add(LimitedTenant{group, resource, tenant}) {
+		c.Logger.Warn("a tenant is at its limit", "group", group, "resource", resource, "tenant", tenant, "reason", reason)
 	}
 }
 

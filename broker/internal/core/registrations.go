@@ -26,6 +26,17 @@ type Session interface {
 	ConsumersChanged(consumerGroup string)
 }
 
+// RelayedSession stands for a session on another node, in one consumer group.
+type RelayedSession struct{ Registration fsm.Registration }
+
+// ConsumersChanged implements Session. The other node tells the client.
+func (RelayedSession) ConsumersChanged(string) {}
+
+// Relayed returns what stands for a session on other nodes.
+func (c *Core) Relayed(session Session, consumerGroup string) RelayedSession {
+	return RelayedSession{c.registrations.of(session, fsm.ClientGroup{Name: consumerGroup})}
+}
+
 // registrations ties the replicated registrations of this node to its live sessions.
 type registrations struct {
 	// mu is held while submitting, so that joins and leaves commit in the order that they happened.
@@ -212,6 +223,9 @@ func (s *registrations) renew(p *attachment) (former fsm.Registration) {
 
 // of returns a session's registration in a client group. Without one it returns a registration that nobody has.
 func (s *registrations) of(session Session, clientGroup fsm.ClientGroup) fsm.Registration {
+	if relayed, ok := session.(RelayedSession); ok {
+		return relayed.Registration
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if p := s.bySession[session][clientGroup]; p != nil {

@@ -46,7 +46,7 @@ func TestHowLongAMemberOutlivesItsConnection(t *testing.T) {
 }
 
 func TestClientsAreServedWhenTheMetadataHasALogOfItsOwn(t *testing.T) {
-	coretest.Run(t, coretest.Config{Nodes: 2, Groups: 2, MetadataApart: true}, func(t *testing.T, c *coretest.Cluster) {
+	coretest.Run(t, coretest.Config{Nodes: 2, Groups: 2}, func(t *testing.T, c *coretest.Cluster) {
 		c.Fill("T", "expired", "before")
 		c.Expire("T", 0, 1)
 		follower := c.Nodes[1]

@@ -6,7 +6,6 @@ import (
 	"crypto/rand"
 	mathrand "math/rand/v2"
 	"strconv"
-	"sync"
 
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/codec"
@@ -65,7 +64,7 @@ type Receipt struct {
 
 // A SendRule lets a feature take over a message, which may be one of a batch. It may change send and
 // fill in receipt, and returns the command that stores the message, with an fsm.Appended result, or
-// nil to pass. It must not block.
+// nil to pass. It holds up the connection, so it may wait only briefly and seldom.
 type SendRule func(g *Group, send *Send, receipt *Receipt) (fsm.Command, error)
 
 // AddSendRule adds a rule, which runs after those added before.
@@ -102,7 +101,7 @@ func (s *Send) bytes() int {
 // The local replica may be behind, so the FSM has the last word on whether the queue exists, and
 // on whether the topic has a dedup window.
 func (g *Group) Send(ctx context.Context, send *Send, done func(*Receipt, error)) {
-	if err := cmp.Or(checkOrdinaryTopic(send.Topic), g.Core.CheckSpace()); err != nil {
+	if err := cmp.Or(checkOrdinaryTopic(send.Topic), g.CheckSpace()); err != nil {
 		done(nil, err)
 		return
 	}
@@ -128,7 +127,7 @@ func (g *Group) Send(ctx context.Context, send *Send, done func(*Receipt, error)
 		return
 	}
 	if create {
-		done = g.Core.createEverywhere(topic, done)
+		done = g.createOnSend(topic, done)
 	}
 	if dedup || g.Tables().Level() < fsm.StoreEachLevel {
 		send.encoded = fsm.EncodeInto(send.encoded, command)
@@ -146,23 +145,6 @@ func (g *Group) submitSend(send *Send, result codec.Value, grant Grant, done fun
 		}
 		done(&send.receipt, g.explain(g.outcome(data, err, result), send.receipt.Topic, send.receipt.QueueID))
 	})
-}
-
-// createEverywhere submits a topic to all groups, ahead of the send that asked for it. It returns
-// a done that waits for them, so that the topic's first route is whole.
-func (c *Core) createEverywhere(topic fsm.Topic, done func(*Receipt, error)) func(*Receipt, error) {
-	var creations sync.WaitGroup
-	for _, g := range c.Groups() {
-		creations.Add(1)
-		// A failure in the send's own group fails the send too; another group is left out of the route.
-		g.Submit(&fsm.PutTopic{Topic: topic, IfAbsent: true}, nil, func(error) { creations.Done() })
-	}
-	return func(receipt *Receipt, err error) {
-		go func() {
-			creations.Wait()
-			done(receipt, err)
-		}()
-	}
 }
 
 // plan checks a send. It returns the command that stores it, and the result that fills in the receipt.
@@ -232,9 +214,9 @@ func (g *Group) CheckImmediate(send Send) error {
 	return err
 }
 
-// CheckSpace refuses to add messages while no majority of the nodes has room, with RocketMQ's class for that.
-func (c *Core) CheckSpace() error {
-	if err := c.Capacity.CheckSpace(); err != nil {
+// CheckSpace refuses to add messages while no majority of the group's nodes has room, with RocketMQ's class for that.
+func (g *Group) CheckSpace() error {
+	if err := g.Core.Capacity.CheckSpace(g.Index()); err != nil {
 		return Unavailable.Errorf("%w", err)
 	}
 	return nil

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -22,16 +23,19 @@ const (
 	clockTimeout, clockAllowance = 500 * time.Millisecond, 5 * time.Second
 )
 
-// storeTimeNow returns a store time that no message sent from now on is below, in any group.
-func (c *Core) storeTimeNow(ctx context.Context) int64 {
+// storeTimeNow returns a store time that no message which is sent to some topics from now on is below.
+func (c *Core) storeTimeNow(ctx context.Context, topics ...string) int64 {
 	time.Sleep(time.Millisecond) // so that what was sent before is below it
 	ctx, cancel := context.WithTimeout(ctx, clockTimeout)
 	defer cancel()
-	now := c.Clock.Now()
-	_ = c.EachGroup(func(g *Group) error { return g.RefreshClock(ctx) })
+	now, brokers := c.Clock.Now(), c.Around(topics...)
+	if slices.ContainsFunc(topics, func(topic string) bool { return !IsRetryTopic(topic) && len(c.Places(topic)) == 0 }) { // it may come to be anywhere
+		brokers = c.Brokers()
+	}
+	clocks, _ := c.basics.clock.InEach(ctx, brokers, None{})
 	storeTime := now.UnixMilli()
-	for _, g := range c.Groups() {
-		storeTime = min(storeTime, max(g.Tables().Now(), now.Add(-clockAllowance).UnixMilli()))
+	for _, clock := range clocks {
+		storeTime = min(storeTime, max(clock, now.Add(-clockAllowance).UnixMilli()))
 	}
 	return storeTime
 }
@@ -45,7 +49,13 @@ func (c *Core) noteSubscriptions(ctx context.Context, client string, joins []*fs
 			consumers[join.Registration.ClientGroup.Name] = join.Consumption
 		}
 	}
-	storeTime := sync.OnceValue(func() int64 { return c.storeTimeNow(ctx) })
+	storeTime := sync.OnceValue(func() int64 {
+		var topics []string
+		for _, consumption := range consumers {
+			topics = slices.AppendSeq(topics, maps.Keys(consumption.Subscriptions))
+		}
+		return c.storeTimeNow(ctx, topics...)
+	})
 	connectionOf(ctx).noteHeartbeat(client, consumers, storeTime)
 	var errs []error
 	for consumerGroup, consumption := range consumers {
@@ -83,7 +93,7 @@ func (c *Core) topicsWithoutStart(consumerGroup string, consumption fsm.Consumpt
 // ChooseStart has a consumer group begin some topics, or fsm.AnyTopic, at the first message stored
 // at or after a time. The zero time stands for now.
 func (c *Core) ChooseStart(ctx context.Context, consumerGroup string, topics []string, from time.Time) error {
-	since := c.storeTimeNow(ctx)
+	since := c.storeTimeNow(ctx, topics...)
 	if !from.IsZero() {
 		since = min(since, max(from.UnixMilli(), 0))
 	}
@@ -171,7 +181,7 @@ func (g *Group) FirstPop(ctx context.Context, q fsm.ConsumerGroupQueue, fromEnd 
 		consumption.From = protocol.FromFirst
 	}
 	if len(c.topicsWithoutStart(q.ConsumerGroup, consumption)) > 0 {
-		if err := cmp.Or(c.putStarts(q.ConsumerGroup, consumption, func() int64 { return c.storeTimeNow(ctx) }), c.Metadata.Refresh(ctx)); err != nil {
+		if err := cmp.Or(c.putStarts(q.ConsumerGroup, consumption, func() int64 { return c.storeTimeNow(ctx, q.Topic) }), c.Metadata.Refresh(ctx)); err != nil {
 			return 0, err
 		}
 	}

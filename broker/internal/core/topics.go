@@ -72,7 +72,28 @@ func (g *Group) PutTopic(ctx context.Context, name string, edit func(*fsm.Topic)
 	if err := g.Do(&fsm.PutTopic{Topic: topic}, nil); err != nil {
 		return err
 	}
-	return g.Refresh(ctx) // sends read the settings from the local replica
+	return g.AwaitListed(ctx, name)
+}
+
+// PutTopic is Group.PutTopic on any node.
+func (b *Broker) PutTopic(ctx context.Context, name string, edit func(*fsm.Topic) error) error {
+	if g := b.Local(); g != nil {
+		return g.PutTopic(ctx, name, edit)
+	}
+	topic := b.Core.withLongestRetention(fsm.Topic{Name: name})
+	stored, err := b.Core.basics.topic.In(ctx, b, name)
+	if err != nil {
+		return err
+	} else if stored != nil {
+		topic = stored.Asked()
+	}
+	if err := edit(&topic); err != nil {
+		return err
+	}
+	if _, err = b.Core.basics.putTopic.In(ctx, b, topic); err != nil {
+		return err
+	}
+	return b.Core.RefreshPlaces(ctx)
 }
 
 // atLevelOne keeps the queues that hold messages, which a later FSM does itself, and drops the settings
@@ -97,22 +118,42 @@ func (g *Group) EnsureTopic(topic fsm.Topic) error {
 	return g.Do(&fsm.PutTopic{Topic: topic, IfAbsent: true}, nil)
 }
 
-// OfferTopic submits a topic to each group whose local replica lacks it, without blocking. A command
-// that is submitted next finds the topic, or else is refused for want of it.
-func (c *Core) OfferTopic(topic fsm.Topic) {
-	for _, g := range c.Groups() {
-		if _, exists := g.Tables().Topic(topic.Name); !exists {
-			g.Submit(&fsm.PutTopic{Topic: c.withLongestRetention(topic), IfAbsent: true}, nil, func(error) {})
-		}
-	}
-}
-
 // DeleteTopic removes a topic from this group, with its messages and offsets.
 func (g *Group) DeleteTopic(name string) error {
-	if err := checkOrdinaryTopic(name); err != nil {
+	_, err := deleteTopic(context.Background(), g, &fsm.DeleteTopic{Name: name})
+	return err
+}
+
+func deleteTopic(ctx context.Context, g *Group, command *fsm.DeleteTopic) (none None, _ error) {
+	if err := checkOrdinaryTopic(command.Name); err != nil {
+		return none, err
+	}
+	if listing, _ := g.Core.Metadata.Tables().Listing(command.Name, g.Index()); listing.Pending { // or it would be created after all
+		if err := g.AwaitListed(ctx, command.Name); err != nil {
+			return none, err
+		}
+	}
+	if err := g.Do(command, nil); err != nil || !g.Core.hasDirectory() {
+		return none, err
+	}
+	return none, g.AwaitListed(ctx, command.Name)
+}
+
+// DeleteTopic is Group.DeleteTopic on any node.
+func (b *Broker) DeleteTopic(ctx context.Context, command fsm.DeleteTopic) error {
+	_, err := b.Core.basics.delete.In(ctx, b, &command)
+	return err
+}
+
+// DeleteTopic removes a topic from each group that has it.
+func (c *Core) DeleteTopic(ctx context.Context, name string) error {
+	if err := cmp.Or(checkOrdinaryTopic(name), c.RefreshPlaces(ctx)); err != nil {
 		return err
 	}
-	return g.Do(&fsm.DeleteTopic{Name: name}, nil)
+	if err := Each(c.Around(name), func(b *Broker) error { return b.DeleteTopic(ctx, fsm.DeleteTopic{Name: name}) }); err != nil {
+		return err
+	}
+	return c.RefreshPlaces(ctx)
 }
 
 // Topic returns a topic's settings from the local replica, which it refreshes before it says no.
@@ -149,18 +190,6 @@ func (g *Group) explain(err error, topic string, queue int32) error {
 	return err
 }
 
-// StandardTopics returns the names of those that clients take for granted in a group.
-func (g *Group) StandardTopics() []string {
-	cluster := g.Core.Metadata.Roster().ClusterName
-	return []string{protocol.TraceTopic, cluster + protocol.ReplyTopicSuffix, cluster, g.Name()}
-}
-
-// IsSystemTopic reports whether the broker made a topic, rather than a user.
-func (g *Group) IsSystemTopic(name string) bool {
-	_, owned := OwningGroup(name)
-	return owned || slices.Contains(g.StandardTopics(), name) || KindOf(checkOrdinaryTopic(name)) == Forbidden
-}
-
 // DefaultQueues is how many queues a topic gets in each group, if nobody says.
 func (c *Core) DefaultQueues() int32 {
 	const clientDefault = 4
@@ -171,7 +200,7 @@ func (c *Core) DefaultQueues() int32 {
 // Template returns the topic that auto-created ones take their settings from, if that is on.
 func (c *Core) Template() (fsm.Topic, bool) {
 	queues := int32(8)
-	if len(c.Groups()) > 1 {
+	if len(c.Brokers()) > 1 {
 		// The Go client v2.1.2 retries a send on the next queue, three times. With three queues a
 		// group, a retry always reaches another group.
 		queues = 3
@@ -181,9 +210,16 @@ func (c *Core) Template() (fsm.Topic, bool) {
 	return template, c.Settings().AutoCreateTopics
 }
 
-// fromTemplate returns the topic that a send may create from the template that it names.
+// fromTemplate returns the topic that a send may create from the template that it names. It creates none
+// whose groups an administrator has chosen, or that has begun outside the group's set.
 func (g *Group) fromTemplate(send *Send) (fsm.Topic, bool) {
+	for _, place := range g.Core.Places(send.Topic) {
+		if isOwn := place.Broker == g.Broker; isOwn && !place.Pending || place.Chosen || !isOwn && !slices.Contains(g.Broker.templateSet(), place.Broker) {
+			return place.Topic, false
+		}
+	}
 	template, ok := g.RoutedTopic(send.Template)
+	ok = ok && g.Core.Metadata.Tables().TakesTopic(send.Topic)
 	topic := NewTopic(send.Topic, min(send.TemplateQueues, template.WriteQueues))
 	topic.Perm = template.Perm &^ protocol.PermInherit
 	return g.Core.withLongestRetention(topic), ok && template.Perm&protocol.PermInherit != 0 && topic.Queues() > 0
@@ -198,9 +234,15 @@ func (c *Core) outlastsCluster(topic fsm.Topic) bool {
 // withLongestRetention gives a topic that is new to a group the longer retention that it has in another.
 // A shorter one is not passed on, since a replica that is behind may show that of a deleted namesake.
 func (c *Core) withLongestRetention(topic fsm.Topic) fsm.Topic {
-	for _, g := range c.Groups() {
-		if other, _ := g.Tables().Topic(topic.Name); c.outlastsCluster(other) {
-			topic.Retention = max(topic.Retention, other.Retention)
+	places := c.Places(topic.Name)
+	for _, g := range c.Groups() { // which may be ahead of the directory
+		if local, ok := g.Tables().Topic(topic.Name); ok {
+			places = append(places, Place{Topic: local})
+		}
+	}
+	for _, other := range places {
+		if c.outlastsCluster(other.Topic) {
+			topic.Retention = max(topic.Retention, other.Topic.Retention)
 		}
 	}
 	return topic

@@ -91,7 +91,7 @@ func (g *Group) copyForward(ctx context.Context, waiting []fsm.Waiting) (size in
 		}
 		command.Copies, size = append(command.Copies, fsm.Copy{Of: p, Record: r}), size+len(r)
 	}
-	if !g.Core.Capacity.HasSpaceToCopy(size) {
+	if !g.Core.Capacity.HasSpaceToCopy(g.Index(), size) {
 		return 0, Unavailable.Errorf("the disk of node %s has no room to copy waiting messages forward; free some space there", g.Core.NodeName)
 	}
 	return size, g.Do(&command, nil)

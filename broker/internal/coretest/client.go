@@ -17,7 +17,7 @@ import (
 
 // In returns the node with another of its groups embedded.
 func (n *Node) In(group int) *Node {
-	return &Node{Group: n.Core.Groups()[group], t: n.t, cluster: n.cluster, name: n.name}
+	return &Node{Group: n.Core.BrokerAt(group).Local(), t: n.t, cluster: n.cluster, name: n.name}
 }
 
 // Message returns one for queue 0 of a topic, with properties as names and values in turn.

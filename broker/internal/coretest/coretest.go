@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -18,24 +19,26 @@ import (
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/iosync"
 	"github.com/raftmq/raftmq/internal/nodeinfo"
 	"github.com/raftmq/raftmq/internal/settings"
 )
 
 // Config describes a cluster. The zero value is one node with one group, at the highest feature level.
+// One that begins below that keeps its metadata in the first group.
 type Config struct {
 	Nodes, Groups, Level int
 	// SegmentBytes is 16 MiB unless set.
 	SegmentBytes int64
-	// MetadataApart gives the metadata a log of its own, and not the first group's.
-	MetadataApart bool
+	// Replicas, unless 0, is how many nodes hold each group: the first group is on n1 and up, the second on n2 and up.
+	Replicas int
 	// Settings changes the defaults, in which topics and consumer groups are created on first use.
 	Settings func(*settings.Values)
 	// Serve adds features to each node's Core, before it starts.
 	Serve func(*core.Core)
 }
 
-// Cluster is some nodes, named n1 and up. It embeds the first, which leads every group until Elect.
+// Cluster is some nodes, named n1 and up. It embeds the first, which leads every group that it holds until Elect.
 type Cluster struct {
 	*Node
 	Nodes []*Node
@@ -44,11 +47,15 @@ type Cluster struct {
 	MetadataLog *Log
 	// Full makes the disks refuse messages.
 	Full atomic.Bool
+	// LosesRelayed loses the answer to the next operation that is relayed.
+	LosesRelayed atomic.Bool
 	// Shortfall is how many bytes the disks lack, and ClockError how many nanoseconds every clock is ahead.
 	Shortfall, ClockError atomic.Int64
 
 	leader atomic.Pointer[Node]
 	roster atomic.Pointer[fsm.Roster]
+
+	listing iosync.Mutex
 
 	mu       sync.Mutex
 	changed  chan struct{}
@@ -57,7 +64,7 @@ type Cluster struct {
 
 type handler = func(ctx context.Context, from string, request []byte) ([]byte, error)
 
-// Node is one node's Core. It embeds the first group.
+// Node is one node's Core. It embeds the first group that it holds.
 type Node struct {
 	*core.Group
 	// Down makes the other nodes see this one as dead, and fails their calls to it.
@@ -82,11 +89,21 @@ func start(t *testing.T, config Config) *Cluster {
 	}
 	c.Node = c.Nodes[0]
 	c.leader.Store(c.Node)
-	for i := range max(config.Groups, 1) {
-		c.Logs = append(c.Logs, newLog(t, c, fmt.Sprintf("broker-%c", 'a'+i), i))
+	roster, placed := c.roster.Load(), cmp.Or(config.Level, fsm.Level) >= fsm.PlacementLevel
+	for _, n := range c.Nodes {
+		roster.Nodes = append(roster.Nodes, fsm.RosterNode{Name: n.name})
 	}
-	if c.MetadataLog = c.Logs[0]; config.MetadataApart {
-		c.MetadataLog = newLog(t, c, "metadata", -1)
+	for i := range max(config.Groups, 1) {
+		group := fsm.RosterGroup{Name: fmt.Sprintf("broker-%c", 'a'+i)}
+		for k := range cmp.Or(config.Replicas, len(c.Nodes)) {
+			group.Placement.Holders = append(group.Placement.Holders, c.Nodes[(i+k)%len(c.Nodes)].name)
+		}
+		roster.Groups, c.Logs = append(roster.Groups, group), append(c.Logs, newLog(t, c, group.Name, i))
+	}
+	if c.MetadataLog = c.Logs[0]; placed {
+		roster.Metadata.Name = fsm.MetadataName
+		c.MetadataLog = newLog(t, c, fsm.MetadataName, fsm.MetadataIndex)
+		c.keepListed()
 	}
 	c.Upgrade(cmp.Or(config.Level, fsm.Level))
 
@@ -104,19 +121,37 @@ func start(t *testing.T, config Config) *Cluster {
 			config.Serve(node)
 		}
 		node.Start()
+		node.OpenToRelays()
 		t.Cleanup(node.Close)
 		n.Group = node.Groups()[0]
 	}
 	return c
 }
 
-// Elect makes a node the leader of every group.
+// Elect makes a node the leader of every group that it holds.
 func (c *Cluster) Elect(n *Node) {
+	c.leader.Store(n)
+	c.Announce()
+}
+
+// Announce has the nodes notice a change, such as of Down.
+func (c *Cluster) Announce() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.leader.Store(n)
 	close(c.changed)
 	c.changed = make(chan struct{})
+}
+
+// Move gives a group other holders at once.
+func (c *Cluster) Move(group int, holders ...*Node) {
+	roster := c.roster.Load().Clone()
+	roster.Groups[group].Placement.Holders = nil
+	for _, n := range holders {
+		roster.Groups[group].Placement.Holders = append(roster.Groups[group].Placement.Holders, n.name)
+	}
+	c.roster.Store(&roster)
+	c.Announce()
+	synctest.Wait()
 }
 
 // Upgrade raises the feature level.
@@ -153,10 +188,14 @@ type host struct {
 
 func (h *host) Groups() (groups []core.GroupLog) {
 	for _, l := range h.cluster.Logs {
-		groups = append(groups, l.groupOn(h.Node))
+		if h.cluster.roster.Load().PlacementOf(l.index).Serves(h.name) {
+			groups = append(groups, l.groupOn(h.Node))
+		}
 	}
 	return groups
 }
+
+func (h *host) Leader(group int) string { return h.cluster.Logs[group].leader().name }
 
 func (h *host) Changed() <-chan struct{} {
 	h.cluster.mu.Lock()
@@ -169,7 +208,7 @@ func (h *host) Handle(service string, serve handler) {
 	defer h.cluster.mu.Unlock()
 	h.cluster.handlers[[2]string{h.name, service}] = func(ctx context.Context, from string, request []byte) ([]byte, error) {
 		if h.Down.Load() {
-			return nil, errors.New("the node is down")
+			return nil, errDown
 		}
 		return serve(ctx, from, request)
 	}
@@ -183,6 +222,32 @@ func (h *host) Call(ctx context.Context, node, service string, request []byte) (
 		return nil, fmt.Errorf("%s has no service %s", node, service)
 	}
 	return serve(ctx, h.name, request)
+}
+
+var errDown = errors.New("the node is down")
+
+func (h *host) Relay(ctx context.Context, node, service string, request []byte) ([]byte, error) {
+	answer, err := h.Call(ctx, node, service, request)
+	if err == nil && h.cluster.LosesRelayed.CompareAndSwap(true, false) {
+		return nil, ErrAnswerLost
+	}
+	return answer, err
+}
+
+func (*host) MayHaveRun(err error) bool { return !errors.Is(err, errDown) }
+
+// Connections are relayed by the front ends, whose tests have real nodes.
+func (*host) DialStream(context.Context, string, int) (net.Conn, error) {
+	return nil, errors.ErrUnsupported
+}
+func (*host) HandleStreams(func(int) (func(net.Conn), error)) {}
+
+func (h *host) Shortfalls(context.Context) map[int]int64 {
+	shortfalls := map[int]int64{}
+	for _, l := range h.cluster.Logs {
+		shortfalls[l.index] = h.cluster.Shortfall.Load()
+	}
+	return shortfalls
 }
 
 func (h *host) Peers() (peers []nodeinfo.Peer) {
@@ -203,7 +268,7 @@ func (h *host) Membership() nodeinfo.Membership {
 	return m
 }
 
-func (h *host) CheckSpace() error {
+func (h *host) CheckSpace(int) error {
 	if h.cluster.Full.Load() {
 		return errors.New("the disks are full")
 	}
@@ -225,7 +290,6 @@ func (*host) Reserve() int64                       { return 0 }
 func (*host) Behind() (time.Time, error)           { return time.Time{}, nil }
 func (*host) Stuck() bool                          { return false }
 func (*host) Hangs() bool                          { return false }
-func (*host) HasSpaceToDeliver() bool              { return true }
-func (*host) HasSpaceToCopy(int) bool              { return true }
-func (h *host) Shortfall(context.Context) int64    { return h.cluster.Shortfall.Load() }
+func (*host) HasSpaceToDeliver(int) bool           { return true }
+func (*host) HasSpaceToCopy(int, int) bool         { return true }
 func (*host) Impairment() error                    { return nil }

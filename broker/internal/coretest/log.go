@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -33,6 +34,9 @@ type Log struct {
 	index    int
 	replicas map[*Node]*replica
 
+	// unlisted has the topics that the directory may have wrong.
+	unlisted sync.Map
+
 	queueMu sync.Mutex
 	last    chan struct{} // closed when the latest proposal has been answered
 
@@ -56,6 +60,7 @@ func newLog(t *testing.T, c *Cluster, name string, index int) *Log {
 		l.replicas[n] = &replica{log: l, node: n, fsm: f}
 		t.Cleanup(func() {
 			l.Fail(ErrNoLeader)
+			synctest.Wait()
 			require.NoError(t, f.Close())
 		})
 	}
@@ -67,6 +72,16 @@ func (l *Log) Fail(err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.failure = err
+	go l.cluster.list()
+}
+
+// leader is the cluster's if that holds the group, and else its first holder.
+func (l *Log) leader() *Node {
+	leader := l.cluster.leader.Load()
+	if p := l.cluster.roster.Load().PlacementOf(l.index); l.index != fsm.MetadataIndex && !p.Serves(leader.name) {
+		return l.cluster.Nodes[slices.IndexFunc(l.cluster.Nodes, func(n *Node) bool { return n.name == p.Holders[0] })]
+	}
+	return leader
 }
 
 // LoseNext fails the next command with ErrNoLeader.
@@ -180,7 +195,7 @@ func (r *replica) Barrier(context.Context) (err error) {
 }
 
 func (r *replica) Name() string           { return r.log.name }
-func (r *replica) IsLeader() bool         { return r.log.cluster.leader.Load() == r.node }
+func (r *replica) IsLeader() bool         { return r.log.leader() == r.node }
 func (*replica) MayCommit(err error) bool { return errors.Is(err, ErrAnswerLost) }
 func (*replica) WhenOpened(opened func()) { opened() }
 
@@ -190,7 +205,7 @@ func (l *Log) groupOn(n *Node) core.GroupLog { return group{l.replicas[n]} }
 
 func (g group) Index() int                        { return g.log.index }
 func (g group) Tables() fsm.GroupView             { return g.fsm.GroupView }
-func (g group) Leader() (string, bool)            { return g.log.cluster.leader.Load().name, true }
+func (g group) Leader() (string, bool)            { return g.log.leader().name, true }
 func (group) Stats() nodeinfo.ReplicaStats        { return nodeinfo.ReplicaStats{} }
 func (g group) SetRetention(r nodeinfo.Retention) { g.retention = r }
 
@@ -208,4 +223,5 @@ func (l *Log) metadataOn(n *Node) core.MetadataLog { return metadata{l.replicas[
 func (m metadata) Tables() fsm.MetadataView { return m.fsm.MetadataView }
 func (m metadata) Roster() fsm.Roster       { return *m.log.cluster.roster.Load() }
 func (metadata) RestoredAt() int64          { return 0 }
+func (metadata) HasLeader() bool            { return true }
 func (metadata) Reaches(string) bool        { return true }

@@ -65,6 +65,7 @@ func (s *signature) Proves(password string) bool {
 
 // The languages whose clients need more than the others, by the names that RocketMQ's tools know.
 const (
+	golang = "GO"
 	java   = "JAVA"
 	nodeJS = "NODE_JS"
 	dotNet = "DOTNET"
@@ -72,7 +73,7 @@ const (
 )
 
 var languages = map[string]string{
-	"JAVA": java, "GO": "GO", "GOLANG": "GO", "PYTHON": python, "CPP": "CPP", "RUST": "RUST", "PHP": "PHP",
+	"JAVA": java, "GO": golang, "GOLANG": golang, "PYTHON": python, "CPP": "CPP", "RUST": "RUST", "PHP": "PHP",
 	"HTTP": nodeJS, "NODE_JS": nodeJS, "NODEJS": nodeJS, "DOTNET": dotNet, "DOT_NET": dotNet,
 }
 

@@ -89,6 +89,7 @@ func (r *receiving) decode() error {
 	if request.AutoRenew {
 		broker, _, pinned := strings.Cut(queue.GetBroker().GetName(), pinSeparator)
 		r.request.Client, r.request.Broker = r.holder(pinned), broker
+		r.request.Overtakes = r.client.language == golang
 	}
 	if r.request.InvisibleMillis = pop.LeaseTime.Milliseconds(); !request.AutoRenew || request.InvisibleDuration.AsDuration() != 0 {
 		if r.request.InvisibleMillis, err = invisibleMillis(request.InvisibleDuration, 1); err != nil {

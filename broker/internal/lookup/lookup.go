@@ -30,7 +30,7 @@ const (
 
 // Found is a message as it is now. It holds no record, so many are cheap.
 type Found struct {
-	Group *core.Group
+	Group *core.Group `json:"-"`
 	State State
 	// At is where its record is. ID is the offset in its id, which stays while retention moves a waiting record.
 	At, ID store.LogOffset
@@ -174,7 +174,7 @@ func copiedForward(ctx context.Context, g *core.Group, origin store.LogOffset) (
 }
 
 // GroupsAt returns the groups that some node serves at an address.
-type GroupsAt func(netip.AddrPort) []*core.Group
+type GroupsAt func(netip.AddrPort) []*core.Broker
 
 // ByOffsetID returns the message of a topic that an offset id names, if it is one and is of this group.
 // The id may have the address of any node, also of one that has gone. Without unqueued the message must be Queued.
@@ -191,7 +191,7 @@ func ByOffsetID(ctx context.Context, g *core.Group, servedAt GroupsAt, topic, id
 	if err == nil {
 		err = found.Read(ctx, func(r record.Record) {
 			stored, groups := r.Message().StoreHost, servedAt(host)
-			if r.Topic() == topic && (host == stored || slices.Contains(groups, g) || len(groups) == 0 && host.Port() == stored.Port()) {
+			if r.Topic() == topic && (host == stored || slices.Contains(groups, g.Broker) || len(groups) == 0 && host.Port() == stored.Port()) {
 				matches = append(matches, found)
 			}
 		})

@@ -198,8 +198,8 @@ func TestAnOffsetIdNamesAMessageOfOneTopicAndGroup(t *testing.T) {
 		send := coretest.Message("T", "x")
 		send.StoreHost = netip.MustParseAddrPort("10.0.0.1:10911")
 		offset := c.MustSend(send).LogOffsets[0]
-		servedAt := func(address netip.AddrPort) []*core.Group {
-			return map[string][]*core.Group{"10.0.0.2:7000": {c.Group}, "10.0.0.3:10911": {new(core.Group)}}[address.String()]
+		servedAt := func(address netip.AddrPort) []*core.Broker {
+			return map[string][]*core.Broker{"10.0.0.2:7000": {c.Broker}, "10.0.0.3:10911": {new(core.Broker)}}[address.String()]
 		}
 		finds := func(topic, host string) bool {
 			found, err := lookup.ByOffsetID(t.Context(), c.Group, servedAt, topic, record.OffsetID(netip.MustParseAddrPort(host), int64(offset)), false)

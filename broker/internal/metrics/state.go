@@ -8,44 +8,53 @@ import (
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/stats"
+	"github.com/raftmq/raftmq/fsm"
 )
 
-// State collects, at each scrape, from this node's replicas.
+// State collects, at each scrape, from this node's replicas. For sums over the cluster it asks the holders of the others.
 type State struct {
-	Core        *core.Core
-	Connections func() int64
+	core        *core.Core
+	connections func() int64
+	users       core.Gathering[core.None, userSeries]
+}
+
+// NewState must come before the Core starts.
+func NewState(c *core.Core, connections func() int64) *State {
+	return &State{c, connections, core.DefineGathering(c, "metrics/users", readUsers)}
 }
 
 // Describe implements prometheus.Collector. It names nothing, since series come and go.
-func (State) Describe(chan<- *prometheus.Desc) {}
+func (*State) Describe(chan<- *prometheus.Desc) {}
 
 // Collect implements prometheus.Collector.
-func (s State) Collect(metrics chan<- prometheus.Metric) {
+func (s *State) Collect(metrics chan<- prometheus.Metric) {
 	out := output(metrics)
-	out.add("raftmq_client_connections", "Open connections to this node's broker ports, and clients on its gRPC port.", s.Connections())
-	out.add("raftmq_held_requests", "Pulls, pops and receives that wait for a message.", int64(s.Core.HeldRequests()))
-	out.add("raftmq_awaiting_memory", "Requests and duties that wait to be admitted to memory.", int64(s.Core.AwaitingAdmission()))
-	out.add("raftmq_sends_refused_for_disk", "1 while sends are refused because no majority of the nodes has room.", one(s.Core.Capacity.CheckSpace() != nil))
-	out.add("raftmq_settings_dissents", "Flags of this node that the cluster does not follow.", int64(len(s.Core.Health.Dissents())))
-	out.add("raftmq_node_impaired", "1 while this node should not lead; /readyz says why.", one(s.Core.Health.Impairment() != nil))
-	if s.Core.Disk.Stuck() {
+	out.add("raftmq_client_connections", "Open connections to this node's broker ports, and clients on its gRPC port.", s.connections())
+	out.add("raftmq_held_requests", "Pulls, pops and receives that wait for a message.", int64(s.core.HeldRequests()))
+	out.add("raftmq_awaiting_memory", "Requests and duties that wait to be admitted to memory.", int64(s.core.AwaitingAdmission()))
+	out.add("raftmq_sends_refused_for_disk", "1 while sends are refused in one of this node's groups, because no majority of its nodes has room.",
+		one(slices.ContainsFunc(s.core.Groups(), func(g *core.Group) bool { return g.CheckSpace() != nil })))
+	out.add("raftmq_settings_dissents", "Flags of this node that the cluster does not follow.", int64(len(s.core.Health.Dissents())))
+	out.add("raftmq_node_impaired", "1 while this node should not lead; /readyz says why.", one(s.core.Health.Impairment() != nil))
+	if s.core.Disk.Stuck() {
 		return // the rest would wait for the disk
 	}
-	if free, size, err := s.Core.Disk.Usage(); err == nil {
+	if free, size, err := s.core.Disk.Usage(); err == nil {
 		out.add("raftmq_disk_free_bytes", "Free space on the disk of the data directory.", free)
 		out.add("raftmq_disk_size_bytes", "Size of that disk.", size)
-		out.add("raftmq_disk_reserve_bytes", "Free space below which this node takes no more messages.", s.Core.Disk.Reserve())
+		out.add("raftmq_disk_reserve_bytes", "Free space below which this node takes no more messages.", s.core.Disk.Reserve())
 	}
-	for _, peer := range s.Core.Members.Peers() {
+	for _, peer := range s.core.Members.Peers() {
 		out.add("raftmq_member_up", "1 if gossip has word of a member.", one(peer.Alive), "member", peer.Name)
 		out.add("raftmq_member_disk_full", "1 while a member's disk is below its reserve.", one(peer.Full), "member", peer.Name)
 	}
-	for _, g := range s.Core.Groups() {
+	for _, g := range s.core.Groups() {
 		out.addGroup(g)
 	}
-	out.addTenants(s.Core)
-	if !stats.Stale(s.Core) { // or its old figures would outweigh the other nodes' true ones
-		out.addUsers(s.Core)
+	out.addPlacement(s.core)
+	out.addTenants(s.core)
+	if !stats.Stale(s.core) { // or its old figures would outweigh the other nodes' true ones
+		out.addUsers(s)
 	}
 }
 
@@ -91,12 +100,26 @@ func (o output) addGroup(g *core.Group) {
 	add("raftmq_transactions_pending", "Transactions without a verdict.", int64(f.HalfCount()))
 }
 
+func (o output) addPlacement(c *core.Core) {
+	roster, moving := c.Metadata.Roster(), 0
+	for _, index := range roster.Active() {
+		moving += int(one(roster.PlacementOf(index).Moving()))
+	}
+	o.add("raftmq_groups_moving", "Groups of the cluster of which a replica is being added or dropped.", int64(moving))
+	o.add("raftmq_moves_paused", "1 while an operator has paused the moves of replicas.", one(roster.Paused))
+	o.add("raftmq_metadata_has_leader", "1 if this node knows a leader of the cluster's metadata.", one(c.Metadata.HasLeader()))
+}
+
 // addTenants names those that are near a limit in a group, or have met one.
 func (o output) addTenants(c *core.Core) {
+	usage := map[string][]fsm.Usage{c.Metadata.Name(): c.Metadata.Tables().HighUsage()}
 	for _, g := range c.Groups() {
-		for _, h := range g.Tables().HighUsage() {
+		usage[g.Name()] = g.Tables().HighUsage()
+	}
+	for group, high := range usage {
+		for _, h := range high {
 			o.add("raftmq_tenant_usage_percent", "How much of its limit a tenant holds, from 10 up.", int64(h.Held*100/h.Limit),
-				"group", g.Name(), "resource", h.Resource.String(), "tenant", h.Tenant)
+				"group", group, "resource", h.Resource.String(), "tenant", h.Tenant)
 		}
 	}
 	for key, times := range c.LimitedTenants() {

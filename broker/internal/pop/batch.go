@@ -21,28 +21,35 @@ type Batch struct {
 	// Topic is the request's, or for a Receive maybe the retry topic.
 	Topic string
 
-	group         *core.Group
+	service       *Service
+	broker        *core.Broker
+	group         *core.Group // nil if another node has taken it
 	consumerGroup string
 	receive       *receive      // if it answers one
 	entries       []store.Entry // of the Deliveries; zero for one that has expired
 }
 
-// collect waits until the local replica can read what was popped: a message that returns may have
+// awaitReadable waits until the local replica can read what was popped: a message that returns may have
 // been popped first on a node that is ahead.
-func (p *poll) collect(ctx context.Context, popped *fsm.Popped, found *candidates) (*Batch, error) {
-	unreadable := func(d fsm.Delivery) bool { return d.Offset >= p.group.Store().Bounds(p.Topic, d.Queue).Dispatched }
-	if slices.ContainsFunc(popped.Deliveries, unreadable) {
-		if err := p.group.RefreshQueues(ctx); err != nil {
-			return nil, err
-		}
+func (b *Batch) awaitReadable(ctx context.Context) error {
+	if slices.ContainsFunc(b.Deliveries, func(d fsm.Delivery) bool { return d.Offset >= b.group.Store().Bounds(b.Topic, d.Queue).Dispatched }) {
+		return b.group.RefreshQueues(ctx)
 	}
+	return nil
+}
+
+func (p *poll) collect(ctx context.Context, popped *fsm.Popped, found *candidates) (*Batch, error) {
 	backlog := found.backlog
 	for _, d := range popped.Deliveries {
 		if d.Redeliveries == 0 {
 			backlog--
 		}
 	}
-	b := &Batch{Popped: *popped, Backlog: max(backlog, 0), Topic: p.Topic, group: p.group, consumerGroup: p.ConsumerGroup, entries: make([]store.Entry, len(popped.Deliveries))}
+	b := &Batch{Popped: *popped, Backlog: max(backlog, 0), Topic: p.Topic, broker: p.broker, group: p.group, consumerGroup: p.ConsumerGroup}
+	if err := b.awaitReadable(ctx); err != nil {
+		return nil, err
+	}
+	b.entries = make([]store.Entry, len(b.Deliveries))
 	for i := 0; i < len(b.Deliveries); {
 		first := b.Deliveries[i]
 		entries, err := p.group.Store().Entries(nil, p.Topic, first.Queue, first.Offset, adjacent(b.Deliveries[i:]))
@@ -72,11 +79,11 @@ func adjacent(deliveries []fsm.Delivery) int {
 // Receipt returns that of one of the deliveries.
 func (b *Batch) Receipt(d fsm.Delivery) Receipt {
 	at := fsm.ConsumerGroupQueue{Topic: b.Topic, ConsumerGroup: b.consumerGroup, Queue: d.Queue}
-	return Receipt{fsm.PopReceipt{ConsumerGroupQueue: at, Offset: d.Offset, PopTime: b.PopTime}, b.Group()}
+	return Receipt{fsm.PopReceipt{ConsumerGroupQueue: at, Offset: d.Offset, PopTime: b.PopTime}, b.broker.Index()}
 }
 
-// Group returns the index of the one that holds the messages.
-func (b *Batch) Group() int { return b.group.Index() }
+// GroupIndex returns that of the group that holds the messages.
+func (b *Batch) GroupIndex() int { return b.broker.Index() }
 
 // Bytes returns the size of the messages' records.
 func (b *Batch) Bytes() (size int) {
@@ -89,6 +96,9 @@ func (b *Batch) Bytes() (size int) {
 // Read calls use with the messages' records, back to back, and in buffer if they fit. Those that have expired since the pop
 // are left out, of Deliveries too. Only a caller who was admitted for them may keep them.
 func (b *Batch) Read(ctx context.Context, buffer []byte, use func(records []byte)) error {
+	if b.group == nil {
+		return b.readRemote(ctx, use)
+	}
 	grant, err := b.group.Core.Admit(ctx, core.Reading, b.Bytes())
 	if err != nil {
 		return err

@@ -5,12 +5,15 @@ import (
 	"encoding/binary"
 	"hash/crc32"
 	"hash/fnv"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/loop"
+	"github.com/raftmq/raftmq/internal/protocol"
 )
 
 // A push consumer never extends a message's invisible time; its heartbeats renew a lease, through any
@@ -58,7 +61,7 @@ type receive struct {
 	repeats  bool
 	deadline time.Time
 	// group and topic say where its messages are, once it has any.
-	group *core.Group
+	group *core.Broker
 	topic string
 }
 
@@ -78,7 +81,7 @@ type Receiver struct {
 }
 
 type searchKey struct {
-	group         *core.Group
+	group         *core.Broker
 	consumerGroup string
 }
 
@@ -152,23 +155,29 @@ func (r *receive) confirm(done func()) {
 		done()
 	}
 	command := &fsm.ConfirmReceive{Topic: r.topic, ConsumerGroup: r.assigned.ConsumerGroup, Receive: r.Receive}
-	r.group.Submit(command, nil, func(err error) {
+	insist := func() {
+		defer finish()
+		_ = r.service.core.Insist(context.Background(), func() error { return r.group.Do(context.Background(), command) }) // at worst the messages come twice
+	}
+	g := r.group.Local()
+	if g == nil {
+		go insist()
+		return
+	}
+	g.Submit(command, nil, func(err error) {
 		if err == nil {
 			finish()
-			return
+		} else {
+			go insist()
 		}
-		go func() {
-			defer finish()
-			_ = r.group.Core.Insist(context.Background(), func() error { return r.group.Do(command, nil) }) // at worst the messages come twice
-		}()
 	})
 }
 
 // release may fail, and the messages then return when their invisible time ends.
-func (s *Service) release(ctx context.Context, g *core.Group, consumerGroup string, lease fsm.Lease, unseen bool) {
+func (s *Service) release(ctx context.Context, g *core.Broker, consumerGroup string, lease fsm.Lease, unseen bool) {
 	defer s.pending.Delete(lease.Receive)
 	_ = s.core.Insist(ctx, func() error {
-		return g.Do(&fsm.ReleaseLeases{ConsumerGroup: consumerGroup, Lease: lease, Unseen: unseen}, nil)
+		return g.Do(ctx, &fsm.ReleaseLeases{ConsumerGroup: consumerGroup, Lease: lease, Unseen: unseen})
 	})
 }
 
@@ -185,17 +194,17 @@ func (s *Service) settlePrevious(ctx context.Context, from *Receiver, assigned a
 }
 
 // releaseLost gives back the messages of a client's unconfirmed receives whose connection or node is gone.
-func (s *Service) releaseLost(ctx context.Context, from *Receiver, groups []*core.Group, r *Receive) {
+func (s *Service) releaseLost(ctx context.Context, from *Receiver, groups []*core.Broker, r *Receive) {
 	for _, g := range groups {
+		if len(groups) > 1 && !g.Available() {
+			continue
+		}
 		due, first := from.searchDue(searchKey{g, r.ConsumerGroup})
 		if !due {
 			continue
 		}
-		if first { // the client may have come from a node that was ahead
-			_ = s.core.Insist(ctx, func() error { return g.Refresh(ctx) })
-		}
 		holder := holderOf(r.Client)
-		unconfirmed, _ := g.Tables().Leases(r.ConsumerGroup, holder)
+		unconfirmed, _ := s.operations.unconfirmed.In(ctx, g, leasesOf{r.ConsumerGroup, holder, first}) // the next search makes up for a failure
 		loop.Parallel(unconfirmed, func(_ int, number uint64) (none struct{}) {
 			if !s.isPending(ctx, number) {
 				s.release(ctx, g, r.ConsumerGroup, fsm.Lease{Holder: holder, Receive: number}, true)
@@ -203,6 +212,26 @@ func (s *Service) releaseLost(ctx context.Context, from *Receiver, groups []*cor
 			return none
 		})
 	}
+}
+
+// leasesOf names a client's leases. Fresh has the replica refreshed, since the client may have come from a node that was ahead.
+type leasesOf struct {
+	ConsumerGroup string
+	Holder        uint64
+	Fresh         bool
+}
+
+func findUnconfirmed(ctx context.Context, g *core.Group, of leasesOf) ([]uint64, error) {
+	if of.Fresh {
+		_ = g.Core.Insist(ctx, func() error {
+			if g.Released() {
+				return nil
+			}
+			return g.Refresh(ctx)
+		})
+	}
+	unconfirmed, _ := g.Tables().Leases(of.ConsumerGroup, of.Holder)
+	return unconfirmed, nil
 }
 
 func (r *Receiver) searchDue(key searchKey) (due, first bool) {
@@ -251,12 +280,31 @@ func (s *Service) Renew(ctx context.Context, from *Receiver, consumerGroup, clie
 		r.confirm(confirming.Done)
 	}
 	confirming.Wait()
-	command := &fsm.RenewLeases{ConsumerGroup: consumerGroup, Holder: holderOf(client), Invisible: LeaseTime.Milliseconds()}
-	return s.core.EachGroup(func(g *core.Group) error {
-		if _, visible := g.Tables().Leases(consumerGroup, command.Holder); visible == 0 || visible > s.core.Clock.Now().Add(LeaseTime-renewalAge).UnixMilli() {
+	return s.inGroupsOf(ctx, consumerGroup, nil, func(ctx context.Context, b *core.Broker) error {
+		_, err := s.operations.renew.In(ctx, b, leasesOf{ConsumerGroup: consumerGroup, Holder: holderOf(client)})
+		return err
+	})
+}
+
+func renewLeases(_ context.Context, g *core.Group, of leasesOf) (none core.None, _ error) {
+	if _, visible := g.Tables().Leases(of.ConsumerGroup, of.Holder); visible == 0 || visible > g.Core.Clock.Now().Add(LeaseTime-renewalAge).UnixMilli() {
+		return none, nil
+	}
+	return none, g.Do(&fsm.RenewLeases{ConsumerGroup: of.ConsumerGroup, Holder: of.Holder, Invisible: LeaseTime.Milliseconds()}, nil)
+}
+
+// inGroupsOf insists on something in each group in which a consumer group reads, or has some further topics. It does
+// not wait for one that is not available.
+func (s *Service) inGroupsOf(ctx context.Context, consumerGroup string, topics []string, do func(context.Context, *core.Broker) error) error {
+	topics = slices.AppendSeq(append(topics, protocol.RetryTopicPrefix+consumerGroup), maps.Keys(s.core.Metadata.Tables().Consumption(consumerGroup).Subscriptions))
+	return core.Each(s.core.Around(topics...), func(b *core.Broker) error {
+		if !b.Available() {
+			go func() { _ = do(context.WithoutCancel(ctx), b) }() // or the leases end by themselves
 			return nil
 		}
-		return s.core.Insist(ctx, func() error { return g.Do(command, nil) })
+		err := s.core.Insist(ctx, func() error { return do(ctx, b) })
+		b.NoteOutcome(err)
+		return err
 	})
 }
 
@@ -276,5 +324,7 @@ func (r *Receiver) takeTimely() (timely []*receive) {
 // Release makes the messages of a client that leaves visible at once.
 func (s *Service) Release(ctx context.Context, consumerGroup, client string) error {
 	command := &fsm.ReleaseLeases{ConsumerGroup: consumerGroup, Lease: fsm.Lease{Holder: holderOf(client)}}
-	return s.core.EachGroup(func(g *core.Group) error { return s.core.Insist(ctx, func() error { return g.Do(command, nil) }) })
+	return s.inGroupsOf(ctx, consumerGroup, s.core.Metadata.Tables().StartedTopics(consumerGroup), func(ctx context.Context, b *core.Broker) error {
+		return b.Do(ctx, command)
+	})
 }

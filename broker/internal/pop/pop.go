@@ -71,8 +71,9 @@ type Service struct {
 	core   *core.Core
 	claims claims
 	// receives numbers this node's receives, and pending has the numbers of those that may yet be confirmed.
-	receives atomic.Uint64
-	pending  sync.Map
+	receives   atomic.Uint64
+	pending    sync.Map
+	operations operations
 }
 
 // Serve returns the service of a node.
@@ -80,6 +81,7 @@ func Serve(c *core.Core) *Service {
 	s := &Service{core: c}
 	s.receives.Store(rand.Uint64()) // apart from those of the node's last run
 	c.Network.Handle(pendingService, s.answerPending)
+	s.defineOperations()
 	return s
 }
 
@@ -87,8 +89,11 @@ func Serve(c *core.Core) *Service {
 type poll struct {
 	*Request
 	service *Service
-	group   *core.Group
-	lease   fsm.Lease
+	broker  *core.Broker
+	// Of group and remote, one is set.
+	group  *core.Group
+	remote *remotePoll
+	lease  fsm.Lease
 	// receives says that it is part of a Receive.
 	receives bool
 	// mayHold says that messages may have been taken for it.
@@ -108,7 +113,7 @@ func (s *Service) Pop(ctx context.Context, g *core.Group, request *Request) (*Ba
 	if err := request.Check(); err != nil {
 		return nil, err
 	}
-	return serve(ctx, []*poll{{Request: request, service: s, group: g}})
+	return serve(ctx, []*poll{{Request: request, service: s, broker: g.Broker, group: g}})
 }
 
 // serve returns the first batch that one of a request's polls gets.
@@ -116,7 +121,7 @@ func serve(ctx context.Context, polls []*poll) (*Batch, error) {
 	batch, err := run(ctx, polls)
 	for _, p := range polls {
 		if p.excess != nil && err == nil {
-			if p.group.NoteExcess(p.excess); batch == nil {
+			if p.broker.NoteExcess(p.excess); batch == nil {
 				return nil, p.excess
 			}
 		}
@@ -125,11 +130,16 @@ func serve(ctx context.Context, polls []*poll) (*Batch, error) {
 }
 
 func run(ctx context.Context, polls []*poll) (*Batch, error) {
-	request, c := polls[0].Request, polls[0].group.Core
+	request, c := polls[0].Request, polls[0].service.core
 	for scanEnds := time.Now().Add(minScanTime); !request.Hold.Over() || time.Now().Before(scanEnds); {
 		batch, idle, err := takeAny(ctx, polls)
 		switch {
 		case batch != nil || err != nil || idle == nil:
+		case slices.ContainsFunc(polls, func(p *poll) bool { return p.group != nil && p.group.Released() }):
+			if !polls[0].receives { // the client's next pop is relayed
+				return nil, nil
+			}
+			err = core.Unavailable.Errorf("a group has just moved from node %s; try again", c.NodeName)
 		case !request.Hold.Over():
 			for _, p := range polls {
 				p.waited = true
@@ -138,7 +148,7 @@ func run(ctx context.Context, polls []*poll) (*Batch, error) {
 		case !slices.ContainsFunc(polls, func(p *poll) bool { return !p.waited && !p.refreshed }):
 			return nil, nil
 		default: // only a refreshed replica may tell a request that cannot wait that there is nothing
-			err = errors.Join(loop.Parallel(polls, func(_ int, p *poll) error { return p.refreshIdle(ctx) })...)
+			err = errors.Join(loop.Parallel(polls, func(_ int, p *poll) error { return p.noted(ctx, p.refreshIdle(ctx)) })...)
 		}
 		if batch != nil || err != nil {
 			return batch, err
@@ -157,6 +167,14 @@ type idleness struct {
 func takeAny(ctx context.Context, polls []*poll) (*Batch, *idleness, error) {
 	idle, tried := &idleness{polls[0].Hold, make([]<-chan struct{}, 0, len(polls))}, false
 	for _, p := range polls {
+		if p.remote != nil {
+			batch, arrival, err := p.takeRemote(ctx)
+			if batch != nil || err != nil {
+				return batch, nil, p.noted(ctx, err)
+			}
+			idle.arrivals = append(idle.arrivals, arrival)
+			continue
+		}
 		found, err := p.findCandidates(ctx)
 		if err != nil {
 			return nil, nil, err
@@ -166,7 +184,7 @@ func takeAny(ctx context.Context, polls []*poll) (*Batch, *idleness, error) {
 			continue
 		}
 		if batch, err := p.take(ctx, found); batch != nil || err != nil {
-			return batch, nil, err
+			return batch, nil, p.noted(ctx, err)
 		}
 		tried = true
 	}
@@ -174,6 +192,14 @@ func takeAny(ctx context.Context, polls []*poll) (*Batch, *idleness, error) {
 		return nil, nil, nil
 	}
 	return nil, idle, nil
+}
+
+// noted passes on a failure, after which other receives may leave the group out.
+func (p *poll) noted(ctx context.Context, err error) error {
+	if ctx.Err() == nil {
+		p.broker.NoteOutcome(err)
+	}
+	return err
 }
 
 // take proposes the candidates' offers. If they yield nothing it brings the replica up to date.
@@ -201,6 +227,10 @@ func (p *poll) take(ctx context.Context, found *candidates) (*Batch, error) {
 
 // refreshIdle needs the log's clock only if a message may have become visible by it.
 func (p *poll) refreshIdle(ctx context.Context) error {
+	if p.remote != nil {
+		p.remote.fresh, p.refreshed = true, true
+		return nil
+	}
 	if p.hides {
 		if err := p.group.RefreshClock(ctx); err != nil {
 			return err

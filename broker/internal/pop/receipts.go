@@ -9,6 +9,7 @@ import (
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/retry"
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/codec"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/store"
 )
@@ -85,41 +86,30 @@ type Receipt struct {
 
 // Settle acknowledges a message. One that has been acknowledged already is a success too.
 func (s *Service) Settle(ctx context.Context, r Receipt) error {
-	return s.use(ctx, r, func(g *core.Group) error {
-		err := g.Do(&fsm.Acknowledge{PopReceipt: r.PopReceipt}, nil)
-		if !errors.Is(err, fsm.ErrStaleReceipt) {
-			return err
-		}
-		if err := g.Refresh(ctx); err != nil {
-			return err
-		}
-		if _, done := g.Tables().Delivered(r.ConsumerGroupQueue, r.Offset); done {
-			return nil
-		}
-		return err
-	})
+	return s.use(ctx, r.Group, &receiptUse{receipt: r.PopReceipt, action: settle})
 }
 
-// SettleAll is Settle for each receipt, all at once. Only those that fail at first take a goroutine.
+// SettleAll is Settle for each receipt, all at once. Only those that are relayed, or fail at first, take a goroutine.
 func (s *Service) SettleAll(ctx context.Context, receipts []Receipt) []error {
 	outcomes := make([]error, len(receipts))
 	var pending sync.WaitGroup
 	for i, r := range receipts {
-		if g := s.core.GroupAt(r.Group); g == nil {
-			outcomes[i] = fsm.ErrStaleReceipt
-		} else {
-			pending.Add(1)
-			Acknowledge(g, r.PopReceipt, func(err error) {
-				outcomes[i] = err
-				pending.Done()
-			})
+		var g *core.Group
+		if b := s.core.BrokerAt(r.Group); b != nil {
+			g = b.Local()
 		}
-	}
-	pending.Wait()
-	for i, r := range receipts {
-		if outcomes[i] != nil {
-			pending.Go(func() { outcomes[i] = s.Settle(ctx, r) })
+		again := func() { outcomes[i] = s.Settle(ctx, r) }
+		if g == nil {
+			pending.Go(again)
+			continue
 		}
+		pending.Add(1)
+		Acknowledge(g, r.PopReceipt, func(err error) {
+			defer pending.Done()
+			if err != nil {
+				pending.Go(again)
+			}
+		})
 	}
 	pending.Wait()
 	return outcomes
@@ -130,48 +120,101 @@ func (s *Service) Postpone(ctx context.Context, r Receipt, millis int64) error {
 	if err := CheckInvisible(millis, 0); err != nil {
 		return err
 	}
-	return s.use(ctx, r, func(g *core.Group) error {
-		return g.Do(&fsm.ChangeInvisibility{PopReceipt: r.PopReceipt, Invisible: millis, KeepReceipt: true}, nil)
-	})
+	return s.use(ctx, r.Group, &receiptUse{receipt: r.PopReceipt, action: postpone, millis: millis})
 }
 
 // GiveUp is retry.GiveUp, also for a message that has been delivered again since. One that is no longer
 // in flight is a success, since a client repeats a refused request for ever.
 func (s *Service) GiveUp(ctx context.Context, r Receipt, deliveries int32, reason string) error {
-	return s.use(ctx, r, func(g *core.Group) error {
-		for {
-			if err := g.RefreshQueues(ctx); err != nil {
-				return err
-			}
-			valid, _ := g.Tables().Delivered(r.ConsumerGroupQueue, r.Offset)
-			if valid == nil || r.PopTime < g.Tables().PopEpoch() && valid.PopTime != r.PopTime { // after a reset, the offset may be another message's
-				return nil
-			}
-			var err error
-			if r.Topic == protocol.DeadLetterPrefix+r.ConsumerGroup { // it is a dead letter already, and a copy would come back
-				err = g.Do(&fsm.Acknowledge{PopReceipt: *valid}, nil)
-			} else {
-				err = retry.GiveUp(ctx, g, *valid, deliveries, reason)
-			}
-			if errors.Is(err, store.ErrOffsetTooSmall) {
-				return nil
-			} else if !errors.Is(err, fsm.ErrStaleReceipt) {
-				return err
-			}
-		}
-	})
+	return s.use(ctx, r.Group, &receiptUse{receipt: r.PopReceipt, action: giveUp, deliveries: deliveries, reason: reason})
 }
 
-func (s *Service) use(ctx context.Context, r Receipt, do func(*core.Group) error) error {
-	g := s.core.GroupAt(r.Group)
-	if err := checkNames(r.PopReceipt); err != nil {
+func (s *Service) use(ctx context.Context, group int, use *receiptUse) error {
+	b := s.core.BrokerAt(group)
+	if err := checkNames(use.receipt); err != nil {
 		return err
-	} else if g == nil {
+	} else if b == nil {
 		return fsm.ErrStaleReceipt
 	}
-	err := s.core.Insist(ctx, func() error { return do(g) })
+	err := s.core.Insist(ctx, func() error {
+		_, err := s.operations.use.In(ctx, b, use)
+		return err
+	})
 	if errors.Is(err, fsm.ErrNoTopic) || errors.Is(err, fsm.ErrNoQueue) {
 		return core.NoMessage.Errorf("the receipt is not valid: %w", err)
 	}
-	return explain(r.PopReceipt, err)
+	return explain(use.receipt, err)
+}
+
+type receiptAction uint8
+
+const (
+	settle receiptAction = iota
+	postpone
+	giveUp
+)
+
+// receiptUse is one of those three, as it goes to the group.
+type receiptUse struct {
+	receipt    fsm.PopReceipt
+	action     receiptAction
+	millis     int64
+	deliveries int32
+	reason     string
+}
+
+func (u *receiptUse) Fields(c *codec.Coder) {
+	u.receipt.Fields(c)
+	codec.Int(c, &u.action)
+	codec.Int(c, &u.millis)
+	codec.Int(c, &u.deliveries)
+	codec.String(c, &u.reason)
+}
+
+func useReceipt(ctx context.Context, g *core.Group, u *receiptUse) (none core.None, _ error) {
+	switch u.action {
+	case settle:
+		return none, settleIn(ctx, g, u.receipt)
+	case postpone:
+		return none, g.Do(&fsm.ChangeInvisibility{PopReceipt: u.receipt, Invisible: u.millis, KeepReceipt: true}, nil)
+	default:
+		return none, giveUpIn(ctx, g, u.receipt, u.deliveries, u.reason)
+	}
+}
+
+func settleIn(ctx context.Context, g *core.Group, r fsm.PopReceipt) error {
+	err := g.Do(&fsm.Acknowledge{PopReceipt: r}, nil)
+	if !errors.Is(err, fsm.ErrStaleReceipt) {
+		return err
+	}
+	if err := g.Refresh(ctx); err != nil {
+		return err
+	}
+	if _, done := g.Tables().Delivered(r.ConsumerGroupQueue, r.Offset); done {
+		return nil
+	}
+	return err
+}
+
+func giveUpIn(ctx context.Context, g *core.Group, r fsm.PopReceipt, deliveries int32, reason string) error {
+	for {
+		if err := g.RefreshQueues(ctx); err != nil {
+			return err
+		}
+		valid, _ := g.Tables().Delivered(r.ConsumerGroupQueue, r.Offset)
+		if valid == nil || r.PopTime < g.Tables().PopEpoch() && valid.PopTime != r.PopTime { // after a reset, the offset may be another message's
+			return nil
+		}
+		var err error
+		if r.Topic == protocol.DeadLetterPrefix+r.ConsumerGroup { // it is a dead letter already, and a copy would come back
+			err = g.Do(&fsm.Acknowledge{PopReceipt: *valid}, nil)
+		} else {
+			err = retry.GiveUp(ctx, g, *valid, deliveries, reason)
+		}
+		if errors.Is(err, store.ErrOffsetTooSmall) {
+			return nil
+		} else if !errors.Is(err, fsm.ErrStaleReceipt) {
+			return err
+		}
+	}
 }

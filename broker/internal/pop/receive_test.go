@@ -97,6 +97,17 @@ func TestAMessageBecomesADeadLetterAfterItsRetries(t *testing.T) {
 	})
 }
 
+func TestAnOrderedClientThatWouldOvertakeARetryGetsOneMessageAtATime(t *testing.T) {
+	for orderly, want := range map[bool][]string{true: {"a"}, false: {"a", "b"}} {
+		run(t, coretest.Config{}, func(t *testing.T, c *coretest.Cluster, p popper) {
+			setGroup(t, c, 2, orderly)
+			c.Fill("T", "a", "b")
+			receive := &pop.Receive{Request: *request(), Client: "c", Broker: "broker-a", Overtakes: true}
+			require.Equal(t, want, p.read(p.service.Receive(t.Context(), new(pop.Receiver), receive)).bodies())
+		})
+	}
+}
+
 func TestAtLevelOneAMessageReturnsForEver(t *testing.T) {
 	run(t, coretest.Config{Level: 1}, func(t *testing.T, c *coretest.Cluster, p popper) {
 		setGroup(t, c, 0, false)
@@ -254,7 +265,7 @@ func TestARepeatedAttemptOrAnUnsentAnswerGivesTheSameMessagesAgain(t *testing.T)
 }
 
 func TestAReceiveAndAnAcknowledgementOutlastAnElection(t *testing.T) {
-	run(t, coretest.Config{MetadataApart: true}, func(t *testing.T, c *coretest.Cluster, p popper) {
+	run(t, coretest.Config{}, func(t *testing.T, c *coretest.Cluster, p popper) {
 		c.Fill("T", "a")
 		simple := p.connect("")
 		elect := func(failure error) {

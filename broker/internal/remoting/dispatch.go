@@ -49,8 +49,14 @@ func (p *port) Handle(request *transport.Request) {
 	c := calls.Get().(*call)
 	c.Request, c.session, c.kind = request, p.sessionOf(request.Conn), cmp.Or(p.requests[code], p.server.unsupported)
 	c.Call = c.shared.NewCall(c.kind.name, c)
-	if p.server.config.RequireTLS && !c.conn.IsTLS() {
+	if p.server.config.RequireTLS && !p.relayed && !c.conn.IsTLS() {
 		c.answer(nil, c.Deny(core.Forbidden.Errorf("this node takes only TLS; turn it on in the client")))
+		return
+	}
+	if c.relayed = c.relayed || !p.isNameServer() && !c.IsServedHere(); c.relayed {
+		s := c.session // which outlasts the call
+		s.pass(c)
+		s.keepHeartbeat(request)
 		return
 	}
 	if err := c.Begin(uses[code]); err != nil {
@@ -63,6 +69,7 @@ func (p *port) Handle(request *transport.Request) {
 			return
 		}
 	}
+	c.keepHeartbeat(request)
 	c.kind.serve(c)
 }
 
@@ -87,11 +94,16 @@ func (c *call) refuseWhileStalled(code int16, err error) {
 	case errors.Is(err, service.ErrTablesBlocked), c.port.isNameServer(): // a client leaves a name server only when the connection fails
 		c.conn.Close()
 		c.Drop()
-	case code == protocol.GetConsumerList, code == protocol.SendMessageBack, c.misreadsRefusal():
+	case c.wantsSilence(code):
 		c.answerUnlessUnavailable(nil, err)
 	default:
 		c.answer(nil, err)
 	}
+}
+
+// wantsSilence reports whether some client takes any answer to the call for a success.
+func (c *call) wantsSilence(code int16) bool {
+	return code == protocol.GetConsumerList || code == protocol.SendMessageBack || c.misreadsRefusal()
 }
 
 // detached is a handler that may block. What it returns is the answer; a nil command is a bare success.

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"log/slog"
@@ -118,7 +119,7 @@ func startCluster(t testing.TB, size, groups int, tune ...func(*service.Config))
 	for _, n := range nodes { // gossip may lag behind Raft
 		require.Eventually(t, func() bool {
 			routes := route.Table{Core: n.Core, Listeners: n.config.Listeners}
-			return len(routes.Addresses(n.Core.Groups()[0], 0)) == size
+			return len(routes.Addresses(n.Core.Brokers()[0], 0)) == size
 		}, patience, 5*time.Millisecond)
 	}
 	return nodes
@@ -284,4 +285,9 @@ func bodiesOf(t *testing.T, response *transport.Command) (bodies []string) {
 		bodies = append(bodies, string(r.Body()))
 	}
 	return bodies
+}
+
+// refresh brings the node's replicas up to date.
+func (n *testNode) refresh() error {
+	return errors.Join(n.Core.Metadata.Refresh(n.t.Context()), core.Each(n.Core.Groups(), func(g *core.Group) error { return g.Refresh(n.t.Context()) }))
 }

@@ -224,7 +224,7 @@ func TestToolsSeeTheMastersAddressAndIdsOutliveTheirHost(t *testing.T) {
 	leader.stop()
 	n, _ := byRole(t, followers)
 	c := n.client()
-	require.Eventually(t, func() bool { return n.Core.RefreshAll(t.Context()) == nil }, patience, time.Millisecond)
+	require.Eventually(t, func() bool { return n.refresh() == nil }, patience, time.Millisecond)
 	n.requireState("queued", sent)
 	n.requireState("queued", repeat)
 	require.Equal(t, "other", ask[[]api.Message](n, "GET /topics/T/messages?id="+other.offsetID, "")[0].Body)

@@ -15,7 +15,7 @@ import (
 )
 
 func (n *testNode) sample() {
-	require.NoError(n.t, n.Core.RefreshAll(n.t.Context()))
+	require.NoError(n.t, n.refresh())
 	for _, g := range n.Core.Groups() {
 		require.NoError(n.t, g.RefreshQueues(n.t.Context()))
 	}

@@ -55,9 +55,9 @@ func TestRouteOfATopicThatIsBeingCreatedIsWhole(t *testing.T) {
 			"topic": name, "consumerGroup": "g", "clientId": "c", "messageModel": protocol.Broadcasting,
 		}))
 		for range 3 { // the lookup has seen the topic in one group by now
-			require.NoError(t, n.Core.RefreshAll(t.Context()))
+			require.NoError(t, n.refresh())
 		}
-		require.NoError(t, n.Core.EachGroup(func(g *core.Group) error { return g.EnsureTopic(topic) }))
+		require.NoError(t, core.Each(n.Core.Groups(), func(g *core.Group) error { return g.EnsureTopic(topic) }))
 		if inTime := time.Since(began) < 500*time.Millisecond; inTime { // a route waits only so long
 			require.Equal(t, 3, brokers(answer()), name)
 			require.Len(t, decodeJSON[assignmentBody](t, assigned()).Queues, 3, name)

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -33,18 +34,23 @@ type Server struct {
 	loggedCodes                        sync.Map     // those of unsupported requests
 	sessions                           sync.Map     // *transport.Conn to *session
 	held                               atomic.Int64 // unanswered requests that the transport no longer waits for
+	relayedHolds                       atomic.Int64 // likewise, of those that another node holds
 }
 
 // New returns a front end whose ports the services open when they start.
 func New(services *service.Set, config service.Config, api API) *Server {
 	config.Network = cmp.Or[network.Network](config.Network, network.TCP{})
-	return &Server{
+	s := &Server{
 		services: services, config: config, api: api, started: time.Now(),
 		transport:          transport.NewServer(transport.Options{Logger: services.Logger, Lends: isEncodedAtOnce}),
 		nameServerRequests: newRequestTable(nameServerHandlers, services.Requests),
 		brokerRequests:     newRequestTable(brokerHandlers, services.Requests),
 		unsupported:        &requestKind{"unsupported", unsupported, services.Requests.Kind("unsupported")},
 	}
+	services.TakeRelays(func(conn net.Conn, g service.Group, listener int) {
+		s.transport.Adopt(conn, &port{server: s, requests: s.brokerRequests, listener: listener, group: g, relayed: true})
+	})
+	return s
 }
 
 // vipPortOffset leads from a group's port to its twin, which the dashboard and old clients use.
@@ -56,6 +62,8 @@ type port struct {
 	requests requestTable
 	listener int
 	group    service.Group // zero on a name server's port
+	// relayed says that another node has accepted the connections, and has seen to their TLS.
+	relayed bool
 }
 
 // Open implements service.FrontEnd.
@@ -105,7 +113,7 @@ func (s *Server) CloseConnections() { s.transport.CloseConnections() }
 
 // Shutdown finishes the requests in flight and closes the ports. The services must be closed, or held requests stay.
 func (s *Server) Shutdown(ctx context.Context) error {
-	for s.held.Load() > 0 && ctx.Err() == nil {
+	for s.held.Load()+s.relayedHolds.Load() > 0 && ctx.Err() == nil {
 		time.Sleep(time.Millisecond)
 	}
 	return s.transport.Shutdown(ctx)

@@ -25,6 +25,15 @@ type session struct {
 	speaksCPP atomic.Bool
 	// sequence is held by the request that oneAtATime is running.
 	sequence iosync.Mutex
+
+	// These are the read goroutine's. Once a session has been relayed it stays so, which keeps its requests in order.
+	relayed   bool
+	relay     *relay
+	unrelayed struct { // the outcome of the latest attempt to reach a holder
+		err error
+		at  time.Time
+	}
+	heartbeat *transport.Command
 }
 
 func (p *port) sessionOf(conn *transport.Conn) *session {

@@ -24,6 +24,7 @@ type cleaner struct {
 	*service
 	*losses
 	group   *core.Group
+	ages    *retentionCache
 	overdue prometheus.Gauge
 	holders holderCache
 
@@ -47,7 +48,7 @@ type scan struct {
 func (s *scan) idle() bool { return !s.Moves && s.WithoutFloor <= s.Trim.MinOffset }
 
 func newCleaner(s *service, g *core.Group) *cleaner {
-	return &cleaner{service: s, group: g, losses: newLosses(g, s.lostMessages), overdue: s.overdueBytes.WithLabelValues(g.Name())}
+	return &cleaner{service: s, group: g, ages: newRetentionCache(g), losses: newLosses(g, s.lostMessages), overdue: s.overdueBytes.WithLabelValues(g.Name())}
 }
 
 func (c *cleaner) run(ctx context.Context) {
@@ -72,7 +73,7 @@ func (c *cleaner) run(ctx context.Context) {
 // due reports whether a scan could find something. It looks at no queue. Messages go within a
 // tenth of the shortest age.
 func (c *cleaner) due() bool {
-	rules, _ := c.rulesOf(c.group)
+	rules := c.rules()
 	end, messages := c.group.Tables().ConfirmOffset(), c.group.Store()
 	if rules != c.last.rules || messages.SegmentEnd(end) != messages.SegmentEnd(c.last.end) || c.oversize() {
 		return true
@@ -97,6 +98,9 @@ func (c *cleaner) oversize() bool {
 }
 
 func (c *cleaner) expire(ctx context.Context) error {
+	if c.readersUnknown.Load() {
+		c.readersUnknown.Store(c.core.RefreshReaders(ctx) != nil)
+	}
 	if err := c.scan(ctx, 0); err != nil || c.last.idle() {
 		return err
 	}
@@ -110,6 +114,7 @@ func (c *cleaner) refresh(ctx context.Context) error {
 		if err := c.core.Metadata.Refresh(ctx); err != nil {
 			return err
 		}
+		c.readersUnknown.Store(c.core.RefreshReaders(ctx) != nil)
 	}
 	return c.group.Refresh(ctx)
 }
@@ -142,7 +147,7 @@ func (c *cleaner) trim(ctx context.Context, release store.LogOffset) error {
 
 // scan sets c.last.
 func (c *cleaner) scan(ctx context.Context, release store.LogOffset) (err error) {
-	rules, _ := c.rulesOf(c.group)
+	rules := c.rules()
 	c.last = scan{rules: rules, at: time.Now(), end: c.group.Tables().ConfirmOffset()}
 	limits := c.limits(c.group, rules)
 	limits.Release = release

@@ -70,7 +70,7 @@ func (c *cleaner) findHolders() *nodeinfo.Space {
 
 // explain says why a topic's oldest message is still there.
 func (c *cleaner) explain(holder *nodeinfo.Holder, h store.Holding) {
-	rules, _ := c.rulesOf(c.group)
+	rules := c.rules()
 	own := rules.ages.byTopic[h.Topic]
 	age := cmp.Or(own, rules.age, store.Forever)
 	holder.Retention = notation.FormatRetention(age, notation.FormatDuration)

@@ -3,7 +3,9 @@
 package retention
 
 import (
+	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -20,10 +22,11 @@ const (
 
 // service is what the groups of one node share.
 type service struct {
-	core    *core.Core
-	started time.Time
-	ages    sync.Map // *core.Group to *retentionCache
-	disk    unlinkHistory
+	core           *core.Core
+	started        time.Time
+	cleaners       sync.Map // *core.Group to *cleaner
+	disk           unlinkHistory
+	readersUnknown atomic.Bool
 
 	overdueBytes *prometheus.GaugeVec
 	lostMessages *prometheus.CounterVec
@@ -42,9 +45,14 @@ func Serve(c *core.Core, registry prometheus.Registerer) {
 		}, []string{"group", "cause"}),
 	}
 	c.OnGroup(func(g *core.Group) {
-		s.ages.Store(g, newRetentionCache(g))
 		cleaner := newCleaner(s, g)
+		s.cleaners.Store(g, cleaner)
 		g.SetRetention(cleaner)
-		c.Every(tick, cleaner.run)
+		g.Every(tick, cleaner.run)
+		g.Go(func(ctx context.Context) {
+			<-ctx.Done()
+			s.cleaners.Delete(g)
+			s.overdueBytes.DeleteLabelValues(g.Name())
+		})
 	})
 }

@@ -62,14 +62,9 @@ type rules struct {
 	ages        *topicRetentions
 }
 
-// rulesOf fails for a group that this node is only just taking up.
-func (s *service) rulesOf(g *core.Group) (r rules, ok bool) {
-	ages, ok := s.ages.Load(g)
-	if ok {
-		now := s.core.Settings()
-		r = rules{now.Retention, now.RetentionBytes, !now.RetentionSet, now.Version, ages.(*retentionCache).current()}
-	}
-	return r, ok
+func (c *cleaner) rules() rules {
+	now := c.core.Settings()
+	return rules{now.Retention, now.RetentionBytes, !now.RetentionSet, now.Version, c.ages.current()}
 }
 
 func (s *service) limits(g *core.Group, r rules) store.Retention {
@@ -77,7 +72,7 @@ func (s *service) limits(g *core.Group, r rules) store.Retention {
 		Cutoff: s.cutoff, MaxAge: r.age, TopicAge: r.ages.byTopic, MaxBytes: r.bytes, Floor: g.Tables().Floor(),
 	}
 	if r.keepsUnread {
-		limits.Unread = (&readers{group: g}).unread
+		limits.Unread = (&readers{group: g, unknown: s.readersUnknown.Load()}).unread
 	}
 	return limits
 }
@@ -98,8 +93,10 @@ func (s *service) cutoff(age time.Duration) int64 {
 // readers finds out who has yet to read a group's queues. It is quickest for one topic after another.
 type readers struct {
 	group *core.Group
-	topic string
-	names []string
+	// unknown says that a group on other nodes could not be asked, in which a topic may have further ones.
+	unknown bool
+	topic   string
+	names   []string
 }
 
 // slowest returns the consumer group that is furthest behind in a queue, and its offset. A topic that
@@ -108,7 +105,7 @@ func (r *readers) slowest(topic string, queue int32) (name string, unread store.
 	if topic != r.topic {
 		r.topic, r.names = topic, consumersOf(r.group.Core, topic)
 	}
-	if len(r.names) == 0 && topic != protocol.TraceTopic { // traces are looked up, not consumed
+	if (len(r.names) == 0 || r.unknown) && topic != protocol.TraceTopic { // traces are looked up, not consumed
 		return "", 0
 	}
 	f, unread := r.group.Tables(), store.QueueOffset(math.MaxInt64)

@@ -29,7 +29,7 @@ type unlinkHistory struct {
 
 type sample struct {
 	at       time.Time
-	unlinked store.LogOffset // summed over the groups
+	unlinked map[*core.Group]store.LogOffset
 }
 
 func (d *unlinkHistory) observe(groups []*core.Group) {
@@ -39,8 +39,9 @@ func (d *unlinkHistory) observe(groups []*core.Group) {
 	if len(d.samples) > 0 && now.at.Sub(d.samples[len(d.samples)-1].at) < tick/2 {
 		return
 	}
+	now.unlinked = make(map[*core.Group]store.LogOffset, len(groups))
 	for _, g := range groups {
-		now.unlinked += g.Store().OldestFile()
+		now.unlinked[g] = g.Store().OldestFile()
 	}
 	d.samples = append(d.samples, now)
 	for len(d.samples) > 1 && now.at.Sub(d.samples[1].at) >= unlinkLag {
@@ -49,7 +50,7 @@ func (d *unlinkHistory) observe(groups []*core.Group) {
 }
 
 // lagged returns what had been unlinked unlinkLag ago, if the node ran then.
-func (d *unlinkHistory) lagged() (unlinked store.LogOffset, ok bool) {
+func (d *unlinkHistory) lagged() (unlinked map[*core.Group]store.LogOffset, ok bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.samples[0].unlinked, time.Since(d.samples[0].at) >= unlinkLag
@@ -61,15 +62,20 @@ func (c *cleaner) heldByWaiting() bool {
 }
 
 // freeDiskSpace frees what costs no message, and then gives up this group's share of the overdue ones
-// that must go for the disks' sake. Each leader works out all shares from its own replicas.
+// that must go for the disks' sake. Each leader works out the shares of all its groups that are short, from its own replicas.
 func (c *cleaner) freeDiskSpace(ctx context.Context) error {
 	unlinked, ok := c.disk.lagged()
 	if !ok || c.last.Overdue >= c.last.end && !c.heldByWaiting() || time.Now().Before(c.diskCheck) {
 		return nil
 	}
 	c.diskCheck = time.Now().Add(diskInterval - tick/2)
-	short := store.LogOffset(c.core.Capacity.Shortfall(ctx))
-	if short == 0 {
+	shortfalls := c.core.Capacity.Shortfalls(ctx)
+	short := store.LogOffset(shortfalls[c.group.Index()])
+	groups := slices.DeleteFunc(slices.Clone(c.core.Groups()), func(g *core.Group) bool {
+		_, watched := unlinked[g]
+		return shortfalls[g.Index()] == 0 || !watched
+	})
+	if !slices.Contains(groups, c.group) {
 		return nil
 	}
 	if err := c.expire(ctx); err != nil {
@@ -79,18 +85,17 @@ func (c *cleaner) freeDiskSpace(ctx context.Context) error {
 		return c.copyForward(ctx, c.last.Trim.MinOffset)
 	}
 	began := time.Now()
-	groups := c.core.Groups()
 	ranges := make([]reclaimable, len(groups))
 	for i, g := range groups {
 		ranges[i] = c.reclaimableOf(ctx, g)
 	}
 	for i, g := range groups {
 		ranges[i].from = max(ranges[i].from, g.Store().MinOffset())
-		short -= ranges[i].from
+		short -= ranges[i].from - unlinked[g]
 	}
-	own := &ranges[c.group.Index()]
+	own := &ranges[slices.Index(groups, c.group)]
 	first := own.from
-	err := releaseOldest(ranges, short+unlinked)
+	err := releaseOldest(ranges, short)
 	if err == nil && own.from > first {
 		return c.trim(ctx, own.from)
 	}
@@ -117,11 +122,11 @@ func (s *service) reclaimableOf(ctx context.Context, g *core.Group) reclaimable 
 	ctx, cancel := context.WithTimeout(ctx, planTimeout)
 	defer cancel()
 	messages := g.Store()
-	rules, ok := s.rulesOf(g)
-	if !ok {
+	c, ok := s.cleaners.Load(g)
+	if !ok { // it is only just being taken up, or has been released
 		return reclaimable{}
 	}
-	limits := s.limits(g, rules)
+	limits := s.limits(g, c.(*cleaner).rules())
 	lenient, err := messages.PlanTrim(ctx, limits)
 	if err != nil {
 		return reclaimable{}

@@ -12,7 +12,7 @@ import (
 // GiveUp makes a popped message a dead letter and acknowledges it, in one command. The letter counts
 // the deliveries as retries. A reason says that the broker decided it, and not the consumer.
 func GiveUp(ctx context.Context, g *core.Group, receipt fsm.PopReceipt, deliveries int32, reason string) error {
-	if err := g.Core.CheckSpace(); err != nil {
+	if err := g.CheckSpace(); err != nil {
 		return err
 	}
 	entries, err := g.Store().Entries(nil, receipt.Topic, receipt.Queue, receipt.Offset, 1)
@@ -31,7 +31,7 @@ func GiveUp(ctx context.Context, g *core.Group, receipt fsm.PopReceipt, deliveri
 		return err
 	}
 	retries := min(int64(max(record.Record(r).Message().ReconsumeTimes, 0))+int64(max(deliveries, 0)), math.MaxInt32)
-	letter := encodeLetter(r, offerDeadLetterTopic(g.Core, receipt.ConsumerGroup), int32(retries), reason)
+	letter := encodeLetter(r, offerDeadLetterTopic(g, receipt.ConsumerGroup), int32(retries), reason)
 	return g.Do(&fsm.DeadLetterPopped{PopReceipt: receipt, DeadLetter: letter}, nil)
 }
 

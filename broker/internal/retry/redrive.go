@@ -58,7 +58,7 @@ func redriveSome(ctx context.Context, g *core.Group, consumerGroup fsm.ConsumerG
 	if from >= below {
 		return 0, nil
 	}
-	if err := g.Core.CheckSpace(); err != nil {
+	if err := g.CheckSpace(); err != nil {
 		return 0, err
 	}
 	selection, err := g.Select(ctx, command.Cursor.Topic, 0, from, int(below-from), new(filter.Filter))
@@ -77,7 +77,7 @@ func redriveSome(ctx context.Context, g *core.Group, consumerGroup fsm.ConsumerG
 			m.Properties = m.Properties.Without(record.PropReconsumeTime, record.PropDeadLetterReason)
 			command.Copies.Records, records = record.Append(command.Copies.Records, &m), rest
 		}
-		g.Core.OfferTopic(core.NewTopic(protocol.RetryTopicPrefix+consumerGroup.Name, consumerGroup.RetryQueues))
+		g.OfferTopic(core.NewTopic(protocol.RetryTopicPrefix+consumerGroup.Name, consumerGroup.RetryQueues))
 		return g.Do(command, nil)
 	})
 	if err != nil {

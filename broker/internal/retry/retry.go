@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/timer"
@@ -41,21 +42,26 @@ func consumedAs(r record.Record) string {
 }
 
 // offerDeadLetterTopic submits a consumer group's to the groups that lack it, and returns its name.
-func offerDeadLetterTopic(c *core.Core, consumerGroup string) string {
+func offerDeadLetterTopic(g *core.Group, consumerGroup string) string {
 	topic := core.NewTopic(protocol.DeadLetterPrefix+consumerGroup, 1)
-	c.OfferTopic(topic)
+	g.OfferTopic(topic)
 	return topic.Name
 }
 
 // deadLetter addresses a message to a consumer group's dead-letter topic, and returns the command that stores it.
-func deadLetter(c *core.Core, consumerGroup string, m *record.Message) fsm.Command {
-	m.Topic, m.QueueID = offerDeadLetterTopic(c, consumerGroup), 0
+func deadLetter(g *core.Group, consumerGroup string, m *record.Message) fsm.Command {
+	m.Topic, m.QueueID = offerDeadLetterTopic(g, consumerGroup), 0
 	return timer.Command(*m, 0)
 }
 
 // Serve makes c treat sends to retry topics as retries, and store a pull's skipped messages before the consumer can move past them.
 func Serve(c *core.Core) {
-	c.AddSendRule(resend)
+	locks := core.DefineGathering(c, "retry/locks", func(_ context.Context, groups []*core.Group, consumerGroup string) (bool, error) {
+		return slices.ContainsFunc(groups, func(g *core.Group) bool { return g.Tables().HoldsLock(consumerGroup, c.Clock.Now().UnixMilli()) }), nil
+	})
+	c.AddSendRule(func(g *core.Group, send *core.Send, _ *core.Receipt) (fsm.Command, error) {
+		return resend(g, send, locks)
+	})
 	c.AddPullRule(func(ctx context.Context, g *core.Group, pull *core.Pull, pulled *core.Pulled) error {
 		return deadLetterSkipped(ctx, g, pull.ConsumerGroupQueue, pulled.Skipped)
 	})
@@ -89,15 +95,15 @@ func SendBack(ctx context.Context, g *core.Group, failure Failure) error {
 	if err := failure.check(g, r); err != nil || consumerGroup.RetryQueues == 0 { // which is how a group turns retries off
 		return err
 	}
-	if err := g.Core.CheckSpace(); err != nil {
+	if err := g.CheckSpace(); err != nil {
 		return err
 	}
 	m := Copy(r)
 	if failure.Level < 0 || exhausted(m.ReconsumeTimes, failure.MaxRetries, consumerGroup) {
-		return g.Do(deadLetter(g.Core, consumerGroup.Name, &m), nil)
+		return g.Do(deadLetter(g, consumerGroup.Name, &m), nil)
 	}
 	m.Topic = protocol.RetryTopicPrefix + consumerGroup.Name
-	g.Core.OfferTopic(core.NewTopic(m.Topic, consumerGroup.RetryQueues))
+	g.OfferTopic(core.NewTopic(m.Topic, consumerGroup.RetryQueues))
 	topic, _ := g.Tables().Topic(m.Topic)
 	m.QueueID = rand.Int32N(max(min(topic.ReadQueues, topic.WriteQueues), 1))
 	due := timer.LevelsOf(g.Core).Due(int64(failure.Level), g.Core.Clock.Now())
@@ -144,7 +150,7 @@ func exhausted(retry, maxRetries int32, consumerGroup fsm.ConsumerGroup) bool {
 
 // resend takes the plain send that a client makes to its retry topic when a send-back fails, or when
 // an orderly consumer gives a message up.
-func resend(g *core.Group, send *core.Send, _ *core.Receipt) (fsm.Command, error) {
+func resend(g *core.Group, send *core.Send, locks core.Gathering[string, bool]) (fsm.Command, error) {
 	name, ok := strings.CutPrefix(send.Topic, protocol.RetryTopicPrefix)
 	if !ok {
 		return nil, nil
@@ -169,11 +175,18 @@ func resend(g *core.Group, send *core.Send, _ *core.Receipt) (fsm.Command, error
 	if send.MaxReconsumeTimes != nil {
 		maxRetries = *send.MaxReconsumeTimes
 	}
-	// An orderly consumer retries in place, so what it sends here is given up whatever its count.
-	// Its locks may be in another group than the one that it picked for this send.
-	orderly := slices.ContainsFunc(g.Core.Groups(), func(g *core.Group) bool { return g.Tables().HoldsLock(name, g.Core.Clock.Now().UnixMilli()) })
-	if orderly || exhausted(send.ReconsumeTimes, maxRetries, consumerGroup) {
-		return deadLetter(g.Core, name, &send.Message), nil
+	if exhausted(send.ReconsumeTimes, maxRetries, consumerGroup) {
+		return deadLetter(g, name, &send.Message), nil
+	}
+	// An orderly consumer retries in place, so what it sends here is given up whatever its count. Its locks may be
+	// in another group than the one that it picked for this send. If that cannot be asked, the message is retried.
+	ctx, cancel := context.WithTimeout(context.Background(), locksTimeout)
+	defer cancel()
+	if held, _ := locks.Over(ctx, g.Core.Around(send.Topic), name); slices.Contains(held, true) {
+		return deadLetter(g, name, &send.Message), nil
 	}
 	return timer.Command(send.Message, due), nil
 }
+
+// locksTimeout bounds the wait for other nodes, which holds up the sender's connection.
+const locksTimeout = 500 * time.Millisecond

@@ -16,10 +16,10 @@ func DeadLetters(g *core.Group, q fsm.ConsumerGroupQueue, skipped core.SelectedL
 	if len(skipped) == 0 {
 		return nil, nil
 	}
-	if err := g.Core.CheckSpace(); err != nil {
+	if err := g.CheckSpace(); err != nil {
 		return nil, err
 	}
-	topic := offerDeadLetterTopic(g.Core, q.ConsumerGroup)
+	topic := offerDeadLetterTopic(g, q.ConsumerGroup)
 	letters := make([]fsm.Skipped, len(skipped))
 	for i, message := range skipped {
 		r, err := g.Store().Read(nil, q.Topic, q.Queue, message.Offset, message.Entry)

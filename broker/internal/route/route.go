@@ -26,15 +26,16 @@ type Table struct {
 }
 
 // Addresses returns where a group can be reached, best first and never none: at its leader, then at
-// the other nodes that serve, starting with this one. A node that is down or draining is left out,
+// its other holders, starting with this node. One that is down or draining is left out,
 // and so is a follower with a full disk, which may be behind.
-func (t *Table) Addresses(g *core.Group, listener int) []string {
-	leader, _ := g.Leader()
+func (t *Table) Addresses(g *core.Broker, listener int) []string {
+	leader := g.Leader()
+	holders := slices.DeleteFunc(slices.Clone(t.Core.Members.Peers()), func(peer nodeinfo.Peer) bool { return !g.HeldBy(peer.Name) })
 	rank := func(peer nodeinfo.Peer) int {
 		return slices.Index([]bool{peer.Name == leader, peer.Name == t.Core.NodeName, true}, true)
 	}
 	var addresses []string
-	for _, peer := range slices.SortedStableFunc(slices.Values(t.Core.Members.Peers()), func(x, y nodeinfo.Peer) int { return rank(x) - rank(y) }) {
+	for _, peer := range slices.SortedStableFunc(slices.Values(holders), func(x, y nodeinfo.Peer) int { return rank(x) - rank(y) }) {
 		if endpoint, ok := advertisedEndpoint(peer.Meta, listener); ok && (!peer.Full || peer.Name == leader) && peer.Alive && !peer.Draining {
 			addresses = append(addresses, endpoint.Address(endpoint.GroupPort(g.Index())))
 		}
@@ -47,7 +48,7 @@ func (t *Table) Addresses(g *core.Group, listener int) []string {
 }
 
 // ServedAt is a lookup.GroupsAt. A node that advertises a name may have any address.
-func (t *Table) ServedAt(host netip.AddrPort) []*core.Group {
+func (t *Table) ServedAt(host netip.AddrPort) []*core.Broker {
 	var endpoints []Endpoint
 	for _, peer := range t.Core.Members.Peers() {
 		for listener := range t.Listeners {
@@ -57,7 +58,7 @@ func (t *Table) ServedAt(host netip.AddrPort) []*core.Group {
 			}
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(t.Core.Groups()), func(g *core.Group) bool {
+	return slices.DeleteFunc(slices.Clone(t.Core.Brokers()), func(g *core.Broker) bool {
 		return !slices.ContainsFunc(endpoints, func(e Endpoint) bool { return e.GroupPort(g.Index()) == int(host.Port()) })
 	})
 }

@@ -39,7 +39,7 @@ func (r *resolver) resolve(name string) []netip.Addr {
 
 // StoreHost is the address in message ids, which tools dial to fetch the message. It has to be an
 // IP, so an advertised host name gives way to the address that the client reached.
-func (t *Table) StoreHost(g *core.Group, listener int, reached netip.Addr) netip.AddrPort {
+func (t *Table) StoreHost(g *core.Broker, listener int, reached netip.Addr) netip.AddrPort {
 	advertised := t.Listeners[listener].Advertise
 	ip, err := netip.ParseAddr(advertised.Host)
 	if err != nil {
@@ -50,7 +50,7 @@ func (t *Table) StoreHost(g *core.Group, listener int, reached netip.Addr) netip
 
 // MasterHost is the store host that tools are shown. They find a message's broker name by comparing it
 // with each master's address, which changes with the leader.
-func (t *Table) MasterHost(g *core.Group, listener int, storeHost netip.AddrPort) netip.AddrPort {
+func (t *Table) MasterHost(g *core.Broker, listener int, storeHost netip.AddrPort) netip.AddrPort {
 	address := t.Addresses(g, listener)[0]
 	if host, err := netip.ParseAddrPort(address); err == nil {
 		return host

@@ -40,7 +40,13 @@ type Call struct {
 
 // NewCall returns a request that has just arrived. The name is for the log.
 func (s *Session) NewCall(name string, credentials access.Credentials) Call {
-	return Call{Arrived: time.Now(), Set: s.set, name: name, session: s, ctx: s.ctx, group: s.Group.group, credentials: credentials}
+	var g *core.Group
+	if b := s.Group.broker; b != nil {
+		if g = b.Local(); g != nil && g != s.served.Load() {
+			s.served.Store(g)
+		}
+	}
+	return Call{Arrived: time.Now(), Set: s.set, name: name, session: s, ctx: s.ctx, group: g, credentials: credentials}
 }
 
 // EndWith is for a request that can end before its session does.

@@ -17,13 +17,13 @@ import (
 )
 
 // notOperations take no rights, or only what an operation has returned.
-var notOperations = []string{"Begin", "Reauthorize", "Deny", "Audit", "Admit", "EndWith", "ReadReceived", "CountReceived", "User", "Insist", "ReadPulled", "ReadPopped", "ReadMatches"}
+var notOperations = []string{"Begin", "Reauthorize", "Deny", "Audit", "Admit", "EndWith", "ReadReceived", "CountReceived", "User", "Insist", "ReadPulled", "ReadPopped", "ReadMatches", "IsServedHere"}
 
 // A method that is added to Call is tried too, so it cannot forget to authorize.
 func TestEveryOperationRefusesACallerWithoutRights(t *testing.T) {
 	coretest.Run(t, coretest.Config{}, func(t *testing.T, cluster *coretest.Cluster) {
 		session := &Session{set: &Set{core: cluster.Core, Logger: slog.New(slog.DiscardHandler)}, ctx: t.Context()}
-		session.Group = Group{cluster.Core.Groups()[0]}
+		session.Group = Group{cluster.Core.Brokers()[0]}
 		for method := range reflect.TypeFor[*Call]().Methods() {
 			if _, ofSet := reflect.TypeFor[*Set]().MethodByName(method.Name); ofSet && method.Name != "Admin" || slices.Contains(notOperations, method.Name) {
 				continue

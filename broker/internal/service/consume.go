@@ -41,12 +41,12 @@ func (c *Call) mayCommitWith(pull *core.Pull) bool {
 // ReadPulled calls use with the records that a pull found, which may be none. It must not keep them.
 func (c *Call) ReadPulled(pull *core.Pull, pulled *core.Pulled, use func(records []byte)) error {
 	if pulled.Moved || pulled.Status != core.Found {
-		c.countDelivery(pull.ConsumerGroupQueue, 0, 0)
+		c.countDelivery(c.group.Index(), pull.ConsumerGroupQueue, 0, 0)
 		use(nil)
 		return nil
 	}
 	return pulled.Read(c.ctx, core.Reading, func(records []byte) error {
-		if c.countDelivery(pull.ConsumerGroupQueue, len(pulled.Messages), len(records)); pull.ConsumerGroup == core.ToolsGroup {
+		if c.countDelivery(c.group.Index(), pull.ConsumerGroupQueue, len(pulled.Messages), len(records)); pull.ConsumerGroup == core.ToolsGroup {
 			records = c.forTools(records)
 		}
 		use(records)
@@ -55,13 +55,13 @@ func (c *Call) ReadPulled(pull *core.Pull, pulled *core.Pulled, use func(records
 }
 
 // countDelivery accounts for the answer to a pull or pop, which may be empty.
-func (c *Call) countDelivery(to fsm.ConsumerGroupQueue, messages, bytes int) {
+func (c *Call) countDelivery(group int, to fsm.ConsumerGroupQueue, messages, bytes int) {
 	var took time.Duration
 	if !c.Held {
 		took = time.Since(c.Arrived)
 	}
 	c.countOut(messages, bytes)
-	c.stats.Delivered(c.group, to, messages, bytes, took)
+	c.stats.Delivered(group, to, messages, bytes, took)
 }
 
 // Pop returns no batch if it found no message in time.
@@ -72,7 +72,7 @@ func (c *Call) Pop(request *pop.Request) (*pop.Batch, error) {
 	request.Session = c.session
 	batch, err := c.pops.Pop(c.ctx, c.group, request)
 	if batch == nil && err == nil {
-		c.countDelivery(request.ConsumerGroupQueue, 0, 0)
+		c.countDelivery(c.group.Index(), request.ConsumerGroupQueue, 0, 0)
 	}
 	return batch, err
 }
@@ -81,7 +81,7 @@ func (c *Call) Pop(request *pop.Request) (*pop.Batch, error) {
 func (c *Call) ReadPopped(request *pop.Request, batch *pop.Batch, use func(records []byte)) error {
 	return core.WithBuffer(func(buffer []byte) error {
 		return batch.Read(c.ctx, buffer, func(records []byte) {
-			c.countDelivery(request.ConsumerGroupQueue, len(batch.Deliveries), len(records))
+			c.countDelivery(c.group.Index(), request.ConsumerGroupQueue, len(batch.Deliveries), len(records))
 			use(records)
 		})
 	})

@@ -20,13 +20,16 @@ type FrontEnd interface {
 }
 
 // Group names a Raft group to a front end, which can use it only through a Call. The zero value is none.
-type Group struct{ group *core.Group }
+type Group struct{ broker *core.Broker }
 
 // Name returns the group's broker name.
-func (g Group) Name() string { return g.group.Name() }
+func (g Group) Name() string { return g.broker.Name() }
 
 // Index returns the group's position in the cluster, from 0.
-func (g Group) Index() int { return g.group.Index() }
+func (g Group) Index() int { return g.broker.Index() }
+
+// Relays is core.Broker.Relays.
+func (g Group) Relays() []string { return g.broker.Relays() }
 
 func (s *Set) eachFrontEnd(do func(FrontEnd) error) error {
 	for _, f := range s.frontEnds {

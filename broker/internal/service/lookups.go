@@ -136,7 +136,7 @@ func (c *Call) ReadMatches(matches *Matches, use func(records []byte)) error {
 }
 
 func (c *Call) masterHost() netip.AddrPort {
-	return c.routes.MasterHost(c.group, c.session.Listener, c.session.storeHost)
+	return c.routes.MasterHost(c.group.Broker, c.session.Listener, c.session.storeHost)
 }
 
 // forTools returns pulled records with the store host that a lookup gives.

@@ -20,21 +20,22 @@ func (c *Call) Send(send *core.Send, done func(*core.Receipt, error)) {
 		done(nil, err)
 		return
 	}
-	c.send(send, c.session.storeHost, done)
+	c.group.Send(c.ctx, send, c.counted(c.group.Broker, send, c.session.storeHost, done))
 }
 
 // Publish is Send to a queue that the broker picks, in the group that it returns.
 func (c *Call) Publish(send *core.Send, done func(*core.Receipt, error)) Group {
+	var b *core.Broker
 	err := c.authorizeSend(send)
 	if err == nil {
-		c.group, err = c.core.Pick(c.ctx, send)
+		b, err = c.core.Pick(c.ctx, send)
 	}
 	if err != nil {
 		done(nil, core.Unchanged(err))
 		return Group{}
 	}
-	c.send(send, c.routes.StoreHost(c.group, c.session.Listener, c.session.Local.Addr()), done)
-	return Group{c.group}
+	b.Send(c.ctx, send, c.counted(b, send, c.routes.StoreHost(b, c.session.Listener, c.session.Local.Addr()), done))
+	return Group{b}
 }
 
 func (c *Call) authorizeSend(send *core.Send) error {
@@ -45,16 +46,17 @@ func (c *Call) authorizeSend(send *core.Send) error {
 	return err
 }
 
-func (c *Call) send(send *core.Send, storeHost netip.AddrPort, done func(*core.Receipt, error)) {
+// counted gives a send its hosts, and returns a done that accounts for it.
+func (c *Call) counted(b *core.Broker, send *core.Send, storeHost netip.AddrPort, done func(*core.Receipt, error)) func(*core.Receipt, error) {
 	size := send.BodyBytes()
 	send.BornHost, send.StoreHost = c.session.Remote, storeHost
-	c.group.Send(c.ctx, send, func(receipt *core.Receipt, err error) {
-		if err == nil {
+	return func(receipt *core.Receipt, err error) {
+		if b.NoteOutcome(err); err == nil {
 			c.countIn(len(receipt.LogOffsets), size)
-			c.stats.Sent(c.group, send.Topic, len(receipt.LogOffsets), size, time.Since(c.Arrived))
+			c.stats.Sent(b, send.Topic, len(receipt.LogOffsets), size, time.Since(c.Arrived))
 		}
 		done(receipt, core.Unchanged(err))
-	})
+	}
 }
 
 // SendReply returns once the requester has the reply. Unlike RocketMQ, raftmq keeps no copy. So it takes
@@ -80,7 +82,21 @@ func (c *Call) Recall(topic, recallHandle string) (uniqueKey string, _ error) {
 	if err := cmp.Or(c.authorize(toUse(topic, fsm.Publish)), err); err != nil {
 		return "", err
 	}
-	return handle.UniqueKey, timer.Recall(c.ctx, cmp.Or(c.group, c.core.GroupNamed(handle.Broker), c.core.Groups()[0]), topic, handle)
+	b := cmp.Or(c.session.Group.broker, c.core.BrokerNamed(handle.Broker))
+	if b == nil {
+		return "", core.IllegalOperation.Errorf("the recall handle is not for topic %q on any broker name of this cluster", topic)
+	}
+	_, err = c.recall.In(c.ctx, b, recall{topic, handle})
+	return handle.UniqueKey, err
+}
+
+type recall struct {
+	Topic  string
+	Handle timer.Handle
+}
+
+func serveRecall(ctx context.Context, g *core.Group, r recall) (core.None, error) {
+	return core.None{}, timer.Recall(ctx, g, r.Topic, r.Handle)
 }
 
 // EndTransaction takes a verdict on a half message in the group with that index. Call it in the order of
@@ -98,7 +114,14 @@ func (c *Call) EndTransaction(group int, verdict transaction.Verdict, done func(
 		if previous != nil {
 			<-previous
 		}
-		c.transactions.End(context.WithoutCancel(c.ctx), c.core.Groups()[group], verdict, done)
+		ctx, b := context.WithoutCancel(c.ctx), c.core.BrokerAt(group)
+		if b == nil {
+			done(fsm.ErrNoHalf)
+		} else if g := b.Local(); g != nil {
+			c.transactions.End(ctx, g, verdict, done)
+		} else {
+			done(c.transactions.DecideIn(ctx, b, "", verdict))
+		}
 	}
 }
 
@@ -107,12 +130,12 @@ func (c *Call) Decide(topic string, group int, verdict transaction.Verdict) erro
 	if err := c.authorize(toUse(topic, fsm.Publish)); err != nil {
 		return err
 	}
-	g := c.core.GroupAt(group)
-	if g == nil {
+	b := c.core.BrokerAt(group)
+	if b == nil {
 		return fsm.ErrNoHalf
 	}
 	verdict.MaySend = c.maySend
-	return c.transactions.Decide(context.WithoutCancel(c.ctx), g, verdict)
+	return c.transactions.DecideIn(context.WithoutCancel(c.ctx), b, topic, verdict)
 }
 
 // maySend is for a caller who has been authenticated.

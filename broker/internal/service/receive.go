@@ -27,8 +27,7 @@ func (c *Call) ReadReceived(batch *pop.Batch) (records []record.Record, _ error)
 
 // CountReceived accounts for a batch that is about to be delivered.
 func (c *Call) CountReceived(request *pop.Receive, batch *pop.Batch) {
-	c.group = c.core.Groups()[batch.Group()]
-	c.countDelivery(fsm.ConsumerGroupQueue{Topic: batch.Topic, ConsumerGroup: request.ConsumerGroup, Queue: request.Queue}, len(batch.Deliveries), batch.Bytes())
+	c.countDelivery(batch.GroupIndex(), fsm.ConsumerGroupQueue{Topic: batch.Topic, ConsumerGroup: request.ConsumerGroup, Queue: request.Queue}, len(batch.Deliveries), batch.Bytes())
 }
 
 // Settle is pop.Service.Settle for each receipt, all at once.

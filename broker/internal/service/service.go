@@ -47,7 +47,7 @@ type Config struct {
 	settings.Values
 	// Given names those of them that count as set even at their defaults.
 	Given []string
-	// Topics are created at start, in each group that lacks them.
+	// Topics are created at start, unless some group has them.
 	Topics []Topic
 	// Secret, unless empty, is the built-in administrator's password.
 	Secret string
@@ -85,6 +85,8 @@ type Set struct {
 	pops         *pop.Service
 	transactions *transaction.Service
 	admin        *admin.Services
+	recall       core.Operation[recall, core.None]
+	state        *metrics.State
 
 	countIn, countOut func(messages, bytes int)
 	lastDenial        atomic.Int64 // when one was logged, in Unix ns
@@ -114,6 +116,8 @@ func New(c *core.Core, config Config, askFlags AskFlags) *Set {
 	retry.Serve(c)
 	s.pops, s.transactions = pop.Serve(c), transaction.Serve(c)
 	timer.Serve(c)
+	s.recall = core.Define(c, "timer/recall", serveRecall).Once()
+	s.state = metrics.NewState(c, s.routedSessions.Load)
 	reply.Serve(c)
 	retention.Serve(c, config.Metrics)
 	s.admin = &admin.Services{
@@ -135,8 +139,8 @@ func (s *Set) Level() int { return s.core.Metadata.Tables().Level() }
 // MaxMessageBytes returns the limit on a body.
 func (s *Set) MaxMessageBytes() int { return s.core.Settings().MaxMessageBytes }
 
-// GroupCount returns how many groups the cluster has.
-func (s *Set) GroupCount() int { return len(s.core.Groups()) }
+// GroupCount returns how many groups the cluster has, or has had.
+func (s *Set) GroupCount() int { return len(s.core.Metadata.Roster().Groups) }
 
 // SetFlags replaces Config.Values and Config.Given while the node runs.
 func (s *Set) SetFlags(values settings.Values, given []string) {

@@ -38,7 +38,7 @@ type Connection struct {
 }
 
 // routed reports whether the client came by a route, and so may send heartbeats.
-func (c *Connection) routed() bool { return c.AnyGroup || c.Group.group != nil }
+func (c *Connection) routed() bool { return c.AnyGroup || c.Group.broker != nil }
 
 // Session is a client's connection, whatever its protocol.
 type Session struct {
@@ -54,13 +54,15 @@ type Session struct {
 	// lastVerdict closes once the latest verdict on a transaction is submitted.
 	lastVerdict chan struct{}
 	receiver    pop.Receiver
+	// served is the replica that took its latest request, until it is relayed.
+	served atomic.Pointer[core.Group]
 }
 
 // Connect begins a session. The front end calls End when the connection has closed.
 func (s *Set) Connect(client Client, connection Connection) *Session {
 	session := &Session{Client: client, Connection: connection, set: s}
 	session.ctx, session.end = context.WithCancel(core.WithClient(context.Background()))
-	if g := connection.Group.group; g != nil {
+	if g := connection.Group.broker; g != nil {
 		session.storeHost = s.routes.StoreHost(g, connection.Listener, connection.Local.Addr())
 	}
 	if connection.routed() {

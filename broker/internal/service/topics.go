@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/raftmq/raftmq/broker/internal/access"
+	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/stats"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/protocol"
@@ -39,7 +40,7 @@ func (c *Call) Route(topic string, foresee bool) (brokers []Broker, _ error) {
 	}
 	places, err := c.core.Route(c.ctx, topic, foresee)
 	for _, place := range places {
-		brokers = append(brokers, Broker{place.Group.Name(), c.routes.Addresses(place.Group, c.session.Listener), place.Topic})
+		brokers = append(brokers, Broker{place.Broker.Name(), c.routes.Addresses(place.Broker, c.session.Listener), place.Topic})
 	}
 	return brokers, err
 }
@@ -57,7 +58,7 @@ func (c *Call) Locate(topic string) (places []Place, _ error) {
 	}
 	found, _, err := c.core.Locate(c.ctx, topic)
 	for _, place := range found {
-		places = append(places, Place{Group{place.Group}, place.Topic})
+		places = append(places, Place{Group{place.Broker}, place.Topic})
 	}
 	return places, err
 }
@@ -67,7 +68,7 @@ func (c *Call) Brokers() (brokers []Broker, _ error) {
 	if err := c.Authenticate(); err != nil {
 		return nil, err
 	}
-	for _, g := range c.core.Groups() {
+	for _, g := range c.core.Brokers() {
 		brokers = append(brokers, Broker{Name: g.Name(), Addresses: c.routes.Addresses(g, c.session.Listener)})
 	}
 	return brokers, nil
@@ -81,20 +82,17 @@ func (c *Call) TopicNames(wanted func(topic fsm.Topic, system bool) bool) ([]str
 	if err := c.MayListTopics(); err != nil {
 		return nil, err
 	}
-	err, names := c.core.RefreshAll(c.ctx), []string{}
-	for _, g := range c.core.Groups() {
-		topics := g.Tables().Topics()
-		if template, ok := c.core.Template(); ok {
-			topics = append(topics, template)
-		}
-		for _, topic := range topics {
-			if wanted(topic, g.IsSystemTopic(topic.Name)) {
-				names = append(names, topic.Name)
-			}
+	err, names := c.core.RefreshPlaces(c.ctx), []string{}
+	if template, ok := c.core.Template(); ok && wanted(template, true) {
+		names = append(names, template.Name)
+	}
+	for _, name := range c.core.TopicNames() {
+		if slices.ContainsFunc(c.core.Places(name), func(p core.Place) bool { return wanted(p.Topic, p.Broker.IsSystemTopic(name)) }) {
+			names = append(names, name)
 		}
 	}
 	slices.Sort(names)
-	return slices.Compact(names), err
+	return names, err
 }
 
 // toInspect admits either right, or any administrator, to operations that show only settings and offsets.

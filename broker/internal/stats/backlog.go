@@ -126,16 +126,16 @@ func (s *Scan) spend(bytes int) bool {
 }
 
 // WaitingRetries counts a consumer group's failed messages whose next attempt is not yet due.
-func WaitingRetries(c *core.Core, consumerGroup string) (count int64) {
-	for _, g := range c.Groups() {
+func WaitingRetries(groups []*core.Group, consumerGroup string) (count int64) {
+	for _, g := range groups {
 		count += int64(g.Tables().TimersOn(protocol.RetryTopicPrefix + consumerGroup))
 	}
 	return count
 }
 
 // DeadLetters counts those of a consumer group that have not been redriven.
-func DeadLetters(c *core.Core, consumerGroup string) (count int64) {
-	for _, g := range c.Groups() {
+func DeadLetters(groups []*core.Group, consumerGroup string) (count int64) {
+	for _, g := range groups {
 		from, to := retry.Waiting(g, consumerGroup)
 		count += int64(to - from)
 	}

@@ -184,14 +184,3 @@ func (s *Scan) positionsOf(consumerGroup string) []Position {
 	}
 	return s.positions
 }
-
-// TopicNames returns the topics that any group has, sorted.
-func TopicNames(c *core.Core) (names []string) {
-	for _, g := range c.Groups() {
-		for _, topic := range g.Tables().Topics() {
-			names = append(names, topic.Name)
-		}
-	}
-	slices.Sort(names)
-	return slices.Compact(names)
-}

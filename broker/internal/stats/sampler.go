@@ -2,7 +2,9 @@ package stats
 
 import (
 	"maps"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
@@ -12,31 +14,51 @@ import (
 // sampler feeds the groups' meters. It reads the positions on only those topics that have changed.
 type sampler struct {
 	core *core.Core
+	// latest can be read while a disk that hangs holds up a sample.
+	latest atomic.Pointer[map[int]api.Sample]
 	// mu guards groups and their meters. It is not held while positions are read, which may wait for memory or the disk.
 	mu     sync.Mutex
-	groups []*tracker
+	groups map[int]*tracker
 	// These are of the last sample.
 	members map[string]members
 	starts  uint64
-	lags    map[string]int64 // by topic, unless 0
 }
 
-func newSampler(c *core.Core) *sampler { return &sampler{core: c, lags: map[string]int64{}} }
+func newSampler(c *core.Core) *sampler { return &sampler{core: c, groups: map[int]*tracker{}} }
 
-// sample takes the replicas as they are, and the rows that the nodes have counted since the last one.
-func (s *sampler) sample(now time.Time, scan *Scan, rows []row) api.Sample {
-	changed := map[string]bool{}
-	sample := s.measure(now, scan, rows, changed)
-	sample.Lag = s.lag(scan, changed)
-	return sample
+// sample takes the replicas as they are, and the rows that the nodes have counted since the last one. It returns
+// the figures of each group that this node serves, by its index.
+func (s *sampler) sample(now time.Time, scan *Scan, rows []row) map[int]api.Sample {
+	changed, groups := map[string]bool{}, s.core.Groups()
+	samples := s.measure(now, groups, scan, rows, changed)
+	s.readLags(groups, scan, changed)
+	for index, f := range s.groups {
+		sample := samples[index]
+		for _, lag := range f.lags {
+			sample.Lag += lag
+		}
+		samples[index] = sample
+	}
+	s.latest.Store(&samples)
+	return samples
+}
+
+func (s *sampler) latestSamples() map[int]api.Sample {
+	if samples := s.latest.Load(); samples != nil {
+		return *samples
+	}
+	return nil
 }
 
 // measure feeds the meters, and adds the topics whose positions may have changed.
-func (s *sampler) measure(now time.Time, scan *Scan, rows []row, changed map[string]bool) api.Sample {
+func (s *sampler) measure(now time.Time, groups []*core.Group, scan *Scan, rows []row, changed map[string]bool) map[int]api.Sample {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, g := range s.core.Groups()[len(s.groups):] {
-		s.groups = append(s.groups, newTracker(g))
+	maps.DeleteFunc(s.groups, func(_ int, f *tracker) bool { return !slices.Contains(groups, f.group) })
+	for _, g := range groups {
+		if s.groups[g.Index()] == nil {
+			s.groups[g.Index()] = newTracker(g)
+		}
 	}
 	starts := s.core.Metadata.Tables().StartsRevision()
 	otherReaders := starts != s.starts || !maps.EqualFunc(scan.groups, s.members, members.equal)
@@ -52,30 +74,29 @@ func (s *sampler) measure(now time.Time, scan *Scan, rows []row, changed map[str
 	for _, r := range rows {
 		s.count(r, scan)
 	}
-	sample := api.Sample{Time: now}
-	for _, f := range s.groups {
+	samples := map[int]api.Sample{}
+	for index, f := range s.groups {
 		stored, delivered := f.meter.end(now)
-		sample.StoredPerSecond += stored
-		sample.ConsumedPerSecond += delivered
+		samples[index] = api.Sample{Time: now, StoredPerSecond: stored, ConsumedPerSecond: delivered}
 	}
-	return sample
+	return samples
 }
 
 func (s *sampler) with(g *core.Group, use func(*meter)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if g.Index() < len(s.groups) {
-		use(s.groups[g.Index()].meter)
+	if f := s.groups[g.Index()]; f != nil {
+		use(f.meter)
 	}
 }
 
 // count adds a row to its meter. Of a topic or consumer group that has gone, only the sums tell.
 func (s *sampler) count(r row, scan *Scan) {
 	of := r.Subject
-	if of.Index < 0 || of.Index >= len(s.groups) || r.Counts == nil {
+	f := s.groups[of.Index]
+	if f == nil || r.Counts == nil {
 		return
 	}
-	f := s.groups[of.Index]
 	if _, exists := f.topics[of.Topic]; !exists || of.ConsumerGroup != "" && !scan.Covers(of.ConsumerGroup) {
 		of = subject{}
 	}
@@ -84,17 +105,17 @@ func (s *sampler) count(r row, scan *Scan) {
 	}
 }
 
-func (s *sampler) lag(scan *Scan, changed map[string]bool) (sum int64) {
+func (s *sampler) readLags(groups []*core.Group, scan *Scan, changed map[string]bool) {
 	for name := range changed {
-		delete(s.lags, name)
-		for _, positions := range scan.Topic(name, s.core.Groups()...) {
-			if lag := scan.Lag(positions); lag > 0 {
-				s.lags[name] += lag
+		for _, f := range s.groups {
+			delete(f.lags, name)
+		}
+		for _, positions := range scan.Topic(name, groups...) {
+			for _, p := range positions {
+				if lag := scan.Backlog(p).Lag; lag > 0 {
+					s.groups[p.In.Index()].lags[name] += lag
+				}
 			}
 		}
 	}
-	for _, lag := range s.lags {
-		sum += lag
-	}
-	return sum
 }

@@ -47,6 +47,14 @@ func randomCommand(random *rand.Rand) fsm.Command {
 	return &fsm.Append{Message: &record.Message{Topic: q.Topic, QueueID: q.Queue, Body: []byte("x")}}
 }
 
+func commit(g *core.Group, command fsm.Command) error {
+	switch command.(type) {
+	case *fsm.PutConsumerGroup, *fsm.DeleteConsumerGroup, *fsm.Join, *fsm.Leave, *fsm.PutStarts:
+		return g.Core.Metadata.Do(command, nil)
+	}
+	return g.Do(command, nil)
+}
+
 // lagByDefinition asks about every name that randomCommand uses.
 func lagByDefinition(g *core.Group) (lag int64) {
 	f, metadata := g.Tables(), g.Core.Metadata.Tables()
@@ -76,10 +84,10 @@ func TestSkippingUnchangedTopicsMissesNothing(t *testing.T) {
 		s, lagged := newSampler(g.Core), 0
 		for round := range 300 {
 			for range 1 + random.IntN(3) {
-				g.Submit(randomCommand(random), nil, func(error) {}) // some are refused
+				_ = commit(g, randomCommand(random)) // some are refused
 			}
 			require.NoError(t, g.RefreshQueues(t.Context()))
-			sample := s.sample(time.Now(), ScanAll(t.Context(), g.Core), nil)
+			sample := s.sample(time.Now(), ScanAll(t.Context(), g.Core), nil)[0]
 			require.Equal(t, lagByDefinition(g), sample.Lag, "round %d", round)
 			lagged += int(min(sample.Lag, 1))
 		}
@@ -94,7 +102,7 @@ func TestWhatAReplicaCatchesUpOnIsNoTraffic(t *testing.T) {
 		storeOne := func() float64 {
 			require.NoError(t, g.Do(&fsm.Append{Message: &record.Message{Topic: "t", Body: []byte("x")}}, nil))
 			require.NoError(t, g.RefreshQueues(t.Context()))
-			return s.sample(time.Now(), ScanAll(t.Context(), g.Core), nil).StoredPerSecond
+			return s.sample(time.Now(), ScanAll(t.Context(), g.Core), nil)[0].StoredPerSecond
 		}
 		require.NoError(t, g.Do(&fsm.PutTopic{Topic: core.NewTopic("t", 1)}, nil))
 		require.Zero(t, storeOne(), "at the start")
@@ -121,11 +129,13 @@ func TestAScanThatCannotReadHoldsUpNoFigureAndCountsEveryMessage(t *testing.T) {
 			},
 			&fsm.Append{Message: &record.Message{Topic: "t", Body: []byte("unwanted")}},
 		} {
-			require.NoError(t, g.Do(command, nil))
+			require.NoError(t, commit(g, command))
 		}
 		require.NoError(t, g.RefreshQueues(t.Context()))
+		s.groups[0] = newTracker(g)
 		lag := func(ctx context.Context) int64 {
-			return s.lag(ScanAll(ctx, g.Core), map[string]bool{"t": true})
+			s.readLags(g.Core.Groups(), ScanAll(ctx, g.Core), map[string]bool{"t": true})
+			return s.groups[0].lags["t"]
 		}
 		ended, end := context.WithCancel(t.Context())
 		end()
@@ -140,7 +150,7 @@ func TestAScanThatCannotReadHoldsUpNoFigureAndCountsEveryMessage(t *testing.T) {
 		ctx, giveUp := context.WithCancel(t.Context())
 		defer giveUp()
 		sampled := make(chan int64, 1)
-		go func() { sampled <- s.sample(time.Now(), ScanAll(ctx, g.Core), nil).Lag }()
+		go func() { sampled <- s.sample(time.Now(), ScanAll(ctx, g.Core), nil)[0].Lag }()
 		require.Eventually(t, func() bool { return g.Core.AwaitingAdmission() == 1 }, time.Minute, time.Millisecond)
 		require.True(t, s.mu.TryLock(), "the meters are locked")
 		s.mu.Unlock()

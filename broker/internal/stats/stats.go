@@ -6,6 +6,7 @@ package stats
 import (
 	"context"
 	"encoding/json"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -45,7 +46,9 @@ func New(c *core.Core) *Service {
 		if err := json.Unmarshal(request, &after); err != nil {
 			return nil, err
 		}
-		return json.Marshal(s.Traffic.read(after, time.Now()))
+		read := s.Traffic.read(after, time.Now())
+		read.Groups = s.sampler.latestSamples()
+		return json.Marshal(read)
 	})
 	return s
 }
@@ -61,20 +64,29 @@ func (s *Service) Sample(ctx context.Context) {
 	s.sampling.Lock()
 	defer s.sampling.Unlock()
 	now := time.Now()
-	rows := s.readTraffic(ctx)
+	rows, groups := s.readTraffic(ctx)
 	if len(s.history) == 0 { // only Sample writes it
 		rows = nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, ScanTimeout)
 	defer cancel()
-	sample := s.sampler.sample(now, ScanAll(ctx, s.core), rows)
+	if len(s.history) > 0 {
+		_ = s.core.RefreshReaders(ctx) // without it, a consumer group that never subscribes may lack some of its lag
+	}
+	maps.Copy(groups, s.sampler.sample(now, ScanAll(ctx, s.core), rows))
+	sample := api.Sample{Time: now}
+	for _, index := range slices.Sorted(maps.Keys(groups)) {
+		sample.StoredPerSecond += groups[index].StoredPerSecond
+		sample.ConsumedPerSecond += groups[index].ConsumedPerSecond
+		sample.Lag += groups[index].Lag
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.history = append(s.history[max(0, len(s.history)+1-historySamples):], sample)
 }
 
-// readTraffic returns what the nodes have counted since the last call.
-func (s *Service) readTraffic(ctx context.Context) []row {
+// readTraffic returns what the nodes have counted since the last call, and the others' latest samples by group.
+func (s *Service) readTraffic(ctx context.Context) ([]row, map[int]api.Sample) {
 	ctx, cancel := context.WithTimeout(ctx, trafficTimeout)
 	defer cancel()
 	peers, self := s.core.Members.Peers(), s.core.NodeName
@@ -88,12 +100,14 @@ func (s *Service) readTraffic(ctx context.Context) []row {
 	own := s.Traffic.read(s.read[self], time.Now())
 	asking.Wait()
 	s.read[self] = own.Last
+	groups := map[int]api.Sample{}
 	for i, r := range readings {
 		if r.Last != 0 {
 			s.read[peers[i].Name], own.Rows = r.Last, append(own.Rows, r.Rows...)
+			maps.Copy(groups, r.Groups)
 		}
 	}
-	return own.Rows
+	return own.Rows, groups
 }
 
 // readPeer returns the zero reading if the node does not answer.

@@ -14,6 +14,7 @@ type tracker struct {
 	meter *meter
 	// These are of the last sample.
 	topics  map[string]topicState
+	lags    map[string]int64 // by topic, unless 0
 	changes uint64
 	timers  int
 	stale   bool
@@ -37,7 +38,7 @@ type topicState struct {
 }
 
 func newTracker(g *core.Group) *tracker {
-	t := &tracker{group: g, meter: newMeter(), topics: map[string]topicState{}, events: events{topics: map[string]bool{}}}
+	t := &tracker{group: g, meter: newMeter(), topics: map[string]topicState{}, lags: map[string]int64{}, events: events{topics: map[string]bool{}}}
 	g.Watch(t.note)
 	return t
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/api"
 )
 
 const (
@@ -41,6 +42,8 @@ type page struct {
 type reading struct {
 	Last int64
 	Rows []row
+	// Groups has the latest sample of each group that the node serves, by its index.
+	Groups map[int]api.Sample `json:",omitempty"`
 }
 
 // Slowest are the longest times that this node has taken over a send, and over a pull or pop that it did not hold.
@@ -61,7 +64,7 @@ func newTraffic() *Traffic {
 }
 
 // Sent counts an acknowledged send.
-func (t *Traffic) Sent(g *core.Group, topic string, messages, bytes int, took time.Duration) {
+func (t *Traffic) Sent(g *core.Broker, topic string, messages, bytes int, took time.Duration) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	c := t.countsOf(subject{g.Index(), topic, ""})
@@ -74,22 +77,22 @@ func (t *Traffic) Sent(g *core.Group, topic string, messages, bytes int, took ti
 }
 
 // Delivered counts the answer to a pull or pop, unless a tool was only looking.
-func (t *Traffic) Delivered(g *core.Group, to fsm.ConsumerGroupQueue, messages, bytes int, took time.Duration) {
+func (t *Traffic) Delivered(group int, to fsm.ConsumerGroupQueue, messages, bytes int, took time.Duration) {
 	if to.ConsumerGroup == core.ToolsGroup {
 		return
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if messages == 0 {
-		t.countsOf(subject{Index: g.Index()})[Misses]++
+		t.countsOf(subject{Index: group})[Misses]++
 		return
 	}
-	c := t.countsOf(subject{g.Index(), to.Topic, to.ConsumerGroup})
+	c := t.countsOf(subject{group, to.Topic, to.ConsumerGroup})
 	c[Hits]++
 	c[Delivered] += int64(messages)
 	c[DeliveredBytes] += int64(bytes)
-	if slowest := t.slowest[g.Index()]; took > slowest.Delivery {
-		t.slowest[g.Index()] = Slowest{slowest.Send, took}
+	if slowest := t.slowest[group]; took > slowest.Delivery {
+		t.slowest[group] = Slowest{slowest.Send, took}
 	}
 }
 

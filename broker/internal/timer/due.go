@@ -130,7 +130,7 @@ func Serve(c *core.Core) {
 		return Command(send.Message, due), nil
 	})
 	c.OnGroup(func(g *core.Group) {
-		c.Go(newScheduler(g).run)
-		c.Every(time.Second, func(ctx context.Context) { rewind(ctx, g) })
+		g.Go(newScheduler(g).run)
+		g.Every(time.Second, func(ctx context.Context) { rewind(ctx, g) })
 	})
 }

@@ -63,7 +63,7 @@ func (c *scheduler) run(ctx context.Context) {
 // flight, so that live sends take turns with any number of timers.
 func (c *scheduler) tick(ctx context.Context) (time.Duration, error) {
 	var from fsm.Waiting
-	for c.group.IsLeader() && c.group.Core.Capacity.HasSpaceToDeliver() && ctx.Err() == nil {
+	for c.group.IsLeader() && c.group.Core.Capacity.HasSpaceToDeliver(c.group.Index()) && ctx.Err() == nil {
 		if !c.current && c.group.Tables().TimerCount() > 0 {
 			if err := c.group.Refresh(ctx); err != nil {
 				return 0, err

@@ -165,7 +165,7 @@ func (s *Service) giveUp(g *core.Group, half fsm.Half, m record.Message) error {
 		With(record.PropRealQueueID, strconv.Itoa(int(m.QueueID))).
 		With(record.PropTransactionCheckTimes, strconv.Itoa(half.Checks))
 	m.Topic, m.QueueID = protocol.GivenUpTopic, 0
-	s.core.OfferTopic(core.NewTopic(m.Topic, 1))
+	g.OfferTopic(core.NewTopic(m.Topic, 1))
 	err := g.Do(&fsm.Decide{Half: half.ID, Record: core.Encode(m, record.TransactionNone)}, nil)
 	if errors.Is(err, fsm.ErrNoHalf) { // a verdict came first
 		return nil

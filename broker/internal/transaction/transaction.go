@@ -30,16 +30,18 @@ const (
 type Service struct {
 	core     *core.Core
 	resuming iosync.Mutex
+	decide   core.Operation[relayedVerdict, string]
 }
 
 // Serve makes c store transactional sends as half messages, and check back in the groups that it leads.
 func Serve(c *core.Core) *Service {
 	s := &Service{core: c}
+	s.decide = core.Define(c, "transaction/decide", s.serveRelayed)
 	c.AddSendRule(s.prepare)
 	c.Network.Handle(checkService, s.askLocally)
 	c.OnGroup(func(g *core.Group) {
 		plan := &schedule{}
-		c.Every(checkTick, func(ctx context.Context) { s.checkBack(ctx, g, plan) })
+		g.Every(checkTick, func(ctx context.Context) { s.checkBack(ctx, g, plan) })
 	})
 	return s
 }
@@ -81,7 +83,7 @@ type Verdict struct {
 	Half     store.LogOffset
 	Commit   bool
 	// MaySend refuses a topic that the producer has no right to.
-	MaySend func(topic string) error
+	MaySend func(topic string) error `json:"-"`
 }
 
 // End waits for memory, submits a verdict and returns, so that verdicts take effect in the order of the calls. It calls
@@ -177,7 +179,7 @@ func (s *Service) decision(g *core.Group, verdict Verdict) (*fsm.Decide, error) 
 func (s *Service) Resume(ctx context.Context, g *core.Group, givenUp store.LogOffset) error {
 	s.resuming.Lock()
 	defer s.resuming.Unlock()
-	if err := cmp.Or(s.core.CheckSpace(), g.RefreshQueues(ctx)); err != nil {
+	if err := cmp.Or(g.CheckSpace(), g.RefreshQueues(ctx)); err != nil {
 		return err
 	}
 	if _, undecided := g.Tables().Half(givenUp); undecided {

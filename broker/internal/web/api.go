@@ -15,6 +15,7 @@ import (
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/service"
 	"github.com/raftmq/raftmq/internal/api"
+	"github.com/raftmq/raftmq/internal/protocol"
 )
 
 const (
@@ -110,7 +111,7 @@ func (a *API) run(r *request, route apiRoute) (result any, err error) {
 	select {
 	case a.slots <- struct{}{}:
 		defer func() { <-a.slots }()
-		if err := checkReach(r.admin, route); err != nil {
+		if err := checkReach(r.admin, route, r.name); err != nil {
 			return nil, core.Unchanged(err)
 		}
 		return route.serve(r)
@@ -120,11 +121,16 @@ func (a *API) run(r *request, route apiRoute) (result any, err error) {
 }
 
 // checkReach fails unless the groups that a change needs can commit, so that it is refused before it begins.
-func checkReach(a *admin.Admin, route apiRoute) error {
-	if route.method == http.MethodGet {
+func checkReach(a *admin.Admin, route apiRoute, name string) error {
+	switch {
+	case route.method == http.MethodGet:
 		return nil
+	case strings.HasPrefix(route.path, "/topics"):
+		return a.CheckCommits(name)
+	case strings.HasPrefix(route.path, "/consumer-groups"):
+		return a.CheckCommits(protocol.RetryTopicPrefix + name)
 	}
-	return a.CheckCommits(strings.HasPrefix(route.path, "/topics") || strings.HasPrefix(route.path, "/consumer-groups"))
+	return a.CheckCommits()
 }
 
 var statuses = map[core.Kind]int{

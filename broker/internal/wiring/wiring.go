@@ -13,36 +13,39 @@ import (
 
 // NewCore returns a Core on a node.
 func NewCore(node *cluster.Node, log *slog.Logger) *core.Core {
-	return core.New(metadata{raftLog{node.Directory().Metadata()}, node}, directory{node}, core.Environment{
+	return core.New(metadata{node.Directory().Metadata(), node}, directory{node}, core.Environment{
 		NodeName: node.Name(), Clock: node.Clock(), Network: node.Network(), Members: node.Members(),
 		Disk: node.Volume(), Capacity: node.Capacity(), Health: node.Health(),
 		Status: func(ctx context.Context) any { return node.Status(ctx) }, OnDrain: node.Drainer().OnDrain,
 	}, log)
 }
 
-type raftLog struct{ *cluster.Group }
-
-func (raftLog) MayCommit(err error) bool   { return errors.Is(err, cluster.ErrUnknown) }
-func (l raftLog) WhenOpened(opened func()) { l.OnOpen(func(*fsm.FSM) { opened() }) }
+func mayCommit(err error) bool { return errors.Is(err, cluster.ErrUnknown) }
 
 type metadata struct {
-	raftLog
+	*cluster.Metadata
 	node *cluster.Node
 }
 
+func (metadata) MayCommit(err error) bool   { return mayCommit(err) }
+func (m metadata) WhenOpened(opened func()) { m.OnOpen(func(*fsm.FSM) { opened() }) }
 func (m metadata) Tables() fsm.MetadataView { return m.FSM().MetadataView }
 func (m metadata) Roster() fsm.Roster       { return m.node.Roster() }
 func (m metadata) RestoredAt() int64        { return cluster.RestoredAt(m.Roster().ClusterID) }
 
-type group struct{ raftLog }
+type group struct{ *cluster.Group }
 
-func (g group) Tables() fsm.GroupView { return g.FSM().GroupView }
+func (group) MayCommit(err error) bool   { return mayCommit(err) }
+func (g group) WhenOpened(opened func()) { g.OnOpen(func(*fsm.FSM) { opened() }) }
+func (g group) Tables() fsm.GroupView    { return g.FSM().GroupView }
 
 type directory struct{ *cluster.Node }
 
 func (d directory) Groups() (groups []core.GroupLog) {
-	for _, g := range d.Directory().All() {
-		groups = append(groups, group{raftLog{g}})
+	for _, g := range d.Directory().Served() {
+		groups = append(groups, group{g})
 	}
 	return groups
 }
+
+func (d directory) Leader(group int) string { return d.Directory().Leader(group) }

@@ -25,7 +25,7 @@ func TestCoreRunsOnRaft(t *testing.T) {
 	c.SetSettings(core.Settings{})
 	c.Start()
 	defer c.Close()
-	require.Eventually(t, func() bool { return c.RefreshAll(t.Context()) == nil }, time.Minute, time.Millisecond)
+	require.Eventually(t, func() bool { return c.RefreshPlaces(t.Context()) == nil }, time.Minute, time.Millisecond)
 
 	require.NoError(t, c.PutConsumerGroup(t.Context(), "g", func(*fsm.ConsumerGroup) error { return nil }))
 	require.NoError(t, c.Metadata.Refresh(t.Context()))

@@ -1,6 +1,6 @@
 // Package backup keeps a backup's directory:
 //
-//	manifest                 version (1) | roster, time, each group's checkpoint | CRC-32 of both (4)
+//	manifest                 version (1) | roster, time, each group's checkpoint, in version 2 the metadata's | CRC-32 of both (4)
 //	groups/<index>/<offset>  a CommitLog segment, at least as far as the checkpoint goes
 //
 // Segments only grow, and the manifest is replaced last, so an interrupted backup leaves the one before whole.
@@ -27,14 +27,16 @@ const (
 	groupsDir    = "groups"
 )
 
-var envelope = disk.Envelope{Version: 1}
+var envelope = disk.Envelope{Version: 2, Oldest: 1}
 
 // Manifest says what a backup holds.
 type Manifest struct {
 	Roster fsm.Roster
 	Time   int64 // Unix ms
-	// Checkpoints has one for each of the roster's groups.
+	// Checkpoints has one for each of the roster's groups. A retired group's is empty.
 	Checkpoints [][]byte
+	// Metadata is the metadata group's, if the roster has one.
+	Metadata []byte
 }
 
 // Fields implements codec.Value.
@@ -42,9 +44,20 @@ func (m *Manifest) Fields(c *codec.Coder) {
 	m.Roster.Fields(c)
 	codec.Int(c, &m.Time)
 	codec.Slice(c, &m.Checkpoints, codec.Bytes)
-	if len(m.Checkpoints) != len(m.Roster.Groups) || m.Roster.SegmentBytes <= 0 {
+	if c.Added(2, len(m.Metadata) > 0) {
+		codec.Bytes(c, &m.Metadata)
+	}
+	if len(m.Checkpoints) != len(m.Roster.Groups) || len(m.Checkpoints) == 0 || m.Roster.SegmentBytes <= 0 {
 		c.Fail("the manifest contradicts itself")
 	}
+}
+
+// Checkpoint returns a group's, which may be the metadata group.
+func (m *Manifest) Checkpoint(index int) []byte {
+	if index == fsm.MetadataIndex {
+		return m.Metadata
+	}
+	return m.Checkpoints[index]
 }
 
 // Encode returns the manifest as it is stored and sent.
@@ -142,7 +155,7 @@ func (d *Dir) Commit(next Manifest) error {
 	for group, kept := range ranges {
 		entries, _ := os.ReadDir(d.groupPath(group)) // a group without messages has none
 		for _, entry := range entries {
-			if path := filepath.Join(d.groupPath(group), entry.Name()); path < d.segmentPath(group, kept.From) {
+			if path := filepath.Join(d.groupPath(group), entry.Name()); path < d.segmentPath(group, kept.From) || next.Roster.Groups[group].Retired {
 				err = errors.Join(err, os.Remove(path))
 			}
 		}

@@ -3,11 +3,13 @@
 //	lock                     held while a process uses the directory
 //	node.db                  the State, in raft-boltdb
 //	ballast                  space to give back when the disk runs out
-//	groups/<index>/          one replica
+//	groups/<index>/          one replica; groups/metadata/ is that of the metadata group
+//	removed/                 a replica that is being deleted
 //	damaged/<index>/         that group's latest replica to have been set aside
 package datadir
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -17,6 +19,7 @@ import (
 	"strconv"
 	"sync"
 
+	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/disk"
 	"github.com/raftmq/raftmq/internal/iosync"
 )
@@ -159,7 +162,14 @@ func (d *Dir) Update(change func(*State) error) error {
 func (d *Dir) groups() string { return filepath.Join(d.path, groupsDir) }
 
 // Group returns the folder of a group's replica.
-func (d *Dir) Group(index int) string { return filepath.Join(d.groups(), strconv.Itoa(index)) }
+func (d *Dir) Group(index int) string { return filepath.Join(d.groups(), folderName(index)) }
+
+func folderName(index int) string {
+	if index == fsm.MetadataIndex {
+		return "metadata"
+	}
+	return strconv.Itoa(index)
+}
 
 // HasGroup reports whether a group's folder exists, first making sure that its parent does.
 func (d *Dir) HasGroup(index int) (bool, error) {
@@ -175,7 +185,7 @@ func (d *Dir) HasGroup(index int) (bool, error) {
 
 // SetAside moves a group's folder out of use, in place of the one set aside before, and returns its new path.
 func (d *Dir) SetAside(index int) (string, error) {
-	aside := filepath.Join(d.path, "damaged", strconv.Itoa(index))
+	aside := filepath.Join(d.path, "damaged", folderName(index))
 	if err := errors.Join(d.volume.RemoveAll(aside), d.volume.MkdirAll(filepath.Dir(aside))); err != nil {
 		return "", err
 	}
@@ -183,6 +193,21 @@ func (d *Dir) SetAside(index int) (string, error) {
 		return "", err
 	}
 	return aside, d.volume.SyncDir(d.groups())
+}
+
+// RemoveGroup deletes a group's folder, if there is one, and whatever a crash has left of another.
+func (d *Dir) RemoveGroup(index int) error {
+	removed := filepath.Join(d.path, "removed")
+	if _, err := d.volume.Stat(d.Group(index)); !errors.Is(err, fs.ErrNotExist) {
+		if err := d.volume.RemoveAll(removed); err != nil {
+			return err
+		}
+		// It goes out of use whole, or a crash could leave a part that passes for a replica.
+		if err := cmp.Or(d.volume.Rename(d.Group(index), removed), d.volume.SyncDir(d.groups())); err != nil {
+			return err
+		}
+	}
+	return d.volume.RemoveAll(removed)
 }
 
 // Space returns the bytes that the directory's disk can still take, and those with what it holds.

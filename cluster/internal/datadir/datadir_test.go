@@ -63,10 +63,10 @@ func TestRefusals(t *testing.T) {
 		{"state overwritten", "n1", "node.db is damaged", rewrite(func(data []byte) []byte { return bytes.Repeat([]byte("x"), len(data)) })},
 		{"state cut short", "n1", "node.db is damaged", rewrite(func(data []byte) []byte { return data[:2*os.Getpagesize()] })},
 		{"a bit flipped", "n1", "wrong checksum", rewrite(func(data []byte) []byte { return bytes.ReplaceAll(data, []byte("first"), []byte("girst")) })},
-		{"a newer format", "n1", "format version 2", func(t *testing.T, path string) {
+		{"a newer format", "n1", "format version 3", func(t *testing.T, path string) {
 			d, err := OpenExisting(path)
 			require.NoError(t, err)
-			require.NoError(t, d.db.Set(stateKey, disk.Envelope{Version: 2}.Wrap(nil)))
+			require.NoError(t, d.db.Set(stateKey, disk.Envelope{Version: 3}.Wrap(nil)))
 			require.NoError(t, d.Close())
 		}},
 	} {

@@ -10,9 +10,9 @@ package founding
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -49,7 +49,7 @@ type Founder struct {
 	Call func(gossip.Member) peer.Caller
 
 	sawCluster atomic.Bool
-	proposal   fsm.Roster // repeated while the founders stay the same
+	proposal   proposal // repeated while the founders stay the same
 }
 
 // profile is a founder's answer to an inquiry.
@@ -57,21 +57,39 @@ type profile struct {
 	Seed     string
 	Level    int
 	Settings Settings
+	Heritage datadir.Heritage `json:",omitzero"`
+}
+
+// proposal is a founding record, with what ties it to its founders' directories.
+type proposal struct {
+	fsm.Roster
+	// Seeds is empty from a release in which every founder founds the first group.
+	Seeds []string
 }
 
 // Register offers the services that other founders call.
 func (f *Founder) Register(services *peer.Services) {
-	services.Handle(inquireService, peer.Getter(func() profile { return profile{Seed: f.Dir.State().Seed, Level: fsm.Level, Settings: f.Settings} }))
+	services.Handle(inquireService, peer.Getter(func() profile {
+		state := f.Dir.State()
+		return profile{Seed: state.Seed, Level: fsm.Level, Settings: f.Settings, Heritage: state.Heritage}
+	}))
 	services.Handle(acceptService, peer.Action(f.accept))
 }
 
 // SawCluster rules out founding for the rest of this run, even if that cluster falls silent.
 func (f *Founder) SawCluster() { f.sawCluster.Store(true) }
 
+// maxCompared is how many founders all compare themselves with each other. Of more, each does so only with the proposer.
+const maxCompared = 16
+
 // Try makes one attempt. It returns nil once the directory has a roster, and otherwise what the node waits for.
 func (f *Founder) Try(ctx context.Context) error {
 	founders, obstacle := f.founders()
-	profiles, err := f.inquire(ctx, founders)
+	asked := founders
+	if len(founders) > maxCompared && founders[0].Name != f.Dir.State().Name {
+		asked = founders[:1]
+	}
+	profiles, err := f.inquire(ctx, asked)
 	if errors.Is(err, ErrRefused) {
 		return err
 	}
@@ -80,6 +98,11 @@ func (f *Founder) Try(ctx context.Context) error {
 	}
 	if err != nil {
 		return err
+	}
+	if len(asked) == len(founders) {
+		if err := checkHeritage(namesOf(founders), profiles); err != nil {
+			return err
+		}
 	}
 	if proposer := founders[0].Name; proposer != f.Dir.State().Name {
 		return fmt.Errorf("all founders are here, and %s has yet to complete the founding", proposer)
@@ -109,6 +132,9 @@ func (f *Founder) founders() ([]gossip.Member, error) {
 	case len(founders) > expect:
 		return founders, fmt.Errorf("%w: --expect is %d, but %d empty nodes want to found it (%s); stop the surplus, or start it without --expect",
 			ErrRefused, expect, len(founders), names)
+	}
+	if f.Dir.State().Heritage.Exists() { // which names every node of the cluster to be
+		return founders, nil
 	}
 	return founders, checkJoinList(attempts)
 }
@@ -141,31 +167,19 @@ func (f *Founder) inquire(ctx context.Context, founders []gossip.Member) ([]prof
 	return profiles, err
 }
 
-func (f *Founder) record(founders []gossip.Member, profiles []profile) fsm.Roster {
-	record := fsm.Roster{
-		ClusterID: NewClusterID(), Version: 1, Level: fsm.Level,
-		ClusterName: f.Settings.ClusterName, SegmentBytes: f.Settings.SegmentBytes,
+func (f *Founder) record(founders []gossip.Member, profiles []profile) proposal {
+	next := proposal{Roster: newRecord(f.Settings, namesOf(founders), profiles)}
+	for _, p := range profiles {
+		next.Seeds = append(next.Seeds, p.Seed)
 	}
-	var seeds []string
-	for i, founder := range founders {
-		record.Nodes = append(record.Nodes, fsm.RosterNode{Name: founder.Name})
-		record.Level = min(record.Level, profiles[i].Level)
-		record.SegmentBytes = min(record.SegmentBytes, profiles[i].Settings.SegmentBytes)
-		seeds = append(seeds, profiles[i].Seed)
-	}
-	for _, name := range f.Settings.BrokerNames {
-		record.Groups = append(record.Groups, fsm.RosterGroup{Name: name, Founders: seeds})
-	}
-	if f.proposal.Level != record.Level || f.proposal.SegmentBytes != record.SegmentBytes || !slices.Equal(f.proposal.Groups[0].Founders, seeds) {
-		f.proposal = record
+	same := next
+	if same.ClusterID = f.proposal.ClusterID; !reflect.DeepEqual(same, f.proposal) {
+		f.proposal = next
 	}
 	return f.proposal
 }
 
-// NewClusterID returns an id that no other cluster has.
-func NewClusterID() string { return strings.ToLower(rand.Text()[:16]) }
-
-func (f *Founder) propose(ctx context.Context, founders []gossip.Member, record fsm.Roster) error {
+func (f *Founder) propose(ctx context.Context, founders []gossip.Member, record proposal) error {
 	err := each(founders, func(_ int, founder gossip.Member) error {
 		if err := f.Call(founder).Do(ctx, acceptService, record); err != nil {
 			return fmt.Errorf("founder %s has not accepted the founding record: %w", founder.Name, err)
@@ -179,12 +193,12 @@ func (f *Founder) propose(ctx context.Context, founders []gossip.Member, record 
 		if s.Roster.ClusterID != "" || s.Accepted.ClusterID != record.ClusterID {
 			return errors.New("another founding record has taken the place of this node's")
 		}
-		s.Roster, s.Accepted = record, fsm.Roster{}
+		s.Roster, s.Accepted = record.Roster, fsm.Roster{}
 		return nil
 	})
 }
 
-func (f *Founder) accept(_ context.Context, record fsm.Roster) error {
+func (f *Founder) accept(_ context.Context, record proposal) error {
 	founders, err := f.founders()
 	if err != nil {
 		return err
@@ -196,7 +210,7 @@ func (f *Founder) accept(_ context.Context, record fsm.Roster) error {
 		if s.Roster.ClusterID != "" {
 			return errHasCluster
 		}
-		if len(record.Groups) == 0 || !slices.Contains(record.Groups[0].Founders, s.Seed) {
+		if len(record.Groups) == 0 || !slices.Contains(slices.Concat(record.Seeds, record.Groups[0].Founders), s.Seed) {
 			return errors.New("its data directory has been replaced since the inquiry")
 		}
 		for _, name := range s.Accepted.Names() {
@@ -204,7 +218,7 @@ func (f *Founder) accept(_ context.Context, record fsm.Roster) error {
 				return fmt.Errorf("it began to found a cluster with %s, which may have completed it; start %s, or empty the data directory of %s", name, name, s.Name)
 			}
 		}
-		s.Accepted = record
+		s.Accepted = record.Roster
 		return nil
 	})
 }

@@ -81,7 +81,8 @@ func TestTheLowestNameFoundsWithWhatAllAccepted(t *testing.T) {
 
 	roster := w.nodes["n1"].Dir.State().Roster
 	seeds := []string{"n1/seed", "n2/seed", "n3/seed"}
-	require.Equal(t, []fsm.RosterGroup{{Name: "a", Founders: seeds}, {Name: "b", Founders: seeds}}, roster.Groups)
+	all := fsm.Placement{Holders: []string{"n1", "n2", "n3"}}
+	require.Equal(t, []fsm.RosterGroup{{Name: "a", Founders: seeds, Placement: all}, {Name: "b", Founders: seeds, Placement: all}}, roster.Groups)
 	require.Equal(t, roster, w.nodes["n2"].Dir.State().Accepted)
 	require.Equal(t, roster, w.nodes["n3"].Dir.State().Accepted)
 }
@@ -120,7 +121,7 @@ func TestFoundingResumesAfterTheProposerRestarts(t *testing.T) {
 	w.lost.Store("n3 "+acceptService, true)
 	require.ErrorContains(t, w.nodes["n1"].Try(t.Context()), "n3 has not accepted")
 	w.lost.Clear()
-	w.nodes["n1"].proposal = fsm.Roster{}
+	w.nodes["n1"].proposal = proposal{}
 	require.NoError(t, w.nodes["n1"].Try(t.Context()))
 	require.Equal(t, w.nodes["n1"].Dir.State().Roster, w.nodes["n3"].Dir.State().Accepted)
 }
@@ -141,7 +142,7 @@ func TestNoNodeFoundsTwoClusters(t *testing.T) {
 			w.lost.Clear()
 			w.lost.Store(rapid.SampledFrom(names).Draw(t, "loser")+" "+acceptService, rapid.Bool().Draw(t, "arrives"))
 			if rapid.Bool().Draw(t, "restart") {
-				w.nodes[island[0]].proposal = fsm.Roster{}
+				w.nodes[island[0]].proposal = proposal{}
 			}
 			_ = w.nodes[island[0]].Try(context.Background())
 		}

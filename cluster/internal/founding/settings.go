@@ -13,6 +13,11 @@ type Settings struct {
 	SegmentBytes int64
 	// Fitted says that SegmentBytes follows from the node's disk. If so on all founders, the least counts.
 	Fitted bool
+	// Replicas is the number of each group's founders, or 0 for the default. The highest counts.
+	Replicas int
+	// Zone and VolumeBytes are each founder's own.
+	Zone        string
+	VolumeBytes int64
 }
 
 func (s Settings) compare(node string, theirs Settings) error {

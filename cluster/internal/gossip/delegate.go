@@ -31,7 +31,7 @@ func (d delegate) NotifyUpdate(node *memberlist.Node) {
 		return
 	}
 	d.mu.Lock()
-	d.alive[m.Instance] = m
+	d.alive[m.Instance], d.sorted = m, nil
 	d.lastSeen[m.Name] = m.gossipAddress
 	d.mu.Unlock()
 	d.config.OnChange()
@@ -40,6 +40,7 @@ func (d delegate) NotifyUpdate(node *memberlist.Node) {
 func (d delegate) NotifyLeave(node *memberlist.Node) {
 	d.mu.Lock()
 	delete(d.alive, node.Name)
+	d.sorted = nil
 	d.mu.Unlock()
 	d.config.OnChange()
 }

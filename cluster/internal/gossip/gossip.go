@@ -58,6 +58,7 @@ type Gossip struct {
 	mu         sync.Mutex
 	info       Info
 	alive      map[string]Member // by instance
+	sorted     []Member          // the same, or nil since they last changed
 	lastSeen   map[string]string // node name to gossip address, for those missing and those alive
 	anyMissing bool
 	attempts   map[string]JoinAttempt
@@ -111,9 +112,29 @@ func (g *Gossip) Instance() string { return g.instance }
 func (g *Gossip) Members() []Member {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return slices.SortedFunc(maps.Values(g.alive), func(a, b Member) int {
-		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(b.Started, a.Started))
-	})
+	return slices.Clone(g.inOrder())
+}
+
+// Named returns those of Members that have a name. The result must not be changed.
+func (g *Gossip) Named(name string) []Member {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	members := g.inOrder()
+	from, _ := slices.BinarySearchFunc(members, name, func(m Member, name string) int { return cmp.Compare(m.Name, name) })
+	to := from
+	for to < len(members) && members[to].Name == name {
+		to++
+	}
+	return members[from:to:to]
+}
+
+func (g *Gossip) inOrder() []Member {
+	if g.sorted == nil {
+		g.sorted = slices.SortedFunc(maps.Values(g.alive), func(a, b Member) int {
+			return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(b.Started, a.Started))
+		})
+	}
+	return g.sorted
 }
 
 // Update changes this node's info and spreads it in the background.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"net"
 	"slices"
 	"strings"
@@ -16,6 +17,8 @@ const (
 	firstRetry    = 50 * time.Millisecond
 	slowestRetry  = time.Second
 	lookupTimeout = 2 * time.Second
+	// maxRepeats is how many addresses that have answered are asked again in one round. Each exchanges the whole list of members.
+	maxRepeats = 3
 )
 
 // ErrForeign reports an address at which another cluster answers.
@@ -66,7 +69,16 @@ func (g *Gossip) targets() []string {
 	if !g.anyMissing {
 		return nil
 	}
-	targets := slices.Clone(g.config.Join)
+	var targets, answering []string
+	for _, address := range g.config.Join {
+		if attempt := g.attempts[address]; attempt.Tried && attempt.Err == nil {
+			answering = append(answering, address)
+		} else {
+			targets = append(targets, address)
+		}
+	}
+	rand.Shuffle(len(answering), func(i, j int) { answering[i], answering[j] = answering[j], answering[i] })
+	targets = append(targets, answering[:min(len(answering), maxRepeats)]...)
 	for name, address := range g.lastSeen {
 		if !g.isAlive(name) {
 			targets = append(targets, address)

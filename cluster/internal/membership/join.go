@@ -129,6 +129,9 @@ func (j *Joiner) try(ctx context.Context) error {
 	if roster.ClusterID == "" {
 		return j.found(ctx)
 	}
+	if heritage := j.roster.dir.State().Heritage; heritage.Exists() && heritage.Roster.ClusterID == roster.ClusterID {
+		return fmt.Errorf("a node of the cluster that this one was restored or recovered from, %s, still runs at an address in --join; stop it", roster.ClusterID)
+	}
 	j.founder.SawCluster()
 	if name := j.founder.Settings.ClusterName; j.roster.Current().ClusterID == "" && name != DefaultClusterName && name != roster.ClusterName {
 		return fmt.Errorf("--join leads to a cluster named %q, and --cluster-name is %q; correct one of them", roster.ClusterName, name)

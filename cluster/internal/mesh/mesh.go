@@ -10,6 +10,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/hashicorp/memberlist"
 
@@ -45,6 +46,7 @@ type Mesh struct {
 
 	config   Config
 	services peer.Services // for the cluster's members
+	streams  atomic.Pointer[StreamHandler]
 	dialer   peer.Dialer
 	pool     *peer.Pool
 	listener net.Listener
@@ -89,12 +91,11 @@ func (m *Mesh) IsSelf(member gossip.Member) bool { return member.Instance == m.G
 func (m *Mesh) Find(name string) ([]gossip.Member, error) {
 	own := m.config.ClusterID()
 	var known, newcomers []gossip.Member
-	for _, member := range m.Gossip.Members() {
-		switch {
-		case member.Name != name:
-		case member.Cluster == own:
+	for _, member := range m.Gossip.Named(name) {
+		switch member.Cluster {
+		case own:
 			known = append(known, member)
-		case member.Cluster == "":
+		case "":
 			newcomers = append(newcomers, member) // the news that it has joined may be on its way
 		}
 	}
@@ -132,15 +133,43 @@ func (m *Mesh) Handle(service string, h peer.Handler) { m.services.Handle(servic
 // Call runs a service on the named member, which may be this node. It is never repeated, and after an
 // error it may or may not have run. Another node's error arrives as text. Bodies hold up to 64 MiB.
 func (m *Mesh) Call(ctx context.Context, node, service string, request []byte) ([]byte, error) {
+	return m.call(ctx, peer.Member, node, service, request)
+}
+
+// Relay is Call for a client's sake, over a connection of its own.
+func (m *Mesh) Relay(ctx context.Context, node, service string, request []byte) ([]byte, error) {
+	return m.call(ctx, peer.Relay, node, service, request)
+}
+
+// MayHaveRun reports whether a call that failed with err may have run.
+func (*Mesh) MayHaveRun(err error) bool { return peer.MayHaveRun(err) }
+
+func (m *Mesh) call(ctx context.Context, purpose peer.Purpose, node, service string, request []byte) ([]byte, error) {
 	if node == m.Self() {
 		return m.services.Call(ctx, node, service, request)
 	}
 	instances, err := m.Find(node)
 	if err != nil {
+		return nil, peer.NotSent(err)
+	}
+	hello := peer.Hello{Purpose: purpose, Cluster: m.config.ClusterID(), From: m.Self(), Target: instances[0].Instance}
+	return m.pool.Caller(instances[0].PeerAddress, hello)(ctx, service, request)
+}
+
+// StreamHandler returns what takes over a connection for a group, or why this node takes none.
+type StreamHandler = func(group int) (serve func(net.Conn), refusal error)
+
+// HandleStreams sets what answers DialStream.
+func (m *Mesh) HandleStreams(h StreamHandler) { m.streams.Store(&h) }
+
+// DialStream connects to the named member's StreamHandler.
+func (m *Mesh) DialStream(ctx context.Context, node string, group int) (net.Conn, error) {
+	instances, err := m.Find(node)
+	if err != nil {
 		return nil, err
 	}
-	hello := peer.Hello{Purpose: peer.Member, Cluster: m.config.ClusterID(), From: m.Self(), Target: instances[0].Instance}
-	return m.pool.Caller(instances[0].PeerAddress, hello)(ctx, service, request)
+	hello := peer.Hello{Purpose: peer.Stream, Cluster: m.config.ClusterID(), From: m.Self(), Group: group, Target: instances[0].Instance}
+	return m.dialer.Dial(ctx, instances[0].PeerAddress, hello)
 }
 
 // To returns a Caller of the named member's services.

@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -35,8 +36,10 @@ func (m *Mesh) admitNode(hello peer.Hello, replicas Replicas) (peer.ConnHandler,
 		return m.Bootstrap.Serve(hello.From), m.checkInstance(hello)
 	case cluster == "" || hello.Cluster != cluster:
 		return nil, fmt.Errorf("%s is not in cluster %q", m.Self(), hello.Cluster)
-	case hello.Purpose == peer.Member:
+	case hello.Purpose == peer.Member, hello.Purpose == peer.Relay:
 		return m.services.Serve(hello.From), m.checkInstance(hello)
+	case hello.Purpose == peer.Stream:
+		return m.admitStream(hello)
 	case hello.Purpose != peer.Replica:
 		return nil, fmt.Errorf("%s knows no purpose %d for a connection", m.Self(), hello.Purpose)
 	}
@@ -48,6 +51,15 @@ func (m *Mesh) admitNode(hello peer.Hello, replicas Replicas) (peer.ConnHandler,
 		return nil, fmt.Errorf("this is server %s, not %q", r.ID(), hello.Target)
 	}
 	return func(_ context.Context, conn net.Conn) { r.Accept(conn) }, nil
+}
+
+func (m *Mesh) admitStream(hello peer.Hello) (peer.ConnHandler, error) {
+	handler := m.streams.Load()
+	if handler == nil {
+		return nil, fmt.Errorf("%s serves no clients yet", m.Self())
+	}
+	serve, err := (*handler)(hello.Group)
+	return func(_ context.Context, conn net.Conn) { serve(conn) }, cmp.Or(m.checkInstance(hello), err)
 }
 
 func (m *Mesh) checkInstance(hello peer.Hello) error {

@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -51,6 +52,9 @@ func (c *Client) Call(ctx context.Context, service string, body []byte) ([]byte,
 		case answer := <-answered:
 			return answer.result()
 		case <-ctx.Done():
+			if outgoing == nil && r.timeout > 0 && errors.Is(ctx.Err(), context.Canceled) {
+				go c.cancel(r.id)
+			}
 			return nil, ctx.Err()
 		case <-c.life.Done():
 			if len(answered) > 0 {
@@ -58,6 +62,13 @@ func (c *Client) Call(ctx context.Context, service string, body []byte) ([]byte,
 			}
 			return nil, context.Cause(c.life)
 		}
+	}
+}
+
+func (c *Client) cancel(id uint64) {
+	select {
+	case c.outgoing <- &request{id: id}:
+	case <-c.life.Done():
 	}
 }
 
@@ -83,9 +94,9 @@ func (c *Client) fail(err error) {
 }
 
 func (c *Client) read() error {
-	for {
+	for input := bufio.NewReader(c.conn); ; {
 		answer := new(response)
-		if err := readFrame(c.conn, answer, maxCallFrameBytes); err != nil {
+		if err := readFrame(input, answer, maxCallFrameBytes); err != nil {
 			return err
 		}
 		if answered, ok := c.waiting.LoadAndDelete(answer.id); ok {

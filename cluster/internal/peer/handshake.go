@@ -38,6 +38,8 @@ const (
 	Member                       // calls between the nodes of one cluster
 	Bootstrap                    // calls that a node may make before it has a cluster
 	Admin                        // an operator's calls
+	Relay                        // calls that a node makes for its clients, which must not hold up its own
+	Stream                       // one client's connection to a group, relayed
 )
 
 // Hello says who calls, and whom it means to reach. An address proves nothing: it may have changed hands.
@@ -45,8 +47,8 @@ type Hello struct {
 	Purpose Purpose
 	Cluster string // the caller's cluster id
 	From    string // the caller's node name
-	Group   int    // for Replica
-	Target  string // a server id for Replica; a gossip instance for Member and Bootstrap
+	Group   int    // for Replica and Stream
+	Target  string // a server id for Replica; else a gossip instance
 }
 
 // Fields implements codec.Value.

@@ -213,3 +213,23 @@ func FuzzFrames(f *testing.F) {
 		}
 	})
 }
+
+func TestACallerThatGivesUpEndsItsHandler(t *testing.T) {
+	address, services, began, ended := freeAddress(t), echo(), make(chan struct{}), make(chan error, 1)
+	services.Handle("wait", func(ctx context.Context, _ string, _ []byte) ([]byte, error) {
+		close(began)
+		<-ctx.Done()
+		ended <- ctx.Err()
+		return nil, nil
+	})
+	serve(t, address, ours, services)
+	call := callerOf(t, address, ours)
+	ctx, giveUp := context.WithTimeout(t.Context(), time.Minute)
+	go func() { <-began; giveUp() }()
+	_, err := call(ctx, "wait", nil)
+	require.Error(t, err)
+	require.Equal(t, context.Canceled, <-ended)
+	answer, err := call(t.Context(), "echo", []byte("on"))
+	require.NoError(t, err)
+	require.Equal(t, "you:on", string(answer))
+}

@@ -2,6 +2,7 @@ package peer
 
 import (
 	"context"
+	"errors"
 	"net"
 
 	"github.com/raftmq/raftmq/internal/iosync"
@@ -38,10 +39,10 @@ func (p *Pool) Caller(address string, hello Hello) Caller {
 		select {
 		case <-l.dialled:
 		case <-ctx.Done():
-			return nil, ctx.Err()
+			return nil, NotSent(ctx.Err())
 		}
 		if l.err != nil {
-			return nil, l.err
+			return nil, NotSent(l.err)
 		}
 		return l.client.Call(ctx, service, body)
 	}
@@ -101,4 +102,17 @@ func (p *Pool) Close() {
 	p.closed = true
 	p.mu.Unlock()
 	p.Retain(func(string) bool { return false })
+}
+
+type notSentError struct{ error }
+
+func (e notSentError) Unwrap() error { return e.error }
+
+// NotSent marks the failure of a call that surely has not run.
+func NotSent(err error) error { return notSentError{err} }
+
+// MayHaveRun reports whether a call that failed with err may have run.
+func MayHaveRun(err error) bool {
+	_, notSent := errors.AsType[notSentError](err)
+	return !notSent
 }

@@ -1,6 +1,7 @@
 package peer
 
 import (
+	"bufio"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -20,13 +21,13 @@ const (
 	ProbeTimeout = time.Second
 
 	maxCallFrameBytes = MaxBodyBytes + 64<<10
-	maxCallsInFlight  = 4096 // for each connection
+	maxCallsInFlight  = 1 << 15 // for each connection
 	writeTimeout      = 10 * time.Second
 )
 
 type request struct {
 	id      uint64
-	service string
+	service string        // "" cancels the call with that id, if it has a timeout
 	timeout time.Duration // 0 = as long as the connection lasts
 	body    []byte
 }
@@ -50,7 +51,7 @@ func (r *response) Fields(c *codec.Coder) {
 	codec.Bytes(c, &r.body)
 }
 
-// Handler answers one call. Its ctx ends with the caller's deadline or connection.
+// Handler answers one call. Its ctx ends with the connection and, if the caller has a deadline, when that gives up.
 type Handler = func(ctx context.Context, from string, request []byte) ([]byte, error)
 
 // Services is a table of handlers by name. The zero value is empty.
@@ -80,16 +81,30 @@ func (s *Services) Serve(from string) ConnHandler {
 			_ = conn.Close()
 		})
 		var writing iosync.Mutex
+		var timed sync.Map // the context.CancelFunc of each call, by its id
 		slots := make(chan struct{}, maxCallsInFlight)
-		for {
+		for input := bufio.NewReader(conn); ; {
 			var r request
-			if readFrame(conn, &r, maxCallFrameBytes) != nil {
+			if readFrame(input, &r, maxCallFrameBytes) != nil {
 				return
 			}
+			if r.service == "" {
+				if end, running := timed.Load(r.id); running {
+					end.(context.CancelFunc)()
+				}
+				continue
+			}
 			slots <- struct{}{}
+			call, end := ctx, context.CancelFunc(func() {})
+			if r.timeout > 0 {
+				call, end = context.WithTimeout(ctx, r.timeout)
+				timed.Store(r.id, end)
+			}
 			calls.Go(func() {
 				defer func() { <-slots }()
-				answer := s.answer(ctx, from, &r)
+				answer := s.answer(call, from, &r)
+				timed.Delete(r.id)
+				end()
 				writing.Lock()
 				defer writing.Unlock()
 				if send(conn, answer) != nil {
@@ -101,11 +116,6 @@ func (s *Services) Serve(from string) ConnHandler {
 }
 
 func (s *Services) answer(ctx context.Context, from string, r *request) *response {
-	if r.timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, r.timeout)
-		defer cancel()
-	}
 	body, err := s.Call(ctx, from, r.service, r.body)
 	if err == nil {
 		err = checkBody("response", body)

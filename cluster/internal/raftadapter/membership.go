@@ -26,6 +26,12 @@ func (r *Raft) AddServer(id string, voter bool) error {
 	return in.await(add(raft.ServerID(id), raft.ServerAddress(id), 0, changeTimeout))
 }
 
+// DemoteServer takes a server's vote, and returns once that is committed.
+func (r *Raft) DemoteServer(id string) error {
+	in := r.current.Load()
+	return in.await(in.lib.DemoteVoter(raft.ServerID(id), 0, changeTimeout))
+}
+
 // RemoveServer returns once the removal is committed.
 func (r *Raft) RemoveServer(id string) error {
 	in := r.current.Load()

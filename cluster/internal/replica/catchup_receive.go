@@ -62,6 +62,9 @@ func (s *session) considerOffer(m *offer, _ link.Frame) (*offerAnswer, error) {
 		return answer, nil
 	}
 	target, err := fsm.StoreCheckpoint(s.state)
+	if err == nil {
+		err = r.FSM().Store().DiscardStaged(target.MinOffset)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -100,6 +103,7 @@ func (s *session) stage(at *logPosition, frame link.Frame) (*logPosition, error)
 	if c.owner.Load() != s {
 		return nil, errors.New("another catch-up has taken over")
 	}
+	s.r.pace(&s.r.backlog.offset, int64(at.Offset), int64(c.to), len(frame.Payload))
 	next, err := messages.Stage(at.Offset, frame.Payload)
 	if err != nil {
 		return nil, err

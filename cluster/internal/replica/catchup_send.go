@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -18,23 +19,33 @@ const (
 	// installTimeout allows the follower to sync and adopt what it has staged.
 	installTimeout   = 5 * time.Minute
 	progressInterval = 5 * time.Second
+	// renewalInterval is how long an attempt keeps the leader from deleting anything, if it is gaining on the leader.
+	renewalInterval = time.Minute
 )
+
+// errSuperseded ends an attempt so that the next takes a later checkpoint, and lets go of the logs before it.
+var errSuperseded = errors.New("there is a later checkpoint")
 
 // SendCheckpoint brings a follower that the log no longer reaches to the stored checkpoint: first the
 // CommitLog that it lacks, then the checkpoint. An attempt resumes where the last one ended.
 func (f *follower) SendCheckpoint() (term uint64, done bool, err error) {
 	var answer offerAnswer
-	err = f.use(&f.bulk, func(conn *link.Conn) (err error) {
-		t := catchUp{follower: f, conn: conn, logger: f.l.r.logger.With("follower", f.id.Node())}
-		if answer, err = t.run(); err == nil {
-			f.catchUpError = ""
-		} else if f.ctx.Err() == nil && err.Error() != f.catchUpError {
-			f.catchUpError = err.Error()
-			t.logger.Warn("catch-up was interrupted and will resume", "error", err)
-		}
-		return err
-	})
-	f.bulk.disconnect() // the follower's session holds the checkpoint
+	for superseded := true; superseded && err == nil; {
+		err = f.use(&f.bulk, func(conn *link.Conn) (err error) {
+			t := catchUp{follower: f, conn: conn, logger: f.l.r.logger.With("follower", f.id.Node())}
+			answer, err = t.run()
+			if superseded = errors.Is(err, errSuperseded); err == nil || superseded {
+				f.catchUpError = ""
+				return nil
+			}
+			if f.ctx.Err() == nil && err.Error() != f.catchUpError {
+				f.catchUpError = err.Error()
+				t.logger.Warn("catch-up was interrupted and will resume", "error", err)
+			}
+			return err
+		})
+		f.bulk.disconnect() // the follower's session holds the checkpoint
+	}
 	return answer.Term, answer.Done, err
 }
 
@@ -70,14 +81,15 @@ func (t catchUp) run() (answer offerAnswer, err error) {
 		if answer.Done || answer.From >= answer.To {
 			return answer, nil
 		}
-		if err := t.sendRecords(answer.From, answer.To); err != nil {
+		if err := t.sendRecords(answer.From, answer.To, checkpoint.Index); err != nil {
 			return answer, err
 		}
 	}
 }
 
-func (t catchUp) sendRecords(from, to store.LogOffset) error {
-	total := int64(to - from)
+func (t catchUp) sendRecords(from, to store.LogOffset, checkpoint uint64) error {
+	r, total := t.l.r, int64(to-from)
+	began, end := time.Now(), r.FSM().ConfirmOffset()
 	t.logger.Info("sending a follower the messages that it lacks", "size", humanize.IBytes(uint64(total)))
 	var buffer []byte
 	for at, reported := from, time.Now(); at < to; {
@@ -85,7 +97,11 @@ func (t catchUp) sendRecords(from, to store.LogOffset) error {
 			reported = time.Now()
 			t.logger.Info("catch-up goes on", "sent", humanize.IBytes(uint64(at-from)), "size", humanize.IBytes(uint64(total)))
 		}
-		chunk, next, err := t.l.r.FSM().Store().ReadLog(buffer[:0], at, to, chunkBytes)
+		// One that gains little must reach this checkpoint, or it might never end.
+		if time.Since(began) >= renewalInterval && r.checkpoint.Load().Index > checkpoint && at-from > 2*(r.FSM().ConfirmOffset()-end) {
+			return errSuperseded
+		}
+		chunk, next, err := r.FSM().Store().ReadLog(buffer[:0], at, to, chunkBytes)
 		if err != nil {
 			return err
 		}

@@ -1,11 +1,13 @@
 package replica
 
 import (
+	"context"
 	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -132,6 +134,30 @@ func TestCatchUpResumes(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestALongCatchUpLetsGoOfTheLogBeforeALaterCheckpoint(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		g := newGroup(t, 3, smallCheckpoint)
+		leader, followers := g.roles()
+		absent := followers[0]
+		missed, first := g.leaveBehind(absent, 0, 4000), leader.Status().CheckpointIndex
+		absent.pace = func(context.Context, int) { time.Sleep(renewalInterval / 10) }
+		before := g.net.bytesTo(absent.id)
+		g.start(absent)
+		g.awaitStaged(absent, chunkBytes)
+		later := g.fill(leader, 1, 200, 4096)
+		require.NoError(t, leader.Checkpoint())
+		time.Sleep(renewalInterval + 10*time.Second)
+		require.Zero(t, absent.Status().SnapshotsInstalled)
+		require.NoError(t, leader.Checkpoint())
+		require.Greater(t, leader.Status().FirstIndex, first)
+
+		g.eventually("it has caught up", func() bool { return absent.Status().SnapshotsInstalled == 1 })
+		g.barrier(absent)
+		require.Less(t, g.net.bytesTo(absent.id)-before, int(absent.FSM().ConfirmOffset())+2*chunkBytes)
+		g.verify(missed, later)
+	})
 }
 
 // The old leader holds entries that never commit, below, at and beyond the others' checkpoint.

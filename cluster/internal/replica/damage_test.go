@@ -127,7 +127,7 @@ func TestRecoverMakesASurvivorTheOnlyVoter(t *testing.T) {
 		require.NoError(t, Recover(g.config(survivor)))
 		require.NoError(t, Recover(g.config(survivor)))
 		g.start(survivor)
-		require.GreaterOrEqual(t, survivor.Status().LastIndex, before.LastIndex+2)
+		require.Greater(t, survivor.Status().LastIndex, before.LastIndex)
 		require.Equal(t, before.CheckpointIndex, survivor.Status().CheckpointIndex)
 		require.Equal(t, []Server{{survivor.id, true}}, survivor.Servers())
 		g.verify(early, late, g.fill(survivor, 2, 10, 100))

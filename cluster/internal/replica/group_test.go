@@ -67,7 +67,8 @@ type node struct {
 	log      logBuffer
 	disk     slowDisk
 	impaired atomic.Bool // it may not lead, and its clock is a year ahead
-	full     bool        // its disk is, from its next start
+	pace     func(context.Context, int)
+	full     bool // its disk is, from its next start
 }
 
 type fullDisk struct{ unlimitedDisk }
@@ -138,7 +139,7 @@ func (g *group) config(n *node) Config {
 	return Config{
 		Disk: map[bool]Disk{true: fullDisk{}}[n.full],
 		Dir:  n.dir, Group: "broker-a", SegmentBytes: 8 << 20, CheckpointBytes: g.checkpointBytes, KeyIndex: true,
-		Volume: &n.disk, MayLead: n.mayLead, Now: n.now,
+		Volume: &n.disk, MayLead: n.mayLead, Now: n.now, Pace: n.pace,
 		Logger: slog.New(slog.NewTextHandler(&n.log, &slog.HandlerOptions{Level: slog.LevelDebug})),
 		Dial:   func(ctx context.Context, to ID) (net.Conn, error) { return g.net.dial(ctx, n.id, to) },
 	}

@@ -51,5 +51,8 @@ func (r *Replica) AddNonvoter(id ID) error { return r.raft.AddServer(string(id),
 // Promote gives a server a vote. The caller should see that it has caught up.
 func (r *Replica) Promote(id ID) error { return r.raft.AddServer(string(id), true) }
 
+// Demote takes the vote of a server, which goes on receiving the log.
+func (r *Replica) Demote(id ID) error { return r.raft.DemoteServer(string(id)) }
+
 // Remove removes a server, which may be the leader itself.
 func (r *Replica) Remove(id ID) error { return r.raft.RemoveServer(string(id)) }

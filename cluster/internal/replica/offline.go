@@ -1,6 +1,7 @@
 package replica
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -51,24 +52,33 @@ func encodeVoters(ids ...ID) []byte {
 	return raftadapter.EncodeServers(servers)
 }
 
-// Recover makes a stopped replica its group's only voter. It keeps its ID and its whole log, which its
-// next start commits. Whatever the other replicas committed beyond that is lost. Recover may be repeated.
-func Recover(config Config) (err error) {
+// Recover gives a stopped replica other voters, or with none given makes it the only one. It keeps its ID and its
+// whole log, which its next start commits. Whatever other replicas committed beyond that is lost. The voters'
+// logs must be equal, and each must be given the same voters. Recover may be repeated.
+func Recover(config Config, voters ...ID) (err error) {
 	files, _, err := raftstore.Open(config.withDefaults().storeOptions(func(error) {}))
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, files.Close()) }()
 	ballot, _ := files.Votes.Ballot()
-	last, _ := files.Log.Last()
+	last, term := files.Log.Last()
 	if last == 0 {
 		return fmt.Errorf("the replica in %s is empty: recover from a node that has the group's data", config.Dir)
 	}
-	if err := files.Votes.SetTerm(ballot.Term + 1); err != nil {
+	if len(voters) == 0 {
+		voters = []ID{ID(ballot.Server)}
+	}
+	next := raftstore.Entry{Index: last + 1, Term: term + 1, Kind: raftstore.Configuration, Data: encodeVoters(voters...)}
+	if header, ok := files.Log.Header(last); ok && header.Kind == next.Kind {
+		if data, err := files.Log.Data(last, term); err != nil || bytes.Equal(data, next.Data) {
+			return err
+		}
+	}
+	if err := files.Votes.SetTerm(max(ballot.Term, next.Term)); err != nil {
 		return err
 	}
-	alone := raftstore.Entry{Index: last + 1, Term: ballot.Term + 1, Kind: raftstore.Configuration, Data: encodeVoters(ID(ballot.Server))}
-	return errors.Join(files.Log.Append(alone), files.Log.Sync())
+	return errors.Join(files.Log.Append(next), files.Log.Sync())
 }
 
 // Dump prints one of the Raft files of a stopped replica, a line for each item.

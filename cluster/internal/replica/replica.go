@@ -71,6 +71,9 @@ type Config struct {
 	MayLead func() error
 	// Disk, if set, says when room is short.
 	Disk Disk
+	// Pace, if set, may hold up each part of what the replica lacked when it first heard from a leader. What
+	// was written since then is not paced, or a busy group could never be caught up with.
+	Pace func(ctx context.Context, bytes int)
 	// Watchdog is shared by the replicas on one disk; nil means one for this replica alone.
 	Watchdog *Watchdog
 	// Now is the clock that entries are stamped with; nil means time.Now.
@@ -107,6 +110,7 @@ type Replica struct {
 	reader   *reader
 	elector  *elector
 	receiver receiver
+	backlog  backlog
 }
 
 // Open starts the replica that Create made in config.Dir.

@@ -106,6 +106,7 @@ func (s *session) append(m *raftadapter.AppendRequest, frame link.Frame) (*rafta
 		return nil, cmp.Or(w.Err(), raftadapter.ErrBlocked)
 	}
 	s.leader = ID(m.Leader)
+	s.r.pace(&s.r.backlog.index, int64(m.PrevIndex), int64(m.Commit), len(frame.Payload))
 	return s.r.raft.HandleAppend(m, frame.Payload)
 }
 

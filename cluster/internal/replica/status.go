@@ -15,6 +15,8 @@ type Status struct {
 	Term   uint64
 
 	FirstIndex, LastIndex, CommitIndex uint64
+	// LastTerm is that of the entry at LastIndex.
+	LastTerm uint64
 	// AppliedIndex can rest below CommitIndex only while the last entries are Raft's own.
 	AppliedIndex, CheckpointIndex uint64
 	ConfirmOffset                 store.LogOffset
@@ -55,7 +57,7 @@ func (r *Replica) Status() Status {
 	}
 	s.Role, s.Term = r.raft.Role()
 	s.FirstIndex, _ = r.log.Bounds()
-	s.LastIndex, _ = r.log.Last()
+	s.LastIndex, s.LastTerm = r.log.Last()
 	s.Leader, _ = r.Leader()
 	if err := r.Err(); err != nil {
 		s.Failure = err.Error()

@@ -70,6 +70,9 @@ func (r *Replica) Leader() (ID, bool) {
 	return v.leader, v.leader != ""
 }
 
+// Term returns that of the leader that Leader returns.
+func (r *Replica) Term() uint64 { return r.view.Load().term }
+
 // IsLeader reports whether this replica believes that it leads. Only AwaitReadIndex and Barrier prove it current.
 func (r *Replica) IsLeader() bool {
 	leader, _ := r.Leader()

@@ -16,7 +16,8 @@ const (
 )
 
 var (
-	errFull       = errors.New("its disk is full")
+	// ErrFull is why a node whose disk is full should not lead.
+	ErrFull       = errors.New("its disk is full")
 	errCatchingUp = errors.New("its disk was full, and it has yet to catch up")
 )
 
@@ -28,19 +29,19 @@ type lag struct {
 	closedSince            time.Time                 // only TrackLag uses it
 }
 
-// KeepFollowing lets a full node take entries: sends have stopped, and it has space for what it lacks.
+// KeepFollowing says that a full node takes entries in all its groups: sends have stopped, and it has space for what it lacks.
 func (m *Monitor) KeepFollowing(follow bool) { m.lag.following.Store(follow) }
 
-// Closed implements replica.Disk.
+// Closed reports whether the node takes no entries in some group.
 func (m *Monitor) Closed() bool { return m.Full() && !m.lag.following.Load() }
 
-// SetDispensable says whether the others know that this node is full, and have the space to go on without it.
+// SetDispensable says whether the others know that this node is full, and have the space to go on without it in all its groups.
 func (m *Monitor) SetDispensable(dispensable bool) { m.lag.dispensable.Store(dispensable) }
 
 // CheckMayLead fails while this node is full and dispensable.
 func (m *Monitor) CheckMayLead() error {
 	if m.Full() && m.lag.dispensable.Load() {
-		return errFull
+		return ErrFull
 	}
 	return nil
 }
@@ -51,7 +52,7 @@ func (m *Monitor) Behind() (since time.Time, reason error) {
 	case fell == nil:
 		return since, nil
 	case m.Full():
-		return *fell, errFull
+		return *fell, ErrFull
 	default:
 		return *fell, errCatchingUp
 	}
@@ -60,7 +61,7 @@ func (m *Monitor) Behind() (since time.Time, reason error) {
 // CheckFollowing fails while a follower applies nothing, so that nobody waits for it to.
 func (m *Monitor) CheckFollowing() error {
 	if m.lag.behindSince.Load() != nil && m.Closed() {
-		return fmt.Errorf("the replica is behind, as %w", errFull)
+		return fmt.Errorf("the replica is behind, as %w", ErrFull)
 	}
 	return nil
 }

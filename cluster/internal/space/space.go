@@ -132,6 +132,9 @@ func (m *Monitor) Usage() (free, size int64, err error) { return m.dir.Space() }
 // Free returns the free space as last measured, less what the Raft logs have yet to add.
 func (m *Monitor) Free() int64 { return m.free.Load() }
 
+// Size returns the volume's.
+func (m *Monitor) Size() int64 { return m.volume.Load() }
+
 // Full reports whether the free space is below the reserve, or has not yet risen well above it again.
 func (m *Monitor) Full() bool { return m.full.Load() }
 

@@ -23,6 +23,8 @@ type Options struct {
 	Proxied bool     // route peer and gossip traffic through the test, for Isolate and PeerBytes
 	// OneGRPCPort puts the nodes on 127.0.0.1, 127.0.0.2 and so on, with the same gRPC port, as one DNS name needs.
 	OneGRPCPort bool
+	// SamePorts does that with all ports, of which a large cluster would otherwise take too many.
+	SamePorts bool
 }
 
 // QuickTimers are flags that shorten the waits for retries (2 s for the first
@@ -39,6 +41,7 @@ type Cluster struct {
 
 	t        testing.TB
 	options  Options
+	made     int               // nodes, with those that have been removed
 	network  *faultnet.Network // nil unless proxied
 	balancer string            // its gRPC address, if there is one
 }
@@ -119,7 +122,8 @@ func (c *Cluster) For(t testing.TB) *Cluster {
 // Launch it waits for `raftmq node add`.
 func (c *Cluster) NewNode() *Node {
 	c.t.Helper()
-	name := fmt.Sprintf("n%d", len(c.Nodes)+1)
+	c.made++
+	name := fmt.Sprintf("n%d", c.made)
 	n := &Node{
 		Name:    name,
 		Dir:     filepath.Join(c.Dir, name),
@@ -130,8 +134,13 @@ func (c *Cluster) NewNode() *Node {
 		t:       c.t,
 		logPath: filepath.Join(c.Dir, name+".log"),
 	}
-	if n.reservePorts(); c.options.OneGRPCPort {
-		n.host = fmt.Sprint("127.0.0.", len(c.Nodes)+1)
+	if c.options.SamePorts && c.made > 1 {
+		n.ports = c.Nodes[0].ports
+	} else {
+		n.reservePorts()
+	}
+	if c.options.OneGRPCPort || c.options.SamePorts {
+		n.host = fmt.Sprint("127.0.0.", c.made)
 	}
 	if c.network != nil {
 		n.attach(c.network)

@@ -18,7 +18,7 @@ import (
 func StartBehindHAProxy(t testing.TB, flags ...string) (c *Cluster, nameServers []string) {
 	t.Helper()
 	c = New(t, Options{Flags: flags})
-	front := freeport.Block(t, nodePorts)
+	front := freeport.Block(t, portsFor(3))
 	nameServer, broker := fmt.Sprint("127.0.0.1:", front+nameServerPort), front+brokerPort
 	c.balancer = fmt.Sprint("127.0.0.1:", front+grpcPort)
 	moves := []string{

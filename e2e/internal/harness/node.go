@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"net"
@@ -28,8 +29,8 @@ const (
 	peerProxyPort
 	gossipProxyPort
 	grpcPort
-	brokerPort = 10
-	nodePorts  = 80 // room for seven groups
+	brokerPort  = 10
+	spareGroups = 4 // for which a node has ports, beside those that its cluster begins with
 )
 
 // Node is one `raftmq serve` process, with the same ports at every start.
@@ -66,7 +67,11 @@ type run struct {
 	awaited  bool  // the test caused its end, or asked about it
 }
 
-func (n *Node) reservePorts() { n.ports = freeport.Block(n.t, nodePorts) }
+func portsFor(groups int) int { return brokerPort + 10*(max(groups, 3)+spareGroups) }
+
+func (n *Node) reservePorts() {
+	n.ports = freeport.Block(n.t, portsFor(cmp.Or(n.cluster.options.Groups, n.cluster.options.Nodes)))
+}
 
 func (n *Node) port(which int) string { return strconv.Itoa(n.ports + which) }
 func (n *Node) addr(which int) string { return net.JoinHostPort(n.host, n.port(which)) }

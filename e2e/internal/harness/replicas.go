@@ -24,18 +24,14 @@ func (n *Node) GroupDir(group int) string {
 
 // RequireIdenticalReplicas waits until all members have applied the same messages,
 // stops them, and requires every commitlog/ and consumequeue/ to be byte-identical
-// on all. Every member must be running, and no load.
+// on its holders. Every member must be running, and no load.
 func (c *Cluster) RequireIdenticalReplicas() {
 	c.t.Helper()
-	members, offsets := c.awaitSettled()
+	members, status, offsets := c.awaitSettled()
 	for {
 		c.stopAll(members)
-		files := make([]map[string]string, len(members))
-		for i, n := range members {
-			files[i] = n.digests(len(offsets))
-		}
-		odd := slices.IndexFunc(files, func(f map[string]string) bool { return !maps.Equal(f, files[0]) })
-		if odd < 0 {
+		difference := c.compareFiles(members, status)
+		if difference == nil {
 			return
 		}
 		// A timer may have fired as they stopped. That is the only excuse, and it shows in the offsets.
@@ -43,18 +39,37 @@ func (c *Cluster) RequireIdenticalReplicas() {
 			n.Launch()
 		}
 		before := offsets
-		if members, offsets = c.awaitSettled(); slices.Equal(before, offsets) {
-			require.Equal(c.t, files[0], files[odd], "the files of %s and %s", members[0].Name, members[odd].Name)
+		if members, status, offsets = c.awaitSettled(); slices.Equal(before, offsets) {
+			require.NoError(c.t, difference)
 		}
 	}
 }
 
+func (c *Cluster) compareFiles(members []*Node, status cluster.Status) error {
+	stored := false
+	for _, group := range status.Groups {
+		holders := holdersAmong(members, group)
+		first := holders[0].digests(group.Index)
+		for _, n := range holders[1:] {
+			if own := n.digests(group.Index); !maps.Equal(own, first) {
+				return fmt.Errorf("%s has %v, and %s has %v", holders[0].Name, first, n.Name, own)
+			}
+		}
+		stored = stored || len(first) > 0
+	}
+	require.True(c.t, stored, "nothing has been stored")
+	return nil
+}
+
 // awaitSettled returns the members and each group's confirmOffset, once all replicas agree on it.
-func (c *Cluster) awaitSettled() (members []*Node, offsets []int64) {
+func (c *Cluster) awaitSettled() (members []*Node, status cluster.Status, offsets []int64) {
 	c.t.Helper()
-	status := c.AwaitStatus("the replicas to settle", func(s cluster.Status) error {
+	status = c.AwaitStatus("the replicas to settle", func(s cluster.Status) error {
 		offsets = nil
 		for _, group := range s.Groups {
+			if group.Move != nil {
+				return fmt.Errorf("a replica moves: %+v", group.Move)
+			}
 			first := group.Replicas[0]
 			for _, r := range group.Replicas {
 				if r.ConfirmOffset != first.ConfirmOffset || r.AppliedIndex != first.AppliedIndex || r.AppliedIndex < r.LastIndex {
@@ -71,7 +86,7 @@ func (c *Cluster) awaitSettled() (members []*Node, offsets []int64) {
 		}
 	}
 	require.Greater(c.t, len(members), 1, "there is nothing to compare")
-	return members, offsets
+	return members, status, offsets
 }
 
 func (c *Cluster) stopAll(nodes []*Node) {
@@ -88,20 +103,17 @@ func (c *Cluster) stopAll(nodes []*Node) {
 }
 
 // digests returns the size and hash of each file that replicas must agree on, by relative path.
-func (n *Node) digests(groups int) map[string]string {
+func (n *Node) digests(group int) map[string]string {
 	n.t.Helper()
 	files := map[string]string{}
-	for group := range groups {
-		for _, folder := range []string{"commitlog", "consumequeue"} {
-			require.NoError(n.t, filepath.WalkDir(filepath.Join(n.GroupDir(group), folder), func(path string, d fs.DirEntry, err error) error {
-				if err == nil && !d.IsDir() && filepath.Ext(path) != ".sum" { // a replica may lack checksums until it is scrubbed
-					files[path[len(n.Dir):]], err = digest(path)
-				}
-				return err
-			}))
-		}
+	for _, folder := range []string{"commitlog", "consumequeue"} {
+		require.NoError(n.t, filepath.WalkDir(filepath.Join(n.GroupDir(group), folder), func(path string, d fs.DirEntry, err error) error {
+			if err == nil && !d.IsDir() && filepath.Ext(path) != ".sum" { // a replica may lack checksums until it is scrubbed
+				files[path[len(n.Dir):]], err = digest(path)
+			}
+			return err
+		}))
 	}
-	require.NotEmpty(n.t, files, "%s has stored nothing", n.Name)
 	return files
 }
 

@@ -83,7 +83,7 @@ func (c *Cluster) AwaitLeaders() {
 	}
 }
 
-// AwaitHealthy waits until every member is a caught-up voter of every group.
+// AwaitHealthy waits until every member is a caught-up voter of its groups.
 func (c *Cluster) AwaitHealthy() cluster.Status {
 	c.t.Helper()
 	return c.AwaitStatus("a healthy cluster", healthy)

@@ -5,9 +5,11 @@ import { plot } from "./plot.js";
 /**
  * @typedef {{node: string, role: string, term: number, caughtUp: boolean, appliedIndex: number, error?: string,
  *   catchUp?: {doneBytes: number, totalBytes: number}}} Replica
- * @typedef {{name: string, leader: string, replicas: Replica[]}} Group
- * @typedef {{clusterName: string, node: string, nodes: {name: string, state: string, error?: string,
- *   dissents?: {setting: string, node: string, cluster: string}[]}[], groups: Group[]}} Status
+ * @typedef {{from?: string, to?: string, reason: string}} Move
+ * @typedef {{name: string, leader: string, replicas: Replica[], survives: number, fatalZone?: string, move?: Move}} Group
+ * @typedef {{name: string, state: string, zone?: string, holds?: string[], leads?: string[], bytes: number, error?: string,
+ *   dissents?: {setting: string, node: string, cluster: string}[]}} Member
+ * @typedef {{clusterName: string, node: string, nodes: Member[], groups: Group[], metadata?: Group, paused?: boolean}} Status
  * @typedef {{time: string, storedPerSecond: number, consumedPerSecond: number, lag: number}} Sample
  */
 
@@ -20,25 +22,44 @@ export function overview() {
   ];
 }
 
+/** A cluster with more groups than this shows only those that have trouble or move. */
+const maxCards = 12;
+
+/** @type {(group: Group) => boolean} */
+const isCalm = (group) => Boolean(group.leader) && !group.move && group.replicas.every((replica) => replica.caughtUp);
+
 /** @type {(status: Status) => HTMLElement[]} */
 function drawStatus(status) {
+  const groups = status.groups.concat(status.metadata ?? []);
+  const shown = status.groups.length > maxCards ? groups.filter((group) => !isCalm(group)) : groups;
   const unwell = status.nodes.filter((node) => node.state !== "ready");
-  const [colour, verdict] = status.groups.some((group) => !group.leader) ? ["bad", "no leader"] : unwell.length > 0 ? ["warn", "degraded"] : ["good", "healthy"];
+  const [colour, verdict] = groups.some((group) => !group.leader) ? ["bad", "no leader"] : unwell.length > 0 ? ["warn", "degraded"] : ["good", "healthy"];
   return [
     el("div.row", el("h1", status.clusterName), el(`span.pill.${colour}`, verdict),
       el("span.faint.end", `${status.nodes.length - unwell.length} of ${status.nodes.length} nodes ready, as ${status.node} sees it`)),
     ...unwell.map((node) => el("div.notice.warn", `${node.name}: ${node.state}`, node.error && el("span.faint", ` (${node.error})`))),
     ...status.nodes.flatMap((node) => (node.dissents ?? []).map((d) =>
       el("div.notice.warn", `${node.name}: --${d.setting} is ${d.node} here, and ${d.cluster} in the cluster`))),
-    el("div.columns", status.groups.map(drawGroup)),
+    ...(status.paused ? [el("div.notice.warn", "Moves are paused, also those that would heal the cluster. Run: raftmq cluster resume")] : []),
+    el("div.columns", shown.map(drawGroup)),
+    card("Nodes", table(status.nodes, {
+      Node: (node) => node.name, Zone: (node) => node.zone, State: (node) => node.state,
+      Groups: (node) => node.holds?.length ?? 0, Leads: (node) => node.leads?.length ?? 0, "Stored MiB": (node) => node.bytes / 2 ** 20,
+    }, ""), shown.length < groups.length && el("p.faint", `${groups.length - shown.length} groups are well, and are not shown.`)),
   ];
 }
+
+/** @type {(move: Move) => string} */
+const describeMove = ({ from, to, reason }) => `${from && to ? `moving from ${from} to ${to}` : to ? `adding ${to}` : `leaving ${from}`}: ${reason}`;
 
 /** @type {(group: Group) => HTMLElement} */
 function drawGroup(group) {
   const furthest = Math.max(1, ...group.replicas.map((replica) => replica.appliedIndex));
   return card("",
-    el("div.row", el("h2", group.name), el("span.faint.end", `term ${Math.max(...group.replicas.map((replica) => replica.term))}`)),
+    el("div.row", el("h2", group.name),
+      el(`span.pill.${group.survives > 0 ? "faint" : "warn"}`, `can lose ${group.survives}`, group.fatalZone && `, but not zone ${group.fatalZone}`),
+      el("span.faint.end", `term ${Math.max(...group.replicas.map((replica) => replica.term))}`)),
+    group.move && el("div.faint", describeMove(group.move)),
     group.replicas.map((replica) => {
       const down = replica.role === "unreachable" || Boolean(replica.error);
       const colour = down ? "bad" : replica.node === group.leader ? "accent" : replica.caughtUp ? "second" : "warn";

@@ -5,7 +5,7 @@ import { messageSearch } from "./messages.js";
 /**
  * @typedef {{broker: string, queue: number, minOffset: number, maxOffset: number, draining?: boolean}} Queue
  * @typedef {{name: string, system: boolean, queues: number, readable: boolean, writable: boolean, retention?: string, dedupWindow?: string,
- *   brokers: string[], messages: number, storedPerSecond: number, drainingQueues?: number, queueList?: Queue[], consumerGroups?: string[]}} Topic
+ *   brokers: string[], readOnlyBrokers?: string[], messages: number, storedPerSecond: number, drainingQueues?: number, queueList?: Queue[], consumerGroups?: string[]}} Topic
  */
 
 /** @type {(topic: Topic) => HTMLElement} */
@@ -13,6 +13,7 @@ const settings = (topic) =>
   el("span.row", [
     !topic.readable && el("span.pill.warn", "not readable"), !topic.writable && el("span.pill.warn", "not writable"),
     topic.retention && el("span.pill.faint", `retention ${topic.retention}`), topic.dedupWindow && el("span.pill.faint", `dedup ${topic.dedupWindow}`),
+    topic.readOnlyBrokers && el("span.pill.faint", `read-only on ${topic.readOnlyBrokers.join(", ")}`),
     !!topic.drainingQueues && el("span.pill.faint", `${topic.drainingQueues} draining`),
   ]);
 

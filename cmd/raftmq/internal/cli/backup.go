@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -47,25 +48,36 @@ func restoreCommand() *cobra.Command {
 record. The node of --id, started there, is a cluster of one with all that the
 backup holds. Grow it with 'raftmq node add'.
 
+To restore straight onto several nodes, run this on each with the same --nodes.
+Each takes only its share of the groups. Then start them with --expect and --join.
+
 If the backup has access control on, the node needs a secret. Unless one is
 given, a new one is written to the file "secret" in --data.`,
 		Example: "  raftmq restore /backups/raftmq --data /var/lib/raftmq/data --id n1",
 		Args:    arguments(0, "DIR"),
 	}
-	return withSettings(cmd, []string{"data", "id", "secret-file"}, func(settings config.Settings, args []string) error {
+	nodes := cmd.Flags().StringSlice("nodes", nil, "all the nodes of the new cluster, this one included")
+	return withSettings(cmd, []string{"data", "id", "replicas", "secret-file"}, func(settings config.Settings, args []string) error {
 		if cmd.Flags().Changed("secret-file") {
 			if _, err := config.ResolveSecret(settings.Secret, settings.SecretFile); err != nil {
 				return usageError("%w", err)
 			}
 		}
 		restored, err := copyWithBar(cmd, func(progress func(cluster.Progress)) (cluster.Restoration, error) {
-			return cluster.Restore(cmd.Context(), args[0], settings.DataDir, settings.ID, progress)
+			return cluster.Restore(cmd.Context(), args[0], cluster.RestoreTarget{DataDir: settings.DataDir, Node: settings.ID, Nodes: *nodes, Replicas: settings.Replicas}, progress)
 		})
 		if err != nil {
 			return err
 		}
 		var note string
+		alone := !slices.ContainsFunc(*nodes, func(node string) bool { return node != settings.ID })
 		switch {
+		case !alone:
+			if restored.ACL || restored.ACLUnknown {
+				note = " It has users, so give all the nodes one --secret-file."
+			}
+			return say(cmd, "Restored this node's share of %s as of %s: %s of %s.%s Run the same on the other nodes, and start each with %s.", restored.ClusterName,
+				restored.Time.Format(time.RFC3339), size(restored.CopiedBytes), size(restored.Bytes), note, foundingFlags(*nodes))
 		case restored.ACLUnknown:
 			note = " It has users, and does not say whether access control was on; if so, add --acl and a secret."
 		case restored.ACL && settings.Secret == "" && settings.SecretFile == "":

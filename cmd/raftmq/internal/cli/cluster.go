@@ -9,16 +9,17 @@ import (
 )
 
 func clusterCommand() *cobra.Command {
-	return parentCommand("cluster", "Add a group, or raise the feature level", addGroupCommand(), upgradeCommand())
+	return parentCommand("cluster", "Add and retire groups, watch and pause moves, or raise the feature level",
+		addGroupCommand(), retireGroupCommand(), planCommand(), pauseCommand(true), pauseCommand(false), upgradeCommand())
 }
 
 func addGroupCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "add-group [NAME]",
 		Short: "Add a group: one more Raft log and broker name",
-		Long: `Add a group on every node, under NAME or the next of broker-a, broker-b, ...
-Every member must be running. The group's port is the last group's plus 10, and it
-also uses that port minus 2. A group cannot be removed.`,
+		Long: `Add a group on the emptiest nodes, under NAME or the next of broker-a, broker-b, ...
+The group's port is the last group's plus 10, and it also uses that port minus 2.
+New topics may take it. Give it to others with 'raftmq topic update --broker'.`,
 		Args: arguments(1),
 	}
 	return withAdmin(cmd, changeTimeout, func(ctx context.Context, admin *cluster.Admin, args []string) error {
@@ -27,6 +28,23 @@ also uses that port minus 2. A group cannot be removed.`,
 			return err
 		}
 		return say(cmd, "%s is added", name)
+	})
+}
+
+func retireGroupCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "retire-group NAME",
+		Short: "Take a group that is empty out of the cluster",
+		Long: `Delete a group that holds no message and has no topic of a user's. First take the
+topics off it with 'raftmq topic update --broker'. No other group gets its name
+or its ports.`,
+		Args: arguments(0, "NAME"),
+	}
+	return withAdmin(cmd, changeTimeout, func(ctx context.Context, admin *cluster.Admin, args []string) error {
+		if err := admin.RetireGroup(ctx, args[0]); err != nil {
+			return err
+		}
+		return say(cmd, "%s is retired", args[0])
 	})
 }
 

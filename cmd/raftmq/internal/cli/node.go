@@ -2,8 +2,11 @@ package cli
 
 import (
 	"context"
+	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/raftmq/raftmq/cluster"
 )
@@ -33,42 +36,64 @@ func nodeAddCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "add NAME...",
 		Short: "Admit nodes that are running and waiting",
-		Long: `Admit nodes, one after another. First start each on an empty data directory, with
-a member in --join and no --expect. It copies every group, and gets its vote once
-it has caught up; the command waits for that.`,
+		Long: `Admit nodes. First start each on an empty data directory, with a member in --join
+and no --expect. Replicas then move to them until the disks are level; the command
+waits for that. Name all new nodes at once, and nothing moves twice.`,
 		Example: `  raftmq serve --id n4 --data n4 --bind 127.0.0.14 --join 127.0.0.11,127.0.0.12,127.0.0.13 &
   raftmq node add n4 --node 127.0.0.11`,
 		Args: arguments(-1, "NAME"),
 	}
 	return withAdmin(cmd, changeTimeout, func(ctx context.Context, admin *cluster.Admin, names []string) error {
-		for _, name := range names {
-			if err := admin.AddNode(ctx, name); err != nil {
-				return err
-			}
-			if err := say(cmd, "%s is a member, and votes in every group", name); err != nil {
-				return err
-			}
-		}
-		return nil
+		return changeNodes(ctx, cmd, admin, names, admin.AddNode, "%s is a member, and votes in every group that it holds")
 	})
+}
+
+// changeNodes begins a change for all nodes at once, so that one plan covers them, and then sees each through.
+func changeNodes(ctx context.Context, cmd *cobra.Command, admin *cluster.Admin, names []string, change func(context.Context, string) error, outcome string) error {
+	if len(names) > 1 {
+		_ = showingMoves(ctx, cmd, admin, func() error { // what fails here is reported below
+			changing, ctx := errgroup.WithContext(ctx)
+			for _, name := range names {
+				changing.Go(func() error { return change(ctx, name) })
+			}
+			return changing.Wait()
+		})
+	}
+	for _, name := range names {
+		if err := showingMoves(ctx, cmd, admin, func() error { return change(ctx, name) }); err != nil {
+			return err
+		}
+		if err := say(cmd, outcome, name); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func nodeRemoveCommand() *cobra.Command {
 	var now bool
 	cmd := &cobra.Command{
-		Use:   "remove NAME",
-		Short: "Take a node out of the cluster",
-		Long: `Take a node out of every group, unless the others could not keep a majority.
-A node that is running is drained first, and then stops by itself. Its data stays
-on its disk, and it stays out until it is added again.`,
-		Args: arguments(0, "NAME"),
+		Use:   "remove NAME...",
+		Short: "Take nodes out of the cluster",
+		Long: `Move the nodes' replicas to the others and take them out, unless the others could
+not keep a majority or have no room. A node that is running waits until its clients
+have moved, and then stops by itself. It stays out until it is added again.
+Name all that are to go at once, and nothing moves twice.`,
+		Args: arguments(-1, "NAME"),
 	}
-	cmd.Flags().BoolVar(&now, "now", false, "do not wait for its clients to move")
-	return withAdmin(cmd, changeTimeout, func(ctx context.Context, admin *cluster.Admin, args []string) error {
-		if err := admin.RemoveNode(ctx, args[0], now); err != nil {
-			return err
+	cmd.Flags().BoolVar(&now, "now", false, "do not wait for their clients to move")
+	return withAdmin(cmd, changeTimeout, func(ctx context.Context, admin *cluster.Admin, names []string) error {
+		if len(names) > 1 {
+			status, err := admin.Status(ctx)
+			if err != nil {
+				return err
+			}
+			if slices.Contains(names, status.Node) {
+				return fmt.Errorf("%s is the node that was asked, and would stop before the others are removed; name one that stays in --node", status.Node)
+			}
 		}
-		return say(cmd, "%s is removed", args[0])
+		remove := func(ctx context.Context, name string) error { return admin.RemoveNode(ctx, name, now) }
+		return changeNodes(ctx, cmd, admin, names, remove, "%s is removed")
 	})
 }
 

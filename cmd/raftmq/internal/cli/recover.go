@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -14,32 +15,39 @@ import (
 
 func recoverCommand() *cobra.Command {
 	var confirmed bool
+	var nodes []string
 	cmd := &cobra.Command{
 		Use:   "recover",
-		Short: "Make a stopped node a cluster of its own, after the majority is lost for good",
-		Long: `Make the node of --data the only member of a new cluster, with all that it holds.
-Whatever was acknowledged without reaching this node is lost. If a majority of the
-nodes can be started again with their data, do that instead.
+		Short: "Make a cluster of the surviving nodes, after a majority is lost for good",
+		Long: `Make a new cluster of the stopped node of --data, and of the others in --nodes.
+Whatever was acknowledged without reaching one of them is lost. If a majority of
+each group's nodes can be started again with their data, do that instead.
 
-Stop every surviving node, and run this on each without --yes: it only shows how
-far their logs go. Choose the one with the longest logs, and run it there with
---yes. Start that node, then empty the others and admit them with 'raftmq node add'.`,
+Stop every surviving node, and run this on each with the same --nodes and --yes.
+Then start them all with --expect and --join. Each group goes on from the longest
+log that one of them has. Without --yes it only shows how far the logs go.
+
+Without --nodes this node is the only member, with just the groups that it holds.`,
 		Example: `  raftmq recover --data /var/lib/raftmq/data
-  raftmq recover --data /var/lib/raftmq/data --yes`,
+  raftmq recover --data /var/lib/raftmq/data --nodes n2,n5,n6 --yes`,
 		Args: arguments(0),
 	}
 	cmd.Flags().BoolVar(&confirmed, "yes", false, "carry it out, accepting the loss")
+	cmd.Flags().StringSliceVar(&nodes, "nodes", nil, "all the nodes that survive, this one included")
 	return withSettings(cmd, []string{"data"}, func(settings config.Settings, _ []string) error {
 		run := cluster.PlanRecovery
 		if confirmed {
 			run = cluster.Recover
 		}
-		recovery, err := run(settings.DataDir, settings.KeyIndex)
+		recovery, err := run(cluster.RecoveryTarget{DataDir: settings.DataDir, KeyIndex: settings.KeyIndex, Nodes: nodes})
 		if err != nil {
 			return err
 		}
-		if err := printRecovery(cmd.OutOrStdout(), recovery); err != nil || confirmed {
+		if err := printRecovery(cmd.OutOrStdout(), recovery); err != nil || recovery.NewID != "" {
 			return err
+		}
+		if confirmed {
+			return say(cmd, "\n%s has left its cluster. Run the same on the other nodes, and start each with %s.", recovery.Node, foundingFlags(nodes))
 		}
 		return exitWith(exitFailed, "nothing was recovered; add --yes to carry it out")
 	})
@@ -66,4 +74,9 @@ refused until their data directories are emptied; then 'raftmq node add' admits 
 	}
 	_, writeErr := io.WriteString(w, text)
 	return cmp.Or(err, writeErr)
+}
+
+// foundingFlags are those with which some nodes found a cluster.
+func foundingFlags(nodes []string) string {
+	return fmt.Sprintf("--expect %d and their addresses in --join", len(slices.Compact(slices.Sorted(slices.Values(nodes)))))
 }

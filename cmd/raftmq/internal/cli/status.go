@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/raftmq/raftmq/cluster"
+	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/nodeinfo"
 	"github.com/raftmq/raftmq/tools/client"
 )
@@ -25,7 +26,7 @@ func statusCommand() *cobra.Command {
 		Short: "Show the nodes, the groups and their replicas",
 		Long: `Show each node, and each group's replicas. It exits 0 if the cluster is healthy:
 every node is ready, and every group has a leader and only caught-up voters.
-Otherwise it says what is amiss and exits 5.`,
+Otherwise it says what is amiss and exits 5. A replica that moves is no fault.`,
 		Example: `  raftmq status -n 10.0.0.11
   raftmq status --wait 2m --json`,
 		Args: arguments(0),
@@ -65,7 +66,7 @@ func faultsOf(status cluster.Status) (faults []string) {
 			faults = append(faults, fmt.Sprintf("%s: %s", node.Name, node.State))
 		}
 	}
-	for _, group := range status.Groups {
+	for _, group := range status.AllGroups() {
 		if group.Leader == "" {
 			faults = append(faults, group.Name+": no leader")
 		}
@@ -78,24 +79,44 @@ func faultsOf(status cluster.Status) (faults []string) {
 
 func describeStatus(status cluster.Status) []table {
 	replicas := table{{"GROUP", "NODE", "ROLE", "TERM", "APPLIED", "CONFIRM OFFSET", "NOTE"}}
-	for _, group := range status.Groups {
+	groups := table{{"GROUP", "NODES", "SURVIVES", "NOTE"}}
+	for _, group := range status.AllGroups() {
+		var voters []string
 		for _, r := range group.Replicas {
+			if r.Voter || r.Role == "unreachable" && group.Index != fsm.MetadataIndex {
+				voters = append(voters, r.Node)
+			} else if group.Index == fsm.MetadataIndex && replicaNote(r) == "" { // every node follows it
+				continue
+			}
 			replicas = append(replicas, []any{group.Name, r.Node, r.Role, r.Term, r.AppliedIndex, r.ConfirmOffset, replicaNote(r)})
 		}
+		groups = append(groups, []any{group.Name, strings.Join(voters, ","), english.Plural(group.Survives, "failure", ""), groupNote(group, status.Paused)})
 	}
 	title := sentence("Cluster %s, feature level %d, as %s sees it", status.ClusterName, status.Level, status.Node)
-	return append([]table{title, nodeTable(status), replicas}, describeSpace(status)...)
+	return append([]table{title, nodeTable(status), groups, replicas}, describeSpace(status)...)
+}
+
+func groupNote(group cluster.GroupStatus, paused bool) string {
+	var notes []string
+	if group.FatalZone != "" {
+		notes = append(notes, "would not survive the loss of zone "+group.FatalZone)
+	}
+	if m := group.Move; m != nil {
+		notes = append(notes, fmt.Sprintf("%s (%s)", describeMove(*m), progressOf(*m, paused)))
+	}
+	return strings.Join(notes, "; ")
 }
 
 func nodeTable(status cluster.Status) table {
-	rows := table{{"NODE", "STATE", "PEER ADDRESS", "LEADS", "VERSION", "LEVEL", "NOTE"}}
+	rows := table{{"NODE", "STATE", "PEER ADDRESS", "LEADS", "VERSION", "LEVEL", "ZONE", "GROUPS", "STORED", "NOTE"}}
 	for _, node := range slices.Concat(status.Nodes, status.Waiting) {
 		level := any("-")
 		if node.Level > 0 {
 			level = node.Level
 		}
 		rows = append(rows, []any{
-			node.Name, node.State, cmp.Or(node.PeerAddress, "-"), cmp.Or(strings.Join(node.Leads, ","), "-"), cmp.Or(node.Version, "-"), level, nodeNote(node),
+			node.Name, node.State, cmp.Or(node.PeerAddress, "-"), cmp.Or(strings.Join(node.Leads, ","), "-"), cmp.Or(node.Version, "-"), level,
+			cmp.Or(node.Zone, "-"), len(node.Holds), humanize.IBytes(uint64(node.Bytes)), nodeNote(node),
 		})
 	}
 	return rows

@@ -17,11 +17,11 @@ import (
 
 func topicCommand() *cobra.Command {
 	create := topicChangeCommand(http.MethodPost, &cobra.Command{
-		Use: "create TOPIC", Short: "Create a topic in every group", Example: "  raftmq topic create orders --queues 3 --retention 1d",
+		Use: "create TOPIC", Short: "Create a topic", Example: "  raftmq topic create orders --queues 3 --retention 1d",
 		ValidArgsFunction: cobra.NoFileCompletions,
 	})
 	update := topicChangeCommand(http.MethodPatch, &cobra.Command{
-		Use: "update TOPIC", Short: "Change a topic; --queues also adds it to the groups that lack it", Example: "  raftmq topic update orders --writable=false",
+		Use: "update TOPIC", Short: "Change a topic's settings, or its groups", Example: "  raftmq topic update orders --writable=false",
 	})
 	return parentCommand("topic", "List, create, change and delete topics",
 		topicListCommand(), create, topicDescribeCommand(), update, topicDeleteCommand())
@@ -48,6 +48,7 @@ func topicTable(listed ...api.Topic) table {
 			"not readable": !*t.Readable, "not writable": !*t.Writable,
 			"retention " + brief(t.Retention): t.Retention != nil, "dedup window " + brief(t.DedupWindow): t.DedupWindow != nil,
 			fmt.Sprint(t.DrainingQueues, " more readable until empty"): t.DrainingQueues > 0,
+			"read-only on " + strings.Join(t.ReadOnlyBrokers, " "):     len(t.ReadOnlyBrokers) > 0,
 		} {
 			if applies {
 				notes = append(notes, note)
@@ -98,13 +99,17 @@ func topicChangeCommand(method string, cmd *cobra.Command) *cobra.Command {
 		"keep messages this long, or forever, read or not, in place of the cluster's retention; 0 undoes that")
 	durationFlag(cmd, &window, "dedup-window", 0, "store a send that is repeated within this time only once; 0 undoes that")
 	readable, writable := f.Bool("readable", true, "let consumers read it"), f.Bool("writable", true, "let producers send to it")
+	brokers := f.StringSlice("broker", nil, "the groups that are to have it, or * for all; a new topic takes up to 8 by default. One that is left out gives it up once it is empty there")
 	return withAPI(cmd, topics, func(c *apiCall) error {
+		if f.Changed("broker") && len(*brokers) == 0 {
+			return usageError("--broker names no group; give broker names, or * for all")
+		}
 		settings := api.TopicSettings{
 			Queues: ifGiven(cmd, "queues", queues), Readable: ifGiven(cmd, "readable", readable), Writable: ifGiven(cmd, "writable", writable),
 			Retention:   ifGiven(cmd, "retention", new(notation.FormatRetention(retention, time.Duration.String))),
 			DedupWindow: ifGiven(cmd, "dedup-window", new(window.String())),
 		}
-		return showAnswer(c, method, c.item, settings, func(topic api.Topic) []table { return []table{topicTable(topic)} })
+		return showAnswer(c, method, c.item, api.TopicChange{TopicSettings: settings, Brokers: *brokers}, func(topic api.Topic) []table { return []table{topicTable(topic)} })
 	})
 }
 

@@ -45,7 +45,7 @@ damaged, differs or could not be checked. A node repairs the damage that it find
 func describeVerification(outcome cluster.Verification) []table {
 	groups := table{{"GROUP", "INDEX", "NODES", "SEGMENTS", "QUEUES", "TABLES", "RESULT"}}
 	problems := table{{"GROUP", "NODE", "PROBLEM", "DETAIL"}}
-	for _, g := range outcome.Groups {
+	for _, g := range outcome.All() {
 		result := "identical"
 		if len(g.Problems) > 0 {
 			result = fmt.Sprintf("problems: %d", len(g.Problems)+g.Omitted)
@@ -64,7 +64,7 @@ func describeVerification(outcome cluster.Verification) []table {
 // verdictOf says what to do about the worst kind of problem.
 func verdictOf(outcome cluster.Verification) error {
 	found := map[string]bool{}
-	for _, g := range outcome.Groups {
+	for _, g := range outcome.All() {
 		for _, p := range g.Problems {
 			found[p.Kind] = true
 		}

@@ -1,0 +1,171 @@
+//go:build heavy
+
+package placement
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/raftmq/raftmq/cluster"
+	"github.com/raftmq/raftmq/e2e/internal/goclient"
+	"github.com/raftmq/raftmq/e2e/internal/harness"
+)
+
+func requireSendsEverywhere(t *testing.T, c *harness.Cluster) {
+	for group := range c.Groups() {
+		for _, n := range c.Live() {
+			harness.Eventually(t, "a send through "+n.Name, func() error {
+				if answer := n.Broker(group).Ask(harness.SendRequest(topic, 0, "", "probe")); answer.Code != 0 {
+					return errors.New(answer.Remark)
+				}
+				return nil
+			})
+		}
+	}
+}
+
+func TestADeadNodeIsReplacedAndASecondCanBeLost(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{Nodes: 5, Flags: small("--heal-after", "3s")})
+	filled, load := fill(t, c, 1<<10), trickle(t, c)
+	holders := c.Holders(0)
+	holders[0].Kill()
+	awaitSurvivable(c, holders[0])
+	holders[1].Kill() // with the first, a majority of those that the group began with
+	requireSendsEverywhere(t, c)
+	awaitSurvivable(c, holders[:2]...)
+	load.AwaitMore(50)
+	load.Stop()
+	load.RequireStored(c.Live()...)
+	filled.RequireStored(c.Live()[0])
+
+	c.Start() // with replicas that their groups no longer have
+	c.AwaitHealthy()
+	c.AwaitPlaced()
+	for _, n := range c.AwaitHealthy().Nodes {
+		require.Len(t, n.Holds, 3, n.Name)
+	}
+	filled.RequireStored(holders[0])
+	c.RequireIdenticalReplicas()
+}
+
+func TestAWholeZoneCanBeLost(t *testing.T) {
+	t.Parallel()
+	c := harness.New(t, harness.Options{Nodes: 6, Flags: small()})
+	for i, n := range c.Nodes {
+		n.Flags = append(n.Flags, "--zone", fmt.Sprint("rack-", i/2))
+	}
+	c.Start()
+	filled := fill(t, c, 256)
+	c.AwaitPlaced()
+	for _, g := range awaitSurvivable(c).AllGroups() {
+		require.Empty(t, g.FatalZone, g.Name)
+	}
+	for zone := range slices.Chunk(c.Nodes, 2) {
+		load := trickle(t, c)
+		for _, n := range zone {
+			n.Kill()
+		}
+		requireSendsEverywhere(t, c)
+		ask(t, c.Live()[0], "topic", "create", "without-"+zone[0].Name)
+		c.Start()
+		c.AwaitHealthy()
+		load.Stop()
+		load.RequireStored(zone[0])
+	}
+	filled.RequireStored(c.Nodes[0])
+}
+
+func TestNothingMovesWhileManyNodesLookDead(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{Nodes: 7, Flags: small("--heal-after", "1s")})
+	before := c.AwaitHealthy()
+	var victims []*harness.Node
+	for i, n := range c.Nodes { // the metadata keeps its majority
+		if votes := before.Metadata.Replicas[i].Voter; len(victims) < 3 && (!votes || len(victims) == 0) {
+			victims = append(victims, n)
+		}
+	}
+	for _, n := range victims {
+		n.Pause()
+	}
+	harness.Eventually(t, "the plan to say why", func() error {
+		plan, err := c.Live()[0].Plan()
+		require.Empty(t, plan.Underway)
+		if err == nil && len(plan.Obstacles) == 0 {
+			return os.ErrNotExist
+		}
+		t.Log(plan.Obstacles)
+		return err
+	})
+	for _, n := range victims {
+		n.Resume()
+	}
+	c.AwaitHealthy()
+	c.AwaitPlaced()
+	holds := func(s cluster.Status) (groups [][]string) {
+		for _, n := range s.Nodes {
+			groups = append(groups, n.Holds)
+		}
+		return groups
+	}
+	require.Equal(t, holds(before), holds(c.AwaitHealthy()))
+}
+
+func TestAGroupWithoutAMajorityStopsNoOther(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{Nodes: 7, Groups: 2, Flags: small()})
+	fill(t, c, 64)
+	status := c.AwaitHealthy()
+	lost := slices.IndexFunc(status.Groups, func(g cluster.GroupStatus) bool { return len(votersOutside(c, status, g.Index)) >= 2 })
+	holders := c.Holders(lost)
+	for _, n := range holders {
+		n.Kill()
+	}
+	holders[2].Start()
+	holders[2].Broker(1-lost).Send(topic, 0, "", "relayed")
+	goclient.Consume(t, []string{holders[2].NameServerAddr()}, goclient.Subscription{Group: "newcomers", Topic: topic}).Await("relayed")
+	require.Len(t, brokersOf(t, holders[2], topic), 2)
+	c.Start()
+	requireSendsEverywhere(t, c)
+}
+
+func TestClientsGoOnWithoutAMajorityOfTheMetadata(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{Nodes: 7, Groups: 2, Flags: small()})
+	fill(t, c, 64)
+	status := c.AwaitHealthy()
+	spared := slices.IndexFunc(status.Groups, func(g cluster.GroupStatus) bool { return len(votersOutside(c, status, g.Index)) >= 2 })
+	conn := c.Leader(spared).Broker(spared)
+	ask(t, c.Nodes[0], "group", "create", harness.Reader)
+	conn.CommitOffset(harness.Reader, topic, 0, 1)
+	before := len(conn.ReadQueue(topic, 0))
+	for _, n := range votersOutside(c, status, spared)[:2] {
+		n.Kill()
+	}
+	c.AwaitStatus("the metadata to lose its leader", func(s cluster.Status) error {
+		if s.Metadata.Leader != "" {
+			return os.ErrExist
+		}
+		return nil
+	})
+	conn.Send(topic, 0, "", "meanwhile")
+	require.Len(t, conn.ReadQueue(topic, 0), before+1)
+	conn.CommitOffset(harness.Reader, topic, 0, 2)
+	require.Len(t, brokersOf(t, c.Leader(spared), topic), 2)
+}
+
+// votersOutside returns the metadata's voters that do not hold a group.
+func votersOutside(c *harness.Cluster, status cluster.Status, group int) (nodes []*harness.Node) {
+	for i, n := range c.Nodes {
+		if status.Metadata.Replicas[i].Voter && !slices.Contains(c.Holders(group), n) {
+			nodes = append(nodes, n)
+		}
+	}
+	return nodes
+}
