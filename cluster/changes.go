@@ -112,7 +112,7 @@ func admitNode(r *fsm.Roster, name string, find func(string) ([]gossip.Member, e
 		return fmt.Errorf("%w; first start it with --id %s, the cluster's secret, and a member's gossip address in --join", unseen, name)
 	case instances[0].Level < r.Level:
 		return fmt.Errorf("%s supports feature level %d and the cluster is at %d; run a newer raftmq there", name, instances[0].Level, r.Level)
-	case r.Level >= fsm.PlacementLevel && !r.HasDirectory():
+	case r.MovesMetadata():
 		return fmt.Errorf("refused: %w", fsm.ErrMetadataMoved)
 	}
 	if err := checkLimit(*r, len(r.Nodes), MaxNodes, "nodes"); err != nil {

@@ -31,7 +31,7 @@ const (
 // Limits of a cluster.
 const (
 	MaxGroups = 256
-	MaxNodes  = 100
+	MaxNodes  = 64
 	// maxUnplaced is the limit of both while every node holds every group.
 	maxUnplaced  = 16
 	maxMetaBytes = 256

@@ -43,15 +43,16 @@ func (e *rosterEditor) addGroup(ctx context.Context, wanted string) (string, err
 
 // chooseFounders gives a new group the emptiest nodes that are up, or below the placement level all.
 func (e *rosterEditor) chooseFounders(ctx context.Context, roster fsm.Roster, group *fsm.RosterGroup) error {
-	if roster.Level >= fsm.PlacementLevel && !roster.HasDirectory() {
+	if roster.MovesMetadata() {
 		return fmt.Errorf("refused: %w", fsm.ErrMetadataMoved)
 	}
 	c, reports := e.surveyor.survey(ctx, roster)
+	wanted := min(c.Copies, len(c.Nodes))
 	if roster.Placed() {
 		c.Groups = append(c.Groups, placement.Group{Index: len(roster.Groups)})
 		group.Placement.Holders = placement.Fill(c)[len(roster.Groups)]
 	}
-	if !roster.Placed() || len(group.Placement.Holders) < min(c.Copies, len(c.Nodes)) {
+	if len(group.Placement.Holders) < wanted {
 		if err := checkAllAnswer(roster, reports); err != nil {
 			return err
 		}
@@ -61,8 +62,8 @@ func (e *rosterEditor) chooseFounders(ctx context.Context, roster fsm.Roster, gr
 			group.Founders = append(group.Founders, r.Seed)
 		}
 	}
-	if wanted := min(c.Copies, len(c.Nodes)); len(group.Founders) < wanted {
-		return fmt.Errorf("refused: the group needs %d nodes, and all but %d are draining or impaired; see `raftmq node list`", wanted, len(group.Founders))
+	if len(group.Founders) < wanted {
+		return fmt.Errorf("refused: the group needs %d nodes, and the disks of all but %d hang; see `raftmq node list`", wanted, len(group.Founders))
 	}
 	return nil
 }

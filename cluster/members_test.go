@@ -101,11 +101,13 @@ func TestAnAddedGroupIsOnEveryNodeForGood(t *testing.T) {
 	t.Parallel()
 	nodes := startCluster(t, 3, oneGroup)
 	admin, ctx := nodes[1].operator(), bounded(t)
+	require.NoError(t, admin.Drain(ctx, "n3"), "which is then needed all the same")
 	for _, names := range [][2]string{{"broker-c", "broker-c"}, {"", "broker-d"}} {
 		name, err := admin.AddGroup(ctx, names[0])
 		require.NoError(t, err)
 		require.Equal(t, names[1], name)
 	}
+	require.NoError(t, admin.CancelDrain(ctx, "n3"))
 	_, err := admin.AddGroup(ctx, "broker-a")
 	require.ErrorContains(t, err, `already a group "broker-a"`)
 	_, err = admin.AddGroup(ctx, "../x")
@@ -131,7 +133,7 @@ func TestAdmissionNamesItsObstacle(t *testing.T) {
 	require.ErrorContains(t, admitNode(&fsm.Roster{Level: 2}, "n2", running), "run a newer raftmq there")
 	current := func(string) ([]gossip.Member, error) { return []gossip.Member{{Info: gossip.Info{Level: 2}}}, nil }
 	require.ErrorIs(t, admitNode(&fsm.Roster{Level: 2, Metadata: fsm.RosterGroup{Name: fsm.MetadataName}, Migrating: true}, "n2", current), fsm.ErrMetadataMoved)
-	require.ErrorContains(t, admitNode(&fsm.Roster{Nodes: make([]fsm.RosterNode, MaxNodes)}, "n2", running), "at most 100 nodes")
+	require.ErrorContains(t, admitNode(&fsm.Roster{Nodes: make([]fsm.RosterNode, MaxNodes)}, "n2", running), "at most 64 nodes")
 	require.ErrorContains(t, admitNode(&fsm.Roster{Nodes: []fsm.RosterNode{{Name: "n2", Leaving: true}}}, "n2", running), "is being removed")
 	require.ErrorContains(t, checkLimit(fsm.Roster{Level: 2, Metadata: fsm.RosterGroup{Name: fsm.MetadataName}}, MaxGroups, MaxGroups, "groups"), "at most 256 groups")
 	require.ErrorContains(t, checkLimit(fsm.Roster{Level: 1}, 16, MaxGroups, "groups"), "16 groups")

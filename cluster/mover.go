@@ -35,7 +35,7 @@ type mover struct {
 
 func (m *mover) step(ctx context.Context) {
 	if !m.groups.metadata.IsLeader() {
-		m.surveyed = ""
+		m.surveyed, m.emptied = "", nil
 		return
 	}
 	err := cmp.Or(m.limitLingering(ctx), m.finishRemovals(ctx))
@@ -89,9 +89,10 @@ func (m *mover) describe(roster fsm.Roster) string {
 
 func (m *mover) move(ctx context.Context, roster fsm.Roster) error {
 	c, _ := m.surveyor.survey(ctx, roster)
-	next, obstacles := placement.Next(c)
-	if roster.Paused {
-		next, obstacles = nil, nil
+	var next map[int]fsm.Placement
+	var obstacles []placement.Obstacle
+	if !roster.Paused {
+		next, obstacles = placement.Next(c)
 	}
 	rezoned := slices.ContainsFunc(c.Nodes, func(n placement.Node) bool { return roster.Node(n.Name).Zone != n.Zone })
 	if len(next) > 0 || rezoned {

@@ -90,6 +90,9 @@ type Plan struct {
 	Nodes     []PlannedNode `json:"nodes"`
 }
 
+// Settled reports whether no move is under way, due or held up.
+func (p Plan) Settled() bool { return len(p.Underway)+len(p.Moves)+len(p.Obstacles) == 0 }
+
 // Move adds a replica of a group, drops one, or does first the one and then the other.
 type Move struct {
 	Group  string `json:"group"`

@@ -139,6 +139,9 @@ func (r Roster) Placed() bool { return r.Metadata.Name != "" }
 // HasDirectory reports whether the metadata lists every group's topics. Until then every node holds every group.
 func (r Roster) HasDirectory() bool { return r.Placed() && !r.Migrating }
 
+// MovesMetadata reports whether the metadata is on its way to a group of its own.
+func (r Roster) MovesMetadata() bool { return r.Level >= PlacementLevel && !r.HasDirectory() }
+
 // Group returns the group with an index, which may be MetadataIndex.
 func (r *Roster) Group(index int) *RosterGroup {
 	if index == MetadataIndex {

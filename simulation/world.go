@@ -191,7 +191,7 @@ func (w *world) awaitPlaced() (replicas int) {
 				return err
 			}
 			plan, err := admin.Plan(ctx)
-			if replicas = plan.Replicas; err == nil && len(plan.Underway)+len(plan.Moves)+len(plan.Obstacles) > 0 {
+			if replicas = plan.Replicas; err == nil && !plan.Settled() {
 				return fmt.Errorf("the plan is %+v", plan)
 			}
 			return err

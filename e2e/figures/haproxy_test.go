@@ -14,7 +14,7 @@ import (
 // each node in turn. A new producer for each kill has the balancer spread its connections anew.
 func BenchmarkKeyedSendsResumeBehindHAProxy(b *testing.B) {
 	const queues = 2 * 3 // in each group, times the groups
-	c, nameServers := harness.StartBehindHAProxy(b, "--topics", topic+":2")
+	c, nameServers := harness.StartBehindHAProxy(b, 3, "--topics", topic+":2")
 	var samples []time.Duration
 	failed := 0
 	for i := range sized(12, 3) {

@@ -121,7 +121,7 @@ func BenchmarkSendsWhileReplicasMove(b *testing.B) {
 
 // What a node without clients uses as the cluster grows, and how long a route takes. 100% is one core.
 func BenchmarkIdleGroups(b *testing.B) {
-	for _, size := range sized([][2]int{{3, 3}, {3, 64}, {3, 256}, {32, 256}}, [][2]int{{4, 16}}) {
+	for _, size := range sized([][2]int{{3, 3}, {3, 64}, {3, 256}, {32, 256}, {64, 256}}, [][2]int{{4, 16}}) {
 		b.Run(fmt.Sprintf("nodes=%d/groups=%d", size[0], size[1]), func(b *testing.B) {
 			began := time.Now()
 			c := harness.Start(b, harness.Options{Nodes: size[0], Groups: size[1], SamePorts: true})

@@ -5,7 +5,6 @@ package placement
 import (
 	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
 	"testing"
 
@@ -71,8 +70,7 @@ func TestTopicsTakeChosenGroupsAndAnEmptyGroupRetires(t *testing.T) {
 func TestANodeWithoutAnyGroupGivesTheSameAnswers(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, harness.Options{Nodes: 4, Groups: 1, Flags: small("--key-index")})
-	holders := c.Holders(0)
-	bare := c.Nodes[slices.IndexFunc(c.Nodes, func(n *harness.Node) bool { return !slices.Contains(holders, n) })]
+	holders, bare := c.Holders(0), bareNodes(c)[0]
 	require.NoDirExists(t, bare.GroupDir(0))
 	ask(t, bare, "topic", "create", topic, "--queues", "2")
 	ask(t, bare, "group", "create", "billing")

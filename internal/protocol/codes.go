@@ -26,6 +26,8 @@ const (
 	// CallAPI is raftmq's own. It carries a request to the HTTP API, in the fields method and uri.
 	// The answer has the field status.
 	CallAPI = 9002
+	// ClientLeft is raftmq's own, and one-way. It ends a relayed connection that the client has closed.
+	ClientLeft = 9003
 )
 
 // Requests to a broker.

@@ -68,7 +68,7 @@ func (c *testbed) await(ctx context.Context, accept func(cluster.Status) error) 
 func (c *testbed) awaitPlaced(ctx context.Context) (replicas int, err error) {
 	err = c.manage(ctx, c.nodes[0], func(ctx context.Context, admin *cluster.Admin) error {
 		plan, err := admin.Plan(ctx)
-		if replicas = plan.Replicas; err == nil && len(plan.Underway)+len(plan.Moves)+len(plan.Obstacles) > 0 {
+		if replicas = plan.Replicas; err == nil && !plan.Settled() {
 			return fmt.Errorf("the moves do not end: %+v", plan)
 		}
 		return err

@@ -213,8 +213,9 @@ func (c *Core) Template() (fsm.Topic, bool) {
 // fromTemplate returns the topic that a send may create from the template that it names. It creates none
 // whose groups an administrator has chosen, or that has begun outside the group's set.
 func (g *Group) fromTemplate(send *Send) (fsm.Topic, bool) {
+	set := g.Broker.templateSet()
 	for _, place := range g.Core.Places(send.Topic) {
-		if isOwn := place.Broker == g.Broker; isOwn && !place.Pending || place.Chosen || !isOwn && !slices.Contains(g.Broker.templateSet(), place.Broker) {
+		if place.Broker == g.Broker && !place.Pending || place.Chosen || !slices.Contains(set, place.Broker) {
 			return place.Topic, false
 		}
 	}

@@ -22,7 +22,7 @@ const (
 	// pinSeparator adds its member's address to a broker name in an assignment, since Node.js goes on using a
 	// queue's old address for as long as its name stays.
 	pinSeparator = "@"
-	// maxAccessPointBytes bounds what a route repeats with each queue.
+	// maxAccessPointBytes bounds how much of the request a route repeats with each queue.
 	maxAccessPointBytes = 1024
 )
 
@@ -90,9 +90,6 @@ func (c *call) locate(topic *pb.Resource, accessPoint *pb.Endpoints) (places []p
 	if err := checkTopic(topic.GetName()); err != nil {
 		return nil, err
 	}
-	if size := proto.Size(accessPoint) + len(topic.GetResourceNamespace()); size > maxAccessPointBytes {
-		return nil, refusal(pb.Code_ILLEGAL_ACCESS_POINT, "the endpoints and the namespace take %d bytes; give at most %d", size, maxAccessPointBytes)
-	}
 	found, err := c.Locate(topic.GetName())
 	if len(accessPoint.GetAddresses()) == 0 {
 		accessPoint = endpoints(c.client.session.Local)
@@ -100,6 +97,13 @@ func (c *call) locate(topic *pb.Resource, accessPoint *pb.Endpoints) (places []p
 	members, takesOne := c.GRPCMembers(), c.client.takesOneAddress()
 	for _, p := range found {
 		chosen := chooseEndpoints(accessPoint, members, takesOne, p.Group.Index())
+		size := len(topic.GetResourceNamespace())
+		if chosen == accessPoint {
+			size += proto.Size(accessPoint)
+		}
+		if size > maxAccessPointBytes {
+			return nil, refusal(pb.Code_ILLEGAL_ACCESS_POINT, "the endpoints and the namespace take %d bytes; give at most %d", size, maxAccessPointBytes)
+		}
 		places = append(places, place{p, topic, &pb.Broker{Name: p.Group.Name(), Endpoints: chosen}, takesOne && chosen != accessPoint})
 	}
 	return places, err

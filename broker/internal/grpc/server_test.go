@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/netip"
 	"os"
 	"slices"
 	"strings"
@@ -54,6 +55,17 @@ func TestRoutesListEveryMemberAndANodeThatIsCutOffTakesNoClients(t *testing.T) {
 	require.Equal(t, codes.Unavailable, status.Code(err))
 	_, err = health.NewHealthClient(nodes[0].dial()).Check(t.Context(), &health.HealthCheckRequest{})
 	require.Equal(t, codes.Unavailable, status.Code(err))
+}
+
+func TestOnlyAnAccessPointThatARouteRepeatsIsLimited(t *testing.T) {
+	t.Parallel()
+	n := startNode(t)
+	c, member := n.connect(), netip.MustParseAddrPort(n.GRPC)
+	for host, want := range map[string]pb.Code{member.Addr().String(): pb.Code_OK, "balancer": pb.Code_ILLEGAL_ACCESS_POINT} {
+		addresses := slices.Repeat([]*pb.Address{{Host: host, Port: int32(member.Port())}}, 100)
+		route, err := c.Stub.QueryRoute(c.ctx(), &pb.QueryRouteRequest{Topic: named("T"), Endpoints: &pb.Endpoints{Addresses: addresses}})
+		requireCode(t, want, route, err)
+	}
 }
 
 func TestAStopEndsAHeldReceiveWithoutAnErrorAndTellsWhoeverWatchesTheHealth(t *testing.T) {

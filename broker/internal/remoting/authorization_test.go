@@ -97,12 +97,12 @@ func TestRightsApplyOnEveryNodeAndEndWithTheUser(t *testing.T) {
 	nodes := startCluster(t, 3, 1, withACL)
 	nodes[0].putUser("shop", fsm.Rule{Pattern: "orders*", Allow: fsm.Publish | fsm.Subscribe}, fsm.Rule{OnConsumerGroups: true, Pattern: "g", Allow: fsm.Subscribe})
 	other := nodes[2].client()
-	require.NoError(t, nodes[2].Core.Groups()[0].Refresh(t.Context()))
+	require.NoError(t, nodes[2].refresh())
 	other.must(as("shop", sendRequest("orders-eu", "mine")))
 	require.Equal(t, []string{"mine"}, bodiesOf(t, other.must(as("shop", pullRequest("orders-eu", 0)))))
 
 	nodes[0].client().must(asAdmin(request(protocol.DeleteUser, fields{"username": "shop"}, nil)))
-	require.NoError(t, nodes[2].Core.Groups()[0].Refresh(t.Context()))
+	require.NoError(t, nodes[2].refresh())
 	other.expect(protocol.NoPermission, as("shop", pullRequest("orders-eu", 0)))
 	require.Contains(t, nodes[0].log.String(), `msg="administrative change" action="delete_user shop" user=cluster from=127.0.0.1:`)
 }
@@ -161,7 +161,7 @@ func TestAUserWithoutRightsCannotPoseAsAProducerOrStoreAsATool(t *testing.T) {
 	other.expect(protocol.NoPermission, as("other", leave))
 	require.Len(t, n.Core.Sessions(fsm.ClientGroup{Name: "p", Producer: true}), 1)
 	shop.must(as("shop", leave))
-	require.NoError(t, n.Core.Groups()[0].Refresh(t.Context()))
+	require.NoError(t, n.refresh())
 	other.must(as("other", beat))
 	other.expect(protocol.NoPermission, as("other", sendRequest("%RETRY%TOOLS_CONSUMER", "stored")))
 }

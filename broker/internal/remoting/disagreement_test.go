@@ -124,7 +124,7 @@ func TestPullOnANewConnectionWaitsForItsHeartbeatUnlessMembersAgree(t *testing.T
 	require.Equal(t, []string{"a"}, bodiesOf(t, reconnected.must(memberPull(0))))
 
 	second.must(heartbeatRequest("c2", "T", "b", "2"))
-	require.NoError(t, nodes[1].Core.Groups()[0].Refresh(t.Context()))
+	require.NoError(t, nodes[1].refresh())
 	reconnected.expect(protocol.SubscriptionNotExist, memberPull(0))
 
 	// The member whose connection broke is the one most likely to be pulling.

@@ -46,6 +46,11 @@ func newRequestTable(handlers map[int]handler, counts *metrics.Requests) request
 // Handle implements transport.Handler.
 func (p *port) Handle(request *transport.Request) {
 	code := int16(request.Code)
+	if p.relayed && code == protocol.ClientLeft && request.OneWay() {
+		p.sessionOf(request.Conn).shared.NoteLeaving()
+		request.Drop()
+		return
+	}
 	c := calls.Get().(*call)
 	c.Request, c.session, c.kind = request, p.sessionOf(request.Conn), cmp.Or(p.requests[code], p.server.unsupported)
 	c.Call = c.shared.NewCall(c.kind.name, c)

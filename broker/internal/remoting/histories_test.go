@@ -131,7 +131,7 @@ func TestABroadcastingMemberComesBackToARecreatedTopic(t *testing.T) {
 		c := connect(member)
 		c.expectMove(0, pullRequest("T", 10))
 		c.must(pullRequest("T", 0))
-		require.NoError(t, n.Core.Groups()[0].Refresh(t.Context()))
+		require.NoError(t, n.refresh())
 		connect(member).must(pullRequest("T", 32))
 	}
 	n.client().must(pullRequest("T", 32))
@@ -146,7 +146,7 @@ func TestTheOnlyBroadcastingMemberPullsBeforeItsHeartbeat(t *testing.T) {
 	c.must(pullRequest("T", 0))
 	c.must(request(protocol.UnregisterClient, fields{"clientID": "of-g", "consumerGroup": "g"}, nil))
 	n.recreate(50)
-	require.NoError(t, n.Core.Groups()[0].Refresh(t.Context()))
+	require.NoError(t, n.refresh())
 	c = n.client()
 	c.expect(protocol.SubscriptionNotExist, pullRequest("T", 10))
 	c.must(join)

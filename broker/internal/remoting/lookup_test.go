@@ -216,7 +216,7 @@ func TestToolsSeeTheMastersAddressAndIdsOutliveTheirHost(t *testing.T) {
 	leader, followers := byRole(t, startCluster(t, 3, 2))
 	ask[api.Topic](leader, "POST /topics/T", `{"dedupWindow":"1m"}`)
 	sent := leader.client().sendKeyed("first", record.PropUniqueKey, "u")
-	require.NoError(t, followers[0].Core.Groups()[0].Refresh(t.Context()))
+	require.NoError(t, followers[0].refresh())
 	repeat := followers[0].client().sendKeyed("first", record.PropUniqueKey, "u")
 	other := leader.dial(leader.endpoint.GroupPort(1)).sendKeyed("other")
 	require.Equal(t, []int64{0, 0, 0}, []int64{sent.offset(), repeat.offset(), other.offset()})

@@ -14,7 +14,7 @@ func TestOpenRoutesOpensLookupsOnEveryNodeAndNothingElse(t *testing.T) {
 	nodes[0].client().must(asAdmin(sendRequest("T", "secret")))
 	set := func(value string) {
 		nodes[0].client().must(asAdmin(request(protocol.UpdateBrokerConfig, nil, []byte("open-routes="+value))))
-		require.NoError(t, nodes[2].Core.Groups()[0].Refresh(t.Context()))
+		require.NoError(t, nodes[2].refresh())
 	}
 	n, lookup := nodes[2], request(protocol.GetRoute, fields{"topic": "T"}, nil)
 	require.Contains(t, n.nameServer().begin(lookup)().Remark, "raftmq config set open-routes true")

@@ -280,7 +280,7 @@ func TestPopTakesOverFromACommittedOffset(t *testing.T) {
 // stopLeader returns once the survivor can change the state again.
 func stopLeader(leader, survivor *testNode) {
 	leader.stop()
-	require.Eventually(leader.t, func() bool { return survivor.Core.Groups()[0].Refresh(leader.t.Context()) == nil }, patience, time.Millisecond)
+	require.Eventually(leader.t, func() bool { return survivor.refresh() == nil }, patience, time.Millisecond)
 }
 
 func TestPopsSurviveAFailover(t *testing.T) {

@@ -102,7 +102,9 @@ func (s *session) connect() error {
 		Encoding: transport.Binary, OnRequest: r.push, Logger: s.port.server.services.Logger,
 	})
 	go func() {
-		s.shared.AwaitLoss(upstream, r.conn.Done())
+		if s.shared.AwaitLoss(upstream, r.conn.Done()); s.shared.HasLeft() {
+			_ = r.conn.Notify(&transport.Command{Code: protocol.ClientLeft}) // or its registrations end a while later
+		}
 		ctx, cancel := context.WithTimeout(context.Background(), relayPatience)
 		defer cancel()
 		_ = r.conn.Flush(ctx) // a client may close right after a one-way request

@@ -125,7 +125,7 @@ func TestResetTellsBroadcastingMembersOnEveryNode(t *testing.T) {
 	}
 
 	nodes[1].stop()
-	require.Eventually(t, func() bool { return nodes[0].Core.Groups()[0].Refresh(t.Context()) == nil }, patience, time.Millisecond)
+	require.Eventually(t, func() bool { return nodes[0].refresh() == nil }, patience, time.Millisecond)
 	require.Contains(t, admin.expect(protocol.ServiceNotAvailable, resetRequest("T", 0)).Remark, `"c1"`)
 	members[0].must(broadcastHeartbeat("c0", "CONSUME_ACTIVELY"))
 	require.Contains(t, admin.expect(protocol.IllegalOperation, resetRequest("T", 0)).Remark, "seek")

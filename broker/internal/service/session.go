@@ -35,6 +35,8 @@ type Connection struct {
 	Group Group
 	// AnyGroup says that the client's requests name no group, and may go to any.
 	AnyGroup bool
+	// Relayed says that another node carries the connection, and may itself be why it ends.
+	Relayed bool
 }
 
 // routed reports whether the client came by a route, and so may send heartbeats.
@@ -56,6 +58,8 @@ type Session struct {
 	receiver    pop.Receiver
 	// served is the replica that took its latest request, until it is relayed.
 	served atomic.Pointer[core.Group]
+	// stays says that the client keeps its registrations when the connection ends.
+	stays atomic.Bool
 }
 
 // Connect begins a session. The front end calls End when the connection has closed.
@@ -68,19 +72,29 @@ func (s *Set) Connect(client Client, connection Connection) *Session {
 	if connection.routed() {
 		s.routedSessions.Add(1)
 	}
+	session.stays.Store(connection.Relayed)
 	s.sessions.Store(session, nil)
 	return session
 }
 
-// End frees what the session holds. If it was this node that ended the connection, the client keeps its registrations.
+// End frees what the session holds. If it was a node that ended the connection, the client keeps its registrations.
 func (s *Session) End() {
 	s.set.sessions.Delete(s)
+	if s.set.cutOff.Load() || s.set.stopping.Load() || s.set.stalled() {
+		s.stays.Store(true)
+	}
 	if s.end(); s.routed() {
 		s.receiver.Close()
 		s.set.routedSessions.Add(-1)
-		s.set.core.Disconnected(s, !s.set.cutOff.Load() && !s.set.stopping.Load() && !s.set.stalled())
+		s.set.core.Disconnected(s, s.HasLeft())
 	}
 }
+
+// NoteLeaving says that a relayed connection is about to end, and through no fault of the node that relays it.
+func (s *Session) NoteLeaving() { s.stays.Store(false) }
+
+// HasLeft reports whether the session has ended, and its registrations with it.
+func (s *Session) HasLeft() bool { return s.ctx.Err() != nil && !s.stays.Load() }
 
 // Context ends with the session.
 func (s *Session) Context() context.Context { return s.ctx }
@@ -104,6 +118,7 @@ func (s *Set) closeUnauthenticated() {
 	for known := range s.sessions.Range {
 		session := known.(*Session)
 		if caller := session.registrant.Load(); caller != nil && s.access.Again(*caller).Known() != nil {
+			session.NoteLeaving()
 			session.Close()
 		}
 	}

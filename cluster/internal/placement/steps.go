@@ -71,7 +71,7 @@ func without(nodes []string, node string) []string {
 }
 
 // Fill returns the holders for each group that has none, by its index. The others stay where they are.
-// A disk need not have room, since nothing is copied to it.
+// A disk need not have room, since nothing is copied to it, and an unfit node is taken if no other is left.
 func Fill(c Cluster) map[int][]string {
 	c.Nodes = slices.Clone(c.Nodes)
 	for i := range c.Nodes {
@@ -79,10 +79,14 @@ func Fill(c Cluster) map[int][]string {
 		n.Free, n.Reserve = max(n.Free, 0)+totalBytes(c), min(n.Reserve, max(n.Free, 0))
 	}
 	p, filled := &planner{layout: newLayout(c)}, map[int][]string{}
-	for _, g := range append([]*group{p.metadata}, p.groups...) {
-		if len(g.holders) > 0 {
-			continue
-		}
+	empty := slices.DeleteFunc(append([]*group{p.metadata}, p.groups...), func(g *group) bool { return len(g.holders) > 0 })
+	for _, g := range empty {
+		p.restoreCopies(g)
+	}
+	for _, n := range p.nodes {
+		n.Unfit = false
+	}
+	for _, g := range empty {
 		p.restoreCopies(g)
 		for _, n := range g.holders {
 			filled[g.Index] = append(filled[g.Index], n.Name)

@@ -13,11 +13,16 @@ import (
 	"github.com/raftmq/raftmq/internal/freeport"
 )
 
-// StartBehindHAProxy starts three nodes that advertise a balancer, and returns its name-server
-// address. The balancer runs deploy/haproxy.cfg, with nothing changed but its addresses.
-func StartBehindHAProxy(t testing.TB, flags ...string) (c *Cluster, nameServers []string) {
+// StartBehindHAProxy starts three groups on nodes that advertise a balancer, and returns its name-server
+// address. The balancer runs deploy/haproxy.cfg, with its addresses changed and a line for each further node.
+func StartBehindHAProxy(t testing.TB, nodes int, flags ...string) (c *Cluster, nameServers []string) {
 	t.Helper()
-	c = New(t, Options{Flags: flags})
+	c = New(t, Options{Nodes: nodes, Groups: 3, Flags: flags})
+	shipped, err := os.ReadFile(filepath.Join(Root(), "deploy", "haproxy.cfg"))
+	require.NoError(t, err)
+	for i := 4; i <= nodes; i++ {
+		shipped = fmt.Appendf(shipped, "    server n%d 10.0.0.%d port 9880\n", i, 10+i)
+	}
 	front := freeport.Block(t, portsFor(3))
 	nameServer, broker := fmt.Sprint("127.0.0.1:", front+nameServerPort), front+brokerPort
 	c.balancer = fmt.Sprint("127.0.0.1:", front+grpcPort)
@@ -30,8 +35,6 @@ func StartBehindHAProxy(t testing.TB, flags ...string) (c *Cluster, nameServers 
 		moves = append(moves, fmt.Sprintf("10.0.0.%d port 9880", 11+i),
 			fmt.Sprintf("127.0.0.1:%+d port %s", n.ports-front, n.port(httpPort)))
 	}
-	shipped, err := os.ReadFile(filepath.Join(Root(), "deploy", "haproxy.cfg"))
-	require.NoError(t, err)
 	moved := strings.NewReplacer(moves...).Replace(string(shipped))
 	require.NotRegexp(t, `(?m)^[^#\n]*10\.0\.0\.`, moved, "an address was not moved to loopback")
 	file := filepath.Join(c.Dir, "haproxy.cfg")

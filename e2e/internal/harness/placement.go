@@ -65,7 +65,7 @@ func (c *Cluster) AwaitPlaced() (plan cluster.Plan) {
 			}
 			return nil
 		})
-		if plan, err = c.Live()[0].Plan(); err == nil && len(plan.Underway)+len(plan.Moves)+len(plan.Obstacles) > 0 {
+		if plan, err = c.Live()[0].Plan(); err == nil && !plan.Settled() {
 			return fmt.Errorf("the plan is %+v", plan)
 		}
 		return err
