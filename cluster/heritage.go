@@ -33,7 +33,8 @@ func checkHeirs(nodes []string, self string) ([]fsm.RosterNode, error) {
 // makeSoleMember makes a node the only member of a new cluster, with the groups that it has.
 func makeSoleMember(state *datadir.State, clusterID string) {
 	roster := state.Roster.Clone()
-	roster.ClusterID, roster.Nodes, roster.Removed, roster.Paused = clusterID, []fsm.RosterNode{{Name: state.Name}}, nil, false
+	roster.Succeed(clusterID)
+	roster.Nodes, roster.Removed, roster.Paused = []fsm.RosterNode{{Name: state.Name}}, nil, false
 	for _, index := range indexes(roster) {
 		if roster.Placed() {
 			roster.Group(index).Placement = fsm.Placement{Holders: []string{state.Name}}

@@ -14,6 +14,7 @@ import (
 	"github.com/raftmq/raftmq/cluster/internal/placement"
 	"github.com/raftmq/raftmq/cluster/internal/replica"
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/settings"
 )
 
 const (
@@ -236,9 +237,9 @@ func (r *reconciler) advance(ctx context.Context, p fsm.Placement) error {
 // arrivalBurst is how much of a replica that moves here is taken at once.
 const arrivalBurst = 256 << 10
 
-// paceArrival holds a replica that moves here to the node's share of the cluster's move-rate.
+// paceArrival holds a replica that moves here to the node's share of the cluster's move-rate, unless its group has too few to survive a failure.
 func (g *Group) paceArrival(ctx context.Context, bytes int) {
-	if roster := g.roster.Current(); !roster.Placed() || roster.Group(g.index).Placement.Arriving != g.config.Name {
+	if p := g.roster.Current().PlacementOf(g.index); p.Arriving != g.config.Name || len(p.Holders) < settings.DefaultReplicas {
 		return
 	}
 	limiter := g.groups.arrivals

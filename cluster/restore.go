@@ -32,8 +32,6 @@ type RestoreTarget struct {
 	DataDir, Node string
 	// Nodes are all of the new cluster's, each of which restores its share. With none, Node is alone, and takes all.
 	Nodes []string
-	// Replicas is how many of them take each group, or 0 for what the backup's settings say.
-	Replicas int
 }
 
 // Restore fills an unused data directory from the backup at path, verifying every record. A node that is started
@@ -58,11 +56,8 @@ func Restore(ctx context.Context, path string, target RestoreTarget, progress fu
 	if err != nil {
 		return restored, err
 	}
-	if !roster.HasDirectory() && target.Replicas != 0 && target.Replicas < len(roster.Nodes) {
-		return restored, errors.New("the backup is from before `raftmq cluster upgrade`, so each node must take every group; leave --replicas out, and set it after the upgrade")
-	}
-	target.Replicas = cmp.Or(target.Replicas, settings.Defaults().With(table.InForce(source.Roster.Names())).Replicas)
-	share, copied := shareOf(roster, ranges, target), make([]store.Range, len(ranges))
+	replicas := settings.Defaults().With(table.InForce(source.Roster.Names())).Replicas
+	share, copied := shareOf(roster, ranges, target.Node, replicas), make([]store.Range, len(ranges))
 	for _, index := range share {
 		if index != fsm.MetadataIndex {
 			copied[index] = ranges[index]
@@ -97,20 +92,20 @@ func Restore(ctx context.Context, path string, target RestoreTarget, progress fu
 }
 
 // shareOf returns the groups that a node restores. Every node works out the same shares.
-func shareOf(roster fsm.Roster, ranges []store.Range, target RestoreTarget) []int {
-	c := placement.Cluster{Copies: cmp.Or(target.Replicas, settings.DefaultReplicas), SegmentBytes: roster.SegmentBytes}
-	if !roster.HasDirectory() || roster.AllCopies && target.Replicas == 0 {
+func shareOf(roster fsm.Roster, ranges []store.Range, node string, replicas int) []int {
+	c := placement.Cluster{Copies: cmp.Or(replicas, settings.DefaultReplicas), SegmentBytes: roster.SegmentBytes}
+	if !roster.HasDirectory() || roster.AllCopies && replicas == 0 {
 		c.Copies = settings.AllReplicas
 	}
-	for _, node := range roster.Nodes {
-		c.Nodes = append(c.Nodes, placement.Node{Name: node.Name})
+	for _, name := range roster.Names() {
+		c.Nodes = append(c.Nodes, placement.Node{Name: name})
 	}
 	for _, index := range roster.Active() {
 		c.Groups = append(c.Groups, placement.Group{Index: index, Bytes: int64(ranges[index].To - ranges[index].From)})
 	}
 	holders := placement.Fill(c)
 	return slices.DeleteFunc(indexes(roster), func(index int) bool {
-		return index != fsm.MetadataIndex && !slices.Contains(holders[index], target.Node)
+		return index != fsm.MetadataIndex && !slices.Contains(holders[index], node)
 	})
 }
 

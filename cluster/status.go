@@ -214,11 +214,11 @@ func groupStatus(roster fsm.Roster, index int, reports []report) GroupStatus {
 	return group
 }
 
-// tolerance counts a holder as a voter even while it has no vote or no answer.
+// tolerance counts a holder as a voter even while it has no vote or no answer, and so one whose vote may have yet to be removed.
 func tolerance(roster fsm.Roster, group GroupStatus) (failures int, fatalZone string) {
 	placement, voters, working, byZone := roster.PlacementOf(group.Index), 0, 0, map[string]int{}
 	for _, r := range group.Replicas {
-		if r.Voter || placement.Serves(r.Node) {
+		if r.Voter || placement.Serves(r.Node) || r.Node == placement.Leaving {
 			voters++
 		}
 		if r.Voter && (r.CaughtUp || group.Leader != "" && r.Error == "" && r.CatchUp == nil) { // being a moment behind is no failure
@@ -242,7 +242,8 @@ func nodeStatus(roster fsm.Roster, member fsm.RosterNode, r report, groups []Gro
 		if at < 0 {
 			continue
 		}
-		replica, holds := group.Replicas[at], roster.PlacementOf(group.Index).Serves(node.Name)
+		replica, placement := group.Replicas[at], roster.PlacementOf(group.Index)
+		holds := placement.Serves(node.Name)
 		if node.Bytes += replica.Bytes; group.Index != fsm.MetadataIndex {
 			if holds {
 				node.Holds = append(node.Holds, group.Name)
@@ -254,7 +255,7 @@ func nodeStatus(roster fsm.Roster, member fsm.RosterNode, r report, groups []Gro
 		if replica.Error != "" && replica.Role != roleUnreachable {
 			node.Error = group.Name + ": " + replica.Error
 		}
-		if holds && !replica.Voter || (holds || group.Index == fsm.MetadataIndex) && !replica.CaughtUp {
+		if holds && !replica.Voter || (holds || placement.Leaving == node.Name || group.Index == fsm.MetadataIndex) && !replica.CaughtUp {
 			node.State = StateCatchingUp
 		}
 	}

@@ -18,6 +18,7 @@ type surveyor struct {
 	*base
 	groups  *Directory
 	members *Members
+	outages outages
 }
 
 // placementSettings returns those in force, with no default left open.
@@ -35,15 +36,17 @@ func (d *Directory) placementSettings() Placement {
 	return Placement{cmp.Or(p.Replicas, settings.DefaultReplicas), p.HealAfter, cmp.Or(p.MoveRate, settings.Defaults().MoveRate)}
 }
 
-// isLost reports whether gossip has not shown a node, or its disk has hung, for so long that its replicas are to be rebuilt.
-func (v *view) isLost(r report, after time.Duration) bool {
-	since, down := v.downSince[r.Node]
-	return after > 0 && (r.err != nil && down && time.Since(since) >= after || r.HangsFor >= after)
+// isLost reports whether a node has been down, or had a hung disk or a failed replica, for so long that its replicas are to be rebuilt.
+func (s *surveyor) isLost(r report, failing bool, after time.Duration) bool {
+	if r.err == nil && !failing {
+		return after > 0 && r.HangsFor >= after
+	}
+	return after > 0 && max(s.outages.note(r.Node, time.Now(), s.members.latest.Load().downSince[r.Node], min(steadyTime, after)), r.HangsFor) >= after
 }
 
 // survey asks every member, for up to a second. Its reports are in the order of the roster's nodes.
 func (s *surveyor) survey(ctx context.Context, roster fsm.Roster) (placement.Cluster, []report) {
-	reports, v, wanted := s.gatherReports(ctx, roster.Names()), s.members.latest.Load(), s.groups.placementSettings()
+	reports, wanted := s.gatherReports(ctx, roster.Names()), s.groups.placementSettings()
 	c := placement.Cluster{Metadata: roster.Metadata.Placement, Copies: wanted.Replicas, SegmentBytes: roster.SegmentBytes}
 	for i, r := range reports {
 		member := roster.Nodes[i]
@@ -51,9 +54,10 @@ func (s *surveyor) survey(ctx context.Context, roster fsm.Roster) (placement.Clu
 			member.Zone = r.Zone
 		}
 		failing := slices.ContainsFunc(roster.Active(), r.hasFailed)
+		lost := s.isLost(r, failing, wanted.HealAfter)
 		c.Nodes = append(c.Nodes, placement.Node{
 			Name: member.Name, Zone: member.Zone, Leaving: member.Leaving, Size: r.Size, Free: r.Free, Reserve: r.Reserve,
-			Down: r.err != nil || r.Hangs, Lost: v.isLost(r, wanted.HealAfter), Unfit: r.Draining || r.Impaired != "" || r.Full || failing, Full: r.Full,
+			Down: r.err != nil || r.Hangs || lost, Lost: lost, Unfit: r.Draining || r.Impaired != "" || r.Full || failing, Full: r.Full,
 		})
 	}
 	for _, index := range roster.Active() {

@@ -81,9 +81,9 @@ func TestReturningLeaderBringsNothingOldBack(t *testing.T) {
 
 	for _, n := range c.Nodes {
 		require.EqualValues(t, 4, n.Broker(0).Offset("kept", "t", 0), n.Name)
-		require.False(t, groupKnown(t, n.Broker(0), "gone"), n.Name)
-		_, exists := n.NameServer().Route("gone")
+		_, exists := n.NameServer().Route("gone") // which brings the node's metadata up to date
 		require.False(t, exists, n.Name)
+		require.False(t, groupKnown(t, n.Broker(0), "gone"), n.Name)
 	}
 }
 

@@ -271,7 +271,7 @@ type PlaceTopic struct {
 	Topic  Topic
 	Groups []int
 	// Asked says that an administrator asks for it, and not a client by using it. Chosen says that
-	// they named the groups, which a client's use then never adds to.
+	// they named the groups. After either, a client's use adds none.
 	Asked, Chosen bool
 	// Extend adds the groups to any that the topic has. Otherwise an administrator is refused a topic that
 	// exists, and a client only completes one that has begun in some of those groups.
@@ -293,7 +293,7 @@ func (p *PlaceTopic) apply(s *state) (codec.Value, error) {
 	case p.Extend || len(listings) == 0:
 	case p.Asked:
 		return nil, ErrTopicExists
-	case slices.ContainsFunc(listings, func(l Listing) bool { return l.Chosen || !slices.Contains(p.Groups, l.Group) }):
+	case slices.ContainsFunc(listings, func(l Listing) bool { return l.Asked || l.Chosen || !slices.Contains(p.Groups, l.Group) }):
 		return nil, nil
 	}
 	lacking := slices.DeleteFunc(slices.Clone(p.Groups), func(group int) bool {

@@ -256,7 +256,7 @@ func init() {
 		next.Removed = append(next.Removed, drawClient(t))
 		next.Groups = append(next.Groups, RosterGroup{Name: drawGroup(t), Founders: next.Names()})
 		if rapid.Bool().Draw(t, "placed") {
-			next.Metadata, next.Paused = RosterGroup{Name: MetadataName, Placement: Placement{Holders: next.Names(), Arriving: drawClient(t)}}, true
+			next.Metadata, next.Paused, next.Successor = RosterGroup{Name: MetadataName, Placement: Placement{Holders: next.Names(), Arriving: drawClient(t)}}, true, true
 			next.Groups[0].Retired = rapid.Bool().Draw(t, "retired")
 		}
 		return &PutRoster{next}

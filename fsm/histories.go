@@ -194,11 +194,11 @@ func (s *state) readerState(r Reader) (*readerState, error) {
 	return s.histories.add(r, s.now), nil
 }
 
-// Cluster returns the id that the latest EnterCluster gave, and whether any began a new history.
-func (v *view) Cluster() (id string, restored bool) {
+// ClusterID returns the one that the latest EnterCluster gave.
+func (v GroupView) ClusterID() string {
 	v.tables.RLock()
 	defer v.tables.RUnlock()
-	return v.state.histories.cluster, v.state.histories.restoredAt != 0
+	return v.state.histories.cluster
 }
 
 // ReaderStatus is what a group knows of a Reader.

@@ -93,7 +93,7 @@ func (p *NoteReader) apply(s *state) (codec.Value, error) {
 // EnterCluster says which cluster the group is in. If that is another than before, every reader is doubted.
 type EnterCluster struct {
 	ID string
-	// Successor says that another group has seen the cluster take another's place.
+	// Successor is the roster's. A group that a recovery left empty cannot tell by itself.
 	Successor bool
 	// Restored, unless 0, is when the cluster was restored. If that was at level 1, its readers have
 	// long been going on in this history.

@@ -39,6 +39,8 @@ type Roster struct {
 	AllCopies bool `json:",omitempty"`
 	// Paused says that no replica is to move.
 	Paused bool `json:",omitempty"`
+	// Successor says that the cluster has taken another's place, by a restore or a recovery.
+	Successor bool `json:",omitempty"`
 }
 
 // PlacementLevel is the feature level from which a group has a Placement, and the metadata a group of its own.
@@ -96,11 +98,12 @@ func (r *Roster) Fields(c *codec.Coder) {
 	codec.Slice(c, &r.Nodes, codec.Struct)
 	codec.Slice(c, &r.Removed, codec.String)
 	codec.Slice(c, &r.Groups, codec.Struct)
-	if c.Added(level2, r.Metadata.Name != "" || r.Migrating || r.AllCopies || r.Paused) {
+	if c.Added(level2, r.Metadata.Name != "" || r.Migrating || r.AllCopies || r.Paused || r.Successor) {
 		r.Metadata.Fields(c)
 		codec.Bool(c, &r.Migrating)
 		codec.Bool(c, &r.AllCopies)
 		codec.Bool(c, &r.Paused)
+		codec.Bool(c, &r.Successor)
 	}
 }
 
@@ -138,6 +141,9 @@ func (r Roster) Placed() bool { return r.Metadata.Name != "" }
 
 // HasDirectory reports whether the metadata lists every group's topics. Until then every node holds every group.
 func (r Roster) HasDirectory() bool { return r.Placed() && !r.Migrating }
+
+// Succeed makes it the roster of a cluster that takes this one's place.
+func (r *Roster) Succeed(clusterID string) { r.ClusterID, r.Successor = clusterID, r.Placed() }
 
 // MovesMetadata reports whether the metadata is on its way to a group of its own.
 func (r Roster) MovesMetadata() bool { return r.Level >= PlacementLevel && !r.HasDirectory() }
@@ -228,4 +234,11 @@ func (v MetadataView) Roster() Roster {
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	return v.state.roster
+}
+
+// GroupsEver counts the groups in that roster, retired ones too. It waits for no disk.
+func (v MetadataView) GroupsEver() int {
+	v.tables.RLock()
+	defer v.tables.RUnlock()
+	return len(v.state.roster.Groups)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/raftmq/raftmq/e2e/internal/harness"
+	"github.com/raftmq/raftmq/internal/protocol"
 )
 
 func names(nodes []*harness.Node) string {
@@ -80,4 +81,24 @@ func TestSurvivorsRecoverWhatAnyOfThemHolds(t *testing.T) {
 	filled.RequireStored(survivors...)
 	requireSendsEverywhere(t, c)
 	c.RequireIdenticalReplicas()
+}
+
+func TestAGroupThatARecoveryLeavesEmptyDoubtsOldOffsets(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{Nodes: 4, Groups: 1, Flags: small()})
+	bare := bareNodes(c)[0]
+	for _, n := range c.Nodes {
+		n.Kill()
+	}
+	output, err := harness.CLI(t, "recover", "--data", bare.Dir, "--yes")
+	require.NoError(t, err, output)
+	c.Nodes, bare.Join, bare.Expect = []*harness.Node{bare}, nil, 0
+	bare.Start()
+	broker := bare.Broker(0)
+	for range 3 {
+		broker.Send(topic, 0, "", "new")
+	}
+	moved := broker.Ask(harness.PullRequest(topic, 0, 2, harness.Fields{"consumerGroup": "old"}))
+	require.Equal(t, protocol.PullOffsetMoved, moved.Code, moved.Remark)
+	require.Zero(t, broker.Int(moved, "nextBeginOffset"))
 }

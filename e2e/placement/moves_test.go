@@ -138,6 +138,21 @@ func TestAMoveIsPlannedPausedAndResumedAcrossCrashes(t *testing.T) {
 	c.RequireIdenticalReplicas()
 }
 
+func TestANodeCanBeRemovedWhileAReplicaMovesToIt(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{Groups: 2, Flags: small("--move-rate", "1MiB")})
+	filled, operator := fill(t, c, 16<<10), c.Nodes[0]
+	manage(t, operator, "cluster", "pause")
+	joiner := c.Grow(1)[0]
+	manage(t, operator, "cluster", "resume")
+	joiner.AwaitLog("broker-")
+	joiner.Kill()
+	manage(t, operator, "node", "remove", joiner.Name)
+	c.Nodes = c.Nodes[:3]
+	c.AwaitPlaced()
+	filled.RequireStored(operator)
+}
+
 func TestTheNumberOfReplicasFollowsItsSetting(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, harness.Options{Nodes: 6, Groups: 2, Flags: small()})

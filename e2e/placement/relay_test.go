@@ -13,6 +13,7 @@ import (
 
 	"github.com/raftmq/raftmq/e2e/internal/harness"
 	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/transport"
 )
 
 // bareNodes returns those that do not hold the first group.
@@ -50,4 +51,18 @@ func TestARelayedConsumerOutlivesItsRelayButNotItsConnection(t *testing.T) {
 		return nil
 	})
 	require.JSONEq(t, `{"consumerIdList":["stays"]}`, members)
+}
+
+func TestANodeWithAccessControlDoesNotRelayAroundIt(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{Nodes: 4, Groups: 1, Flags: small("--secret-file", harness.NewKeys(t).Secret)})
+	bare := bareNodes(c)[0]
+	bare.Stop()
+	bare.Flags = append(bare.Flags, "--acl")
+	bare.Start()
+	send := harness.SendRequest(topic, 0, "", "hello")
+	c.Leader(0).Broker(0).Do(send)
+	require.Equal(t, protocol.NoPermission, bare.Broker(0).Ask(send).Code)
+	transport.Sign(send, protocol.ClusterUser, harness.Secret)
+	bare.Broker(0).Do(send)
 }

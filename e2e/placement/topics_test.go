@@ -103,10 +103,10 @@ func TestANodeWithoutAnyGroupGivesTheSameAnswers(t *testing.T) {
 	require.NoError(t, json.Unmarshal([]byte(ask(t, bare, "group", "describe", "billing", "--json")), &group))
 	require.Zero(t, group.DeadLetters)
 
+	c.Leader(0).Kill()
 	leader := c.Leader(0)
-	leader.Kill()
 	requireSendsEverywhere(t, c)
 	ask(t, bare, "topic", "delete", topic, "--yes")
-	_, exists := c.Leader(0).NameServer().Route(topic)
+	_, exists := leader.NameServer().Route(topic)
 	require.False(t, exists)
 }

@@ -16,17 +16,13 @@ const noHistory store.TopicID = -1
 
 // enterCluster is the command that tells a group which cluster it is in.
 func (c *Core) enterCluster() fsm.EnterCluster {
-	command := fsm.EnterCluster{ID: c.Metadata.Roster().ClusterID, Restored: c.Metadata.RestoredAt()}
-	// A group that a recovery left empty cannot tell by itself.
-	if id, broken := c.Metadata.Tables().Cluster(); broken || id != "" && id != command.ID {
-		command.Successor = true
-	}
-	return command
+	roster := c.Metadata.Roster()
+	return fsm.EnterCluster{ID: roster.ClusterID, Successor: roster.Successor, Restored: c.Metadata.RestoredAt()}
 }
 
 // ensureClusterID must come before a command that takes note of a reader.
 func (g *Group) ensureClusterID() {
-	if id, _ := g.Tables().Cluster(); id != g.Core.Metadata.Roster().ClusterID {
+	if g.Tables().ClusterID() != g.Core.Metadata.Roster().ClusterID {
 		g.Submit(new(g.Core.enterCluster()), nil, func(error) {})
 	}
 }

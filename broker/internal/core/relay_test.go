@@ -112,6 +112,23 @@ func TestASendByAnOldTemplateRouteAddsNoGroupToATopic(t *testing.T) {
 	})
 }
 
+func TestASendLeavesAnAdministratorsTopicItsGroupsAndSettings(t *testing.T) {
+	coretest.Run(t, coretest.Config{Groups: 2}, func(t *testing.T, c *coretest.Cluster) {
+		topic := core.NewTopic("T", 1)
+		topic.DedupWindow = time.Minute
+		c.Logs[0].Fail(coretest.ErrNoLeader)
+		require.Error(t, c.Core.PlaceTopic(t.Context(), fsm.PlaceTopic{Topic: topic, Asked: true}, c.Core.Brokers()[:1]))
+		c.Logs[0].Fail(nil)
+		c.Fill("T", "before the group has created it")
+		created, _ := c.Tables().Topic("T")
+		require.Equal(t, topic, created)
+
+		_, err := c.In(1).TrySend(coretest.Message("T", "in another group"))
+		require.Equal(t, core.NoTopic, core.KindOf(err))
+		require.Equal(t, c.Core.Brokers()[:1], core.BrokersOf(c.Core.Places("T")))
+	})
+}
+
 func TestARouteIsReadWithoutAnyGroup(t *testing.T) {
 	coretest.Run(t, apart, func(t *testing.T, c *coretest.Cluster) {
 		place(t, c, core.NewTopic("T", 1), c.Core.Brokers()...)

@@ -24,8 +24,8 @@ const (
 type Place struct {
 	Broker *Broker
 	Topic  fsm.Topic
-	// Pending says that the group has yet to create it, and Chosen that an administrator named the topic's groups.
-	Pending, Chosen bool
+	// Pending says that the group has yet to create it. Asked says that an administrator created the topic, and Chosen that one named its groups.
+	Pending, Asked, Chosen bool
 }
 
 // BrokersOf returns the groups of some places.
@@ -67,14 +67,20 @@ func (c *Core) TopicChange() <-chan struct{} { return c.topicChanged.Next() }
 // hasDirectory reports whether the metadata lists the topics. Until it does, this node holds every group, and reads those.
 func (c *Core) hasDirectory() bool { return c.directory.Load().listed }
 
-// RefreshPlaces brings Places and TopicNames up to date, and the metadata with them. It gives up sooner than Refresh.
+// RefreshPlaces brings Brokers, Places and TopicNames up to date, and the metadata with them. It gives up sooner than Refresh.
 func (c *Core) RefreshPlaces(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, routeTimeout)
 	defer cancel()
-	if c.hasDirectory() {
-		return c.Metadata.Refresh(ctx)
+	if !c.hasDirectory() {
+		return Each(c.Groups(), func(g *Group) error { return g.Refresh(ctx) })
 	}
-	return Each(c.Groups(), func(g *Group) error { return g.Refresh(ctx) })
+	err := c.Metadata.Refresh(ctx)
+	for err == nil && len(c.directory.Load().byIndex) < c.Metadata.Tables().GroupsEver() {
+		if !c.Pause(ctx) {
+			return Unavailable.Errorf("node %s has yet to take up a new group; try again", c.NodeName)
+		}
+	}
+	return err
 }
 
 // Places returns where a topic is, in the order of the groups, as far as this node knows.
@@ -91,7 +97,7 @@ func (c *Core) Places(name string) (places []Place) {
 	places = slices.Grow(places, len(listings))
 	for _, listing := range listings {
 		if b := c.BrokerAt(listing.Group); b != nil {
-			places = append(places, Place{b, listing.Topic, listing.Pending, listing.Chosen})
+			places = append(places, Place{b, listing.Topic, listing.Pending, listing.Asked, listing.Chosen})
 		}
 	}
 	return places

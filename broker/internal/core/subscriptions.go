@@ -40,6 +40,14 @@ func (c *Core) MemberFilter(session Session, q fsm.ConsumerGroupQueue, own fsm.S
 	return c.withOtherFilters(c.subscribers(session, q.ConsumerGroup), q, own)
 }
 
+// Declared returns the filter on a topic that this node knows from a member's heartbeats, or else a zero one.
+func (c *Core) Declared(session Session, q fsm.ConsumerGroupQueue) (subscription fsm.Subscription) {
+	if own := c.subscribers(session, q.ConsumerGroup).Own; own != nil {
+		subscription = own.Subscriptions[q.Topic]
+	}
+	return subscription
+}
+
 func (c *Core) subscribers(session Session, consumerGroup string) fsm.Subscribers {
 	return c.Metadata.Tables().Subscribers(c.registrations.of(session, fsm.ClientGroup{Name: consumerGroup}))
 }

@@ -128,6 +128,11 @@ func deleteTopic(ctx context.Context, g *Group, command *fsm.DeleteTopic) (none 
 	if err := checkOrdinaryTopic(command.Name); err != nil {
 		return none, err
 	}
+	if g.Core.hasDirectory() {
+		if err := g.Core.Metadata.Refresh(ctx); err != nil {
+			return none, err
+		}
+	}
 	if listing, _ := g.Core.Metadata.Tables().Listing(command.Name, g.Index()); listing.Pending { // or it would be created after all
 		if err := g.AwaitListed(ctx, command.Name); err != nil {
 			return none, err
@@ -210,20 +215,21 @@ func (c *Core) Template() (fsm.Topic, bool) {
 	return template, c.Settings().AutoCreateTopics
 }
 
-// fromTemplate returns the topic that a send may create from the template that it names. It creates none
-// whose groups an administrator has chosen, or that has begun outside the group's set.
+// fromTemplate returns the topic that a send may create by naming a template. One that the group is about to get keeps its settings.
+// A send adds no group to a topic that is an administrator's, or that has begun outside the group's set.
 func (g *Group) fromTemplate(send *Send) (fsm.Topic, bool) {
-	set := g.Broker.templateSet()
-	for _, place := range g.Core.Places(send.Topic) {
-		if place.Broker == g.Broker && !place.Pending || place.Chosen || !slices.Contains(set, place.Broker) {
-			return place.Topic, false
-		}
-	}
 	template, ok := g.RoutedTopic(send.Template)
-	ok = ok && g.Core.Metadata.Tables().TakesTopic(send.Topic)
+	ok = ok && template.Perm&protocol.PermInherit != 0
+	places, set := g.Core.Places(send.Topic), g.Broker.templateSet()
+	if at := slices.IndexFunc(places, func(p Place) bool { return p.Broker == g.Broker }); at >= 0 {
+		return places[at].Topic, ok && places[at].Pending
+	}
+	if at := slices.IndexFunc(places, func(p Place) bool { return p.Asked || p.Chosen || !slices.Contains(set, p.Broker) }); at >= 0 {
+		return places[at].Topic, false
+	}
 	topic := NewTopic(send.Topic, min(send.TemplateQueues, template.WriteQueues))
 	topic.Perm = template.Perm &^ protocol.PermInherit
-	return g.Core.withLongestRetention(topic), ok && template.Perm&protocol.PermInherit != 0 && topic.Queues() > 0
+	return g.Core.withLongestRetention(topic), ok && topic.Queues() > 0 && g.Core.Metadata.Tables().TakesTopic(send.Topic)
 }
 
 // outlastsCluster reports whether a topic asks to be kept longer than the cluster's retention.

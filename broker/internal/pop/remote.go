@@ -54,6 +54,7 @@ func (p *poll) takeRemote(ctx context.Context) (*Batch, <-chan struct{}, error) 
 		}
 	}
 	request := &relayedReceive{Request: *p.Request, session: s.core.Relayed(p.Session, p.ConsumerGroup), lease: p.lease, fresh: r.fresh}
+	request.declared = s.core.Declared(request.session, p.ConsumerGroupQueue)
 	request.Hold.OnWait = nil // which is for the request's own goroutine
 	got, err := s.operations.take.In(ctx, p.broker, request)
 	if r.fresh = false; err != nil {
@@ -76,6 +77,12 @@ func (p *poll) takeRemote(ctx context.Context) (*Batch, <-chan struct{}, error) 
 }
 
 func (s *Service) serveTake(ctx context.Context, g *core.Group, r *relayedReceive) (*taken, error) {
+	// A holder that has not heard of the member would take it for a tool, and pass over the other members' messages.
+	if s.core.Declared(r.session, r.ConsumerGroupQueue) != r.declared {
+		if err := s.core.Metadata.Refresh(ctx); err != nil {
+			return nil, core.Unchanged(err)
+		}
+	}
 	request := r.Request
 	request.Session, request.Hold = r.session, core.Hold{}
 	polls := s.pollsIn(g, &request, r.lease)
@@ -145,8 +152,10 @@ func serveRead(ctx context.Context, g *core.Group, t *taken) (*taken, error) {
 type relayedReceive struct {
 	Request
 	session core.RelayedSession
-	lease   fsm.Lease
-	fresh   bool
+	// declared is what the member's own node knows of its filter.
+	declared fsm.Subscription
+	lease    fsm.Lease
+	fresh    bool
 }
 
 func (r *relayedReceive) Fields(c *codec.Coder) {
@@ -162,6 +171,7 @@ func (r *relayedReceive) Fields(c *codec.Coder) {
 		r.Hold = core.HoldFor(hold, nil)
 	}
 	r.session.Registration.Fields(c)
+	r.declared.Fields(c)
 	r.lease.Fields(c)
 	codec.Bool(c, &r.fresh)
 }

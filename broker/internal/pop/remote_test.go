@@ -12,6 +12,7 @@ import (
 	"github.com/raftmq/raftmq/broker/internal/pop"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/internal/record"
 )
 
 // runApart gives each of three nodes one group of its own. The popper is on the first.
@@ -78,5 +79,20 @@ func TestAPushConsumerGetsRetriesFromAGroupThatLacksItsTopic(t *testing.T) {
 		c.Nodes[2].Fill(retries, "redriven")
 		synctest.Wait()
 		require.Equal(t, []string{"redriven"}, p.connect("c").receive().bodies())
+	})
+}
+
+func TestAHolderThatHasNotHeardOfAMemberStillSavesWhatAnotherWants(t *testing.T) {
+	runApart(t, func(t *testing.T, c *coretest.Cluster, p popper) {
+		holder := c.Nodes[1]
+		holder.MustSend(coretest.Message("T", "for a", record.PropTags, "a"))
+		holder.MustSend(coretest.Message("T", "for b", record.PropTags, "b"))
+		c.Connect("a").Consume("g", coretest.Subscribed("T", "a"))
+		synctest.Wait()
+		c.MetadataLog.Lag(holder)
+		b := c.Connect("b")
+		b.Consume("g", coretest.Subscribed("T", "b"))
+		require.Equal(t, []string{"for b"}, p.connect("").receive(tagged("b"), func(r *pop.Request) { r.Session = b.Session }).bodies())
+		require.Equal(t, []string{"for a"}, coretest.Bodies(holder.Records(deadLetters, 0)))
 	})
 }

@@ -41,6 +41,6 @@ func TestMembersOutliveTheirNode(t *testing.T) {
 	t.Parallel()
 	leader, followers := byRole(t, startCluster(t, 3, 1))
 	followers[0].client().must(heartbeatRequest("c1", "T", "*", "1"))
-	followers[0].stop()
+	stopLeader(followers[0], leader) // it may lead the metadata
 	require.Equal(t, []string{"c1"}, leader.client().consumers())
 }

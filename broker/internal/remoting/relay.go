@@ -73,7 +73,7 @@ func (s *session) pass(c *call) {
 		c.refuseWhileStalled(int16(c.Code), errStopping)
 		return
 	}
-	if s.relay == nil || s.relay.hasEnded() || s.relay.Outdated() && len(s.port.group.Relays()) > 0 {
+	if s.relay == nil || s.relay.hasEnded() || s.relay.Outdated() {
 		if s.unrelayed.err == nil || time.Since(s.unrelayed.at) >= redialPause {
 			s.unrelayed.err = s.connect()
 			s.unrelayed.at = time.Now()

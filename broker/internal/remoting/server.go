@@ -47,8 +47,8 @@ func New(services *service.Set, config service.Config, api API) *Server {
 		brokerRequests:     newRequestTable(brokerHandlers, services.Requests),
 		unsupported:        &requestKind{"unsupported", unsupported, services.Requests.Kind("unsupported")},
 	}
-	services.TakeRelays(func(conn net.Conn, g service.Group, listener int) {
-		s.transport.Adopt(conn, &port{server: s, requests: s.brokerRequests, listener: listener, group: g, relayed: true})
+	services.TakeRelays(func(conn net.Conn, g service.Group, listener int, enforced bool) {
+		s.transport.Adopt(conn, &port{server: s, requests: s.brokerRequests, listener: listener, group: g, relayed: true, enforced: enforced})
 	})
 	return s
 }
@@ -62,8 +62,8 @@ type port struct {
 	requests requestTable
 	listener int
 	group    service.Group // zero on a name server's port
-	// relayed says that another node has accepted the connections, and has seen to their TLS.
-	relayed bool
+	// relayed says that another node has accepted the connections, and has seen to their TLS. enforced says that it has access control on.
+	relayed, enforced bool
 }
 
 // Open implements service.FrontEnd.

@@ -41,7 +41,9 @@ func (p *port) sessionOf(conn *transport.Conn) *session {
 		return known.(*session)
 	}
 	s := &session{port: p, conn: conn}
-	s.shared = p.server.services.Connect(s, service.Connection{Remote: conn.RemoteAddr(), Local: conn.LocalAddr(), Listener: p.listener, Group: p.group, Relayed: p.relayed})
+	s.shared = p.server.services.Connect(s, service.Connection{
+		Remote: conn.RemoteAddr(), Local: conn.LocalAddr(), Listener: p.listener, Group: p.group, Relayed: p.relayed, Enforced: p.enforced,
+	})
 	p.server.sessions.Store(conn, s)
 	return s
 }

@@ -63,7 +63,7 @@ func TestNewLeaderAsksAProducerOnAnotherNode(t *testing.T) {
 	t.Parallel()
 	old, rest := byRole(t, startCluster(t, 3, 1, checksAfter(0, 1000)))
 	half := old.client().prepare("undecided")
-	old.stop()
+	stopLeader(old, rest[0])
 	_, followers := byRole(t, rest)
 	producer := followers[0].client()
 	require.Zero(t, producer.length("T"))

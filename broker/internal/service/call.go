@@ -74,7 +74,7 @@ func (c *Call) Begin(use Use) error {
 		return err
 	}
 	// A signature costs a pass over the body, so it is ignored where it can decide nothing.
-	if c.caller = c.access.Anonymous(c.session.Remote); !c.caller.Unchecked() {
+	if c.caller = c.session.access.Anonymous(c.session.Remote); !c.caller.Unchecked() {
 		c.caller = c.signedIn()
 	}
 	return nil
@@ -98,7 +98,9 @@ func (c *Call) checkStalled(use Use) error {
 	return core.Unchanged(core.Unavailable.Errorf("the disk of node %s %s; ask another node", c.core.NodeName, trouble))
 }
 
-func (c *Call) signedIn() access.Caller { return c.access.SignIn(c.session.Remote, c.credentials) }
+func (c *Call) signedIn() access.Caller {
+	return c.session.access.SignIn(c.session.Remote, c.credentials)
+}
 
 // A permission refuses a caller who lacks it. It must not block.
 type permission func(access.Caller) error

@@ -29,17 +29,23 @@ func (i *intro) Fields(c *codec.Coder) {
 	core.CodeAddress(c, &i.Remote)
 	core.CodeAddress(c, &i.Local)
 	codec.Int(c, &i.Listener)
+	codec.Bool(c, &i.Enforced)
 }
 
 // Upstream is a session's connection to a holder of its group.
 type Upstream struct {
 	net.Conn
-	Node   string
-	broker *core.Broker
+	Node    string
+	session *Session
+	// enforced is what the holder was told.
+	enforced bool
 }
 
-// Outdated reports whether the session had better move to another holder.
-func (u *Upstream) Outdated() bool { return !slices.Contains(u.broker.Relays(), u.Node) }
+// Outdated reports whether the session had better connect again: because another holder is better, or because access control has been switched here.
+func (u *Upstream) Outdated() bool {
+	relays := u.session.Group.broker.Relays()
+	return len(relays) > 0 && !slices.Contains(relays, u.Node) || u.enforced != u.session.access.Enforced()
+}
 
 // IsServedHere reports whether this node serves the group of the call's session.
 func (c *Call) IsServedHere() bool { return c.group != nil }
@@ -53,11 +59,13 @@ func (s *Session) Relay() (*Upstream, error) {
 	if g := s.served.Swap(nil); g != nil {
 		_ = g.Refresh(ctx) // what has no outcome by then, its client has given up on
 	}
+	from := intro(s.Connection)
+	from.Enforced = s.access.Enforced()
 	for err := errors.New("none of its nodes is up"); ; {
 		for _, node := range b.Relays() {
 			var conn net.Conn
-			if conn, err = s.dial(ctx, node); err == nil {
-				return &Upstream{conn, node, b}, nil
+			if conn, err = s.dial(ctx, node, from); err == nil {
+				return &Upstream{conn, node, s, from.Enforced}, nil
 			}
 		}
 		if len(b.Relays()) == 0 || !c.Pause(ctx) {
@@ -66,14 +74,14 @@ func (s *Session) Relay() (*Upstream, error) {
 	}
 }
 
-func (s *Session) dial(ctx context.Context, node string) (net.Conn, error) {
+func (s *Session) dial(ctx context.Context, node string, from intro) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, relayDialTimeout/2)
 	defer cancel()
 	conn, err := s.set.core.Network.DialStream(ctx, node, s.Group.Index())
 	if err != nil {
 		return nil, err
 	}
-	data := codec.Append(nil, (*intro)(&s.Connection))
+	data := codec.Append(nil, &from)
 	if _, err := conn.Write(append(binary.BigEndian.AppendUint16(nil, uint16(len(data))), data...)); err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
@@ -104,15 +112,15 @@ func (s *Session) AwaitLoss(u *Upstream, ended <-chan struct{}) {
 }
 
 // TakeRelays has serve called with each connection that another node relays to one of this node's groups. Its
-// addresses are those of the client's own.
-func (s *Set) TakeRelays(serve func(conn net.Conn, g Group, listener int)) {
+// addresses are those of the client's own, and enforced is for its Connection.
+func (s *Set) TakeRelays(serve func(conn net.Conn, g Group, listener int, enforced bool)) {
 	s.core.Network.HandleStreams(func(index int) (func(net.Conn), error) {
 		groups, err := s.core.RelayedTo(index)
 		return func(conn net.Conn) {
 			if from, err := readIntro(conn); err != nil {
 				_ = conn.Close()
 			} else {
-				serve(relayedConn{conn, from}, Group{groups[0].Broker}, min(max(from.Listener, 0), len(s.config.Listeners)-1))
+				serve(relayedConn{conn, from}, Group{groups[0].Broker}, min(max(from.Listener, 0), len(s.config.Listeners)-1), from.Enforced)
 			}
 		}, err
 	})

@@ -37,6 +37,8 @@ type Connection struct {
 	AnyGroup bool
 	// Relayed says that another node carries the connection, and may itself be why it ends.
 	Relayed bool
+	// Enforced says that the node which relays it has access control on, so that it applies here too.
+	Enforced bool
 }
 
 // routed reports whether the client came by a route, and so may send heartbeats.
@@ -47,6 +49,7 @@ type Session struct {
 	Client
 	Connection
 	set       *Set
+	access    *access.Control
 	storeHost netip.AddrPort
 	// ctx ends with the connection.
 	ctx context.Context
@@ -64,7 +67,11 @@ type Session struct {
 
 // Connect begins a session. The front end calls End when the connection has closed.
 func (s *Set) Connect(client Client, connection Connection) *Session {
-	session := &Session{Client: client, Connection: connection, set: s}
+	session := &Session{Client: client, Connection: connection, set: s, access: s.access}
+	if connection.Enforced {
+		session.access = new(*s.access)
+		session.access.Enforced = func() bool { return true }
+	}
 	session.ctx, session.end = context.WithCancel(core.WithClient(context.Background()))
 	if g := connection.Group.broker; g != nil {
 		session.storeHost = s.routes.StoreHost(g, connection.Listener, connection.Local.Addr())
@@ -107,7 +114,7 @@ func (s *Session) HasHeartbeat() bool { return s.registrant.Load() != nil }
 
 // CheckTransaction asks only whoever could have sent the message, since anyone may join a producer group.
 func (s *Session) CheckTransaction(check *transaction.Check, half record.Record) error {
-	if err := s.set.access.Again(*s.registrant.Load()).MayUseTopic(half.Topic(), fsm.Publish); err != nil {
+	if err := s.access.Again(*s.registrant.Load()).MayUseTopic(half.Topic(), fsm.Publish); err != nil {
 		return err
 	}
 	return s.Client.CheckTransaction(check, half)
@@ -117,7 +124,7 @@ func (s *Session) CheckTransaction(check *transaction.Check, half record.Record)
 func (s *Set) closeUnauthenticated() {
 	for known := range s.sessions.Range {
 		session := known.(*Session)
-		if caller := session.registrant.Load(); caller != nil && s.access.Again(*caller).Known() != nil {
+		if caller := session.registrant.Load(); caller != nil && session.access.Again(*caller).Known() != nil {
 			session.NoteLeaving()
 			session.Close()
 		}

@@ -133,7 +133,7 @@ func inheritedRecord(profiles []profile) fsm.Roster {
 	if newest.BackupTime != 0 {
 		restored = time.Now().UnixMilli()
 	}
-	record.ClusterID = NewClusterID(restored)
+	record.Succeed(NewClusterID(restored))
 	return record
 }
 

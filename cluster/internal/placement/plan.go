@@ -15,14 +15,20 @@ type planner struct {
 	down []string
 }
 
-// Make returns the plan for a cluster.
-func Make(c Cluster) Plan {
+func newPlanner(c Cluster) *planner {
 	p := &planner{layout: newLayout(c)}
 	for _, n := range p.nodes {
 		if n.Down && !n.Leaving && (len(n.groups) > 0 || slices.Contains(p.metadata.holders, n)) {
 			p.down = append(p.down, n.Name)
 		}
 	}
+	return p
+}
+
+// Make returns the plan for a cluster.
+func Make(c Cluster) Plan { return newPlanner(c).plan() }
+
+func (p *planner) plan() Plan {
 	all := append([]*group{p.metadata}, p.groups...)
 	for _, g := range all {
 		if slices.ContainsFunc(g.holders, func(n *node) bool { return n.Name == g.Arriving && n.Down && !n.Lost && !n.Leaving }) {
@@ -91,7 +97,8 @@ func order(first bool) int {
 // dropSurplus drops the replica that is of least use, and reports whether it could.
 func (p *planner) dropSurplus(g *group) bool {
 	surplus := slices.MinFunc(g.holders, func(a, b *node) int {
-		return cmp.Or(order(a.Leaving)-order(b.Leaving), order(a.Down)-order(b.Down), g.inZone(b, nil)-g.inZone(a, nil), cmp.Compare(b.loadWith(0), a.loadWith(0)))
+		return cmp.Or(order(a.Leaving)-order(b.Leaving), order(a.Down)-order(b.Down), order(a.Unfit)-order(b.Unfit),
+			g.inZone(b, nil)-g.inZone(a, nil), cmp.Compare(b.loadWith(0), a.loadWith(0)))
 	})
 	switch {
 	case 2*g.countUp(surplus) <= len(g.holders)-1:

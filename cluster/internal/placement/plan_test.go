@@ -337,6 +337,23 @@ func TestAMoveThatCannotEndIsTakenBack(t *testing.T) {
 	}
 }
 
+func TestAMoveUnderWayReplacesAHolderThatIsLostMeanwhile(t *testing.T) {
+	w := newWorld(3, 0, 1, 3, equalSizes)
+	w.grow(1, 0)
+	w.Groups[0].Arriving, w.Groups[0].Replaces = "n4", "n1"
+	w.node("n2").Down, w.node("n2").Lost = true, true
+	assert.Equal(t, []string{"n1", "n3", "n4"}, Advance(w.next()[0]).Holders)
+}
+
+func TestFewerCopiesAreTakenFromUnfitNodesFirst(t *testing.T) {
+	w := newWorld(5, 0, 5, 5, equalSizes)
+	w.Copies, w.node("n4").Unfit, w.node("n5").Unfit = 3, true, true
+	w.settle(t)
+	for _, index := range w.indexes() {
+		assert.Equal(t, []string{"n1", "n2", "n3"}, w.placement(index).Holders)
+	}
+}
+
 func TestLargerDisksTakeMore(t *testing.T) {
 	w := newWorld(6, 0, 60, 3, equalSizes)
 	w.node("n1").Size *= 2

@@ -9,8 +9,8 @@ import (
 // maxArrivals is how many replicas a node takes at a time.
 const maxArrivals = 2
 
-// Next returns the placements that change now, by the groups' indexes: those whose move can never
-// end, or else those whose move is due and has room to begin. It also returns the plan's obstacles.
+// Next returns the placements that change now, by the groups' indexes: those whose move can never end or had
+// better heal, or else those whose move is due and has room to begin. It also returns the plan's obstacles.
 func Next(c Cluster) (map[int]fsm.Placement, []Obstacle) {
 	current, failed := map[int]fsm.Placement{fsm.MetadataIndex: c.Metadata}, map[int]bool{}
 	for _, g := range c.Groups {
@@ -27,10 +27,18 @@ func Next(c Cluster) (map[int]fsm.Placement, []Obstacle) {
 			arrivals[p.Arriving]++
 		}
 	}
+	p := newPlanner(c)
+	for _, g := range p.groups {
+		if _, givenUp := next[g.Index]; !givenUp {
+			if lost := p.betterReplaced(g); lost != nil {
+				next[g.Index] = begin(g.Placement, Move{From: lost.Name, To: g.Arriving, Reason: lost.Name + " is down"})
+			}
+		}
+	}
 	if len(next) > 0 {
 		return next, nil
 	}
-	plan, considered := Make(c), map[int]bool{}
+	plan, considered := p.plan(), map[int]bool{}
 	for _, m := range plan.Moves {
 		isFirst, copies := !considered[m.Group], m.To != "" && m.Group != fsm.MetadataIndex
 		if considered[m.Group] = true; !isFirst || current[m.Group].Moving() || copies && arrivals[m.To] >= maxArrivals {
@@ -41,6 +49,15 @@ func Next(c Cluster) (map[int]fsm.Placement, []Obstacle) {
 		}
 	}
 	return next, plan.Obstacles
+}
+
+// betterReplaced returns a lost holder whose place the arriving replica had better take than that of one which works.
+func (p *planner) betterReplaced(g *group) *node {
+	at := slices.IndexFunc(g.holders, func(n *node) bool { return n.Lost })
+	if at < 0 || p.manyAreDown() || !slices.ContainsFunc(p.nodes, func(n *node) bool { return n.Name == g.Replaces && !n.Lost && !n.Leaving }) {
+		return nil
+	}
+	return g.holders[at]
 }
 
 func isGone(c Cluster, name string) bool {
@@ -78,7 +95,7 @@ func Fill(c Cluster) map[int][]string {
 		n := &c.Nodes[i]
 		n.Free, n.Reserve = max(n.Free, 0)+totalBytes(c), min(n.Reserve, max(n.Free, 0))
 	}
-	p, filled := &planner{layout: newLayout(c)}, map[int][]string{}
+	p, filled := newPlanner(c), map[int][]string{}
 	empty := slices.DeleteFunc(append([]*group{p.metadata}, p.groups...), func(g *group) bool { return len(g.holders) > 0 })
 	for _, g := range empty {
 		p.restoreCopies(g)

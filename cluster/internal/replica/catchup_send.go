@@ -97,8 +97,8 @@ func (t catchUp) sendRecords(from, to store.LogOffset, checkpoint uint64) error 
 			reported = time.Now()
 			t.logger.Info("catch-up goes on", "sent", humanize.IBytes(uint64(at-from)), "size", humanize.IBytes(uint64(total)))
 		}
-		// One that gains little must reach this checkpoint, or it might never end.
-		if time.Since(began) >= renewalInterval && r.checkpoint.Load().Index > checkpoint && at-from > 2*(r.FSM().ConfirmOffset()-end) {
+		// One that gains little must reach this checkpoint, or it might never end. But it may not fill the disk for that.
+		if time.Since(began) >= renewalInterval && r.checkpoint.Load().Index > checkpoint && (at-from > 2*(r.FSM().ConfirmOffset()-end) || r.config.Disk.Short()) {
 			return errSuperseded
 		}
 		chunk, next, err := r.FSM().Store().ReadLog(buffer[:0], at, to, chunkBytes)

@@ -137,6 +137,11 @@ func TestCatchUpResumes(t *testing.T) {
 }
 
 func TestALongCatchUpLetsGoOfTheLogBeforeALaterCheckpoint(t *testing.T) {
+	t.Run("as it gains on the leader", func(t *testing.T) { testLongCatchUp(t, 200, false) })
+	t.Run("as the leader's disk is short", func(t *testing.T) { testLongCatchUp(t, 2000, true) })
+}
+
+func testLongCatchUp(t *testing.T, written int, short bool) {
 	simulate(t, func(t *testing.T) {
 		g := newGroup(t, 3, smallCheckpoint)
 		leader, followers := g.roles()
@@ -146,7 +151,8 @@ func TestALongCatchUpLetsGoOfTheLogBeforeALaterCheckpoint(t *testing.T) {
 		before := g.net.bytesTo(absent.id)
 		g.start(absent)
 		g.awaitStaged(absent, chunkBytes)
-		later := g.fill(leader, 1, 200, 4096)
+		later := g.fill(leader, 1, written, 4096)
+		leader.short.Store(short)
 		require.NoError(t, leader.Checkpoint())
 		time.Sleep(renewalInterval + 10*time.Second)
 		require.Zero(t, absent.Status().SnapshotsInstalled)

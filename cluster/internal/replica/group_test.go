@@ -68,8 +68,16 @@ type node struct {
 	disk     slowDisk
 	impaired atomic.Bool // it may not lead, and its clock is a year ahead
 	pace     func(context.Context, int)
-	full     bool // its disk is, from its next start
+	full     bool        // its disk is, from its next start
+	short    atomic.Bool // its disk is, at once
 }
+
+type shortDisk struct {
+	unlimitedDisk
+	short *atomic.Bool
+}
+
+func (d shortDisk) Short() bool { return d.short.Load() }
 
 type fullDisk struct{ unlimitedDisk }
 
@@ -137,7 +145,7 @@ func (g *group) create(id ID, voters []ID) *node {
 
 func (g *group) config(n *node) Config {
 	return Config{
-		Disk: map[bool]Disk{true: fullDisk{}}[n.full],
+		Disk: map[bool]Disk{true: fullDisk{}, false: shortDisk{short: &n.short}}[n.full],
 		Dir:  n.dir, Group: "broker-a", SegmentBytes: 8 << 20, CheckpointBytes: g.checkpointBytes, KeyIndex: true,
 		Volume: &n.disk, MayLead: n.mayLead, Now: n.now, Pace: n.pace,
 		Logger: slog.New(slog.NewTextHandler(&n.log, &slog.HandlerOptions{Level: slog.LevelDebug})),

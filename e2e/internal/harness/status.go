@@ -57,7 +57,7 @@ func (c *Cluster) Groups() (names []string) {
 	return names
 }
 
-// Leader waits until a live node leads the group, and returns that node.
+// Leader waits until a live node leads the group, and returns that node. It also waits for the metadata's leader, if more than one of its voters answers.
 func (c *Cluster) Leader(group int) (leader *Node) {
 	c.t.Helper()
 	c.AwaitStatus(fmt.Sprint("a leader of group ", group), func(s cluster.Status) error {
@@ -68,6 +68,9 @@ func (c *Cluster) Leader(group int) (leader *Node) {
 		i := slices.IndexFunc(live, func(n *Node) bool { return n.Name == s.Groups[group].Leader })
 		if i < 0 {
 			return fmt.Errorf("%s finds %+v", s.Node, s.Groups[group])
+		}
+		if m := s.Metadata; m != nil && m.Leader == "" && len(slices.DeleteFunc(slices.Clone(m.Replicas), func(r cluster.ReplicaStatus) bool { return !r.Voter })) > 1 {
+			return fmt.Errorf("%s finds %+v", s.Node, *m)
 		}
 		leader = live[i]
 		return nil

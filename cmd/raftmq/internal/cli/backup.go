@@ -57,14 +57,14 @@ given, a new one is written to the file "secret" in --data.`,
 		Args:    arguments(0, "DIR"),
 	}
 	nodes := cmd.Flags().StringSlice("nodes", nil, "all the nodes of the new cluster, this one included")
-	return withSettings(cmd, []string{"data", "id", "replicas", "secret-file"}, func(settings config.Settings, args []string) error {
+	return withSettings(cmd, []string{"data", "id", "secret-file"}, func(settings config.Settings, args []string) error {
 		if cmd.Flags().Changed("secret-file") {
 			if _, err := config.ResolveSecret(settings.Secret, settings.SecretFile); err != nil {
 				return usageError("%w", err)
 			}
 		}
 		restored, err := copyWithBar(cmd, func(progress func(cluster.Progress)) (cluster.Restoration, error) {
-			return cluster.Restore(cmd.Context(), args[0], cluster.RestoreTarget{DataDir: settings.DataDir, Node: settings.ID, Nodes: *nodes, Replicas: settings.Replicas}, progress)
+			return cluster.Restore(cmd.Context(), args[0], cluster.RestoreTarget{DataDir: settings.DataDir, Node: settings.ID, Nodes: *nodes}, progress)
 		})
 		if err != nil {
 			return err
