@@ -37,8 +37,9 @@ type view struct {
 	cutOff bool
 	// noSpace has, by their indexes, the groups here of which no majority has space.
 	noSpace map[int]shortage
-	// downSince has the members that gossip does not show.
-	downSince map[string]time.Time
+	// instances has the processes that gossip shows for each member that is alive. One that has crashed stays for a while.
+	instances map[string][]gossip.Member
+	outages   map[string]outage
 }
 
 type shortage struct {
@@ -62,13 +63,9 @@ func (m *Members) CutOff() bool { return m.latest.Load().cutOff }
 // observe brings the view up to date. It never waits for the network.
 func (m *Members) observe(context.Context) {
 	now, before := time.Now(), m.latest.Load()
-	next := &view{peers: m.seePeers(before)}
-	next.noSpace, next.downSince = map[int]shortage{}, map[string]time.Time{}
-	for _, p := range next.peers {
-		if !p.Alive {
-			next.downSince[p.Name] = cmp.Or(before.downSince[p.Name], now)
-		}
-	}
+	next := &view{noSpace: map[int]shortage{}}
+	next.peers, next.instances = m.seePeers(before)
+	next.noteOutages(before, now, func() time.Duration { return m.groups.placementSettings().HealAfter })
 	knownFull := next.peer(m.mesh.Self()).Full
 	for _, g := range m.groups.All() {
 		reason := checkGroupHasSpace(g, next)
@@ -96,9 +93,9 @@ func samePeer(p, q nodeinfo.Peer) bool {
 	return p.Name == q.Name && p.Alive == q.Alive && p.Draining == q.Draining && p.Full == q.Full && bytes.Equal(p.Meta, q.Meta)
 }
 
-func (m *Members) seePeers(before *view) []nodeinfo.Peer {
+func (m *Members) seePeers(before *view) (peers []nodeinfo.Peer, instances map[string][]gossip.Member) {
 	roster := m.roster.Current()
-	peers := make([]nodeinfo.Peer, len(roster.Nodes))
+	peers, instances = make([]nodeinfo.Peer, len(roster.Nodes)), make(map[string][]gossip.Member, len(roster.Nodes))
 	for i, node := range roster.Nodes {
 		p := nodeinfo.Peer{Name: node.Name, Draining: node.Leaving, Meta: before.peer(node.Name).Meta}
 		seen := m.mesh.Gossip.Named(node.Name)
@@ -107,10 +104,11 @@ func (m *Members) seePeers(before *view) []nodeinfo.Peer {
 		})
 		if at >= 0 {
 			p.Alive, p.Draining, p.Full, p.Meta = true, node.Leaving || seen[at].Draining, seen[at].Full, seen[at].Meta
+			instances[node.Name] = seen
 		}
 		peers[i] = p
 	}
-	return peers
+	return peers, instances
 }
 
 func (m *Members) seekMissing(v *view) {

@@ -2,33 +2,44 @@ package cluster
 
 import (
 	"cmp"
-	"sync"
+	"slices"
 	"time"
+
+	"github.com/raftmq/raftmq/cluster/internal/gossip"
+	"github.com/raftmq/raftmq/internal/nodeinfo"
 )
 
-// steadyTime is how long a node must work before its outage is over, so that one which keeps crashing is not forgiven each time.
-const steadyTime = time.Minute
+// A node's outage is over once it has run for a third of heal-after, or at most a minute. So one that keeps
+// crashing is not forgiven each time.
+const (
+	steadyShare   = 3
+	longestSteady = time.Minute
+)
 
-// outages remembers for how long each node has been out of order. The zero value is ready for use.
-type outages struct {
-	mu     sync.Mutex
-	byNode map[string]outage
-}
-
+// outage is a time in which gossip kept missing a node, or showing a new process for it.
 type outage struct{ began, lastSeen time.Time }
 
-// note records that a node is out of order now, and returns for how long it has been. A gap in that does not count
-// unless it lasts for steady. since, unless zero, is an earlier start of which the caller knows.
-func (o *outages) note(node string, now, since time.Time, steady time.Duration) time.Duration {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.byNode == nil {
-		o.byNode = map[string]outage{}
+// lasts reports whether the outage is long enough for the node's replicas to be rebuilt.
+func (o outage) lasts(healAfter time.Duration) bool {
+	return healAfter > 0 && o.lastSeen.Sub(o.began) >= healAfter
+}
+
+// noteOutages carries those of an earlier view on. healAfter is asked only while there is one.
+func (v *view) noteOutages(before *view, now time.Time, healAfter func() time.Duration) {
+	v.outages = map[string]outage{}
+	for _, p := range v.peers {
+		switch o, ongoing := before.outages[p.Name]; {
+		case !p.Alive || v.hasRestarted(p, before):
+			v.outages[p.Name] = outage{cmp.Or(o.began, now), now}
+		case ongoing && now.Sub(o.lastSeen) < min(healAfter()/steadyShare, longestSteady):
+			v.outages[p.Name] = o
+		}
 	}
-	began := cmp.Or(since, now)
-	if known := o.byNode[node]; now.Sub(known.lastSeen) < steady && known.began.Before(began) {
-		began = known.began
-	}
-	o.byNode[node] = outage{began, now}
-	return now.Sub(began)
+}
+
+func (v *view) hasRestarted(p nodeinfo.Peer, before *view) bool {
+	former, known := before.instances[p.Name]
+	return known && slices.ContainsFunc(v.instances[p.Name], func(m gossip.Member) bool {
+		return !slices.ContainsFunc(former, func(f gossip.Member) bool { return f.Instance == m.Instance })
+	})
 }

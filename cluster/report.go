@@ -1,8 +1,10 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/raftmq/raftmq/cluster/internal/peer"
@@ -20,6 +22,8 @@ type reporter struct {
 	*base
 	health *Health
 	groups *Directory
+	// failedSince is when a report first had a replica that is needed and has stopped, or nil.
+	failedSince atomic.Pointer[time.Time]
 }
 
 // report is what one node says of itself.
@@ -37,6 +41,7 @@ type report struct {
 	Impaired  string // why it should not lead
 	Hangs     bool   // its disk does
 	HangsFor  time.Duration
+	FailedFor time.Duration // a replica that it holds has
 	Zone      string
 	// Size, Free and Reserve are its disk's.
 	Size, Free, Reserve int64
@@ -96,7 +101,22 @@ func (r *reporter) report() report {
 			own.Followers[g.index] = append(own.Followers[g.index], followerReport{ID: string(follower.ID), CaughtUp: follower.CaughtUp})
 		}
 	}
+	own.FailedFor = r.noteFailures(&own)
 	return own
+}
+
+// noteFailures returns for how long the node's reports have had a replica that has stopped, and is not merely on its way here.
+func (r *reporter) noteFailures(own *report) time.Duration {
+	roster := r.roster.Current()
+	if !slices.ContainsFunc(indexes(roster), func(index int) bool {
+		return own.hasFailed(index) && (index == fsm.MetadataIndex || roster.PlacementOf(index).Serves(own.Node))
+	}) {
+		r.failedSince.Store(nil)
+		return 0
+	}
+	since := cmp.Or(r.failedSince.Load(), new(time.Now()))
+	r.failedSince.Store(since)
+	return time.Since(*since)
 }
 
 func (r *reporter) describe(g *Group, s replica.Status) ReplicaStatus {

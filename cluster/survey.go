@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/raftmq/raftmq/cluster/internal/peer"
 	"github.com/raftmq/raftmq/cluster/internal/placement"
@@ -18,7 +17,6 @@ type surveyor struct {
 	*base
 	groups  *Directory
 	members *Members
-	outages outages
 }
 
 // placementSettings returns those in force, with no default left open.
@@ -36,17 +34,9 @@ func (d *Directory) placementSettings() Placement {
 	return Placement{cmp.Or(p.Replicas, settings.DefaultReplicas), p.HealAfter, cmp.Or(p.MoveRate, settings.Defaults().MoveRate)}
 }
 
-// isLost reports whether a node has been down, or had a hung disk or a failed replica, for so long that its replicas are to be rebuilt.
-func (s *surveyor) isLost(r report, failing bool, after time.Duration) bool {
-	if r.err == nil && !failing {
-		return after > 0 && r.HangsFor >= after
-	}
-	return after > 0 && max(s.outages.note(r.Node, time.Now(), s.members.latest.Load().downSince[r.Node], min(steadyTime, after)), r.HangsFor) >= after
-}
-
 // survey asks every member, for up to a second. Its reports are in the order of the roster's nodes.
 func (s *surveyor) survey(ctx context.Context, roster fsm.Roster) (placement.Cluster, []report) {
-	reports, wanted := s.gatherReports(ctx, roster.Names()), s.groups.placementSettings()
+	reports, v, wanted := s.gatherReports(ctx, roster.Names()), s.members.latest.Load(), s.groups.placementSettings()
 	c := placement.Cluster{Metadata: roster.Metadata.Placement, Copies: wanted.Replicas, SegmentBytes: roster.SegmentBytes}
 	for i, r := range reports {
 		member := roster.Nodes[i]
@@ -54,10 +44,11 @@ func (s *surveyor) survey(ctx context.Context, roster fsm.Roster) (placement.Clu
 			member.Zone = r.Zone
 		}
 		failing := slices.ContainsFunc(roster.Active(), r.hasFailed)
-		lost := s.isLost(r, failing, wanted.HealAfter)
+		longOut, longBroken := v.outages[member.Name].lasts(wanted.HealAfter), wanted.HealAfter > 0 && max(r.HangsFor, r.FailedFor) >= wanted.HealAfter
 		c.Nodes = append(c.Nodes, placement.Node{
 			Name: member.Name, Zone: member.Zone, Leaving: member.Leaving, Size: r.Size, Free: r.Free, Reserve: r.Reserve,
-			Down: r.err != nil || r.Hangs || lost, Lost: lost, Unfit: r.Draining || r.Impaired != "" || r.Full || failing, Full: r.Full,
+			Down: r.err != nil || r.Hangs, Lost: longOut && r.err != nil || longBroken,
+			Unfit: r.Draining || r.Impaired != "" || r.Full || failing || longOut || longBroken, Full: r.Full,
 		})
 	}
 	for _, index := range roster.Active() {
@@ -179,6 +170,12 @@ func (s *surveyor) plan(ctx context.Context, _ peer.None) (Plan, error) {
 	}
 	for _, o := range made.Obstacles {
 		plan.Obstacles = append(plan.Obstacles, roster.Group(o.Group).Name+": "+o.Reason)
+	}
+	outages, healAfter := s.members.latest.Load().outages, s.groups.placementSettings().HealAfter
+	for _, n := range c.Nodes {
+		if !n.Down && !n.Leaving && outages[n.Name].lasts(healAfter) {
+			plan.Obstacles = append(plan.Obstacles, n.Name+" has been down for long, and is given nothing until it has run for a while")
+		}
 	}
 	return plan, nil
 }

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -58,20 +57,14 @@ func TestADeadNodeIsReplacedAndASecondCanBeLost(t *testing.T) {
 
 func TestANodeThatKeepsCrashingIsReplaced(t *testing.T) {
 	t.Parallel()
-	c := harness.Start(t, harness.Options{Nodes: 4, Groups: 1, Flags: small("--heal-after", "8s")})
+	c := harness.Start(t, harness.Options{Nodes: 4, Groups: 1, Flags: small("--heal-after", "15s")})
 	crashing := c.Holders(0)[0]
-	witness := c.Nodes[slices.IndexFunc(c.Nodes, func(n *harness.Node) bool { return n != crashing })]
+	c.Nodes = slices.DeleteFunc(c.Nodes, func(n *harness.Node) bool { return n == crashing })
 	harness.Eventually(t, "its replica to be rebuilt", func() error {
 		crashing.Kill()
-		defer crashing.Start()
-		harness.Eventually(t, "the crash to be seen", func() error {
-			if status, err := witness.Status(); err != nil || status.Nodes[slices.Index(c.Nodes, crashing)].State == cluster.StateReady {
-				return fmt.Errorf("%+v: %w", status, err)
-			}
-			return nil
-		})
-		time.Sleep(time.Second) // for which it stays down
-		if !slices.ContainsFunc(c.Live(), func(n *harness.Node) bool { return strings.Contains(n.Log(), crashing.Name+" is down") }) {
+		crashing.Launch()
+		time.Sleep(500 * time.Millisecond) // for which it runs
+		if slices.ContainsFunc(c.Nodes, func(n *harness.Node) bool { return !slices.Contains(c.Holders(0), n) }) {
 			return errors.New("no move has begun")
 		}
 		return nil

@@ -247,6 +247,6 @@ func resize(ctx context.Context, c *testbed, s step) (string, func() error, erro
 }
 
 func transfer(ctx context.Context, c *testbed, s step) (string, func() error, error) {
-	to := s.followers[0]
+	to := s.successor
 	return fmt.Sprintf("transfer %s from %s to %s", s.group, s.leader.name, to.name), func() error { return nil }, c.makeLeader(ctx, to, s.group)
 }

@@ -43,9 +43,17 @@ func (c *testbed) manage(ctx context.Context, n *node, request func(context.Cont
 	})
 }
 
+func holds(status cluster.Status, n *node, group string) bool {
+	return slices.ContainsFunc(status.Nodes, func(s cluster.NodeStatus) bool { return s.Name == n.name && slices.Contains(s.Holds, group) })
+}
+
+// makeLeader does nothing if the node does not hold the group, which may have moved meanwhile.
 func (c *testbed) makeLeader(ctx context.Context, n *node, group string) error {
 	return c.manage(ctx, n, func(ctx context.Context, admin *cluster.Admin) error {
-		_, err := admin.TransferLeader(ctx, group, n.name)
+		status, err := admin.Status(ctx)
+		if err == nil && holds(status, n, group) {
+			_, err = admin.TransferLeader(ctx, group, n.name)
+		}
 		return err
 	})
 }

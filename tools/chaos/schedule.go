@@ -27,6 +27,8 @@ type step struct {
 	// victim is the leader two times in three, and else a follower.
 	victim *node
 	others []*node
+	// successor is another holder of the group, if there is one.
+	successor *node
 }
 
 // schedule shuffles the faults anew for each round, so that each comes once before any comes again. Every third
@@ -67,6 +69,9 @@ func (c *testbed) chooseTargets(ctx context.Context, s *step) error {
 		}
 		s.group = g.Name
 		s.assignRoles(c.nodes[at], c.nodes)
+		if at = slices.IndexFunc(s.followers, func(n *node) bool { return holds(status, n, g.Name) }); at >= 0 {
+			s.successor = s.followers[at]
+		}
 		return nil
 	})
 }
@@ -93,7 +98,7 @@ func (s *step) assignRoles(leader *node, nodes []*node) {
 	if s.random.IntN(3) == 0 {
 		s.victim = s.followers[0]
 	}
-	s.others = without(s.victim)
+	s.others, s.successor = without(s.victim), leader
 }
 
 // who names a node in a fault's description.

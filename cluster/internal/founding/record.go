@@ -52,7 +52,7 @@ func checkHeritage(names []string, profiles []profile) error {
 	}
 	for _, index := range own.Roster.Active() {
 		if heirs, _ := furthest(index, names, profiles); len(heirs) == 0 && own.BackupTime != 0 {
-			return fmt.Errorf("%w: no node has restored %s; run the restore again on each, with the same --replicas", ErrRefused, own.Roster.Groups[index].Name)
+			return fmt.Errorf("%w: no node has restored %s; run the restore again on each", ErrRefused, own.Roster.Groups[index].Name)
 		}
 	}
 	return nil

@@ -21,7 +21,7 @@ type Node struct {
 	Name string
 	// Zone is empty for a node that shares its fate with no other.
 	Zone string
-	// Down says that it does not answer, and Lost that it has not for so long that its replicas are to be rebuilt.
+	// Down says that it does not answer, and Lost that it has been down or broken for so long that its replicas are to be rebuilt.
 	Down, Lost bool
 	// Leaving says that it is being removed, and Unfit that it is to be given nothing now.
 	Leaving, Unfit bool
