@@ -138,6 +138,14 @@ func TestAMoveIsPlannedPausedAndResumedAcrossCrashes(t *testing.T) {
 	c.RequireIdenticalReplicas()
 }
 
+func TestAGroupThatCanSurviveNoFailureIsCopiedAtFullSpeed(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{Nodes: 1, Groups: 1, Flags: small("--move-rate", "1MiB")})
+	filled := fill(t, c, 64<<10) // two copies of which at that rate would outlast the harness's patience
+	filled.RequireStored(c.Grow(2)...)
+	require.Len(t, c.Holders(0), 3)
+}
+
 func TestANodeCanBeRemovedWhileAReplicaMovesToIt(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, harness.Options{Groups: 2, Flags: small("--move-rate", "1MiB")})

@@ -129,6 +129,18 @@ func TestASendLeavesAnAdministratorsTopicItsGroupsAndSettings(t *testing.T) {
 	})
 }
 
+func TestAHolderThatHasNotHeardOfATopicStillDeletesIt(t *testing.T) {
+	coretest.Run(t, coretest.Config{Nodes: 2, Groups: 2, Replicas: 1}, func(t *testing.T, c *coretest.Cluster) {
+		c.MetadataLog.Lag(c.Nodes[1])
+		c.Logs[1].Fail(coretest.ErrNoLeader)
+		require.Error(t, c.Core.PlaceTopic(t.Context(), fsm.PlaceTopic{Topic: core.NewTopic("T", 1), Asked: true}, c.Core.Brokers()[1:]))
+		c.Logs[1].Fail(nil)
+		require.NoError(t, c.Core.DeleteTopic(t.Context(), "T"))
+		coretest.Pass(time.Minute)
+		require.Empty(t, c.Core.Places("T"))
+	})
+}
+
 func TestARouteIsReadWithoutAnyGroup(t *testing.T) {
 	coretest.Run(t, apart, func(t *testing.T, c *coretest.Cluster) {
 		place(t, c, core.NewTopic("T", 1), c.Core.Brokers()...)
