@@ -141,14 +141,25 @@ func ofHolders(g *Group, reports []spaceReport) []spaceReport {
 	return slices.DeleteFunc(slices.Clone(reports), func(r spaceReport) bool { return !placement.Serves(r.node) })
 }
 
-// Shortfalls returns, for each group here by its index, how many bytes every holder would have to free for a
-// majority of them to be a comfortable distance above their reserves, or 0 while a majority is. It asks the other
-// nodes, for up to a second. One that is down or silent counts as having space, so that nothing is deleted on
+// Shortfalls returns, for each group by its index, how many bytes every holder would have to free for a majority of them to be
+// a comfortable distance above their reserves, or 0 while a majority is. It asks the nodes that share a group with this one, for
+// up to a second. Any other, and one that is down or silent, counts as having space, so that nothing is deleted on
 // a guess. Space that an Expire frees stops counting once the replicas have unlinked it.
 func (c *Capacity) Shortfalls(ctx context.Context) map[int]int64 {
-	reports, shortfalls := c.gather(ctx), map[int]int64{}
-	for _, g := range c.groups.All() {
-		shortfalls[g.index] = commonShortfall(ofHolders(g, reports), g.votingNodes())
+	roster, byNode, shortfalls := c.roster.Current(), map[string]int64{}, map[int]int64{}
+	for _, r := range c.gather(ctx) {
+		byNode[r.node] = r.Shortfall
+	}
+	for _, index := range roster.Active() {
+		var reports []spaceReport
+		voters := roster.PlacementOf(index).Holders
+		for _, node := range voters {
+			reports = append(reports, spaceReport{node: node, Shortfall: byNode[node]})
+		}
+		if g := c.groups.held(index); g != nil {
+			voters = g.votingNodes()
+		}
+		shortfalls[index] = commonShortfall(reports, voters)
 	}
 	return shortfalls
 }

@@ -65,7 +65,6 @@ func (m *Members) observe(context.Context) {
 	now, before := time.Now(), m.latest.Load()
 	next := &view{noSpace: map[int]shortage{}}
 	next.peers, next.instances = m.seePeers(before)
-	next.noteOutages(before, now, func() time.Duration { return m.groups.placementSettings().HealAfter })
 	knownFull := next.peer(m.mesh.Self()).Full
 	for _, g := range m.groups.All() {
 		reason := checkGroupHasSpace(g, next)
@@ -79,6 +78,7 @@ func (m *Members) observe(context.Context) {
 		m.leaderlessSince = cmp.Or(m.leaderlessSince, now)
 		next.cutOff = now.Sub(m.leaderlessSince) >= cutOffAfter
 	}
+	next.noteOutages(before, now, func() time.Duration { return m.groups.placementSettings().HealAfter })
 	m.seekMissing(next)
 	m.latest.Store(next)
 	m.space.SetDispensable(len(next.noSpace) == 0 && knownFull)

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/nodeinfo"
 )
 
 // Metadata is the log that holds what is cluster-wide. That is the metadata group's, or the first group's
@@ -61,6 +62,9 @@ func (m *Metadata) FSM() *fsm.FSM { return m.group().FSM() }
 
 // IsLeader reports whether this node believes that it leads.
 func (m *Metadata) IsLeader() bool { return m.group().IsLeader() }
+
+// Stats waits for no disk and no peer.
+func (m *Metadata) Stats() nodeinfo.ReplicaStats { return m.group().Stats() }
 
 // HasLeader reports whether this node knows of one.
 func (m *Metadata) HasLeader() bool { return m.group().hasLeader() }

@@ -26,6 +26,9 @@ func (o outage) lasts(healAfter time.Duration) bool {
 
 // noteOutages carries those of an earlier view on. healAfter is asked only while there is one.
 func (v *view) noteOutages(before *view, now time.Time, healAfter func() time.Duration) {
+	if v.cutOff { // the fault may be this node's own
+		return
+	}
 	v.outages = map[string]outage{}
 	for _, p := range v.peers {
 		switch o, ongoing := before.outages[p.Name]; {

@@ -54,7 +54,9 @@ func (g *Group) Stats() nodeinfo.ReplicaStats {
 	status := g.replica().Status()
 	stats := nodeinfo.ReplicaStats{Term: status.Term, Failed: status.Failure != "", Behind: map[string]uint64{}}
 	for _, f := range status.Followers {
-		stats.Behind[f.ID.Node()] = status.LastIndex - min(f.MatchIndex, status.LastIndex)
+		if node := f.ID.Node(); node != g.placement().Arriving { // which lacks all until its copy has ended
+			stats.Behind[node] = status.LastIndex - min(f.MatchIndex, status.LastIndex)
+		}
 	}
 	return stats
 }

@@ -73,7 +73,7 @@ groups:
       - alert: RaftmqSendsRefused
         expr: max(raftmq_sends_refused_for_disk) == 1
         labels: {severity: critical}
-        annotations: {summary: "no majority of the disks has room, so the cluster refuses sends"}
+        annotations: {summary: "a group refuses sends, because no majority of its disks has room"}
       - alert: RaftmqOverdueMessages
         expr: max by (group) (raftmq_overdue_bytes) > 0
         for: 1h

@@ -72,8 +72,8 @@ func (v GroupView) SettingsVersion() int64 {
 
 // Settings returns the cluster's settings.
 func (v MetadataView) Settings() settings.Table {
-	v.mu.RLock()
-	defer v.mu.RUnlock()
+	v.tables.RLock()
+	defer v.tables.RUnlock()
 	return v.state.settings
 }
 

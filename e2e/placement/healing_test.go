@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -144,6 +145,13 @@ func TestAGroupWithoutAMajorityStopsNoOther(t *testing.T) {
 	for _, n := range holders {
 		n.Kill()
 	}
+	harness.Eventually(t, "another node to report that the group has no leader", func() error {
+		if !strings.Contains(c.Live()[0].Metrics(), fmt.Sprintf("raftmq_group_has_leader{group=%q} 0", status.Groups[lost].Name)) {
+			return os.ErrNotExist
+		}
+		return nil
+	})
+	require.Contains(t, c.Live()[0].Metrics(), `raftmq_group_failed{group="_metadata"} 0`)
 	holders[2].Start()
 	holders[2].Broker(1-lost).Send(topic, 0, "", "relayed")
 	goclient.Consume(t, []string{holders[2].NameServerAddr()}, goclient.Subscription{Group: "newcomers", Topic: topic}).Await("relayed")

@@ -212,7 +212,7 @@ func restartWithDifferingFlag(ctx context.Context, c *testbed, s step) (string, 
 	if err == nil {
 		_, err = c.sendCanaries(ctx, n)
 	}
-	return fmt.Sprintf("restart %s with %s, and have it lead %s", n.name, flag, s.group), func() error { return restartWith() }, err
+	return fmt.Sprintf("restart %s with %s, and have it lead %s if it holds it", n.name, flag, s.group), func() error { return restartWith() }, err
 }
 
 func wipe(_ context.Context, _ *testbed, s step) (string, func() error, error) {

@@ -136,10 +136,20 @@ func refresh(ctx context.Context, groups ...*core.Group) error {
 // CheckCommits fails unless the metadata can commit, and the groups around some topics too. A refresh alone
 // does not show that, since replicas that take no entries may still answer heartbeats.
 func (a *Admin) CheckCommits(topics ...string) error {
-	if err := a.core.Metadata.RefreshClock(a.ctx); err != nil || len(topics) == 0 {
+	if len(topics) == 0 {
+		return a.checkCommits(nil)
+	}
+	return a.checkCommits(a.core.Around(topics...))
+}
+
+// CheckAllCommit is CheckCommits for every group.
+func (a *Admin) CheckAllCommit() error { return a.checkCommits(a.core.Brokers()) }
+
+func (a *Admin) checkCommits(brokers []*core.Broker) error {
+	if err := a.core.Metadata.RefreshClock(a.ctx); err != nil {
 		return err
 	}
-	return core.Each(a.core.Around(topics...), func(b *core.Broker) error {
+	return core.Each(brokers, func(b *core.Broker) error {
 		_, err := b.RefreshClock(a.ctx)
 		return err
 	})

@@ -22,8 +22,8 @@ type Broker struct {
 
 	local   atomic.Pointer[Group]
 	holders atomic.Pointer[holders]
-	// failing says that the group has failed a probe, and has not answered since.
-	probing, failing atomic.Bool
+	// failing says that the group has failed a probe, and has not answered since. full says that it answers, and has no space.
+	probing, failing, full atomic.Bool
 }
 
 type holders struct {
@@ -63,16 +63,24 @@ func (b *Broker) NoteOutcome(err error) {
 	go func() {
 		defer b.probing.Store(false)
 		defer b.failing.Store(false)
-		for ctx := b.Core.tasks.Context(); ctx.Err() == nil && b.Core.BrokerAt(b.index) == b; _ = loop.Sleep(ctx, probeInterval) {
-			if _, err := b.Core.basics.refresh.In(ctx, b, None{}); err == nil {
+		defer b.full.Store(false)
+		for ctx := b.Core.tasks.Context(); ctx.Err() == nil && b.Core.BrokerAt(b.index) == b; {
+			full, err := b.Core.basics.probe.In(ctx, b, None{})
+			if err == nil && !full {
 				return
 			}
-			b.failing.Store(true)
+			b.failing.Store(err != nil)
+			b.full.Store(full)
+			_ = loop.Sleep(ctx, map[bool]time.Duration{false: probeInterval, true: fullProbeInterval}[full])
 		}
 	}()
 }
 
-const probeInterval = 100 * time.Millisecond
+// How often a group is probed that does not answer, and one that is full, which may last for days.
+const (
+	probeInterval     = 100 * time.Millisecond
+	fullProbeInterval = time.Second
+)
 
 // noteHolders prefers the leader, and leaves out those that are down. One that drains or is full is asked only if all are.
 func (b *Broker) noteHolders(all []string, peers map[string]nodeinfo.Peer) {
@@ -178,12 +186,6 @@ func (c *Core) Brokers() []*Broker { return c.directory.Load().brokers }
 // Groups returns, in order, those that this node serves.
 func (c *Core) Groups() []*Group { return c.directory.Load().groups }
 
-// HoldsAll reports whether those are all.
-func (c *Core) HoldsAll() bool {
-	d := c.directory.Load()
-	return len(d.groups) == len(d.brokers)
-}
-
 // BrokerNamed returns the group of a broker name, or nil.
 func (c *Core) BrokerNamed(name string) *Broker {
 	if at := slices.IndexFunc(c.Brokers(), func(b *Broker) bool { return b.name == name }); at >= 0 {
@@ -217,12 +219,13 @@ func Union(lists ...[]*Broker) []*Broker {
 type basics struct {
 	do       Operation[[]byte, []byte]
 	refresh  Operation[None, None]
+	probe    Operation[None, bool]
 	clock    Operation[None, int64]
 	topic    Operation[string, *fsm.Topic]
 	putTopic Operation[fsm.Topic, None]
 	delete   Operation[*fsm.DeleteTopic, None]
 	send     Operation[*relayedSend, *relayedReceipt]
-	readers  Gathering[None, map[string][]string]
+	readers  Gathering[None, foundReaders]
 }
 
 func (c *Core) defineBasics() {
@@ -237,6 +240,9 @@ func (c *Core) defineBasics() {
 			return result, err
 		}).Once(),
 		refresh: Define(c, "refresh", func(ctx context.Context, g *Group, _ None) (None, error) { return None{}, g.Refresh(ctx) }),
+		probe: Define(c, "probe", func(ctx context.Context, g *Group, _ None) (full bool, _ error) {
+			return g.CheckSpace() != nil, g.Refresh(ctx)
+		}),
 		clock: Define(c, "clock", func(ctx context.Context, g *Group, _ None) (int64, error) {
 			err := g.RefreshClock(ctx)
 			return g.Tables().Now(), err

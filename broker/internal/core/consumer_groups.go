@@ -104,7 +104,7 @@ func (c *Core) PutConsumerGroup(ctx context.Context, name string, edit func(*fsm
 // fitRetryTopic creates a consumer group's retry topic. One that exists may have been sized by hand, so it
 // changes only with the group's setting.
 func (c *Core) fitRetryTopic(ctx context.Context, consumerGroup fsm.ConsumerGroup, resize bool) error {
-	if err := c.ensureRetryTopic(ctx, consumerGroup); err != nil || !resize || consumerGroup.RetryQueues == 0 {
+	if err := c.ensureRetryTopic(ctx, consumerGroup, nil); err != nil || !resize || consumerGroup.RetryQueues == 0 {
 		return err
 	}
 	name := protocol.RetryTopicPrefix + consumerGroup.Name

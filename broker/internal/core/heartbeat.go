@@ -25,7 +25,9 @@ type Heartbeat struct {
 	Client     string
 	Connection fsm.Connection
 	// Listener is the node's address that the connection was made to, or whatever else a process has one connection to.
-	Listener  string
+	Listener string
+	// Broker is the group whose port it came to, if any.
+	Broker    *Broker
 	Producers []string
 	Consumers map[string]fsm.Consumption
 }
@@ -63,7 +65,12 @@ func (c *Core) Heartbeat(ctx context.Context, session Session, beat *Heartbeat) 
 	// The topics come first, so that the rebalance that a join causes finds their routes. A group
 	// that cannot take them now gets them at the next heartbeat.
 	loop.Parallel(consumerGroups, func(_ int, consumerGroup fsm.ConsumerGroup) error {
-		return c.ensureRetryTopic(ctx, consumerGroup, slices.Collect(maps.Keys(beat.Consumers[consumerGroup.Name].Subscriptions))...)
+		subscribed := slices.Collect(maps.Keys(beat.Consumers[consumerGroup.Name].Subscriptions))
+		brokers := c.Around(subscribed...)
+		if len(subscribed) == 0 && beat.Broker != nil { // it chooses its own queues
+			brokers = append(slices.Clip(brokers), beat.Broker)
+		}
+		return c.ensureRetryTopic(ctx, consumerGroup, brokers)
 	})
 	return errors.Join(append(errs, c.register(ctx, session, origin{beat.Connection.Host(), beat.Listener}, joins))...)
 }

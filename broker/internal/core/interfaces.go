@@ -40,6 +40,8 @@ type MetadataLog interface {
 	Roster() fsm.Roster
 	// RestoredAt returns when the cluster was restored from a backup, in Unix ms, or 0.
 	RestoredAt() int64
+	// Stats serves the metrics.
+	Stats() nodeinfo.ReplicaStats
 	// HasLeader reports whether this node knows of one.
 	HasLeader() bool
 	// Reaches reports whether a node answers this one. Only the leader can tell; the others say yes.

@@ -97,7 +97,7 @@ func (c *Core) placesToSend(ctx context.Context, name string, all bool) ([]Place
 	places = slices.DeleteFunc(places, func(p Place) bool { return p.Topic.Leaving || !all && p.Topic.Perm&protocol.PermWrite == 0 })
 	if !all {
 		places = unlessAll(places, isPending)
-		places = unlessAll(places, func(p Place) bool { return p.Topic.DedupWindow == 0 && !p.Broker.Available() })
+		places = unlessAll(places, func(p Place) bool { return p.Topic.DedupWindow == 0 && (!p.Broker.Available() || p.Broker.full.Load()) })
 	}
 	return places, nil
 }

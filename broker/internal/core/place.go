@@ -193,15 +193,14 @@ func (c *Core) extend(topic fsm.Topic, brokers []*Broker, done func(error)) {
 	c.submitTopic(fsm.PlaceTopic{Topic: topic, Extend: true}, brokers, done)
 }
 
-// ensureRetryTopic gives a consumer group its retry topic wherever it reads one of some topics.
+// ensureRetryTopic gives a consumer group its retry topic wherever it may read: in some groups, and where it is already.
 // Tools find a consumer group's brokers by that route, so it is somewhere even if they are nowhere.
-func (c *Core) ensureRetryTopic(ctx context.Context, consumerGroup fsm.ConsumerGroup, topics ...string) error {
+func (c *Core) ensureRetryTopic(ctx context.Context, consumerGroup fsm.ConsumerGroup, brokers []*Broker) error {
 	retries := NewTopic(protocol.RetryTopicPrefix+consumerGroup.Name, consumerGroup.RetryQueues)
 	if retries.Queues() == 0 {
 		return nil
 	}
-	brokers := c.Around(append(topics, retries.Name)...)
-	if len(brokers) == 0 {
+	if brokers = Union(brokers, c.Around(retries.Name)); len(brokers) == 0 {
 		brokers = c.DefaultGroups()[:1]
 	}
 	if brokers = c.lacking(retries.Name, brokers); len(brokers) == 0 {

@@ -18,10 +18,18 @@ const readersLife = 30 * time.Second
 // metadata. Few have: those that commit without ever subscribing, or did so before starts were kept.
 type otherReaders struct {
 	byTopic atomic.Pointer[map[string][]string]
+	// missed are the groups that did not answer when they were last asked.
+	missed atomic.Pointer[[]*Broker]
 
 	refreshing iosync.Mutex
 	refreshed  time.Time
 	asked      []*Broker
+}
+
+// foundReaders are those in the groups with some indexes.
+type foundReaders struct {
+	Groups  []int
+	ByTopic map[string][]string
 }
 
 type readersAt struct {
@@ -44,32 +52,35 @@ func (c *Core) AppendReaders(names []string, topic string) []string {
 	return append(names, c.Metadata.Tables().StartedOn(topic)...)
 }
 
-// RefreshReaders brings AppendReaders to within a minute of the groups that this node does not hold.
-func (c *Core) RefreshReaders(ctx context.Context) error {
+// MayMissReaders reports whether a topic is in a group that RefreshReaders could not ask.
+func (c *Core) MayMissReaders(topic string) bool {
+	missed := c.readers.missed.Load()
+	return missed != nil && slices.ContainsFunc(c.Places(topic), func(p Place) bool { return slices.Contains(*missed, p.Broker) })
+}
+
+// RefreshReaders brings AppendReaders to within a minute of the groups that this node does not hold, as far as they answer.
+func (c *Core) RefreshReaders(ctx context.Context) {
 	r := &c.readers
-	if c.HoldsAll() {
-		r.byTopic.Store(nil)
-		return nil
-	}
 	r.refreshing.Lock()
 	defer r.refreshing.Unlock()
 	others := slices.DeleteFunc(slices.Clone(c.Brokers()), func(b *Broker) bool { return b.Local() != nil })
-	if time.Since(r.refreshed) < readersLife && r.byTopic.Load() != nil && slices.Equal(others, r.asked) {
-		return nil
+	if time.Since(r.refreshed) < readersLife && r.missed.Load() == nil && slices.Equal(others, r.asked) {
+		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
 	defer cancel()
-	answers, err := c.basics.readers.Over(ctx, others, None{})
-	if err != nil {
-		return err
-	}
-	all := map[string][]string{}
+	answers, _ := c.basics.readers.Over(ctx, others, None{}) // they say which groups they cover
+	all, missed := map[string][]string{}, slices.Clone(others)
 	for _, answer := range answers {
-		addReaders(all, answer)
+		addReaders(all, answer.ByTopic)
+		missed = slices.DeleteFunc(missed, func(b *Broker) bool { return slices.Contains(answer.Groups, b.index) })
 	}
-	r.refreshed, r.asked = time.Now(), others
-	r.byTopic.Store(&all)
-	return nil
+	if r.refreshed, r.asked = time.Now(), others; len(missed) > 0 {
+		r.missed.Store(&missed) // before their readers are forgotten
+	}
+	if r.byTopic.Store(&all); len(missed) == 0 {
+		r.missed.Store(nil)
+	}
 }
 
 func addReaders(to, more map[string][]string) {
@@ -78,15 +89,16 @@ func addReaders(to, more map[string][]string) {
 	}
 }
 
-func (c *Core) readersWithoutStart(_ context.Context, groups []*Group, _ None) (map[string][]string, error) {
-	all := map[string][]string{}
+func (c *Core) readersWithoutStart(_ context.Context, groups []*Group, _ None) (foundReaders, error) {
+	all := foundReaders{ByTopic: map[string][]string{}}
 	for _, g := range groups {
 		known := g.readers.Load()
 		if known == nil || time.Since(known.at) >= readersLife {
 			known = &readersAt{g.readersWithoutStart(), time.Now()}
 			g.readers.Store(known)
 		}
-		addReaders(all, known.byTopic)
+		all.Groups = append(all.Groups, g.Index())
+		addReaders(all.ByTopic, known.byTopic)
 	}
 	return all, nil
 }

@@ -92,6 +92,21 @@ func TestOnlySendsThatMayGoAnywhereAvoidAFailingGroup(t *testing.T) {
 	})
 }
 
+func TestSendsThatMayGoAnywhereAvoidAFullGroup(t *testing.T) {
+	coretest.Run(t, apart, func(t *testing.T, c *coretest.Cluster) {
+		place(t, c, core.NewTopic("T", 1), c.Core.Brokers()...)
+		far := c.Core.BrokerAt(1)
+		c.Logs[1].Full.Store(true)
+		far.NoteOutcome(sendTo(t, far, coretest.Message("T", "x")))
+		coretest.Pass(time.Minute)
+		require.Equal(t, map[string]bool{"broker-a": true}, picked(t, c, "T", record.PropUniqueKey))
+		require.True(t, far.Available(), "for consumers")
+		c.Logs[1].Full.Store(false)
+		coretest.Pass(2 * time.Second)
+		require.Len(t, picked(t, c, "T", record.PropUniqueKey), 2)
+	})
+}
+
 func TestMessageGroupsLeaveAGroupThatGivesTheTopicUp(t *testing.T) {
 	coretest.Run(t, apart, func(t *testing.T, c *coretest.Cluster) {
 		place(t, c, core.NewTopic("T", 1), c.Core.Brokers()...)
@@ -138,6 +153,16 @@ func TestAHolderThatHasNotHeardOfATopicStillDeletesIt(t *testing.T) {
 		require.NoError(t, c.Core.DeleteTopic(t.Context(), "T"))
 		coretest.Pass(time.Minute)
 		require.Empty(t, c.Core.Places("T"))
+	})
+}
+
+func TestToolsFindAConsumerThatChoosesItsQueuesWhereverItHeartbeats(t *testing.T) {
+	coretest.Run(t, coretest.Config{Groups: 10}, func(t *testing.T, c *coretest.Cluster) {
+		client, read := c.Connect("c"), c.Core.Brokers()[8:]
+		for _, b := range read {
+			require.NoError(t, c.Core.Heartbeat(client.Context, client.Session, &core.Heartbeat{Client: "c", Broker: b, Consumers: map[string]fsm.Consumption{"g": {}}}))
+		}
+		require.Subset(t, core.BrokersOf(c.Core.Places(protocol.RetryTopicPrefix+"g")), read)
 	})
 }
 

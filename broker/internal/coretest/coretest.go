@@ -268,8 +268,8 @@ func (h *host) Membership() nodeinfo.Membership {
 	return m
 }
 
-func (h *host) CheckSpace(int) error {
-	if h.cluster.Full.Load() {
+func (h *host) CheckSpace(group int) error {
+	if h.cluster.Full.Load() || h.cluster.Logs[group].Full.Load() {
 		return errors.New("the disks are full")
 	}
 	return nil

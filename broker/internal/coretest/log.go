@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -29,6 +30,9 @@ var (
 // Log commits each command as an entry of its own, in the order of the proposals. Every replica
 // that does not Lag has applied it by the time that it is answered.
 type Log struct {
+	// Full makes the disks of this group refuse messages.
+	Full atomic.Bool
+
 	cluster  *Cluster
 	name     string
 	index    int
@@ -220,8 +224,9 @@ type metadata struct{ *replica }
 
 func (l *Log) metadataOn(n *Node) core.MetadataLog { return metadata{l.replicas[n]} }
 
-func (m metadata) Tables() fsm.MetadataView { return m.fsm.MetadataView }
-func (m metadata) Roster() fsm.Roster       { return *m.log.cluster.roster.Load() }
-func (metadata) RestoredAt() int64          { return 0 }
-func (metadata) HasLeader() bool            { return true }
-func (metadata) Reaches(string) bool        { return true }
+func (m metadata) Tables() fsm.MetadataView   { return m.fsm.MetadataView }
+func (m metadata) Roster() fsm.Roster         { return *m.log.cluster.roster.Load() }
+func (metadata) RestoredAt() int64            { return 0 }
+func (metadata) Stats() nodeinfo.ReplicaStats { return nodeinfo.ReplicaStats{} }
+func (metadata) HasLeader() bool              { return true }
+func (metadata) Reaches(string) bool          { return true }

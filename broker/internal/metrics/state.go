@@ -9,6 +9,7 @@ import (
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/stats"
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/nodeinfo"
 )
 
 // State collects, at each scrape, from this node's replicas. For sums over the cluster it asks the holders of the others.
@@ -48,8 +49,15 @@ func (s *State) Collect(metrics chan<- prometheus.Metric) {
 		out.add("raftmq_member_up", "1 if gossip has word of a member.", one(peer.Alive), "member", peer.Name)
 		out.add("raftmq_member_disk_full", "1 while a member's disk is below its reserve.", one(peer.Full), "member", peer.Name)
 	}
-	for _, g := range s.core.Groups() {
-		out.addGroup(g)
+	for _, b := range s.core.Brokers() {
+		if g := b.Local(); g != nil {
+			out.addGroup(g)
+		} else if len(b.Relays()) == 0 { // no holder is left to say so
+			out.addHasLeader(b.Name(), false)
+		}
+	}
+	if s.core.Metadata.Roster().HasDirectory() {
+		out.addReplica(fsm.MetadataName, s.core.Metadata.Stats())
 	}
 	out.addPlacement(s.core)
 	out.addTenants(s.core)
@@ -74,19 +82,27 @@ func (o output) add(name, help string, value int64, labels ...string) {
 
 func one(condition bool) int64 { return map[bool]int64{true: 1}[condition] }
 
+func (o output) addHasLeader(group string, led bool) {
+	o.add("raftmq_group_has_leader", "1 if this node knows a leader of the group.", one(led), "group", group)
+}
+
+func (o output) addReplica(group string, vitals nodeinfo.ReplicaStats) {
+	o.add("raftmq_group_failed", "1 if this node's replica has stopped.", one(vitals.Failed), "group", group)
+	o.add("raftmq_elections_total", "The group's Raft term, which each election raises.", int64(vitals.Term), "group", group)
+	for follower, entries := range vitals.Behind {
+		o.add("raftmq_replication_lag_entries", "Raft entries that a follower lacks, as its leader sees it.", int64(entries), "group", group, "follower", follower)
+	}
+}
+
 func (o output) addGroup(g *core.Group) {
 	add := func(name, help string, value int64, labels ...string) {
 		o.add(name, help, value, append(labels, "group", g.Name())...)
 	}
 	_, led := g.Leader()
-	vitals, f := g.Stats(), g.Tables()
-	add("raftmq_group_has_leader", "1 if this node knows a leader of the group.", one(led))
+	f := g.Tables()
+	o.addHasLeader(g.Name(), led)
 	add("raftmq_group_is_leader", "1 if this node leads the group.", one(g.IsLeader()))
-	add("raftmq_group_failed", "1 if this node's replica has stopped.", one(vitals.Failed))
-	add("raftmq_elections_total", "The group's Raft term, which each election raises.", int64(vitals.Term))
-	for follower, entries := range vitals.Behind {
-		add("raftmq_replication_lag_entries", "Raft entries that a follower lacks, as its leader sees it.", int64(entries), "follower", follower)
-	}
+	o.addReplica(g.Name(), g.Stats())
 	dispatched := f.Messages().Dispatched()
 	add("raftmq_dispatch_lag_bytes", "Distance from confirmOffset back to the dispatcher.", int64(max(0, f.ConfirmOffset()-dispatched)))
 	add("raftmq_confirm_offset_bytes", "End of the group's CommitLog.", int64(f.ConfirmOffset()))

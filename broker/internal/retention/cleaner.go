@@ -98,8 +98,8 @@ func (c *cleaner) oversize() bool {
 }
 
 func (c *cleaner) expire(ctx context.Context) error {
-	if c.readersUnknown.Load() {
-		c.readersUnknown.Store(c.core.RefreshReaders(ctx) != nil)
+	if c.rules().keepsUnread {
+		c.core.RefreshReaders(ctx)
 	}
 	if err := c.scan(ctx, 0); err != nil || c.last.idle() {
 		return err
@@ -114,7 +114,7 @@ func (c *cleaner) refresh(ctx context.Context) error {
 		if err := c.core.Metadata.Refresh(ctx); err != nil {
 			return err
 		}
-		c.readersUnknown.Store(c.core.RefreshReaders(ctx) != nil)
+		c.core.RefreshReaders(ctx)
 	}
 	return c.group.Refresh(ctx)
 }

@@ -5,13 +5,13 @@ package retention
 import (
 	"context"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/store"
 )
 
 const (
@@ -22,11 +22,11 @@ const (
 
 // service is what the groups of one node share.
 type service struct {
-	core           *core.Core
-	started        time.Time
-	cleaners       sync.Map // *core.Group to *cleaner
-	disk           unlinkHistory
-	readersUnknown atomic.Bool
+	core     *core.Core
+	started  time.Time
+	cleaners sync.Map // *core.Group to *cleaner
+	disk     unlinkHistory
+	offers   core.Gathering[store.LogOffset, []offer]
 
 	overdueBytes *prometheus.GaugeVec
 	lostMessages *prometheus.CounterVec
@@ -44,6 +44,7 @@ func Serve(c *core.Core, registry prometheus.Registerer) {
 			Name: "raftmq_unread_removed_messages_total", Help: "Unread messages that this node removed as leader, for lack of disk space or by a limit.",
 		}, []string{"group", "cause"}),
 	}
+	s.offers = core.DefineGathering(c, "retention/offers", s.offersOf)
 	c.OnGroup(func(g *core.Group) {
 		cleaner := newCleaner(s, g)
 		s.cleaners.Store(g, cleaner)

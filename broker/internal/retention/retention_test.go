@@ -198,6 +198,38 @@ func TestShortDisksCostTheOldestOverdueSegmentsAndNoYoungMessage(t *testing.T) {
 	})
 }
 
+func TestShortDisksCostOnlyTheOldestThoughNoLeaderHoldsTheOtherGroup(t *testing.T) {
+	run(t, coretest.Config{Nodes: 2, Groups: 2, Replicas: 1}, func(t *testing.T, c cluster) {
+		older, newer := c.Nodes[1], c.Nodes[0]
+		fillSegments(older, "T", 3)
+		coretest.Pass(time.Second)
+		fillSegments(newer, "T", 3)
+		coretest.Pass(age + soon)
+		c.Shortfall.Store(segmentBytes + 1)
+		coretest.Pass(age)
+		require.Equal(t, []int{1, 3}, []int{len(older.Records("T", 0)), len(newer.Records("T", 0))})
+	})
+}
+
+func TestAGroupThatIsDownKeepsOnlyItsOwnTopicsFromExpiring(t *testing.T) {
+	run(t, coretest.Config{Nodes: 2, Groups: 2, Replicas: 1}, func(t *testing.T, c cluster) {
+		require.NoError(t, c.Core.PlaceTopic(t.Context(), fsm.PlaceTopic{Topic: core.NewTopic("here", 1), Asked: true}, c.Core.Brokers()[:1]))
+		for _, topic := range []string{"here", "everywhere"} {
+			c.Fill(topic, "a")
+			c.commit(topic, "g", 1)
+		}
+		c.Nodes[1].Down.Store(true)
+		c.Announce()
+		coretest.Pass(time.Minute)
+		require.Empty(t, c.held("here"))
+		require.Len(t, c.held("everywhere"), 1)
+		c.Nodes[1].Down.Store(false)
+		c.Announce()
+		coretest.Pass(soon)
+		require.Empty(t, c.held("everywhere"))
+	})
+}
+
 func TestStatusSaysWhoHoldsTheSpaceAndWhy(t *testing.T) {
 	run(t, coretest.Config{}, func(t *testing.T, c cluster) {
 		began := time.Now().UTC()

@@ -72,7 +72,7 @@ func (s *service) limits(g *core.Group, r rules) store.Retention {
 		Cutoff: s.cutoff, MaxAge: r.age, TopicAge: r.ages.byTopic, MaxBytes: r.bytes, Floor: g.Tables().Floor(),
 	}
 	if r.keepsUnread {
-		limits.Unread = (&readers{group: g, unknown: s.readersUnknown.Load()}).unread
+		limits.Unread = (&readers{group: g}).unread
 	}
 	return limits
 }
@@ -93,17 +93,20 @@ func (s *service) cutoff(age time.Duration) int64 {
 // readers finds out who has yet to read a group's queues. It is quickest for one topic after another.
 type readers struct {
 	group *core.Group
-	// unknown says that a group on other nodes could not be asked, in which a topic may have further ones.
+	topic string
+	names []string
+	// unknown says that the topic is in a group which could not be asked, where it may have further ones.
 	unknown bool
-	topic   string
-	names   []string
 }
 
 // slowest returns the consumer group that is furthest behind in a queue, and its offset. A topic that
 // has none is unread, since its first consumer may be still to come, and then the name is "".
 func (r *readers) slowest(topic string, queue int32) (name string, unread store.QueueOffset) {
 	if topic != r.topic {
-		r.topic, r.names = topic, consumersOf(r.group.Core, topic)
+		c := r.group.Core
+		missedBefore := c.MayMissReaders(topic) // a refresh may come in between
+		r.topic, r.names = topic, consumersOf(c, topic)
+		r.unknown = missedBefore || c.MayMissReaders(topic)
 	}
 	if (len(r.names) == 0 || r.unknown) && topic != protocol.TraceTopic { // traces are looked up, not consumed
 		return "", 0

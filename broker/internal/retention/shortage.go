@@ -53,6 +53,9 @@ func (d *unlinkHistory) observe(groups []*core.Group) {
 func (d *unlinkHistory) lagged() (unlinked map[*core.Group]store.LogOffset, ok bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	if len(d.samples) == 0 {
+		return nil, false
+	}
 	return d.samples[0].unlinked, time.Since(d.samples[0].at) >= unlinkLag
 }
 
@@ -62,20 +65,15 @@ func (c *cleaner) heldByWaiting() bool {
 }
 
 // freeDiskSpace frees what costs no message, and then gives up this group's share of the overdue ones
-// that must go for the disks' sake. Each leader works out the shares of all its groups that are short, from its own replicas.
+// that must go for the disks' sake. Each leader works out the shares of all the groups that it knows to be short.
 func (c *cleaner) freeDiskSpace(ctx context.Context) error {
-	unlinked, ok := c.disk.lagged()
-	if !ok || c.last.Overdue >= c.last.end && !c.heldByWaiting() || time.Now().Before(c.diskCheck) {
+	if _, ok := c.disk.lagged(); !ok || c.last.Overdue >= c.last.end && !c.heldByWaiting() || time.Now().Before(c.diskCheck) {
 		return nil
 	}
 	c.diskCheck = time.Now().Add(diskInterval - tick/2)
 	shortfalls := c.core.Capacity.Shortfalls(ctx)
 	short := store.LogOffset(shortfalls[c.group.Index()])
-	groups := slices.DeleteFunc(slices.Clone(c.core.Groups()), func(g *core.Group) bool {
-		_, watched := unlinked[g]
-		return shortfalls[g.Index()] == 0 || !watched
-	})
-	if !slices.Contains(groups, c.group) {
+	if short == 0 {
 		return nil
 	}
 	if err := c.expire(ctx); err != nil {
@@ -85,37 +83,62 @@ func (c *cleaner) freeDiskSpace(ctx context.Context) error {
 		return c.copyForward(ctx, c.last.Trim.MinOffset)
 	}
 	began := time.Now()
-	ranges := make([]reclaimable, len(groups))
-	for i, g := range groups {
-		ranges[i] = c.reclaimableOf(ctx, g)
-	}
-	for i, g := range groups {
-		ranges[i].from = max(ranges[i].from, g.Store().MinOffset())
-		short -= ranges[i].from - unlinked[g]
-	}
-	own := &ranges[slices.Index(groups, c.group)]
-	first := own.from
-	err := releaseOldest(ranges, short)
-	if err == nil && own.from > first {
-		return c.trim(ctx, own.from)
+	asking, cancel := context.WithTimeout(ctx, planTimeout)
+	defer cancel()
+	// A group that cannot tell gives nothing, and the others make up for it.
+	offers, err := c.offers.Over(asking, slices.DeleteFunc(slices.Clone(c.core.Brokers()), func(b *core.Broker) bool { return shortfalls[b.Index()] == 0 }), short)
+	if release := releaseOldest(slices.Concat(offers...), short)[c.group.Index()]; release > 0 {
+		return c.trim(ctx, release)
 	}
 	// A disk may stay short for long with nothing to give.
 	c.diskCheck = c.diskCheck.Add(min(pauseFactor*time.Since(began), longestInterval))
 	return err
 }
 
-// segments is what releaseOldest needs of a store.
-type segments interface {
-	SegmentEnd(store.LogOffset) store.LogOffset
-	SegmentTime(store.LogOffset) (int64, error)
+// offer is what a group could do for short disks.
+type offer struct {
+	Group int
+	// Freed is how many of its bytes go anyway, and may still count as used.
+	Freed store.LogOffset
+	// Segments are the oldest that only overdue messages keep.
+	Segments []segment
+}
+
+type segment struct {
+	Time     int64
+	From, To store.LogOffset
+}
+
+// offersOf lists enough of each group's segments for so many bytes. It leaves out a group that this node has only just taken up.
+func (s *service) offersOf(ctx context.Context, groups []*core.Group, bytes store.LogOffset) (offers []offer, _ error) {
+	unlinked, ok := s.disk.lagged()
+	groups = slices.DeleteFunc(slices.Clone(groups), func(g *core.Group) bool {
+		_, watched := unlinked[g]
+		return !ok || !watched
+	})
+	ranges := make([]reclaimable, len(groups))
+	for i, g := range groups {
+		ranges[i] = s.reclaimableOf(ctx, g)
+	}
+	for i, g := range groups {
+		messages := g.Store()
+		first := max(ranges[i].from, messages.MinOffset())
+		o := offer{Group: g.Index(), Freed: first - unlinked[g]}
+		for at := first; at < ranges[i].to && at-first < bytes; at = messages.SegmentEnd(at) {
+			begun, err := messages.SegmentTime(at)
+			if err != nil {
+				return nil, err
+			}
+			o.Segments = append(o.Segments, segment{begun, at, min(messages.SegmentEnd(at), ranges[i].to)})
+		}
+		offers = append(offers, o)
+	}
+	return offers, nil
 }
 
 // reclaimable is the part of a group's CommitLog, [from, to), that only overdue messages keep. What lies
 // before it goes anyway.
-type reclaimable struct {
-	segments
-	from, to store.LogOffset
-}
+type reclaimable struct{ from, to store.LogOffset }
 
 // reclaimableOf gives an empty one for a group that cannot tell.
 func (s *service) reclaimableOf(ctx context.Context, g *core.Group) reclaimable {
@@ -142,33 +165,24 @@ func (s *service) reclaimableOf(ctx context.Context, g *core.Group) reclaimable 
 		}
 		return closed
 	}
-	return reclaimable{messages, reach(lenient, lenient.Trim.MinOffset), reach(strict, max(strict.Trim.MinOffset, strict.WithoutFloor))}
+	return reclaimable{reach(lenient, lenient.Trim.MinOffset), reach(strict, max(strict.Trim.MinOffset, strict.WithoutFloor))}
 }
 
-// releaseOldest advances the ranges' starts, the oldest segment first, until they have given enough bytes or all.
-func releaseOldest(ranges []reclaimable, bytes store.LogOffset) error {
-	times := make([]int64, len(ranges))
-	var open []int
-	enter := func(i int) (err error) {
-		if s := ranges[i]; s.from < s.to {
-			times[i], err = s.SegmentTime(s.from)
-			open = append(open, i)
-		}
-		return err
+// releaseOldest takes the oldest segment of all until the offers have given enough bytes, or everything. It
+// returns, by the groups' indexes, the offset below which each gives up its overdue messages, or 0.
+func releaseOldest(offers []offer, bytes store.LogOffset) map[int]store.LogOffset {
+	for _, o := range offers {
+		bytes -= o.Freed
 	}
-	for i := range ranges {
-		if err := enter(i); err != nil {
-			return err
+	for releases := map[int]store.LogOffset{}; ; {
+		if offers = slices.DeleteFunc(offers, func(o offer) bool { return len(o.Segments) == 0 }); bytes <= 0 || len(offers) == 0 {
+			return releases
 		}
+		slices.SortFunc(offers, func(a, b offer) int {
+			return cmp.Or(cmp.Compare(a.Segments[0].Time, b.Segments[0].Time), a.Group-b.Group)
+		})
+		o := &offers[0]
+		oldest := o.Segments[0]
+		releases[o.Group], bytes, o.Segments = oldest.To, bytes-(oldest.To-oldest.From), o.Segments[1:]
 	}
-	for bytes > 0 && len(open) > 0 {
-		slices.SortFunc(open, func(a, b int) int { return cmp.Or(cmp.Compare(times[a], times[b]), cmp.Compare(a, b)) })
-		i := open[0]
-		next := min(ranges[i].SegmentEnd(ranges[i].from), ranges[i].to)
-		open, bytes, ranges[i].from = open[1:], bytes-(next-ranges[i].from), next
-		if err := enter(i); err != nil {
-			return err
-		}
-	}
-	return nil
 }

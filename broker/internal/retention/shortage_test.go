@@ -13,40 +13,28 @@ import (
 
 const segmentBytes = 100
 
-// begun has the time of each of a log's segments.
-type begun []int64
-
-func (begun) SegmentEnd(offset store.LogOffset) store.LogOffset { return offset + segmentBytes }
-
-func (b begun) SegmentTime(offset store.LogOffset) (int64, error) { return b[offset/segmentBytes], nil }
-
 func TestTheOldestSegmentsOfAllGroupsAreGivenAndNoMore(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		type segment struct {
+		type aged struct {
 			time  int64
 			group int
 		}
-		var all []segment
-		spares := make([]reclaimable, rapid.IntRange(1, 4).Draw(t, "groups"))
-		want := make([]store.LogOffset, len(spares))
-		for i := range spares {
-			times := slices.Sorted(slices.Values(rapid.SliceOfN(rapid.Int64Range(0, 20), 0, 8).Draw(t, "times")))
-			gone := rapid.IntRange(0, len(times)).Draw(t, "gone")
-			want[i] = store.LogOffset(gone * segmentBytes)
-			spares[i] = reclaimable{begun(times), want[i], store.LogOffset(len(times) * segmentBytes)}
-			for _, time := range times[gone:] {
-				all = append(all, segment{time, i})
+		var all []aged
+		short := store.LogOffset(rapid.IntRange(0, 20*segmentBytes).Draw(t, "short"))
+		offers, left := make([]offer, rapid.IntRange(1, 4).Draw(t, "groups")), short
+		for i := range offers {
+			offers[i] = offer{Group: i, Freed: store.LogOffset(rapid.IntRange(0, segmentBytes).Draw(t, "freed"))}
+			left -= offers[i].Freed
+			for at, time := range slices.Sorted(slices.Values(rapid.SliceOfN(rapid.Int64Range(0, 20), 0, 8).Draw(t, "times"))) {
+				from := store.LogOffset(at * segmentBytes)
+				offers[i].Segments, all = append(offers[i].Segments, segment{time, from, from + segmentBytes}), append(all, aged{time, i})
 			}
 		}
-		short := rapid.IntRange(-segmentBytes, 20*segmentBytes).Draw(t, "short")
-		slices.SortStableFunc(all, func(a, b segment) int { return cmp.Compare(a.time, b.time) })
-		for i := 0; i < len(all) && i*segmentBytes < short; i++ {
+		slices.SortStableFunc(all, func(a, b aged) int { return cmp.Compare(a.time, b.time) })
+		want := map[int]store.LogOffset{}
+		for i := 0; i < len(all) && store.LogOffset(i*segmentBytes) < left; i++ {
 			want[all[i].group] += segmentBytes
 		}
-
-		require.NoError(t, releaseOldest(spares, store.LogOffset(short)))
-		for i, s := range spares {
-			require.Equal(t, want[i], s.from)
-		}
+		require.Equal(t, want, releaseOldest(rapid.Permutation(offers).Draw(t, "order"), short))
 	})
 }

@@ -40,6 +40,7 @@ func (c *Call) Heartbeat(beat *core.Heartbeat) error {
 		registrant = c.signedIn() // so that it keeps its registration should access control come on
 	}
 	c.session.registrant.Store(&registrant)
+	beat.Broker = c.session.Group.broker
 	return errors.Join(append(denials, c.core.Heartbeat(c.session.ctx, c.session, beat))...)
 }
 

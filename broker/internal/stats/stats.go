@@ -47,7 +47,9 @@ func New(c *core.Core) *Service {
 			return nil, err
 		}
 		read := s.Traffic.read(after, time.Now())
-		read.Groups = s.sampler.latestSamples()
+		if !Stale(c) && !c.Disk.Hangs() { // or they would replace another holder's true ones
+			read.Groups = s.sampler.latestSamples()
+		}
 		return json.Marshal(read)
 	})
 	return s
@@ -71,7 +73,7 @@ func (s *Service) Sample(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, ScanTimeout)
 	defer cancel()
 	if len(s.history) > 0 {
-		_ = s.core.RefreshReaders(ctx) // without it, a consumer group that never subscribes may lack some of its lag
+		s.core.RefreshReaders(ctx) // without it, a consumer group that never subscribes may lack some of its lag
 	}
 	maps.Copy(groups, s.sampler.sample(now, ScanAll(ctx, s.core), rows))
 	sample := api.Sample{Time: now}

@@ -15,7 +15,6 @@ import (
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/broker/internal/service"
 	"github.com/raftmq/raftmq/internal/api"
-	"github.com/raftmq/raftmq/internal/protocol"
 )
 
 const (
@@ -128,7 +127,7 @@ func checkReach(a *admin.Admin, route apiRoute, name string) error {
 	case strings.HasPrefix(route.path, "/topics"):
 		return a.CheckCommits(name)
 	case strings.HasPrefix(route.path, "/consumer-groups"):
-		return a.CheckCommits(protocol.RetryTopicPrefix + name)
+		return a.CheckAllCommit() // its offsets may be anywhere
 	}
 	return a.CheckCommits()
 }

@@ -52,7 +52,7 @@ To restore straight onto several nodes, run this on each with the same --nodes.
 Each takes only its share of the groups. Then start them with --expect and --join.
 
 If the backup has access control on, the node needs a secret. Unless one is
-given, a new one is written to the file "secret" in --data.`,
+given, a node that is restored alone gets a new one, in the file "secret" in --data.`,
 		Example: "  raftmq restore /backups/raftmq --data /var/lib/raftmq/data --id n1",
 		Args:    arguments(0, "DIR"),
 	}

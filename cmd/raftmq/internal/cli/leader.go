@@ -12,7 +12,8 @@ func leaderCommand() *cobra.Command {
 	transfer := &cobra.Command{
 		Use:   "transfer GROUP [NODE]",
 		Short: "Move a group's leadership to another node",
-		Long: `Move a group's leadership to NODE, or else to the node that leads the fewest groups.
+		Long: `Move a group's leadership to NODE, which must hold the group, or else to the holder
+that leads the fewest groups.
 It stays there until the next election, even if that leaves the leaders uneven.`,
 		Example: "  raftmq leader transfer broker-a n2",
 		Args:    arguments(1, "GROUP"),
