@@ -125,6 +125,9 @@ func (g *Group) AwaitReadIndex(ctx context.Context) error {
 	return g.replica().AwaitReadIndex(ctx)
 }
 
+// AwaitProposals is replica.Replica.AwaitProposals.
+func (g *Group) AwaitProposals(ctx context.Context) error { return g.replica().AwaitProposals(ctx) }
+
 func (g *Group) checkFollowing() error {
 	if g.IsLeader() || !g.isClosedByDisk() {
 		return nil

@@ -1,7 +1,6 @@
 package simulation
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -173,7 +172,10 @@ func (w *world) changeMembers(d dice, storm func()) {
 	interrupt()
 	// A removal waits until the node's clients have renewed their routes.
 	if err := w.retry(recoveryLimit+placementLimit+40*time.Second, func(ctx context.Context) error {
-		return cmp.Or(w.operate(ctx, via[0], func(admin *cluster.Admin) error { return admin.Pause(ctx, false) }), attempt(ctx))
+		if err := w.operate(ctx, via[0], func(admin *cluster.Admin) error { return admin.Pause(ctx, false) }); err != nil {
+			return err // or the change would wait for moves that are paused
+		}
+		return attempt(ctx)
 	}); err != nil {
 		w.violate(Stuck, fmt.Errorf("%s: %w", what, err))
 	}

@@ -62,6 +62,8 @@ type Directory interface {
 type GroupLog interface {
 	RaftLog
 	Index() int
+	// AwaitProposals returns once those that were made on this node have been answered. It needs no peer.
+	AwaitProposals(ctx context.Context) error
 	// Tables reads the local replica. Call it at each use, since the replica can be replaced.
 	Tables() fsm.GroupView
 	// Leader returns the node that leads, as far as this one knows.

@@ -193,6 +193,11 @@ func (r *replica) AwaitReadIndex(context.Context) (err error) {
 	return err
 }
 
+func (r *replica) AwaitProposals(context.Context) error {
+	<-r.log.inTurn(func() {})
+	return nil
+}
+
 func (r *replica) Barrier(context.Context) (err error) {
 	<-r.log.inTurn(func() { _, err = r.log.commit(nil, r) })
 	return err

@@ -53,12 +53,12 @@ func (c *Call) IsServedHere() bool { return c.group != nil }
 // Relay connects to a holder of the session's group, once all that this node has proposed there has an outcome.
 // The connection closes when the session ends or the holder is down.
 func (s *Session) Relay() (*Upstream, error) {
+	if g := s.served.Swap(nil); g != nil {
+		_ = g.AwaitProposals(s.ctx) // each has a time-out, and the dial fails too if the session has ended
+	}
 	ctx, cancel := context.WithTimeout(s.ctx, relayDialTimeout)
 	defer cancel()
 	c, b := s.set.core, s.Group.broker
-	if g := s.served.Swap(nil); g != nil {
-		_ = g.Refresh(ctx) // what has no outcome by then, its client has given up on
-	}
 	from := intro(s.Connection)
 	from.Enforced = s.access.Enforced()
 	for err := errors.New("none of its nodes is up"); ; {

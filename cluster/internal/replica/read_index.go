@@ -32,6 +32,13 @@ func (r *Replica) AwaitReadIndex(ctx context.Context) error {
 	return r.awaitApplied(ctx, index)
 }
 
+// AwaitProposals returns once this replica's earlier proposals have been answered. It asks no peer, so it
+// also works for a replica that its group has removed.
+func (r *Replica) AwaitProposals(ctx context.Context) error {
+	_, err := r.proposer.awaitEarlier(ctx)
+	return err
+}
+
 // awaitApplied commits a barrier if the index is slow to be applied. A follower that has restarted or missed a
 // notice would otherwise hear of that commit only with Raft's next idle append.
 func (r *Replica) awaitApplied(ctx context.Context, index uint64) error {

@@ -87,6 +87,26 @@ func TestAReadSettlesAProposalWhoseOutcomeIsUnknown(t *testing.T) {
 	})
 }
 
+func TestARemovedReplicaAwaitsItsProposalsAndNothingElse(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		g := newGroup(t, 3, 0)
+		leader, followers := g.roles()
+		removed, answered := followers[0], make(chan error, 1)
+		removed.Propose(nil, func(_ []byte, err error) { answered <- err })
+		require.NoError(t, removed.AwaitProposals(t.Context()))
+		synctest.Wait()
+		require.Len(t, answered, 1)
+
+		require.NoError(t, leader.Remove(removed.id))
+		synctest.Wait()
+		g.fill(leader, 0, 10, 100)
+		began := time.Now()
+		require.NoError(t, removed.AwaitProposals(t.Context()))
+		require.Zero(t, time.Since(began))
+		require.ErrorIs(t, removed.AwaitReadIndex(t.Context()), ErrUnavailable)
+	})
+}
+
 func TestAnAnswerToAnEarlierHeartbeatConfirmsNoRead(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		g := newGroup(t, 3, 0)
