@@ -1,6 +1,7 @@
 package remoting
 
 import (
+	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -47,23 +48,26 @@ func TestRouteOfATopicThatIsBeingCreatedIsWhole(t *testing.T) {
 	n := startCluster(t, 1, 3)[0]
 	names, groups := n.nameServer(), n.Core.Groups()
 	brokers := func(answer *transport.Command) int { return len(decodeJSON[protocol.Route](t, answer).Queues) }
+	createIn := func(g *core.Group, name string) error {
+		return errors.Join(g.EnsureTopic(core.NewTopic(name, 1)), g.AwaitListed(t.Context(), name))
+	}
 	for _, name := range []string{"T", "%DLQ%g"} {
-		topic := core.NewTopic(name, 1)
-		require.NoError(t, groups[1].EnsureTopic(topic))
-		began, answer := time.Now(), names.begin(routeRequest(name))
+		began := time.Now()
+		require.NoError(t, createIn(groups[1], name))
+		answer := names.begin(routeRequest(name))
 		assigned := n.client().begin(jsonRequest(protocol.QueryAssignment, fields{
 			"topic": name, "consumerGroup": "g", "clientId": "c", "messageModel": protocol.Broadcasting,
 		}))
 		for range 3 { // the lookup has seen the topic in one group by now
 			require.NoError(t, n.refresh())
 		}
-		require.NoError(t, core.Each(n.Core.Groups(), func(g *core.Group) error { return g.EnsureTopic(topic) }))
+		require.NoError(t, core.Each(n.Core.Groups(), func(g *core.Group) error { return createIn(g, name) }))
 		if inTime := time.Since(began) < 500*time.Millisecond; inTime { // a route waits only so long
 			require.Equal(t, 3, brokers(answer()), name)
 			require.Len(t, decodeJSON[assignmentBody](t, assigned()).Queues, 3, name)
 		}
 	}
-	require.NoError(t, groups[1].EnsureTopic(core.NewTopic("meant-for-one", 1)))
+	require.NoError(t, createIn(groups[1], "meant-for-one"))
 	require.Equal(t, 1, brokers(names.must(routeRequest("meant-for-one"))))
 }
 
