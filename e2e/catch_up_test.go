@@ -68,9 +68,10 @@ func TestWipedNodeHasNoVoteWhileItCopies(t *testing.T) {
 			return nil
 		})
 	}
-	require.NotContains(t, c.Leader(0).Log(), "now votes")
+	const promoted = `now votes" group=broker-a`
+	require.NotContains(t, c.Leader(0).Log(), promoted)
 	c.Heal()
 	c.AwaitHealthy()
-	c.Leader(0).AwaitLog("now votes")
+	c.Leader(0).AwaitLog(promoted)
 	load.RequireStored(wiped)
 }
