@@ -47,7 +47,7 @@ func (s *surveyor) survey(ctx context.Context, roster fsm.Roster) (placement.Clu
 		longOut, longBroken := v.outages[member.Name].lasts(wanted.HealAfter), wanted.HealAfter > 0 && max(r.HangsFor, r.FailedFor) >= wanted.HealAfter
 		c.Nodes = append(c.Nodes, placement.Node{
 			Name: member.Name, Zone: member.Zone, Leaving: member.Leaving, Size: r.Size, Free: r.Free, Reserve: r.Reserve,
-			Down: r.err != nil || r.Hangs, Lost: longOut && r.err != nil || longBroken,
+			Down: r.err != nil || r.Hangs, Lost: longOut && r.err != nil || longBroken, Unsteady: longOut,
 			Unfit: r.Draining || r.Impaired != "" || r.Full || failing || longOut || longBroken, Full: r.Full,
 		})
 	}
@@ -171,9 +171,8 @@ func (s *surveyor) plan(ctx context.Context, _ peer.None) (Plan, error) {
 	for _, o := range made.Obstacles {
 		plan.Obstacles = append(plan.Obstacles, roster.Group(o.Group).Name+": "+o.Reason)
 	}
-	outages, healAfter := s.members.latest.Load().outages, s.groups.placementSettings().HealAfter
 	for _, n := range c.Nodes {
-		if !n.Down && !n.Leaving && outages[n.Name].lasts(healAfter) {
+		if !n.Down && !n.Leaving && n.Unsteady {
 			plan.Obstacles = append(plan.Obstacles, n.Name+" has been down for long, and is given nothing until it has run for a while")
 		}
 	}

@@ -101,12 +101,13 @@ func TestAWholeZoneCanBeLost(t *testing.T) {
 
 func TestNothingMovesWhileManyNodesLookDead(t *testing.T) {
 	t.Parallel()
-	c := harness.Start(t, harness.Options{Nodes: 7, Flags: small("--heal-after", "1s")})
+	c := harness.Start(t, harness.Options{Nodes: 7, Flags: small("--heal-after", "12s")})
 	before := c.AwaitHealthy()
 	var victims []*harness.Node
+	held := 0
 	for i, n := range c.Nodes { // the metadata keeps its majority
 		if votes := before.Metadata.Replicas[i].Voter; len(victims) < 3 && (!votes || len(victims) == 0) {
-			victims = append(victims, n)
+			victims, held = append(victims, n), held+len(before.Nodes[i].Holds)
 		}
 	}
 	for _, n := range victims {
@@ -115,10 +116,9 @@ func TestNothingMovesWhileManyNodesLookDead(t *testing.T) {
 	harness.Eventually(t, "the plan to say why", func() error {
 		plan, err := c.Live()[0].Plan()
 		require.Empty(t, plan.Underway)
-		if err == nil && len(plan.Obstacles) == 0 {
-			return os.ErrNotExist
+		if err == nil && len(plan.Obstacles) < held { // each of their replicas is one
+			return fmt.Errorf("the obstacles are %q", plan.Obstacles)
 		}
-		t.Log(plan.Obstacles)
 		return err
 	})
 	for _, n := range victims {

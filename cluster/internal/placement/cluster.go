@@ -23,6 +23,8 @@ type Node struct {
 	Zone string
 	// Down says that it does not answer, and Lost that it has been down or broken for so long that its replicas are to be rebuilt.
 	Down, Lost bool
+	// Unsteady says that it has been down for that long, and may answer again, but has yet to run for a while.
+	Unsteady bool
 	// Leaving says that it is being removed, and Unfit that it is to be given nothing now.
 	Leaving, Unfit bool
 	// Full says that its disk takes no more.

@@ -11,14 +11,14 @@ import (
 type planner struct {
 	*layout
 	obstacles []Obstacle
-	// down are the nodes that hold something, and do not answer or are lost.
+	// down are the nodes that hold something, and do not answer, are lost or have only just returned.
 	down []string
 }
 
 func newPlanner(c Cluster) *planner {
 	p := &planner{layout: newLayout(c)}
 	for _, n := range p.nodes {
-		if (n.Down || n.Lost) && !n.Leaving && (len(n.groups) > 0 || slices.Contains(p.metadata.holders, n)) {
+		if (n.Down || n.Lost || n.Unsteady) && !n.Leaving && (len(n.groups) > 0 || slices.Contains(p.metadata.holders, n)) {
 			p.down = append(p.down, n.Name)
 		}
 	}

@@ -278,6 +278,14 @@ func TestNothingMovesWhileManyNodesAreDown(t *testing.T) {
 	assert.Empty(t, plan.Moves)
 	require.Len(t, plan.Obstacles, 10)
 	assert.Contains(t, plan.Obstacles[0].Reason, "n1, n4, n7 are all down")
+
+	for _, name := range []string{"n1", "n4"} {
+		n := w.node(name)
+		n.Down, n.Lost, n.Unsteady = false, false, true
+	}
+	assert.Empty(t, Make(w.Cluster).Moves, "the last to return is not replaced at once")
+	w.node("n1").Unsteady = false
+	assert.NotEmpty(t, Make(w.Cluster).Moves)
 }
 
 func TestAGroupWithoutAMajorityOrADestinationWaits(t *testing.T) {
