@@ -332,6 +332,18 @@ func TestAssumeCandidateWaits(t *testing.T) {
 	})
 }
 
+func TestAssumeCandidateKeepsLeader(t *testing.T) {
+	assume(t, func(t *testing.T, l *library) {
+		on(l, func(sentVote) error { return errTest })
+		l.start()
+		l.timeoutNow()
+		require.True(t, l.follow(raft.AppendEntriesRequest{Term: 2}))
+		time.Sleep(10 * timeout)
+		_, leader := l.lib.LeaderWithID()
+		require.Equal(t, []any{raft.Candidate, raft.ServerID("b")}, []any{l.lib.State(), leader})
+	})
+}
+
 func TestAssumePreVote(t *testing.T) {
 	assume(t, func(t *testing.T, l *library) {
 		l.start()

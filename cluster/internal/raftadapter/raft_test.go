@@ -120,6 +120,19 @@ func TestACandidateCampaignsAgainAtOnceAndAppliesEachEntryOnce(t *testing.T) {
 	})
 }
 
+func TestTheLoserOfAnElectionGivesUpAWinnerThatFallsSilent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, _ := start(t, threeVoters, new(refusingPeers))
+		leader := func() string { id, _ := r.Leader(); return id }
+		require.NoError(t, r.Campaign())
+		synctest.Wait()
+		require.True(t, r.HandleHeartbeat("b", 2, false).Success)
+		require.Equal(t, "b", leader())
+		time.Sleep(2 * timeout)
+		require.Empty(t, leader())
+	})
+}
+
 func TestTheLogAnswersForTheEntryBeforeItsFirst(t *testing.T) {
 	log := &logStore{Log: openStore(t, threeVoters, func(error) {}).Log}
 	var entry raft.Log

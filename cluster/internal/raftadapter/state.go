@@ -16,7 +16,7 @@ type leaderTerm struct {
 // Leader returns the leader and its term, or zero values if none is known.
 func (r *Raft) Leader() (id string, term uint64) {
 	for in := r.current.Load(); in.ctx.Err() == nil; {
-		term, leads := in.lib.CurrentTerm(), in.lib.State() == raft.Leader
+		term, role := in.lib.CurrentTerm(), in.lib.State()
 		_, leader := in.lib.LeaderWithID()
 		switch next := r.unstored.Load(); {
 		case term != in.lib.CurrentTerm(): // the three readings may be of two terms
@@ -24,9 +24,11 @@ func (r *Raft) Leader() (id string, term uint64) {
 			return "", 0
 		case next != nil && next.term > term:
 			return next.leader, next.term
-		case leads:
+		case role == raft.Leader:
 			return r.config.ID, term
 		case leader == "" || string(leader) == r.config.ID:
+			return "", 0
+		case role == raft.Candidate && time.Since(in.lib.LastContact()) > timeout: // [CandidateKeepsLeader]
 			return "", 0
 		default:
 			return string(leader), term
