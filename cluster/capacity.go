@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/raftmq/raftmq/cluster/internal/peer"
+	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/loop"
 	"github.com/raftmq/raftmq/internal/nodeinfo"
 	"github.com/raftmq/raftmq/store"
@@ -141,27 +142,39 @@ func ofHolders(g *Group, reports []spaceReport) []spaceReport {
 	return slices.DeleteFunc(slices.Clone(reports), func(r spaceReport) bool { return !placement.Serves(r.node) })
 }
 
-// Shortfalls returns, for each group by its index, how many bytes every holder would have to free for a majority of them to be
-// a comfortable distance above their reserves, or 0 while a majority is. It asks the nodes that share a group with this one, for
-// up to a second. Any other, and one that is down or silent, counts as having space, so that nothing is deleted on
-// a guess. Space that an Expire frees stops counting once the replicas have unlinked it.
-func (c *Capacity) Shortfalls(ctx context.Context) map[int]int64 {
-	roster, byNode, shortfalls := c.roster.Current(), map[string]int64{}, map[int]int64{}
+// Shortage returns how many bytes every holder of a group would have to free for a majority of them to be a comfortable
+// distance above their reserves, or 0 while a majority is. With it come the indexes of the groups that are short too and have a
+// replica on one of those short disks, its own included. It asks the nodes that share a group with this one, for up to a second.
+// Any other, and one that is down or silent, counts as having space, so that nothing is deleted on a guess. Space that an Expire
+// frees stops counting once the replicas have unlinked it.
+func (c *Capacity) Shortage(ctx context.Context, index int) (bytes int64, groups []int) {
+	roster, byNode := c.roster.Current(), map[string]int64{}
 	for _, r := range c.gather(ctx) {
 		byNode[r.node] = r.Shortfall
 	}
-	for _, index := range roster.Active() {
+	return shortageOf(index, roster, byNode, func(index int) []string {
+		if g := c.groups.held(index); g != nil {
+			return g.votingNodes()
+		}
+		return roster.PlacementOf(index).Holders
+	})
+}
+
+func shortageOf(index int, roster fsm.Roster, byNode map[string]int64, voters func(index int) []string) (bytes int64, groups []int) {
+	shortfall := func(index int) int64 {
 		var reports []spaceReport
-		voters := roster.PlacementOf(index).Holders
-		for _, node := range voters {
+		for _, node := range roster.PlacementOf(index).Holders {
 			reports = append(reports, spaceReport{node: node, Shortfall: byNode[node]})
 		}
-		if g := c.groups.held(index); g != nil {
-			voters = g.votingNodes()
-		}
-		shortfalls[index] = commonShortfall(reports, voters)
+		return commonShortfall(reports, voters(index))
 	}
-	return shortfalls
+	short := slices.DeleteFunc(slices.Clone(roster.PlacementOf(index).Holders), func(node string) bool { return byNode[node] == 0 })
+	for _, other := range roster.Active() {
+		if slices.ContainsFunc(short, roster.PlacementOf(other).Serves) && shortfall(other) > 0 {
+			groups = append(groups, other)
+		}
+	}
+	return shortfall(index), groups
 }
 
 // commonShortfall needs the voters to be short, and the holders too. So one disk decides nothing either

@@ -2,10 +2,12 @@ package cluster
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/nodeinfo"
 )
 
@@ -16,6 +18,10 @@ func TestOnlyAMajorityCanBeShortOfSpace(t *testing.T) {
 	t.Parallel()
 	nodes := newFounders(t, 3, oneGroup)
 	nodes[2].MinFreeBytes = noDiskIsThisLarge
+	shortfall := func(n *testNode) int64 {
+		bytes, _ := n.Capacity().Shortage(bounded(t), 0)
+		return bytes
+	}
 	start(nodes...)
 	for _, n := range nodes {
 		eventually(t, "word of the full disk", func() error {
@@ -24,19 +30,29 @@ func TestOnlyAMajorityCanBeShortOfSpace(t *testing.T) {
 			}
 			return nil
 		})
-		require.Zero(t, n.Capacity().Shortfalls(bounded(t))[0])
+		require.Zero(t, shortfall(n))
 	}
 
 	nodes[1].stop()
-	require.Zero(t, nodes[0].Capacity().Shortfalls(bounded(t))[0], "a node that is down")
+	require.Zero(t, shortfall(nodes[0]), "a node that is down")
 	nodes[1].MinFreeBytes = noDiskIsThisLarge / 4
 	start(nodes[1])
 	eventually(t, "the lesser of two shortfalls", func() error {
-		if short := nodes[0].Capacity().Shortfalls(bounded(t))[0]; short < noDiskIsThisLarge/4 || short > noDiskIsThisLarge/2 {
+		if short := shortfall(nodes[0]); short < noDiskIsThisLarge/4 || short > noDiskIsThisLarge/2 {
 			return fmt.Errorf("short of %d bytes", short)
 		}
 		return nil
 	})
+}
+
+func TestOnlyGroupsOnItsShortDisksShareAShortage(t *testing.T) {
+	roster := fsm.Roster{Metadata: fsm.RosterGroup{Name: fsm.MetadataName}}
+	for _, holders := range []string{"a b C", "d e F", "C d e", "a d F", "b C F"} { // a capital has room
+		roster.Groups = append(roster.Groups, fsm.RosterGroup{Placement: fsm.Placement{Holders: strings.Fields(holders)}})
+	}
+	bytes, groups := shortageOf(0, roster, map[string]int64{"a": 5, "b": 7, "d": 9, "e": 9}, func(index int) []string { return roster.PlacementOf(index).Holders })
+	require.EqualValues(t, 5, bytes)
+	require.Equal(t, []int{0, 3}, groups)
 }
 
 func TestANodeWithoutAVoteMakesNobodyShortOfSpace(t *testing.T) {

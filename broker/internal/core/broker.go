@@ -218,14 +218,13 @@ func Union(lists ...[]*Broker) []*Broker {
 // basics are the operations that features share.
 type basics struct {
 	do       Operation[[]byte, []byte]
-	refresh  Operation[None, None]
 	probe    Operation[None, bool]
 	clock    Operation[None, int64]
 	topic    Operation[string, *fsm.Topic]
 	putTopic Operation[fsm.Topic, None]
 	delete   Operation[*fsm.DeleteTopic, None]
 	send     Operation[*relayedSend, *relayedReceipt]
-	readers  Gathering[None, foundReaders]
+	readers  Gathering[None, readersAnswer]
 }
 
 func (c *Core) defineBasics() {
@@ -239,7 +238,6 @@ func (c *Core) defineBasics() {
 			err := <-outcome
 			return result, err
 		}).Once(),
-		refresh: Define(c, "refresh", func(ctx context.Context, g *Group, _ None) (None, error) { return None{}, g.Refresh(ctx) }),
 		probe: Define(c, "probe", func(ctx context.Context, g *Group, _ None) (full bool, _ error) {
 			return g.CheckSpace() != nil, g.Refresh(ctx)
 		}),

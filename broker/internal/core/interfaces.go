@@ -140,8 +140,9 @@ type Capacity interface {
 	// HasSpaceToDeliver and HasSpaceToCopy are for the copies that free a segment, which may use the reserve.
 	HasSpaceToDeliver(group int) bool
 	HasSpaceToCopy(group, bytes int) bool
-	// Shortfalls asks the nodes how many bytes must go for a majority of each group's to have space again.
-	Shortfalls(ctx context.Context) map[int]int64
+	// Shortage asks the nodes how many bytes must go for a majority of a group's to have space again,
+	// and returns with it the indexes of the groups that are short on the same disks.
+	Shortage(ctx context.Context, index int) (bytes int64, groups []int)
 }
 
 // Health is what `raftmq status` says of this node.

@@ -17,17 +17,21 @@ const readersLife = 30 * time.Second
 // otherReaders are, by topic, the consumer groups that have an offset in such a group and no start in the
 // metadata. Few have: those that commit without ever subscribing, or did so before starts were kept.
 type otherReaders struct {
-	byTopic atomic.Pointer[map[string][]string]
-	// missed are the groups that did not answer when they were last asked.
-	missed atomic.Pointer[[]*Broker]
+	latest atomic.Pointer[askedReaders]
 
 	refreshing iosync.Mutex
-	refreshed  time.Time
-	asked      []*Broker
 }
 
-// foundReaders are those in the groups with some indexes.
-type foundReaders struct {
+// askedReaders is the outcome of one refresh. It never changes.
+type askedReaders struct {
+	readersAt
+	asked []*Broker
+	// missed are those that did not answer.
+	missed []*Broker
+}
+
+// readersAnswer has those in the groups with some indexes.
+type readersAnswer struct {
 	Groups  []int
 	ByTopic map[string][]string
 }
@@ -39,23 +43,20 @@ type readersAt struct {
 
 // AppendReaders appends the consumer groups that have a start on a topic, or an offset on it in any
 // group, and the one whose retries it holds. Some may come twice, and some may have been deleted.
-func (c *Core) AppendReaders(names []string, topic string) []string {
+// complete is false if the topic is in a group that RefreshReaders could not ask.
+func (c *Core) AppendReaders(names []string, topic string) (_ []string, complete bool) {
 	if owner, retries := strings.CutPrefix(topic, protocol.RetryTopicPrefix); retries {
 		names = append(names, owner)
 	}
 	for _, g := range c.Groups() {
 		names = g.Tables().AppendReaders(names, topic)
 	}
-	if others := c.readers.byTopic.Load(); others != nil {
-		names = append(names, (*others)[topic]...)
+	complete = true
+	if others := c.readers.latest.Load(); others != nil {
+		names = append(names, others.byTopic[topic]...)
+		complete = len(others.missed) == 0 || !slices.ContainsFunc(c.Places(topic), func(p Place) bool { return slices.Contains(others.missed, p.Broker) })
 	}
-	return append(names, c.Metadata.Tables().StartedOn(topic)...)
-}
-
-// MayMissReaders reports whether a topic is in a group that RefreshReaders could not ask.
-func (c *Core) MayMissReaders(topic string) bool {
-	missed := c.readers.missed.Load()
-	return missed != nil && slices.ContainsFunc(c.Places(topic), func(p Place) bool { return slices.Contains(*missed, p.Broker) })
+	return append(names, c.Metadata.Tables().StartedOn(topic)...), complete
 }
 
 // RefreshReaders brings AppendReaders to within a minute of the groups that this node does not hold, as far as they answer.
@@ -64,7 +65,7 @@ func (c *Core) RefreshReaders(ctx context.Context) {
 	r.refreshing.Lock()
 	defer r.refreshing.Unlock()
 	others := slices.DeleteFunc(slices.Clone(c.Brokers()), func(b *Broker) bool { return b.Local() != nil })
-	if time.Since(r.refreshed) < readersLife && r.missed.Load() == nil && slices.Equal(others, r.asked) {
+	if last := r.latest.Load(); last != nil && time.Since(last.at) < readersLife && len(last.missed) == 0 && slices.Equal(others, last.asked) {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, syncTimeout)
@@ -75,12 +76,7 @@ func (c *Core) RefreshReaders(ctx context.Context) {
 		addReaders(all, answer.ByTopic)
 		missed = slices.DeleteFunc(missed, func(b *Broker) bool { return slices.Contains(answer.Groups, b.index) })
 	}
-	if r.refreshed, r.asked = time.Now(), others; len(missed) > 0 {
-		r.missed.Store(&missed) // before their readers are forgotten
-	}
-	if r.byTopic.Store(&all); len(missed) == 0 {
-		r.missed.Store(nil)
-	}
+	r.latest.Store(&askedReaders{readersAt{all, time.Now()}, others, missed})
 }
 
 func addReaders(to, more map[string][]string) {
@@ -89,8 +85,8 @@ func addReaders(to, more map[string][]string) {
 	}
 }
 
-func (c *Core) readersWithoutStart(_ context.Context, groups []*Group, _ None) (foundReaders, error) {
-	all := foundReaders{ByTopic: map[string][]string{}}
+func (c *Core) readersWithoutStart(_ context.Context, groups []*Group, _ None) (readersAnswer, error) {
+	all := readersAnswer{ByTopic: map[string][]string{}}
 	for _, g := range groups {
 		known := g.readers.Load()
 		if known == nil || time.Since(known.at) >= readersLife {

@@ -51,6 +51,8 @@ type Cluster struct {
 	LosesRelayed atomic.Bool
 	// Shortfall is how many bytes the disks lack, and ClockError how many nanoseconds every clock is ahead.
 	Shortfall, ClockError atomic.Int64
+	// ShortageDelay is how many nanoseconds old the Shortfall is when a node hears of it.
+	ShortageDelay atomic.Int64
 
 	leader atomic.Pointer[Node]
 	roster atomic.Pointer[fsm.Roster]
@@ -242,12 +244,13 @@ func (*host) DialStream(context.Context, string, int) (net.Conn, error) {
 }
 func (*host) HandleStreams(func(int) (func(net.Conn), error)) {}
 
-func (h *host) Shortfalls(context.Context) map[int]int64 {
-	shortfalls := map[int]int64{}
+func (h *host) Shortage(context.Context, int) (bytes int64, groups []int) {
+	bytes = h.cluster.Shortfall.Load()
+	time.Sleep(time.Duration(h.cluster.ShortageDelay.Load()))
 	for _, l := range h.cluster.Logs {
-		shortfalls[l.index] = h.cluster.Shortfall.Load()
+		groups = append(groups, l.index)
 	}
-	return shortfalls
+	return bytes, groups
 }
 
 func (h *host) Peers() (peers []nodeinfo.Peer) {

@@ -211,6 +211,20 @@ func TestShortDisksCostOnlyTheOldestThoughNoLeaderHoldsTheOtherGroup(t *testing.
 	})
 }
 
+func TestAShortageThatEndsWhileItIsLookedIntoCostsNothing(t *testing.T) {
+	run(t, coretest.Config{}, func(t *testing.T, c cluster) {
+		fillSegments(c.Node, "T", 3)
+		coretest.Pass(age + soon)
+		c.ShortageDelay.Store(int64(10 * time.Second))
+		c.Shortfall.Store(segmentBytes)
+		coretest.Pass(5 * time.Second)
+		c.Shortfall.Store(0)
+		c.ShortageDelay.Store(0)
+		coretest.Pass(age)
+		require.Len(t, c.held("T"), 3)
+	})
+}
+
 func TestAGroupThatIsDownKeepsOnlyItsOwnTopicsFromExpiring(t *testing.T) {
 	run(t, coretest.Config{Nodes: 2, Groups: 2, Replicas: 1}, func(t *testing.T, c cluster) {
 		require.NoError(t, c.Core.PlaceTopic(t.Context(), fsm.PlaceTopic{Topic: core.NewTopic("here", 1), Asked: true}, c.Core.Brokers()[:1]))

@@ -95,20 +95,18 @@ type readers struct {
 	group *core.Group
 	topic string
 	names []string
-	// unknown says that the topic is in a group which could not be asked, where it may have further ones.
-	unknown bool
+	// complete is false if the topic is in a group which could not be asked, where it may have further ones.
+	complete bool
 }
 
 // slowest returns the consumer group that is furthest behind in a queue, and its offset. A topic that
 // has none is unread, since its first consumer may be still to come, and then the name is "".
 func (r *readers) slowest(topic string, queue int32) (name string, unread store.QueueOffset) {
 	if topic != r.topic {
-		c := r.group.Core
-		missedBefore := c.MayMissReaders(topic) // a refresh may come in between
-		r.topic, r.names = topic, consumersOf(c, topic)
-		r.unknown = missedBefore || c.MayMissReaders(topic)
+		r.topic = topic
+		r.names, r.complete = consumersOf(r.group.Core, topic)
 	}
-	if (len(r.names) == 0 || r.unknown) && topic != protocol.TraceTopic { // traces are looked up, not consumed
+	if (len(r.names) == 0 || !r.complete) && topic != protocol.TraceTopic { // traces are looked up, not consumed
 		return "", 0
 	}
 	f, unread := r.group.Tables(), store.QueueOffset(math.MaxInt64)
@@ -127,13 +125,13 @@ func (r *readers) unread(topic string, queue int32) store.QueueOffset {
 }
 
 // consumersOf returns a topic's readers in order. Those that were deleted do not count, nor do RocketMQ's tools.
-func consumersOf(c *core.Core, topic string) []string {
-	names := c.AppendReaders(nil, topic)
+func consumersOf(c *core.Core, topic string) (_ []string, complete bool) {
+	names, complete := c.AppendReaders(nil, topic)
 	slices.Sort(names)
 	return slices.DeleteFunc(slices.Compact(names), func(name string) bool {
 		_, exists := c.Metadata.Tables().ConsumerGroup(name)
 		return name == core.ToolsGroup || !exists && !isCursor(name)
-	})
+	}), complete
 }
 
 // isCursor reports whether offsets are the broker's own, such as how far dead letters were redriven.

@@ -65,14 +65,13 @@ func (c *cleaner) heldByWaiting() bool {
 }
 
 // freeDiskSpace frees what costs no message, and then gives up this group's share of the overdue ones
-// that must go for the disks' sake. Each leader works out the shares of all the groups that it knows to be short.
+// that must go for the disks' sake. Each leader works out the shares of all the groups on the same short disks.
 func (c *cleaner) freeDiskSpace(ctx context.Context) error {
 	if _, ok := c.disk.lagged(); !ok || c.last.Overdue >= c.last.end && !c.heldByWaiting() || time.Now().Before(c.diskCheck) {
 		return nil
 	}
 	c.diskCheck = time.Now().Add(diskInterval - tick/2)
-	shortfalls := c.core.Capacity.Shortfalls(ctx)
-	short := store.LogOffset(shortfalls[c.group.Index()])
+	short, sharing := c.core.Capacity.Shortage(ctx, c.group.Index())
 	if short == 0 {
 		return nil
 	}
@@ -86,12 +85,17 @@ func (c *cleaner) freeDiskSpace(ctx context.Context) error {
 	asking, cancel := context.WithTimeout(ctx, planTimeout)
 	defer cancel()
 	// A group that cannot tell gives nothing, and the others make up for it.
-	offers, err := c.offers.Over(asking, slices.DeleteFunc(slices.Clone(c.core.Brokers()), func(b *core.Broker) bool { return shortfalls[b.Index()] == 0 }), short)
-	if release := releaseOldest(slices.Concat(offers...), short)[c.group.Index()]; release > 0 {
+	parts, err := c.offers.Over(asking, slices.DeleteFunc(slices.Clone(c.core.Brokers()), func(b *core.Broker) bool { return !slices.Contains(sharing, b.Index()) }), store.LogOffset(short))
+	offers := slices.Concat(parts...)
+	if !slices.ContainsFunc(offers, func(o offer) bool { return len(o.Segments) > 0 }) { // a disk may stay short for long with nothing to give
+		c.diskCheck = c.diskCheck.Add(min(pauseFactor*time.Since(began), longestInterval))
+		return err
+	}
+	// An offer tells only of what was freed in the last moments, and all of the above may have taken longer.
+	still, _ := c.core.Capacity.Shortage(ctx, c.group.Index())
+	if release := releaseOldest(offers, store.LogOffset(min(short, still)))[c.group.Index()]; release > 0 {
 		return c.trim(ctx, release)
 	}
-	// A disk may stay short for long with nothing to give.
-	c.diskCheck = c.diskCheck.Add(min(pauseFactor*time.Since(began), longestInterval))
 	return err
 }
 
@@ -123,14 +127,13 @@ func (s *service) offersOf(ctx context.Context, groups []*core.Group, bytes stor
 	for i, g := range groups {
 		messages := g.Store()
 		first := max(ranges[i].from, messages.MinOffset())
-		o := offer{Group: g.Index(), Freed: first - unlinked[g]}
+		o := offer{Group: g.Index()}
 		for at := first; at < ranges[i].to && at-first < bytes; at = messages.SegmentEnd(at) {
-			begun, err := messages.SegmentTime(at)
-			if err != nil {
-				return nil, err
+			if begun, err := messages.SegmentTime(at); err == nil { // or else it has just gone, or goes with the next
+				o.Segments = append(o.Segments, segment{begun, at, min(messages.SegmentEnd(at), ranges[i].to)})
 			}
-			o.Segments = append(o.Segments, segment{begun, at, min(messages.SegmentEnd(at), ranges[i].to)})
 		}
+		o.Freed = max(first, messages.MinOffset()) - unlinked[g]
 		offers = append(offers, o)
 	}
 	return offers, nil

@@ -103,7 +103,7 @@ func (s *Scan) Covers(consumerGroup string) bool {
 // readersOf returns, in order, the covered groups that subscribe to a topic, have a start or an offset on it
 // anywhere, or own it as their retry topic. The result is valid until the next call.
 func (s *Scan) readersOf(topic string) []string {
-	s.readers = s.core.AppendReaders(append(s.readers[:0], s.subscribers[topic]...), topic)
+	s.readers, _ = s.core.AppendReaders(append(s.readers[:0], s.subscribers[topic]...), topic)
 	s.readers = slices.DeleteFunc(s.readers, func(consumerGroup string) bool { return !s.Covers(consumerGroup) })
 	slices.Sort(s.readers)
 	return slices.Compact(s.readers)
