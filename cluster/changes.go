@@ -199,11 +199,6 @@ func (e *rosterEditor) checkReplicasCanGo(ctx context.Context, name string) erro
 		return fmt.Errorf("refused: the replicas of %s must move first, and moves are paused; run `raftmq cluster resume`", name)
 	}
 	roster.Node(name).Leaving = true
-	for _, index := range indexes(roster) {
-		if p := &roster.Group(index).Placement; p.Arriving == name { // such a move is given up
-			*p = fsm.Placement{Holders: p.Holders}
-		}
-	}
 	c, _ := e.surveyor.survey(ctx, roster)
 	for _, obstacle := range placement.Make(c).Obstacles {
 		if obstacle.Node == name {

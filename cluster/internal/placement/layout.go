@@ -57,8 +57,11 @@ func newLayout(c Cluster) *layout {
 	return l
 }
 
-// settle gives the group the holders that it will have once its move has ended.
+// settle gives the group the holders that it will have once its move has ended. One to a leaving node is given up.
 func (g *group) settle(nodes map[string]*node) {
+	if n := nodes[g.Arriving]; n != nil && n.Leaving {
+		g.Placement = giveUp(g.Placement)
+	}
 	for _, name := range g.Holders {
 		if n := nodes[name]; n != nil && name != g.Replaces {
 			g.add(n)

@@ -345,6 +345,16 @@ func TestAMoveThatCannotEndIsTakenBack(t *testing.T) {
 	}
 }
 
+func TestAPlanCountsOnNoMoveToANodeThatIsLeaving(t *testing.T) {
+	w := newWorld(3, 0, 4, 3, equalSizes)
+	w.grow(1, 0)
+	for index, next := range w.next() {
+		*w.placement(index) = next
+	}
+	w.node("n4").Leaving = true
+	assert.Zero(t, Make(w.Cluster))
+}
+
 func TestAMoveUnderWayReplacesAHolderThatIsLostMeanwhile(t *testing.T) {
 	w := newWorld(3, 0, 1, 3, equalSizes)
 	w.grow(1, 0)

@@ -22,7 +22,7 @@ func Next(c Cluster) (map[int]fsm.Placement, []Obstacle) {
 	}
 	for index, p := range current {
 		if failed[index] || hopeless[p.Arriving] && (index != fsm.MetadataIndex || isGone(c, p.Arriving)) {
-			next[index] = fsm.Placement{Holders: p.Holders, Leaving: p.Arriving, Reason: p.Arriving + " can no longer take it"}
+			next[index] = giveUp(p)
 		} else if index != fsm.MetadataIndex {
 			arrivals[p.Arriving]++
 		}
@@ -69,6 +69,10 @@ func begin(p fsm.Placement, m Move) fsm.Placement {
 		return fsm.Placement{Holders: without(p.Holders, m.From), Leaving: m.From, Reason: m.Reason}
 	}
 	return fsm.Placement{Holders: p.Holders, Arriving: m.To, Replaces: m.From, Reason: m.Reason}
+}
+
+func giveUp(p fsm.Placement) fsm.Placement {
+	return fsm.Placement{Holders: p.Holders, Leaving: p.Arriving, Reason: p.Arriving + " can no longer take it"}
 }
 
 // Advance returns a placement once its group has done the step that is under way.
