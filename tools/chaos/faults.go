@@ -227,7 +227,7 @@ func flip(_ context.Context, _ *testbed, s step) (string, func() error, error) {
 	return fmt.Sprintf("flip a bit in %s of %s", file, s.who(s.victim)), restart, err
 }
 
-// resize adds a node, and then removes an older one.
+// resize adds a node, and then removes an older one. It returns as replicas begin to move, so that a second fault meets them.
 func resize(ctx context.Context, c *testbed, s step) (string, func() error, error) {
 	old := s.victim
 	n, err := c.add(0)
@@ -238,11 +238,17 @@ func resize(ctx context.Context, c *testbed, s step) (string, func() error, erro
 		return "add a node", nil, err
 	}
 	remove := func() error {
+		err := c.manage(ctx, s.others[0], func(ctx context.Context, admin *cluster.Admin) error { return admin.AddNode(ctx, n.name) })
+		if err != nil {
+			return err
+		}
 		old.removed = true
-		err := c.manage(ctx, s.others[0], func(ctx context.Context, admin *cluster.Admin) error { return admin.RemoveNode(ctx, old.name, true) })
+		err = c.manage(ctx, s.others[0], func(ctx context.Context, admin *cluster.Admin) error { return admin.RemoveNode(ctx, old.name, true) })
 		return errors.Join(err, c.drop(old))
 	}
-	err = c.manage(ctx, s.others[0], func(ctx context.Context, admin *cluster.Admin) error { return admin.AddNode(ctx, n.name) })
+	err = c.manage(ctx, s.others[0], func(ctx context.Context, admin *cluster.Admin) error {
+		return errors.Join(admin.Pause(ctx, true), admin.AddNode(ctx, n.name), admin.Pause(ctx, false)) // while paused, it waits for no move
+	})
 	return fmt.Sprintf("add %s, then remove %s", n.name, s.who(old)), remove, err
 }
 
