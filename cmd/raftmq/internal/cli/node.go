@@ -67,6 +67,10 @@ func changeNodes(ctx context.Context, cmd *cobra.Command, admin *cluster.Admin, 
 			return err
 		}
 	}
+	plan, _ := admin.Plan(ctx) // the change is made, also if the node that was asked has gone with it
+	for _, advice := range plan.Advice {
+		cmd.PrintErrln("Advice:", advice)
+	}
 	return nil
 }
 
