@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -21,4 +22,17 @@ func TestAVoteThatHasYetToBeRemovedCountsAgainstTheGroup(t *testing.T) {
 	survives, _ := tolerance(roster, group)
 	require.Zero(t, survives)
 	require.Equal(t, StateCatchingUp, nodeStatus(roster, roster.Nodes[0], report{}, []GroupStatus{group}).State)
+}
+
+func TestAZoneIsFatalIfItHoldsMoreVotesThanAGroupCanLose(t *testing.T) {
+	for zones, want := range map[string]string{"abc": "", "abb": "b", "aabbc": "", "aaabc": "a"} {
+		roster, group := fsm.Roster{Groups: []fsm.RosterGroup{{}}}, GroupStatus{}
+		for i, zone := range zones {
+			name := fmt.Sprint("n", i)
+			roster.Nodes = append(roster.Nodes, fsm.RosterNode{Name: name, Zone: string(zone)})
+			group.Replicas = append(group.Replicas, ReplicaStatus{Node: name, Voter: true, CaughtUp: true})
+		}
+		survives, fatal := tolerance(roster, group)
+		require.Equal(t, []any{len(zones) / 2, want}, []any{survives, fatal}, zones)
+	}
 }

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -105,6 +106,27 @@ func TestConsoleShowsStatesReasonsAndOlderMatches(t *testing.T) {
 	b.await(`waits.*old-6\..*old-0\.\s*$`)
 	b.open("http://" + n.HTTPAddr() + "/#/groups/billing")
 	b.await(`Dead letters.*members disagree.*stray`)
+}
+
+func TestConsoleOfANodeWithoutAGroupShowsZonesAndMessages(t *testing.T) {
+	c := harness.New(t, harness.Options{Nodes: 4, Groups: 1, Flags: []string{"--topics", "orders:1"}})
+	for i, n := range c.Nodes {
+		n.Flags = append(n.Flags, "--zone", fmt.Sprint("rack-", i/2))
+	}
+	c.Start()
+	c.AwaitPlaced()
+	bare := c.Nodes[slices.IndexFunc(c.Nodes, func(n *harness.Node) bool { return !slices.Contains(c.Holders(0), n) })]
+	bare.Broker(0).Send("orders", 0, "", "relayed")
+	output, err := bare.Admin("cluster", "pause")
+	require.NoError(t, err, output)
+
+	b := openBrowser(t)
+	b.open("http://" + bare.HTTPAddr())
+	b.await(`Moves are paused.*broker-a\s+can lose 1, but not zone rack-\d.*Nodes.*` + bare.Name + `\s+rack-\d\s+ready\s+0\s`)
+	b.click("Messages")
+	b.enter("Topic", "orders")
+	b.click("Search")
+	b.await(`relayed`)
 }
 
 func TestConsoleIsClosedToAForeignPage(t *testing.T) {

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/raftmq/raftmq/cluster"
 	"github.com/raftmq/raftmq/e2e/grpc/wire"
 	"github.com/raftmq/raftmq/e2e/internal/harness"
 )
@@ -103,6 +104,32 @@ func TestGrowingAndShrinkingUnderLoad(t *testing.T) {
 			progress(100)
 			c.Shrink(slices.Clone(c.Nodes[1:6])...)
 			progress(100)
+		})
+	})
+}
+
+// TestHealingAndALostZoneUnderLoad loses two zones' copies of some groups, the first of which has been rebuilt by then.
+func TestHealingAndALostZoneUnderLoad(t *testing.T) {
+	forLanguages(t, []string{"Java"}, func(t *testing.T, l language) {
+		c := harness.New(t, harness.Options{Nodes: 6, Groups: 4, Flags: []string{"--heal-after", "3s"}})
+		for i, n := range c.Nodes {
+			n.Flags = append(n.Flags, "--zone", fmt.Sprint("rack-", i/2))
+		}
+		c.Start()
+		c.AwaitPlaced()
+		underLoad(t, l, c, c.Endpoint(), func(progress func(calls int)) {
+			c.Nodes[0].Kill()
+			c.AwaitStatus("the node to be replaced", func(s cluster.Status) error {
+				for _, g := range s.AllGroups() {
+					if len(s.Nodes[0].Holds) > 0 || g.Survives < 1 || g.FatalZone != "" || g.Move != nil {
+						return fmt.Errorf("%+v", g)
+					}
+				}
+				return nil
+			})
+			c.Nodes[2].Kill()
+			c.Nodes[3].Kill()
+			progress(300)
 		})
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -88,7 +89,10 @@ func TestAMoveIsPlannedPausedAndResumedAcrossCrashes(t *testing.T) {
 	filled, operator := fill(t, c, 8<<10), c.Nodes[0]
 	manage(t, operator, "cluster", "pause")
 	joiner := c.Grow(1)[0]
-	require.Regexp(t, `broker-. +n. to n4 +due, 8\.\d MiB`, manage(t, operator, "cluster", "plan"))
+	require.Regexp(t, `(?s)n4 +- +0 +0 B +1 +8\.\d MiB.*broker-. +n. to n4 +due, 8\.\d MiB +\S+ .*Moves are paused.*Advice: 6 replicas`, manage(t, operator, "cluster", "plan"))
+	require.Contains(t, manage(t, operator, "node", "add", joiner.Name), "Advice: 6 replicas cannot be shared evenly by 4 nodes")
+	require.Regexp(t, `broker-a +n1,n2,n3 +1 failure`, ask(t, operator, "status"))
+	require.Subset(t, strings.Split(operator.Metrics(), "\n"), []string{"raftmq_moves_paused 1", "raftmq_groups_moving 0", "raftmq_metadata_has_leader 1"})
 	plan, err := operator.Plan()
 	require.NoError(t, err)
 	require.Empty(t, plan.Underway)
@@ -118,6 +122,7 @@ func TestAMoveIsPlannedPausedAndResumedAcrossCrashes(t *testing.T) {
 	c.Start()
 	require.Regexp(t, `n. to n4 +paused`, manage(t, joiner, "cluster", "plan"))
 	require.Len(t, c.Holders(group), 4)
+	require.Contains(t, joiner.Metrics(), "\nraftmq_groups_moving 1\n")
 
 	manage(t, operator, "cluster", "resume")
 	awaitCopied(done + 1<<20)

@@ -26,7 +26,7 @@ func brokersOf(t *testing.T, n *harness.Node, name string) (brokers []string) {
 
 func TestTopicsTakeChosenGroupsAndAnEmptyGroupRetires(t *testing.T) {
 	t.Parallel()
-	c := harness.Start(t, harness.Options{Nodes: 4, Groups: 10, Flags: small()})
+	c := harness.Start(t, harness.Options{Nodes: 4, Groups: 10, Flags: small("--topics", "declared")})
 	n, other := c.Nodes[0], c.Nodes[3]
 	ask(t, n, "topic", "create", "ledger", "--broker", "broker-j", "--queues", "1")
 	require.Equal(t, []string{"broker-j"}, brokersOf(t, other, "ledger"))
@@ -41,8 +41,12 @@ func TestTopicsTakeChosenGroupsAndAnEmptyGroupRetires(t *testing.T) {
 	require.Len(t, second, 5, "a send takes one of the fixed sets")
 	require.NotContains(t, first, "broker-j", "which is the most loaded")
 
+	declared := brokersOf(t, n, "declared")
 	manage(t, n, "cluster", "add-group")
+	other.Stop()
+	other.Start()
 	require.Equal(t, first, brokersOf(t, other, "first"))
+	require.Equal(t, declared, brokersOf(t, other, "declared"))
 	ask(t, n, "topic", "update", "ledger", "--broker", "broker-j,broker-k")
 	require.Equal(t, []string{"broker-j", "broker-k"}, brokersOf(t, other, "ledger"))
 	output, err = n.Admin("cluster", "retire-group", "broker-k")
@@ -96,6 +100,7 @@ func TestANodeWithoutAnyGroupGivesTheSameAnswers(t *testing.T) {
 			return nil
 		})
 	}
+	require.Subset(t, strings.Split(bare.Metrics(), "\n"), []string{`raftmq_topic_messages_total{topic="orders"} 2`, `raftmq_dead_letters{consumer_group="billing"} 1`})
 	require.Contains(t, ask(t, bare, "dlq", "redrive", "billing"), "1")
 	ask(t, bare, "group", "reset", "billing", "--topic", topic, "--to", "end", "--yes")
 	require.Equal(t, offset+1, holders[1].Broker(0).Offset("billing", topic, 1))
