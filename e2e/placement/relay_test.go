@@ -4,6 +4,7 @@ package placement
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,7 +12,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/raftmq/raftmq/cluster"
 	"github.com/raftmq/raftmq/e2e/internal/harness"
+	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/transport"
 )
@@ -65,4 +68,32 @@ func TestANodeWithAccessControlDoesNotRelayAroundIt(t *testing.T) {
 	require.Equal(t, protocol.NoPermission, bare.Broker(0).Ask(send).Code)
 	transport.Sign(send, protocol.ClusterUser, harness.Secret)
 	bare.Broker(0).Do(send)
+}
+
+func TestARelayedSendThatWasOvertakenIsNotAcknowledged(t *testing.T) {
+	t.Parallel()
+	c := harness.Start(t, harness.Options{Nodes: 4, Groups: 1, Proxied: true, Flags: small("--topics", topic)})
+	bare, former := bareNodes(c)[0], c.Leader(0)
+	replicas := c.AwaitHealthy().Metadata.Replicas
+	third := c.Nodes[slices.IndexFunc(replicas, func(r cluster.ReplicaStatus) bool { return r.Voter && r.Node != bare.Name && r.Node != former.Name })]
+	manage(t, third, "leader", "transfer", fsm.MetadataName, third.Name) // so that only the relay needs the link
+	conn := bare.Broker(0)
+	conn.Send(topic, 0, "", "connects")
+	bare.CutLinkTo(former)
+	late := make(chan *transport.Command, 1)
+	conn.Go(harness.SendRequest(topic, 0, "", "late"), func(response *transport.Command, _ error) { late <- response })
+	manage(t, third, "node", "drain", former.Name)
+	var overtaking int64
+	harness.Eventually(t, "a send to go through another holder", func() error {
+		answer := conn.Ask(harness.SendRequest(topic, 0, "", "overtakes"))
+		if answer.Code != 0 {
+			return errors.New(answer.Remark)
+		}
+		overtaking = conn.Int(answer, "queueOffset")
+		return nil
+	})
+	c.Heal()
+	if answer := <-late; answer.Code == 0 { // as it may, had the relay gone to another holder from the start
+		require.Less(t, conn.Int(answer, "queueOffset"), overtaking)
+	}
 }

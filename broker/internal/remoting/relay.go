@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
@@ -43,6 +44,8 @@ type relay struct {
 	// prompt counts the requests that are expected to be answered soon, and unanswered has a token for each of all.
 	prompt     sync.WaitGroup
 	unanswered chan struct{}
+	// superseded says that later requests go to another holder, and may overtake those that are late here.
+	superseded atomic.Bool
 }
 
 // keepHeartbeat remembers the latest, by which a holder that the session moves to learns its subscriptions at once.
@@ -89,6 +92,7 @@ func (s *session) pass(c *call) {
 func (s *session) connect() error {
 	if former := s.relay; former != nil {
 		former.prompt.Wait() // so that no request overtakes them
+		former.superseded.Store(true)
 		time.AfterFunc(relayLinger, former.conn.Close)
 		s.relay = nil
 	}
@@ -156,7 +160,7 @@ func (r *relay) forward(c *call) {
 	if mayBeHeld[code] && commandBytes(&request.Command) <= smallBytes {
 		settle = r.hold(request, fail)
 	} else {
-		settle = r.expect(request)
+		settle = r.expect(request, fail)
 	}
 	r.conn.Go(&request.Command, func(response *transport.Command, err error) {
 		switch <-r.unanswered; {
@@ -187,8 +191,9 @@ func (r *relay) hold(request *transport.Request, fail func(error)) (settle func(
 	}
 }
 
-// expect counts a request as prompt until it is answered or late.
-func (r *relay) expect(request *transport.Request) (settle func() (unanswered bool)) {
+// expect counts a request as prompt until it is answered or late. One that may have been overtaken fails, since
+// those that succeed keep their order.
+func (r *relay) expect(request *transport.Request, fail func(error)) (settle func() (unanswered bool)) {
 	r.prompt.Add(1)
 	timer := time.AfterFunc(relayPatience, func() {
 		r.prompt.Done()
@@ -198,6 +203,9 @@ func (r *relay) expect(request *transport.Request) (settle func() (unanswered bo
 	return func() bool {
 		if timer.Stop() {
 			r.prompt.Done()
+		} else if r.superseded.Load() {
+			fail(core.Unavailable.Errorf("%s was relayed to node %s, which did not answer in time", r.session.port.group.Name(), r.Node))
+			return false
 		}
 		return true
 	}

@@ -35,7 +35,10 @@ func (n *Node) Throttle() {
 	}
 }
 
-// Heal undoes every Isolate and Throttle.
+// CutLinkTo holds up all that the node sends to one other.
+func (n *Node) CutLinkTo(other *Node) { n.cluster.network.Cut(n.Name, other.Name) }
+
+// Heal undoes every Isolate, Throttle and CutLinkTo.
 func (c *Cluster) Heal() {
 	c.network.Heal()
 	for _, n := range c.Nodes {
