@@ -122,6 +122,10 @@ func (w *world) exercise(d dice, seed uint64) *history.Report {
 	}
 	if healthy {
 		w.verify()
+		// A node that has only just returned would be replaced as soon as shutDown stops it.
+		if err := w.insist(w.all()[0], func(ctx context.Context, admin *cluster.Admin) error { return admin.Pause(ctx, true) }); err != nil {
+			w.violate(Stuck, err)
+		}
 	}
 	return history.Judge(record)
 }
