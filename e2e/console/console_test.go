@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
@@ -109,13 +108,9 @@ func TestConsoleShowsStatesReasonsAndOlderMatches(t *testing.T) {
 }
 
 func TestConsoleOfANodeWithoutAGroupShowsZonesAndMessages(t *testing.T) {
-	c := harness.New(t, harness.Options{Nodes: 4, Groups: 1, Flags: []string{"--topics", "orders:1"}})
-	for i, n := range c.Nodes {
-		n.Flags = append(n.Flags, "--zone", fmt.Sprint("rack-", i/2))
-	}
-	c.Start()
+	c := harness.Start(t, harness.Options{Nodes: 4, PerZone: 2, Groups: 1, Flags: []string{"--topics", "orders:1"}})
 	c.AwaitPlaced()
-	bare := c.Nodes[slices.IndexFunc(c.Nodes, func(n *harness.Node) bool { return !slices.Contains(c.Holders(0), n) })]
+	bare := c.Without(0)[0]
 	bare.Broker(0).Send("orders", 0, "", "relayed")
 	output, err := bare.Admin("cluster", "pause")
 	require.NoError(t, err, output)

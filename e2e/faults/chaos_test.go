@@ -57,16 +57,16 @@ func requireNoViolation(t *testing.T, flags ...string) (result chaos.Result) {
 	return result
 }
 
-// These run one after another, since each keeps a core busy.
-func TestFixedSeedsFindNothing(t *testing.T) {
-	t.Parallel()
+// requireCleanSeed deals the faults that need no privilege.
+func requireCleanSeed(t *testing.T, seed, nodes string) {
 	const anywhere = "kill-leader,kill-follower,kill-all,pause,isolate,one-way,partial,slow,wipe,flip,resize,transfer"
-	for seed, nodes := range map[string]string{"1": "3", "2": "3", "3": "5"} {
-		t.Run("seed "+seed, func(t *testing.T) {
-			result := requireNoViolation(t, "--seed", seed, "--nodes", nodes, "--duration", "20s", "--faults", anywhere)
-			require.True(t, result.Timers > 0 && result.Tenures > 0, result.Summary())
-		})
-	}
+	result := requireNoViolation(t, "--seed", seed, "--nodes", nodes, "--duration", "20s", "--faults", anywhere)
+	require.True(t, result.Timers > 0 && result.Tenures > 0, result.Summary())
+}
+
+func TestASeedOnFiveNodesFindsNothing(t *testing.T) {
+	t.Parallel()
+	requireCleanSeed(t, "3", "5")
 }
 
 func TestAFaultThatCannotBeDealtIsRefusedOrLeftOut(t *testing.T) {

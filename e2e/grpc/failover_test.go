@@ -111,11 +111,7 @@ func TestGrowingAndShrinkingUnderLoad(t *testing.T) {
 // TestHealingAndALostZoneUnderLoad loses two zones' copies of some groups, the first of which has been rebuilt by then.
 func TestHealingAndALostZoneUnderLoad(t *testing.T) {
 	forLanguages(t, []string{"Java"}, func(t *testing.T, l language) {
-		c := harness.New(t, harness.Options{Nodes: 6, Groups: 4, Flags: []string{"--heal-after", "3s"}})
-		for i, n := range c.Nodes {
-			n.Flags = append(n.Flags, "--zone", fmt.Sprint("rack-", i/2))
-		}
-		c.Start()
+		c := harness.Start(t, harness.Options{Nodes: 6, PerZone: 2, Groups: 4, Flags: []string{"--heal-after", "3s"}})
 		c.AwaitPlaced()
 		underLoad(t, l, c, c.Endpoint(), func(progress func(calls int)) {
 			c.Nodes[0].Kill()

@@ -86,7 +86,7 @@ func TestSurvivorsRecoverWhatAnyOfThemHolds(t *testing.T) {
 func TestAGroupThatARecoveryLeavesEmptyDoubtsOldOffsets(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, harness.Options{Nodes: 4, Groups: 1, Flags: small()})
-	bare := bareNodes(c)[0]
+	bare := c.Without(0)[0]
 	for _, n := range c.Nodes {
 		n.Kill()
 	}

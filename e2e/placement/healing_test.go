@@ -74,11 +74,7 @@ func TestANodeThatKeepsCrashingIsReplaced(t *testing.T) {
 
 func TestAWholeZoneCanBeLost(t *testing.T) {
 	t.Parallel()
-	c := harness.New(t, harness.Options{Nodes: 6, Flags: small()})
-	for i, n := range c.Nodes {
-		n.Flags = append(n.Flags, "--zone", fmt.Sprint("rack-", i/2))
-	}
-	c.Start()
+	c := harness.Start(t, harness.Options{Nodes: 6, PerZone: 2, Flags: small()})
 	filled := fill(t, c, 256)
 	c.AwaitPlaced()
 	for _, g := range awaitSurvivable(c).AllGroups() {

@@ -19,16 +19,10 @@ import (
 	"github.com/raftmq/raftmq/transport"
 )
 
-// bareNodes returns those that do not hold the first group.
-func bareNodes(c *harness.Cluster) []*harness.Node {
-	holders := c.Holders(0)
-	return slices.DeleteFunc(slices.Clone(c.Nodes), func(n *harness.Node) bool { return slices.Contains(holders, n) })
-}
-
 func TestARelayedConsumerOutlivesItsRelayButNotItsConnection(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, harness.Options{Nodes: 5, Groups: 1, Flags: small()})
-	bare, holder := bareNodes(c), c.Leader(0).Broker(0)
+	bare, holder := c.Without(0), c.Leader(0).Broker(0)
 	if status := c.AwaitHealthy(); status.Metadata.Leader == bare[0].Name { // whose loss would hold a leave up
 		slices.Reverse(bare)
 	}
@@ -59,7 +53,7 @@ func TestARelayedConsumerOutlivesItsRelayButNotItsConnection(t *testing.T) {
 func TestANodeWithAccessControlDoesNotRelayAroundIt(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, harness.Options{Nodes: 4, Groups: 1, Flags: small("--secret-file", harness.NewKeys(t).Secret)})
-	bare := bareNodes(c)[0]
+	bare := c.Without(0)[0]
 	bare.Stop()
 	bare.Flags = append(bare.Flags, "--acl")
 	bare.Start()
@@ -73,7 +67,7 @@ func TestANodeWithAccessControlDoesNotRelayAroundIt(t *testing.T) {
 func TestARelayedSendThatWasOvertakenIsNotAcknowledged(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, harness.Options{Nodes: 4, Groups: 1, Proxied: true, Flags: small("--topics", topic)})
-	bare, former := bareNodes(c)[0], c.Leader(0)
+	bare, former := c.Without(0)[0], c.Leader(0)
 	replicas := c.AwaitHealthy().Metadata.Replicas
 	third := c.Nodes[slices.IndexFunc(replicas, func(r cluster.ReplicaStatus) bool { return r.Voter && r.Node != bare.Name && r.Node != former.Name })]
 	manage(t, third, "leader", "transfer", fsm.MetadataName, third.Name) // so that only the relay needs the link

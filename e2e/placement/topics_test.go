@@ -74,7 +74,7 @@ func TestTopicsTakeChosenGroupsAndAnEmptyGroupRetires(t *testing.T) {
 func TestANodeWithoutAnyGroupGivesTheSameAnswers(t *testing.T) {
 	t.Parallel()
 	c := harness.Start(t, harness.Options{Nodes: 4, Groups: 1, Flags: small("--key-index")})
-	holders, bare := c.Holders(0), bareNodes(c)[0]
+	holders, bare := c.Holders(0), c.Without(0)[0]
 	require.NoDirExists(t, bare.GroupDir(0))
 	ask(t, bare, "topic", "create", topic, "--queues", "2")
 	ask(t, bare, "group", "create", "billing")

@@ -317,6 +317,15 @@ func TestADiskThatNearsItsReserveShedsOneReplicaAtATime(t *testing.T) {
 	assert.Zero(t, Make(w.Cluster), "all are as full")
 }
 
+func movingToAFourthNode() *world {
+	w := newWorld(3, 0, 4, 3, equalSizes)
+	w.grow(1, 0)
+	for index, next := range w.next() {
+		*w.placement(index) = next
+	}
+	return w
+}
+
 func TestAMoveThatCannotEndIsTakenBack(t *testing.T) {
 	var w *world
 	for _, trouble := range []func(*Node){
@@ -327,11 +336,7 @@ func TestAMoveThatCannotEndIsTakenBack(t *testing.T) {
 			}
 		},
 	} {
-		w = newWorld(3, 0, 4, 3, equalSizes)
-		w.grow(1, 0)
-		for index, next := range w.next() {
-			*w.placement(index) = next
-		}
+		w = movingToAFourthNode()
 		w.node("n4").Down = true
 		assert.Empty(t, w.next())
 		assert.Contains(t, Make(w.Cluster).Obstacles[0].Reason, "moving to n4, which is down")
@@ -346,11 +351,7 @@ func TestAMoveThatCannotEndIsTakenBack(t *testing.T) {
 }
 
 func TestAPlanCountsOnNoMoveToANodeThatIsLeaving(t *testing.T) {
-	w := newWorld(3, 0, 4, 3, equalSizes)
-	w.grow(1, 0)
-	for index, next := range w.next() {
-		*w.placement(index) = next
-	}
+	w := movingToAFourthNode()
 	w.node("n4").Leaving = true
 	assert.Zero(t, Make(w.Cluster))
 }

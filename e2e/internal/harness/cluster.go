@@ -19,6 +19,7 @@ import (
 type Options struct {
 	Nodes   int      // founders; 0 means 3
 	Groups  int      // 0 leaves the default, one for each founder
+	PerZone int      // nodes in each of the zones rack-0, rack-1 and so on; 0 gives them none
 	Flags   []string // more flags for every node
 	Proxied bool     // route peer and gossip traffic through the test, for Isolate and PeerBytes
 	// OneGRPCPort puts the nodes on 127.0.0.1, 127.0.0.2 and so on, with the same gRPC port, as one DNS name needs.
@@ -133,6 +134,9 @@ func (c *Cluster) NewNode() *Node {
 		host:    "127.0.0.1",
 		t:       c.t,
 		logPath: filepath.Join(c.Dir, name+".log"),
+	}
+	if c.options.PerZone > 0 {
+		n.Flags = append(n.Flags, "--zone", fmt.Sprint("rack-", (c.made-1)/c.options.PerZone))
 	}
 	if c.options.SamePorts && c.made > 1 {
 		n.ports = c.Nodes[0].ports

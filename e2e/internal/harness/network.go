@@ -20,10 +20,9 @@ func (n *Node) attach(network *faultnet.Network) {
 // Isolate cuts the node off from every other node, though not from clients.
 func (n *Node) Isolate() {
 	n.t.Helper()
-	require.NotNil(n.t, n.cluster.network, "set Options.Proxied")
 	for _, other := range n.cluster.Others(n) {
-		n.cluster.network.Cut(n.Name, other.Name)
-		n.cluster.network.Cut(other.Name, n.Name)
+		n.CutLinkTo(other)
+		other.CutLinkTo(n)
 	}
 	n.isolated = true
 }
@@ -36,7 +35,11 @@ func (n *Node) Throttle() {
 }
 
 // CutLinkTo holds up all that the node sends to one other.
-func (n *Node) CutLinkTo(other *Node) { n.cluster.network.Cut(n.Name, other.Name) }
+func (n *Node) CutLinkTo(other *Node) {
+	n.t.Helper()
+	require.NotNil(n.t, n.cluster.network, "set Options.Proxied")
+	n.cluster.network.Cut(n.Name, other.Name)
+}
 
 // Heal undoes every Isolate, Throttle and CutLinkTo.
 func (c *Cluster) Heal() {

@@ -79,6 +79,13 @@ func (c *Cluster) Holders(group int) []*Node {
 	return holdersAmong(c.Nodes, c.AwaitStatus("a status", func(cluster.Status) error { return nil }).Groups[group])
 }
 
+// Without returns the nodes that have no replica of a group.
+func (c *Cluster) Without(group int) []*Node {
+	c.t.Helper()
+	holders := c.Holders(group)
+	return slices.DeleteFunc(slices.Clone(c.Nodes), func(n *Node) bool { return slices.Contains(holders, n) })
+}
+
 func holdersAmong(nodes []*Node, group cluster.GroupStatus) []*Node {
 	return slices.DeleteFunc(slices.Clone(nodes), func(n *Node) bool {
 		return !slices.ContainsFunc(group.Replicas, func(r cluster.ReplicaStatus) bool { return r.Node == n.Name })
