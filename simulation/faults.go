@@ -200,11 +200,14 @@ func transfer(w *world, d dice, n *node) (string, func()) {
 	return fmt.Sprintf("transfer %s %d times among %v, %d%% of whose connections are slow", group, moves, among, percent), moving.Wait
 }
 
-// drain ends with a restart, which ends a drain whether or not it took effect.
+// drain ends with a restart, which ends a drain that has taken effect.
 func drain(w *world, d dice, n *node) (string, func()) {
 	via := pick(d, w.all()...)
 	giveUp := w.inBackground(func(ctx context.Context) {
 		w.log.Info("asked for a drain", "error", w.operate(ctx, via, func(admin *cluster.Admin) error { return admin.Drain(ctx, n.name) }))
+		if ctx.Err() != nil {
+			n.mayDrain.Store(true)
+		}
 	})
 	return "drain " + n.name, func() {
 		giveUp()

@@ -38,6 +38,7 @@ type node struct {
 	skew      atomic.Int64 // how far its clock is ahead, as a time.Duration
 	lostPower atomic.Bool  // ever
 	wasFull   atomic.Bool  // ever
+	mayDrain  atomic.Bool  // an operator has given up on a request to drain it, which may arrive at any later time
 
 	mu      sync.Mutex
 	holds   int      // the faults that keep it down

@@ -105,6 +105,10 @@ func (w *world) requireRecovery(d dice) bool {
 	for group := range w.shape.Groups {
 		err := w.insist(nodes[0], func(ctx context.Context, admin *cluster.Admin) error {
 			_, err := admin.TransferLeader(ctx, brokerName(group), "")
+			if err != nil {
+				status, _ := admin.Status(ctx) // or the next attempt gets it
+				w.cancelLateDrains(ctx, admin, status)
+			}
 			return err
 		})
 		if err != nil {

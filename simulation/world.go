@@ -171,6 +171,7 @@ func (w *world) awaitHealthy() bool {
 	nodes := w.all()
 	err := w.insist(nodes[0], func(ctx context.Context, admin *cluster.Admin) error {
 		status, err := admin.Status(ctx)
+		w.cancelLateDrains(ctx, admin, status)
 		notReady := func(n cluster.NodeStatus) bool { return n.State != cluster.StateReady }
 		if err == nil && (len(status.Nodes) != len(nodes) || slices.ContainsFunc(status.Nodes, notReady)) {
 			return fmt.Errorf("%+v", status)
@@ -181,6 +182,16 @@ func (w *world) awaitHealthy() bool {
 		w.violate(Stuck, err)
 	}
 	return err == nil
+}
+
+// cancelLateDrains undoes those that may have reached a node after the restart that was to end them.
+func (w *world) cancelLateDrains(ctx context.Context, admin *cluster.Admin, status cluster.Status) {
+	for _, n := range w.all() {
+		draining := func(s cluster.NodeStatus) bool { return s.Name == n.name && s.State == cluster.StateDraining }
+		if n.mayDrain.Load() && slices.ContainsFunc(status.Nodes, draining) {
+			w.log.Info("cancelled a late drain", "node", n.name, "error", admin.CancelDrain(ctx, n.name))
+		}
+	}
 }
 
 // awaitPlaced waits until nothing is left to move, and returns how many replicas each group then has.
