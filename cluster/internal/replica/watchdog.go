@@ -157,10 +157,11 @@ func (r *Replica) awaitProbe(began time.Time) {
 			continue
 		}
 		others, known := r.othersSyncTime()
+		patience := max(confirmAfter, slowFactor*others)
 		switch {
-		case !lasts(max(confirmAfter, slowFactor*others)):
+		case !lasts(min(patience, probeInterval)): // then it asks again, since a long time may be of a hang that has ended
 			return
-		case known:
+		case known && time.Since(began) > patience:
 			w.hangs.Store(true)
 			r.reportDisk()
 		case time.Since(began) > stalledAfter && !w.stalled.Swap(true):

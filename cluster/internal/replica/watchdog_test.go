@@ -65,6 +65,22 @@ func TestALeaderWhoseDiskHangsIsReplaced(t *testing.T) {
 	}
 }
 
+func TestALongHangThatHasEndedElsewhereDoesNotExcuseTheLeaders(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		g := newGroup(t, 3, 0)
+		leader, followers := g.roles()
+		thaw := g.hang(followers...)
+		for _, n := range followers {
+			g.eventually("each says so", func() bool { return errors.Is(n.diskTrouble(), errDiskStalled) })
+		}
+		thaw()
+		g.hang(leader)
+		began := time.Now()
+		g.eventually("it is found", func() bool { return errors.Is(leader.diskTrouble(), errDiskHangs) })
+		require.Less(t, time.Since(began), stalledAfter)
+	})
+}
+
 func TestAnIdleFollowersHungDiskIsFoundAndForgiven(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		g := newGroup(t, 3, 0)
