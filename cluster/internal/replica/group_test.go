@@ -68,6 +68,7 @@ type node struct {
 	disk     slowDisk
 	impaired atomic.Bool // it may not lead, and its clock is a year ahead
 	pace     func(context.Context, int)
+	watchdog *Watchdog   // another group's on the same node, from its next start
 	full     bool        // its disk is, from its next start
 	short    atomic.Bool // its disk is, at once
 }
@@ -147,7 +148,7 @@ func (g *group) config(n *node) Config {
 	return Config{
 		Disk: map[bool]Disk{true: fullDisk{}, false: shortDisk{short: &n.short}}[n.full],
 		Dir:  n.dir, Group: "broker-a", SegmentBytes: 8 << 20, CheckpointBytes: g.checkpointBytes, KeyIndex: true,
-		Volume: &n.disk, MayLead: n.mayLead, Now: n.now, Pace: n.pace,
+		Volume: &n.disk, MayLead: n.mayLead, Now: n.now, Pace: n.pace, Watchdog: n.watchdog,
 		Logger: slog.New(slog.NewTextHandler(&n.log, &slog.HandlerOptions{Level: slog.LevelDebug})),
 		Dial:   func(ctx context.Context, to ID) (net.Conn, error) { return g.net.dial(ctx, n.id, to) },
 	}

@@ -3,6 +3,7 @@ package replica
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -53,6 +54,7 @@ type Watchdog struct {
 	longest  time.Duration // for which one was seen to be unfinished
 	syncTime time.Duration // how long a sync took, in the last period
 	probing  chan struct{} // closed when the probe under way ends; nil if there is none
+	askers   []*Replica    // those that came to check the disk while another did
 }
 
 // Err returns what is wrong with the disk, or nil. It never blocks.
@@ -107,9 +109,11 @@ func (r *Replica) watchDisk(now time.Time) {
 func (r *Replica) checkDisk(urgent bool) {
 	w := r.config.Watchdog
 	if !w.checking.TryLock() {
+		w.addAsker(r)
 		return
 	}
 	defer w.checking.Unlock()
+	defer w.clearAskers()
 	before, began := w.Err(), time.Now()
 	due := w.claimDueCheck(began)
 	if !due && !urgent {
@@ -152,11 +156,14 @@ func (r *Replica) awaitProbe(began time.Time) {
 			return r.ctx.Err() == nil
 		}
 	}
-	for lasts(suspectAfter) {
+	for asker := r; lasts(suspectAfter); {
 		if w.Hangs() {
 			continue
 		}
-		others, known := r.othersSyncTime()
+		others, known := asker.othersSyncTime()
+		if !known {
+			asker = w.askerAfter(asker)
+		}
 		patience := max(confirmAfter, slowFactor*others)
 		switch {
 		case !lasts(min(patience, probeInterval)): // then it asks again, since a long time may be of a hang that has ended
@@ -168,6 +175,31 @@ func (r *Replica) awaitProbe(began time.Time) {
 			r.reportDisk()
 		}
 	}
+}
+
+func (w *Watchdog) addAsker(r *Replica) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !slices.Contains(w.askers, r) {
+		w.askers = append(w.askers, r)
+	}
+}
+
+// askerAfter has the replicas take turns to ask their voters. One group may have lost its majority, or
+// have moved on to voters that a replica whose disk hangs cannot learn of.
+func (w *Watchdog) askerAfter(r *Replica) *Replica {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.askers) == 0 {
+		return r
+	}
+	return w.askers[(slices.Index(w.askers, r)+1)%len(w.askers)]
+}
+
+func (w *Watchdog) clearAskers() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.askers = nil
 }
 
 // reportDisk acts before it logs, since the log may be on the same disk.

@@ -81,6 +81,21 @@ func TestALongHangThatHasEndedElsewhereDoesNotExcuseTheLeaders(t *testing.T) {
 	})
 }
 
+func TestAGroupThatCannotJudgeAHungDiskLeavesItToAnother(t *testing.T) {
+	simulate(t, func(t *testing.T) {
+		stale, working := newGroup(t, 3, 0), newGroup(t, 3, 0)
+		hung, beside := stale.nodes[0], working.nodes[0]
+		stale.stop(stale.nodes[1])
+		stale.hang(hung)
+		stale.eventually("it has no majority to compare with", func() bool { return errors.Is(hung.diskTrouble(), errDiskStalled) })
+
+		working.stop(beside)
+		beside.watchdog = hung.config.Watchdog
+		working.start(beside)
+		working.eventually("its other group finds the hang", func() bool { return errors.Is(hung.diskTrouble(), errDiskHangs) })
+	})
+}
+
 func TestAnIdleFollowersHungDiskIsFoundAndForgiven(t *testing.T) {
 	simulate(t, func(t *testing.T) {
 		g := newGroup(t, 3, 0)
