@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/iosync"
 )
 
 const (
@@ -40,7 +40,7 @@ func (c *Core) Relayed(session Session, consumerGroup string) RelayedSession {
 // registrations ties the replicated registrations of this node to its live sessions.
 type registrations struct {
 	// mu is held while submitting, so that joins and leaves commit in the order that they happened.
-	mu            sync.Mutex
+	mu            iosync.Mutex
 	byClientGroup map[fsm.ClientGroup]map[Session]*attachment
 	bySession     map[Session]map[fsm.ClientGroup]*attachment
 	// orphaned has the time since which each registration was seen without a session or a node. Only sweep uses it.

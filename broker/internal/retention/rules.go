@@ -3,12 +3,12 @@ package retention
 import (
 	"math"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/fsm"
+	"github.com/raftmq/raftmq/internal/iosync"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/store"
 )
@@ -24,7 +24,7 @@ type topicRetentions struct {
 type retentionCache struct {
 	group *core.Group
 	stale atomic.Bool
-	mu    sync.Mutex
+	mu    iosync.Mutex
 	last  *topicRetentions
 }
 

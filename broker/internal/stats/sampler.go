@@ -3,12 +3,12 @@ package stats
 import (
 	"maps"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
 	"github.com/raftmq/raftmq/internal/api"
+	"github.com/raftmq/raftmq/internal/iosync"
 )
 
 // sampler feeds the groups' meters. It reads the positions on only those topics that have changed.
@@ -17,7 +17,7 @@ type sampler struct {
 	// latest can be read while a disk that hangs holds up a sample.
 	latest atomic.Pointer[map[int]api.Sample]
 	// mu guards groups and their meters. It is not held while positions are read, which may wait for memory or the disk.
-	mu     sync.Mutex
+	mu     iosync.Mutex
 	groups map[int]*tracker
 	// These are of the last sample.
 	members map[string]members
