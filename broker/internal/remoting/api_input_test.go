@@ -35,6 +35,7 @@ func TestTheAPIRefusesWhatItWouldIgnore(t *testing.T) {
 		`PATCH /topics/T {"queues": 0}`:                 "give 1 to",
 		`PATCH /topics/T {"dedupWindow": "forever"}`:    "give at most",
 		`PATCH /config {"acl": false, "acl": null}`:     "twice",
+		"POST /topics/T/messages {\"body\":\"\xe9\"}":   "not UTF-8",
 		`POST /users/u {"name": "v"}`:                   "cannot be renamed",
 		`POST /users/u {"topics": {"a": "", "a": "x"}}`: "twice",
 	} {

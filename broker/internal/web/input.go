@@ -1,12 +1,7 @@
 package web
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
 	"maps"
 	"net/url"
 	"slices"
@@ -14,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/raftmq/raftmq/broker/internal/core"
+	"github.com/raftmq/raftmq/internal/strictjson"
 )
 
 // query is the parameters that a route takes: any of the common ones, and those of one selector.
@@ -27,7 +23,7 @@ type query struct {
 func (r *request) checkInput(route route) error {
 	if route.body == nil {
 		var given map[string]any
-		if decodeJSON(r.body, &given) != nil || len(given) > 0 {
+		if strictjson.Decode(r.body, &given) != nil || len(given) > 0 {
 			return core.Invalid.Errorf("%s %s takes no body", route.method, route.path)
 		}
 	}
@@ -64,50 +60,11 @@ func (q query) check(raw string) error {
 }
 
 func (r *request) decode(into any) error {
-	if err := decodeJSON(r.body, into); err != nil {
+	if err := strictjson.Decode(r.body, into); err != nil {
 		return core.Invalid.Errorf("the body is not the expected JSON: %.200s", err)
 	}
 	r.decoded = into
 	return nil
-}
-
-// decodeJSON takes an empty body for an empty object, and refuses one of which a part would be lost.
-func decodeJSON(body []byte, into any) error {
-	decoder := json.NewDecoder(bytes.NewReader(body))
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(into); errors.Is(err, io.EOF) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
-		return errors.New("more follows the object; send one in each request")
-	}
-	// Fields match in any case, and the names that are nested in one do not.
-	return checkRepeats(json.NewDecoder(bytes.NewReader(body)), strings.ToLower)
-}
-
-// checkRepeats reads a value that is known to be valid, and refuses an object that has a key twice.
-func checkRepeats(decoder *json.Decoder, fold func(string) string) error {
-	first, err := decoder.Token()
-	if _, nested := first.(json.Delim); !nested {
-		return err
-	}
-	for seen := map[string]bool{}; decoder.More(); {
-		if first == json.Delim('{') {
-			token, _ := decoder.Token()
-			key, _ := token.(string)
-			if seen[fold(key)] {
-				return fmt.Errorf("%.60q is there twice", key)
-			}
-			seen[fold(key)] = true
-		}
-		if err := checkRepeats(decoder, strings.Clone); err != nil {
-			return err
-		}
-	}
-	_, err = decoder.Token()
-	return err
 }
 
 func (r *request) number(name string, absent, least, most int64) (int64, error) {

@@ -14,11 +14,11 @@ import (
 	"slices"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/raftmq/raftmq/internal/api"
 	"github.com/raftmq/raftmq/internal/record"
 	"github.com/raftmq/raftmq/internal/settings"
+	"github.com/raftmq/raftmq/internal/strictjson"
 )
 
 // maxJSONLineBytes has room for the largest message, of which JSON may make each byte two.
@@ -95,40 +95,22 @@ func fromJSON(line []byte, flags api.Send) (none outgoing, _ error) {
 
 // decodeMessage refuses a line of which a part would be lost.
 func decodeMessage(line []byte) (*api.Message, error) {
-	if !utf8.Valid(line) {
-		return nil, errors.New("its line is not UTF-8")
-	}
-	decoder := json.NewDecoder(bytes.NewReader(line))
-	if first, _ := decoder.Token(); first != json.Delim('{') {
+	var fields map[string]json.RawMessage
+	err := strictjson.Decode(line, &fields)
+	if _, other := errors.AsType[*json.UnmarshalTypeError](err); other || err == nil && fields == nil {
 		return nil, errors.New("its line is no JSON object")
+	} else if err != nil {
+		return nil, err
 	}
-	m, seen := &api.Message{}, map[string]bool{}
-	for {
-		token, err := decoder.Token()
-		name, isField := token.(string)
-		if errors.Is(err, io.EOF) {
-			return nil, errors.New("its object does not end on that line")
-		} else if err != nil {
-			return nil, err
-		} else if !isField {
-			break
-		}
+	m := &api.Message{}
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		field, known := messageFields[name]
 		if !known {
 			return nil, fmt.Errorf("a message has no field %.50q", name)
-		} else if seen[name] {
-			return nil, fmt.Errorf("it has %q twice", name)
 		}
-		seen[name] = true
-		err = decoder.Decode(reflect.ValueOf(m).Elem().FieldByIndex(field.Index).Addr().Interface())
-		if _, malformed := errors.AsType[*json.SyntaxError](err); malformed {
-			return nil, err
-		} else if err != nil {
+		if json.Unmarshal(fields[name], reflect.ValueOf(m).Elem().FieldByIndex(field.Index).Addr().Interface()) != nil {
 			return nil, fmt.Errorf("its %q is not %s", name, cmp.Or(fieldForms[field.Type], "a whole number"))
 		}
-	}
-	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
-		return nil, errors.New("more follows its object")
 	}
 	return m, nil
 }

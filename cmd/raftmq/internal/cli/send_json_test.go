@@ -20,6 +20,7 @@ func TestALineOfJSONIsSentWholeOrRefused(t *testing.T) {
 		`{"tag":"t"}`: `no body; give "body"`, `{"body":{}}`: `"body" is not a string`, `{"keys":"k"}`: "a list of strings", `{"offset":1.5}`: "a whole number",
 		`{"properties":{"n":1}}`: "values are strings", `{"due":"soon"}`: "a time such as", `{"body":"a","body":"b"}`: `"body" twice`, `{"body":"a"`: "does not end",
 		`{"body":"a","Body":"b"}`: `no field "Body"`, `{"body":"a",}`: "invalid character", `{"body":"a","properties":{"DELAY":"3"}}`: "DELAY is not taken",
+		`{"body":"a","properties":{"p":"1","p":"2"}}`: `"p" twice`,
 	} {
 		_, err := fromJSON([]byte(line), api.Send{})
 		require.ErrorContains(t, err, want, line)
