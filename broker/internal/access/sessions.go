@@ -23,7 +23,7 @@ const (
 
 // Gate is the part of Control that a front end may use, for callers who have no connection of their own.
 type Gate interface {
-	SignIn(from netip.AddrPort, credentials Credentials) Caller
+	TryPassword(from netip.AddrPort, password Password) Caller
 	BeginSession(ctx context.Context, from netip.AddrPort, password Password) (_ Caller, token string, expires time.Time, _ error)
 	Resume(from netip.AddrPort, token string) Caller
 	EndSession(ctx context.Context, caller Caller) error
@@ -61,17 +61,25 @@ func (c *Control) commonSecret() string {
 	return secrets[len(secrets)-1]
 }
 
+// TryPassword is SignIn that logs a refusal.
+func (c *Control) TryPassword(from netip.AddrPort, password Password) Caller {
+	caller := c.SignIn(from, password)
+	if caller.User.Name != password.User {
+		c.LogRefusal.Do(func() {
+			c.Core.Logger.Warn("refused a sign-in; more are not logged for a while", "from", from)
+		})
+	}
+	return caller
+}
+
 // BeginSession returns a token that stands for a password until the session expires or is ended.
 func (c *Control) BeginSession(ctx context.Context, from netip.AddrPort, password Password) (_ Caller, token string, expires time.Time, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, signInPatience)
 	defer cancel()
 	_ = c.Core.Metadata.Refresh(ctx)
 	generation, _ := c.Core.Metadata.Tables().Session(password.User, "")
-	caller := c.SignIn(from, password)
+	caller := c.TryPassword(from, password)
 	if caller.User.Name == "" {
-		c.LogRefusal.Do(func() {
-			c.Core.Logger.Warn("refused a sign-in; more are not logged for a while", "from", from)
-		})
 		return caller, "", expires, core.Unauthenticated.Errorf("the user or the password is wrong, or the user is disabled")
 	}
 	until := jwt.NewNumericDate(c.Core.Clock.Now().Add(sessionLifetime))

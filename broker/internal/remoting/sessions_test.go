@@ -90,6 +90,11 @@ func TestASessionWorksOnEveryNodeAndEndsOnEveryNode(t *testing.T) {
 		require.Equal(t, http.StatusUnauthorized, status)
 		require.JSONEq(t, `{"error":"the user or the password is wrong, or the user is disabled"}`, text)
 	}
+	require.Equal(t, http.StatusUnauthorized, ports[2].status("GET /topics", ""))
+	require.NotContains(t, ports[2].log.String(), "refused a sign-in", "no password was tried")
+	require.Equal(t, http.StatusUnauthorized, ports[2].status("GET /topics", "", signedIn("shop", "a guess")))
+	require.Contains(t, ports[2].log.String(), "refused a sign-in")
+	require.Contains(t, first.log.String(), "refused a sign-in")
 	require.Equal(t, http.StatusForbidden, first.status("POST /session", signInBody("shop", password), header("Sec-Fetch-Site", "cross-site")))
 
 	token := ports[1].signIn("shop", password)

@@ -99,7 +99,7 @@ func (s site) identify(r *http.Request) access.Caller {
 		return s.services.Access().Resume(from, token)
 	}
 	name, password, _ := r.BasicAuth()
-	return s.services.Access().SignIn(from, access.Password{User: name, Text: password})
+	return s.services.Access().TryPassword(from, access.Password{User: name, Text: password})
 }
 
 // knownAs keeps out a foreign page that has pointed its own name at this node, which a browser
