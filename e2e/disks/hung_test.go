@@ -108,6 +108,10 @@ func TestImageThatHangsUnderALeaderStopsNothing(t *testing.T) {
 	}
 	output, _ := others[0].Admin("leader", "transfer", "broker-a", hung.Name)
 	require.Contains(t, output, "its disk hangs")
+	output, _ = harness.CLI(t, "topic", "create", "made", "-n", hung.NameServerAddr())
+	require.Contains(t, output, "nothing was changed: the disk of node n1 hangs")
+	output, err := harness.CLI(t, "topic", "create", "made", "-n", hung.NameServerAddr()+";"+others[0].NameServerAddr())
+	require.NoError(t, err, "the next name server is asked: %s", output)
 	for _, step := range [][]string{{"node", "drain", hung.Name}, {"node", "drain", hung.Name, "--cancel"}} {
 		output, err := hung.Admin(step...)
 		require.NoError(t, err, output)

@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strconv"
 
 	"github.com/raftmq/raftmq/internal/api"
 	"github.com/raftmq/raftmq/internal/protocol"
+	"github.com/raftmq/raftmq/transport"
 )
 
 // APIError is an answer of raftmq's API other than 200.
@@ -35,9 +37,6 @@ func (c *Client) API(ctx context.Context, method, route string, body, into any) 
 	}
 	status, err := intField(response, "status")
 	if err == nil && status != http.StatusOK {
-		if status == http.StatusServiceUnavailable { // the next node may not be cut off
-			c.firstAsked.Add(1)
-		}
 		var failure api.Failure
 		err = json.Unmarshal(response.Body, &failure)
 		return errors.Join(&APIError{int(status), failure.Error}, err)
@@ -50,6 +49,15 @@ func (c *Client) API(ctx context.Context, method, route string, body, into any) 
 		return nil
 	}
 	return json.Unmarshal(response.Body, into)
+}
+
+// unavailability reports whether a response is the API's 503, and whether that promises that nothing was changed.
+func unavailability(response *transport.Command) (unavailable, unchanged bool) {
+	if response == nil || response.Fields.Get("status") != strconv.Itoa(http.StatusServiceUnavailable) {
+		return false, false
+	}
+	var failure api.Failure
+	return true, json.Unmarshal(response.Body, &failure) == nil && failure.Unchanged
 }
 
 func ownRequestFailure(err error) error {

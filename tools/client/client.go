@@ -3,6 +3,7 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -210,17 +211,23 @@ func (c *Client) AskNameServer(ctx context.Context, request *transport.Command) 
 
 func (c *Client) askNameServer(ctx context.Context, request *transport.Command, repeatable bool) (*transport.Command, error) {
 	failures, first, count := []error{}, c.firstAsked.Load(), uint32(len(c.options.NameServers))
+	var declined *transport.Command
 	for i := range count {
 		response, err := c.Call(ctx, c.options.NameServers[(first+i)%count], request)
-		if response == nil && ctx.Err() == nil {
+		unavailable, unchanged := unavailability(response)
+		if unavailable || response == nil && ctx.Err() == nil {
 			c.firstAsked.Store(first + i + 1)
 		}
-		if response != nil || !repeatable && errors.Is(err, ErrNoAnswer) {
+		if unchanged { // the next node may not be cut off, or have a disk that hangs
+			declined = cmp.Or(declined, response)
+		} else if response != nil || !repeatable && errors.Is(err, ErrNoAnswer) {
 			return response, err
 		}
 		failures = append(failures, err)
 	}
-	if len(failures) == 0 {
+	if declined != nil {
+		return declined, nil
+	} else if len(failures) == 0 {
 		return nil, fmt.Errorf("%w: no name server was given", ErrUnreachable)
 	}
 	return nil, errors.Join(failures...)
