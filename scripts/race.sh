@@ -13,4 +13,4 @@ go test -race "$@" $(packages -v)
 # Go 1.26 gives all timers of a synctest bubble one context in the detector, which crashes if two threads
 # fire timers at once (golang/go#78156). On one thread the detector still finds unordered accesses.
 # shellcheck disable=SC2046
-go test -race -cpu 1 "$@" $(packages)
+go test -race -cpu 1 "$@" $(packages | sort -r) # so that the simulation, which takes longest, starts early

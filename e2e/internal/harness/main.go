@@ -91,26 +91,31 @@ func Binary(t testing.TB) string {
 	return Build(t, "./cmd/raftmq")
 }
 
-var builds sync.Map // package path to func() (string, error)
-
 // Build compiles a main package of the repository, once, and returns the binary.
 func Build(t testing.TB, pkg string) string {
 	t.Helper()
+	require.NoError(t, noteSources())
+	return buildOnce(t, filepath.Base(pkg), func(binary string) [][]string {
+		return [][]string{{"go", "build", "-C", Root(), "-buildvcs=false", "-o", binary, pkg}}
+	})
+}
+
+var builds sync.Map // a binary's path to func() error
+
+// buildOnce returns the path of a binary. The first call for its name runs the commands that make it.
+func buildOnce(t testing.TB, name string, commands func(binary string) [][]string) string {
+	t.Helper()
 	require.NotEmpty(t, buildDir, "the package's TestMain must call harness.Main")
-	build, _ := builds.LoadOrStore(pkg, sync.OnceValues(func() (string, error) {
-		if err := noteSources(); err != nil {
-			return "", err
+	binary := filepath.Join(buildDir, name)
+	build, _ := builds.LoadOrStore(binary, sync.OnceValue(func() error {
+		for _, words := range commands(binary) {
+			if out, err := exec.Command(words[0], words[1:]...).CombinedOutput(); err != nil {
+				return fmt.Errorf("%s: %w\n%s", words, err, out)
+			}
 		}
-		binary := filepath.Join(buildDir, filepath.Base(pkg))
-		cmd := exec.Command("go", "build", "-buildvcs=false", "-o", binary, pkg)
-		cmd.Dir = Root()
-		if out, err := cmd.CombinedOutput(); err != nil {
-			return "", fmt.Errorf("go build %s: %w\n%s", pkg, err, out)
-		}
-		return binary, nil
+		return nil
 	}))
-	binary, err := build.(func() (string, error))()
-	require.NoError(t, err)
+	require.NoError(t, build.(func() error)())
 	return binary
 }
 

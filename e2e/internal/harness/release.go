@@ -4,8 +4,6 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
-
-	"github.com/stretchr/testify/require"
 )
 
 // The last release, and the feature level that it supports.
@@ -14,20 +12,17 @@ const (
 	ReleaseLevel  = 1
 )
 
-// Release builds the last release from the git history, unless $E2E_RELEASE names a build of it.
+// Release builds the last release, once, unless $E2E_RELEASE names a build of it. That needs a clone with its history.
 func Release(t testing.TB) string {
+	t.Helper()
 	if built := os.Getenv("E2E_RELEASE"); built != "" {
 		return built
 	}
-	dir := t.TempDir()
-	archive, binary := filepath.Join(dir, "source.tar"), filepath.Join(dir, "raftmq")
-	for _, step := range [][]string{
-		{"git", "-C", Root(), "archive", "-o", archive, releaseCommit},
-		{"tar", "-C", dir, "-xf", archive},
-		{"go", "build", "-C", dir, "-buildvcs=false", "-o", binary, "./cmd/raftmq"},
-	} {
-		output, err := Command(t, step[0], step[1:]...).CombinedOutput()
-		require.NoError(t, err, "building the release needs a clone with its history: %s: %s", step, output)
-	}
-	return binary
+	return buildOnce(t, "release", func(binary string) [][]string {
+		return [][]string{
+			{"git", "-C", Root(), "archive", "--prefix", "source/", "-o", binary + ".tar", releaseCommit},
+			{"tar", "-C", buildDir, "-xf", binary + ".tar"},
+			{"go", "build", "-C", filepath.Join(buildDir, "source"), "-buildvcs=false", "-o", binary, "./cmd/raftmq"},
+		}
+	})
 }
