@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/raftmq/raftmq/cluster/internal/gossip"
+	"github.com/raftmq/raftmq/cluster/internal/peer"
 	"github.com/raftmq/raftmq/cluster/internal/placement"
 	"github.com/raftmq/raftmq/fsm"
 	"github.com/raftmq/raftmq/internal/loop"
@@ -66,6 +67,17 @@ func (e *rosterEditor) changeOnce(ctx context.Context, edit func(*fsm.Roster) er
 		return err
 	}
 	return e.roster.Adopt(next)
+}
+
+// everywhere has a command that changes the roster return only once the other members show its outcome too.
+func (e *rosterEditor) everywhere(command peer.Handler) peer.Handler {
+	return func(ctx context.Context, from string, request []byte) ([]byte, error) {
+		answer, err := command(ctx, from, request)
+		if err == nil {
+			e.readiness.awaitMembers(ctx)
+		}
+		return answer, err
+	}
 }
 
 // addNode admits a node that waits in gossip, and returns once it votes in each group that it is to hold.

@@ -141,6 +141,7 @@ func (n *Node) followRoster(ctx context.Context) error {
 	}
 	roster := n.Roster()
 	if roster.Node(n.Name()) == nil {
+		n.readiness.awaitMembers(ctx) // as does the command, if it came through this node
 		_ = loop.Sleep(ctx, removalGrace)
 		return ErrRemoved
 	}

@@ -81,6 +81,13 @@ func (r *readiness) prove(ctx context.Context, need requirements) error {
 	return barriers.Wait()
 }
 
+// awaitMembers returns once each member has followed this node's roster, or is found to be down or behind.
+// Those need not hold up anything: they follow it when they catch up.
+func (r *readiness) awaitMembers(ctx context.Context) {
+	roster := r.roster.Current()
+	loop.Parallel(roster.Names(), func(_ int, node string) error { return r.ask(ctx, node, requirements{Roster: roster.Version}) })
+}
+
 // absence is a way for a node to stop counting.
 type absence int
 

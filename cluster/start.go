@@ -162,12 +162,12 @@ func (n *Node) run() error {
 		n.mesh.Admin.Handle(service, read)
 	}
 	for service, change := range map[string]peer.Handler{
-		adminAdd:         peer.Action(n.changes.addNode),
-		adminRemove:      peer.Action(n.changes.removeNode),
-		adminAddGroup:    peer.JSON(n.changes.addGroup),
-		adminRetireGroup: peer.Action(n.changes.retireGroup),
-		adminPause:       peer.Action(n.changes.pause),
-		adminUpgrade:     peer.JSON(n.changes.upgrade),
+		adminAdd:         n.changes.everywhere(peer.Action(n.changes.addNode)),
+		adminRemove:      n.changes.everywhere(peer.Action(n.changes.removeNode)),
+		adminAddGroup:    n.changes.everywhere(peer.JSON(n.changes.addGroup)),
+		adminRetireGroup: n.changes.everywhere(peer.Action(n.changes.retireGroup)),
+		adminPause:       n.changes.everywhere(peer.Action(n.changes.pause)),
+		adminUpgrade:     n.changes.everywhere(peer.JSON(n.changes.upgrade)),
 		adminDrain:       peer.Action(n.drainer.drain),
 		adminTransfer:    peer.JSON(n.leaders.transferLeader),
 		adminBackupBegin: peer.JSON(backups.begin),
