@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -97,8 +98,12 @@ func TestImageThatHangsUnderALeaderStopsNothing(t *testing.T) {
 		require.Error(t, err)
 		require.Contains(t, output, "n1: impaired (its disk hangs")
 	}
-	route, _ := others[0].NameServer().Route("t")
-	require.NotContains(t, fmt.Sprint(route), hung.BrokerAddr(0))
+	harness.Eventually(t, "gossip to take the node out of routes", func() error {
+		if route, ok := others[0].NameServer().Route("t"); !ok || strings.Contains(fmt.Sprint(route), hung.BrokerAddr(0)) {
+			return fmt.Errorf("the route is %v", route)
+		}
+		return nil
+	})
 	refusal := harness.Dial(t, hung.BrokerAddr(0)).Ask(harness.PullRequest("t", 0, 0, nil))
 	require.Contains(t, refusal.Remark, "the disk of node n1 hangs")
 

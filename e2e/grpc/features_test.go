@@ -81,7 +81,7 @@ func TestWithAccessControlAndTLS(t *testing.T) {
 		c := harness.Start(t, harness.Options{Flags: keys.Secured(harness.QuickTimers...)})
 		password := filepath.Join(t.TempDir(), "password")
 		require.NoError(t, os.WriteFile(password, []byte("the shop's password"), 0o600))
-		keys.Must(c.Nodes[0], "user", "create", "shop", "--topic", "shop-*=pub,sub", "--group", "shop-*", "--set-password-file", password)
+		keys.CreateUser(c, "shop", "--topic", "shop-*=pub,sub", "--group", "shop-*", "--set-password-file", password)
 		d := startDriver(t, l, c.Nodes[1].GRPCAddr(), "ACCESS_KEY=shop", "SECRET_KEY=the shop's password", "TLS=1", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH="+keys.Certificate)
 		s := &stage{driver: d, language: l, cluster: c, adminFlags: []string{"--secret-file", keys.Secret, "--tls-ca", keys.Certificate}}
 		s.play(t, func() {})

@@ -4,7 +4,6 @@ package java
 
 import (
 	"bufio"
-	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -16,7 +15,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/raftmq/raftmq/e2e/internal/harness"
-	"github.com/raftmq/raftmq/internal/api"
 )
 
 // mqadmin is the real tool, on a cluster that enforces access control and TLS.
@@ -71,9 +69,7 @@ func testMqadmin(t *testing.T, module string, properties ...string) {
 	classes, keys := classPath(t, module), harness.NewKeys(t)
 	c := harness.Start(t, harness.Options{Groups: 2, Flags: keys.Secured("--topics", "orders:2")})
 	n, home := c.Nodes[0], t.TempDir()
-	var shop api.User
-	require.NoError(t, json.Unmarshal([]byte(keys.Must(n, "user", "create", "shop", "--json",
-		"--topic", "orders=pub,sub", "--topic", "RMQ_SYS_TRACE_TOPIC=pub", "--group", "billing")), &shop))
+	shop := keys.CreateUser(c, "shop", "--topic", "orders=pub,sub", "--topic", "RMQ_SYS_TRACE_TOPIC=pub", "--group", "billing")
 	for name, text := range map[string]string{
 		"conf/logback_tools.xml": `<configuration><root level="OFF"/></configuration>`,
 		"conf/tools.yml":         "accessKey: cluster\nsecretKey: " + harness.Secret,

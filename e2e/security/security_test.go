@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -22,7 +21,6 @@ import (
 
 	"github.com/raftmq/raftmq/e2e/internal/goclient"
 	"github.com/raftmq/raftmq/e2e/internal/harness"
-	"github.com/raftmq/raftmq/internal/api"
 	"github.com/raftmq/raftmq/internal/protocol"
 	"github.com/raftmq/raftmq/transport"
 )
@@ -34,11 +32,7 @@ func TestGoClientOnASecuredClusterGetsItsDeadLettersRedriven(t *testing.T) {
 	keys := harness.NewKeys(t)
 	c := harness.Start(t, harness.Options{Flags: keys.Secured(append([]string{"--topics", "orders,other,%RETRY%billing:1"}, harness.QuickTimers...)...)})
 	n := c.Nodes[0]
-	var user api.User
-	require.NoError(t, json.Unmarshal([]byte(keys.Must(n, "user", "create", "shop", "--topic", "orders=pub,sub", "--group", "billing", "--json")), &user))
-	for _, other := range c.Nodes {
-		keys.Must(other, "user", "list") // which waits until that node has the user
-	}
+	user := keys.CreateUser(c, "shop", "--topic", "orders=pub,sub", "--group", "billing")
 	credentials := primitive.Credentials{AccessKey: "shop", SecretKey: user.Password, SecurityToken: "unsigned"}
 
 	p := goclient.Producer(t, c.NameServers(), producer.WithCredentials(credentials), producer.WithTls(true), goclient.Patient)

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"encoding/json"
 	"encoding/pem"
 	"net"
 	"os"
@@ -14,6 +15,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/raftmq/raftmq/internal/api"
 )
 
 // Secret is the cluster secret of a Secured cluster.
@@ -47,6 +50,16 @@ func (k Keys) Renew(t testing.TB, name string) {
 // Secured returns the flags of a node that enforces access control and TLS, followed by more.
 func (k Keys) Secured(more ...string) []string {
 	return append([]string{"--acl", "--secret-file", k.Secret, "--tls-cert", k.Certificate, "--tls-key", k.Key, "--tls-mode", "enforced"}, more...)
+}
+
+// CreateUser runs `raftmq user create`, and returns once every node of such a cluster has the user.
+func (k Keys) CreateUser(c *Cluster, name string, flags ...string) (user api.User) {
+	c.t.Helper()
+	require.NoError(c.t, json.Unmarshal([]byte(k.Must(c.Nodes[0], append([]string{"user", "create", name, "--json"}, flags...)...)), &user))
+	for _, n := range c.Nodes[1:] {
+		k.Must(n, "user", "list") // which waits until that node has caught up
+	}
+	return user
 }
 
 // Must runs a client command against such a node as its administrator, and requires success.
